@@ -1,0 +1,1 @@
+"""Typer commands: parse, call, print. Heavy imports stay inside the commands so that --help is instant."""

@@ -1,0 +1,3 @@
+from orchestrator.cli.command import group
+
+app = group("")

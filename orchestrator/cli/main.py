@@ -1,0 +1,13 @@
+"""The dsv4ops command."""
+
+from orchestrator.cli import build, encode, patch
+from orchestrator.cli.command import group
+
+app = group("Patch, roll out and audit SGLang fleets that serve DeepSeek-V4-Flash.")
+app.add_typer(patch.app, name="patch")
+for module in (build, encode):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    app()

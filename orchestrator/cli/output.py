@@ -1,0 +1,61 @@
+"""Everything that reaches the terminal: results on stdout, progress and errors on stderr."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, TextIO
+
+import typer
+
+from orchestrator.errors import BadInput
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text from hosts and users must not be able to drive the terminal."""
+    return _CONTROL.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
+
+
+def _write(stream: TextIO, text: str, colour: str | None) -> None:
+    text = printable(text)
+    if colour and stream.isatty() and not os.environ.get("NO_COLOR"):
+        text = typer.style(text, fg=colour)
+    print(text, file=stream, flush=True)
+
+
+def say(text: str = "", colour: str | None = None) -> None:
+    _write(sys.stdout, text, colour)
+
+
+def progress(text: str, colour: str | None = None) -> None:
+    _write(sys.stderr, text, colour)
+
+
+def error(message: str, hint: str | None = None) -> None:
+    progress(f"error: {message}", "red")
+    for line in (hint or "").splitlines():
+        progress(f"  {line}")
+
+
+def emit_json(result: Mapping[str, Any]) -> None:
+    print(json.dumps({"schema": 1, **result}, indent=2), flush=True)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for row in (header, *rows):
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def consent(question: str, yes: bool) -> None:
+    """Return only if the user agrees. Without a terminal nothing prompts."""
+    if yes:
+        return
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise BadInput("this needs consent, and there is no terminal to ask on", "pass --yes to go ahead")
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise BadInput("not confirmed; nothing was changed")

@@ -1,0 +1,3 @@
+from orchestrator.cli.command import group
+
+app = group("Manage a stack of patches.")

@@ -1,0 +1,66 @@
+"""HTTP calls to a worker or a router, made from the host so that API keys stay there."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import ssl
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    """0 if there was no HTTP answer; `body` then says why."""
+    body: Any
+    """Parsed JSON, or else the text."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def problem(self) -> str:
+        detail = self.body
+        while isinstance(detail, dict) and (detail.get("message") or detail.get("error")):
+            detail = detail.get("message") or detail.get("error")
+        text = " ".join(str(detail).split())[:300]
+        return f"HTTP {self.status} {text}".strip() if self.status else text
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    key: str | None = field(default=None, repr=False)
+
+    def get(self, path: str, timeout: float = 10) -> Reply:
+        return self.call("GET", path, None, timeout)
+
+    def post(self, path: str, body: Any, timeout: float = 30) -> Reply:
+        return self.call("POST", path, body, timeout)
+
+    def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> Reply:
+        # http.client, unlike urllib, neither follows redirects nor obeys a proxy variable with our key in hand.
+        parts = urlsplit(self.url)
+        connection = (
+            http.client.HTTPSConnection(parts.netloc, timeout=timeout, context=ssl.create_default_context())
+            if parts.scheme == "https"
+            else http.client.HTTPConnection(parts.netloc, timeout=timeout)
+        )
+        headers = {"Content-Type": "application/json"}
+        if self.key:
+            headers["Authorization"] = f"Bearer {self.key}"
+        try:
+            connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
+            response = connection.getresponse()
+            text = response.read().decode(errors="replace")
+        except (OSError, http.client.HTTPException) as error:
+            return Reply(0, f"{self.url}{path}: {getattr(error, 'strerror', None) or error}")
+        finally:
+            connection.close()
+        try:
+            return Reply(response.status, json.loads(text))
+        except ValueError:
+            return Reply(response.status, text)
