@@ -1,11 +1,12 @@
 """The dsv4ops command."""
 
-from orchestrator.cli import build, encode, patch
+from orchestrator.cli import build, encode, init, lab, patch
 from orchestrator.cli.command import group
 
 app = group("Patch, roll out and audit SGLang fleets that serve DeepSeek-V4-Flash.")
 app.add_typer(patch.app, name="patch")
-for module in (build, encode):
+app.add_typer(lab.app, name="lab")
+for module in (init, build, encode):
     app.add_typer(module.app)
 
 

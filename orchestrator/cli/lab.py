@@ -1,0 +1,65 @@
+"""dsv4ops lab: a local fleet to try things on."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli import output
+from orchestrator.cli.command import command, group
+from orchestrator.errors import CannotTell
+
+if TYPE_CHECKING:
+    from orchestrator.lab.hosts import Lab
+
+app = group("Run a test fleet on this machine: real systemd hosts, real SGLang, no GPU.")
+
+
+def current_lab() -> "Lab":
+    from orchestrator.lab.hosts import Lab
+    from orchestrator.lab.system import obstacle
+
+    if reason := obstacle():
+        raise CannotTell(reason)
+    return Lab(os.environ.get("DSV4OPS_LAB") or "lab")
+
+
+@app.command()
+@command
+def up(
+    pairs: Annotated[int, typer.Option(min=1, max=99, help="Prefill and decode pairs. A worker takes 2 GB.")] = 2,
+    base: Annotated[str, typer.Option(metavar="VERSION", help="The SGLang to serve.")] = "0.5.13.post1",
+    also: Annotated[
+        list[str] | None, typer.Option(metavar="VERSION", help="Install this SGLang's runtime too, to roll out to.")
+    ] = None,
+) -> None:
+    """Start hosts that serve unpatched SGLang from hand-written units, and write inventories/lab/."""
+    from orchestrator.lab.runtime import ensure_runtime
+    from orchestrator.lab.serving import bring_up, router_url
+
+    lab = current_lab()
+    runtimes = [ensure_runtime(version, output.progress) for version in dict.fromkeys([base, *(also or [])])]
+    bring_up(lab, pairs, runtimes, Path("inventories/lab"), output.progress)
+    output.say(f"up: {', '.join(lab.addresses)}; the router is at {router_url(lab)}")
+    output.say("try: dsv4ops audit -i lab")
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+@command
+def ssh(
+    host: str, words: Annotated[list[str] | None, typer.Argument(metavar="[CMD]...", show_default=False)] = None
+) -> None:
+    """Run a command, or a shell, on a lab host."""
+    words = words or []
+    os.execvp("ssh", current_lab().ssh_command(host, *(words[1:] if words[:1] == ["--"] else words)))
+
+
+@app.command()
+@command
+def down() -> None:
+    """Remove the lab: every process, mount, link and cgroup, and its inventory."""
+    from orchestrator.lab.serving import take_down
+
+    take_down(current_lab())
+    output.say("the lab is down")

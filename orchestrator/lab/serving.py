@@ -1,0 +1,177 @@
+"""A hand-run SGLang fleet on lab hosts, as it is before it meets dsv4ops, and the inventory that describes it."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from orchestrator.errors import BadInput, CannotTell
+from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.runtime import DATA, STACKS, Announce, Runtime, ensure_router
+from orchestrator.remote.web import Endpoint
+
+MODEL, MODEL_NAME, ROUTER_VENV = "/srv/models/dsv4-lab", "deepseek-v4-flash", "/opt/sglang/router"
+_MARK = "# Written by `dsv4ops lab up`, and removed by `dsv4ops lab down`.\n"
+_ENV = {
+    "SGLANG_USE_CPU_ENGINE": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "HF_HUB_OFFLINE": "1",
+    "OMP_NUM_THREADS": "1",
+    "TORCHDYNAMO_DISABLE": "1",
+    "MOONCAKE_PROTOCOL": "tcp",
+}
+# Without the first, SGLang finds its own address by way of a public one.
+_ADDRESS_ENV = ("SGLANG_HOST_IP", "MC_TCP_BIND_ADDRESS")
+_FLAGS: dict[str, str | int | bool] = {
+    "device": "cpu",
+    "attention-backend": "torch_native",
+    "sampling-backend": "pytorch",
+    "grammar-backend": "none",
+    "disable-overlap-schedule": True,
+    "max-total-tokens": 8192,
+    "max-running-requests": 8,
+    "enable-metrics": True,
+    "sleep-on-idle": True,
+    "tool-call-parser": "deepseekv4",
+    "reasoning-parser": "deepseek-v4",
+    "disaggregation-transfer-backend": "mooncake_tcp",
+}
+_DECODE_FLAGS = {"1.0.1": {"disaggregation-decode-retraction-backup": "cpu_tensor"}}
+_ROUTER_FLAGS = {"policy": "round_robin", "prometheus-host": "127.0.0.1", "worker-startup-check-interval": 1}
+
+
+def bring_up(
+    lab: Lab,
+    pairs: int,
+    runtimes: Sequence[Runtime],
+    inventory: Path,
+    announce: Announce,
+    unit_extras: Mapping[str, tuple[str, str]] | None = None,
+) -> None:
+    """Serve the first runtime; the others are only installed. `unit_extras` adds (flags, env lines) to a host."""
+    if inventory.exists() and not _is_ours(inventory):
+        raise BadInput(f"{inventory} exists, and the lab did not write it", "move it out of the way")
+    workers = {f"{role}{number}": role for role in ("prefill", "decode") for number in range(1, pairs + 1)}
+    shares = {runtime.venv: _venv(runtime) for runtime in runtimes}
+    lab.up([*workers, "router1"], {**shares, runtimes[0].model: MODEL, ensure_router(announce): ROUTER_VENV})
+    try:
+        (lab.folder / "inventory").write_text(str(inventory.resolve()))
+        _write_inventory(lab, workers, runtimes, inventory)
+        announce(f"starting {len(workers)} SGLang {runtimes[0].version} workers on the CPU")
+        for host, role in workers.items():
+            _start_worker(lab, host, role, runtimes, (unit_extras or {}).get(host, ("", "")))
+        for host, role in workers.items():
+            _await(lab, host, role, f"http://{lab.addresses[host]}:30000", "/health", 150 * len(workers))
+        _start_router(lab, workers)
+    except BaseException:
+        take_down(lab)
+        raise
+
+
+def take_down(lab: Lab) -> None:
+    pointer = lab.folder / "inventory"
+    if pointer.exists() and _is_ours(inventory := Path(pointer.read_text())):
+        shutil.rmtree(inventory)
+    lab.down()
+
+
+def router_url(lab: Lab) -> str:
+    return f"http://{lab.addresses['router1']}:8000"
+
+
+def _is_ours(inventory: Path) -> bool:
+    return (inventory / "hosts.yml").is_file() and (inventory / "hosts.yml").read_text().startswith(_MARK)
+
+
+def _venv(runtime: Runtime) -> str:
+    return f"/opt/sglang/{runtime.version}"
+
+
+def _env(runtimes: Sequence[Runtime]) -> dict[str, str]:
+    # Skipping the import of every other model halves the start-up time.
+    models = {path.name.removesuffix(".py") for runtime in runtimes for path in runtime.package.glob("srt/models/*")}
+    unused = sorted(models - {"llama", "registry", "__init__", "__pycache__"})
+    return {**_ENV, "SGLANG_DISABLED_MODEL_ARCHS": ",".join(unused)}
+
+
+def _words(flags: Mapping[str, object]) -> list[str]:
+    return [f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items()]
+
+
+def _start_worker(lab: Lab, host: str, role: str, runtimes: Sequence[Runtime], extras: tuple[str, str]) -> None:
+    address = lab.addresses[host]
+    env = {**_env(runtimes), **dict.fromkeys(_ADDRESS_ENV, address)}
+    lab.write(host, "/etc/default/sglang", "".join(f"{name}={value}\n" for name, value in env.items()) + extras[1])
+    flags = {"model-path": MODEL, "served-model-name": MODEL_NAME, "host": address, "port": 30000, **_FLAGS}
+    flags |= {"disaggregation-mode": role, **(_DECODE_FLAGS.get(runtimes[0].version, {}) if role == "decode" else {})}
+    _start(lab, host, role, _venv(runtimes[0]), [*_words(flags), *filter(None, extras[:1])])
+
+
+def _start_router(lab: Lab, workers: Mapping[str, str]) -> None:
+    members = [
+        f"--{role} http://{lab.addresses[host]}:30000" + (" 8998" if role == "prefill" else "")
+        for host, role in workers.items()
+    ]
+    flags = {"host": lab.addresses["router1"], "port": 8000, **_ROUTER_FLAGS, "pd-disaggregation": True}
+    _start(lab, "router1", "router", ROUTER_VENV, [*_words(flags), *members])
+    _await(lab, "router1", "router", router_url(lab), "/readiness", 120)
+    if not wait_until(lambda: Endpoint(router_url(lab)).get("/workers").body["total"] == len(workers), 60, 0.2):
+        raise CannotTell("the lab's router did not take in every worker")
+
+
+def _start(lab: Lab, host: str, role: str, venv: str, arguments: Sequence[str]) -> None:
+    template = jinja2.Template((DATA / "hand-run.service.j2").read_text(), trim_blocks=True, keep_trailing_newline=True)
+    unit = template.render(role=role, python=f"{venv}/bin/python", arguments=arguments)
+    lab.write(host, f"/etc/systemd/system/sglang-dsv4-{role}.service", unit)
+    lab.sh(host, f"systemctl daemon-reload && systemctl enable --quiet --now sglang-dsv4-{role}")
+
+
+def _await(lab: Lab, host: str, role: str, url: str, path: str, seconds: float) -> None:
+    unit = f"sglang-dsv4-{role}"
+
+    def crashed() -> bool:
+        return lab.sh(host, f"systemctl show --value -p NRestarts {unit}").strip() != "0"
+
+    if not wait_until(lambda: Endpoint(url).get(path, timeout=30).ok or crashed(), seconds, 2) or crashed():
+        raise CannotTell(f"{unit} did not start on {host}", lab.sh(host, f"journalctl -u {unit} -o cat -n 20"))
+
+
+def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[Runtime], folder: Path) -> None:
+    groups: dict[str, Any] = {role: {"hosts": {}} for role in ("prefill", "decode", "router")}
+    for host, address in lab.addresses.items():
+        groups[workers.get(host, "router")]["hosts"][host] = {"ansible_host": address}
+    bases = {}
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "group_vars").mkdir(parents=True)
+    (folder / "hosts.yml").write_text(_MARK + yaml.safe_dump(groups, sort_keys=False))
+    for runtime in runtimes:
+        bases[STACKS[runtime.version]] = {
+            "python": f"{_venv(runtime)}/bin/python",
+            "lock": str(runtime.pins),
+            "decode_flags": _DECODE_FLAGS.get(runtime.version, {}),
+        }
+    base = "(lab_bases[dsv4_stack] | default(lab_bases.values() | first))"
+    variables = {
+        "ansible_ssh_common_args": f"-F {lab.ssh_config}",
+        "ansible_python_interpreter": "/usr/bin/python3",
+        "lab_bases": bases,
+        "dsv4_stack": STACKS[runtimes[0].version],
+        "dsv4_python": f"{{{{ {base}.python }}}}",
+        "dsv4_runtime_lock": f"{{{{ {base}.lock }}}}",
+        "dsv4_model_path": MODEL,
+        "dsv4_model_name": MODEL_NAME,
+        "dsv4_env": {**dict.fromkeys(_ADDRESS_ENV, "{{ ansible_host }}"), **_env(runtimes)},
+        "dsv4_flags": _FLAGS,
+        "dsv4_decode_flags": f"{{{{ {base}.decode_flags }}}}",
+        "dsv4_router_python": f"{ROUTER_VENV}/bin/python",
+        "dsv4_router_flags": _ROUTER_FLAGS,
+        "dsv4_start_timeout": 600,
+        "dsv4_soak_seconds": 10,
+        # Every host shares this machine's cores, so timings are rough and long prompts are slow.
+        "dsv4_latency_max_ratio": 2.0,
+        "dsv4_parity_max_tokens": 2048,
+    }
+    (folder / "group_vars/all.yml").write_text(yaml.safe_dump(variables, sort_keys=False, width=200))
