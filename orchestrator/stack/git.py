@@ -1,0 +1,78 @@
+"""The one boundary to git. What it computes must not depend on the user's configuration or environment."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from orchestrator.errors import CannotTell
+from orchestrator.stack.diff import decode
+
+_SEALED = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_EDITOR": "true",
+}
+_SEALED_OPTIONS = ("core.attributesFile", "core.excludesFile", "core.hooksPath")
+_HARMLESS = ("GIT_EXEC_PATH", "GIT_PYTHON")
+_ACCESS = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG", "GIT_PROXY", "GIT_HTTP", "GIT_ALLOW_PROTOCOL")
+
+
+class GitFailed(CannotTell):
+    def __init__(self, verb: str, said: str) -> None:
+        super().__init__(f"git {verb} failed: {said}")
+        self.said = said
+
+
+class Git:
+    """`sealed=False` is for the user's own repositories and remotes, which need their credentials and trust."""
+
+    def __init__(self, folder: Path, sealed: bool = True) -> None:
+        try:
+            import git
+        except ImportError as error:
+            raise CannotTell("git is not installed, or not on PATH", "install git 2.32 or later") from error
+        self.folder = folder
+        self._git = git.Git(folder)
+        kept = _HARMLESS if sealed else _HARMLESS + _ACCESS
+        # GitPython can add variables but not remove them, and a hook's GIT_DIR would send us to another repository.
+        stray = [f"-u{name}" for name in os.environ if name.startswith("GIT_") and not name.startswith(kept)]
+        self._unset = ["env", *stray] if stray else []
+        self._env = {"GIT_TERMINAL_PROMPT": "0"}
+        self._options = []
+        if sealed:
+            self._env |= {**_SEALED, "GIT_CEILING_DIRECTORIES": str(folder.resolve().parent)}
+            self._options = [word for option in _SEALED_OPTIONS for word in ("-c", f"{option}={os.devnull}")]
+
+    def attempt(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> tuple[int, bytes, str]:
+        """The exit status, the output and the complaints."""
+        variables = {**self._env, **env}
+        prefix = [*self._unset, *(f"{name}={value}" for name, value in variables.items())] if self._unset else []
+        with tempfile.TemporaryFile() as source:
+            source.write(stdin)
+            source.seek(0)
+            status, output, said = self._git.execute(
+                [*prefix, "git", *self._options, *arguments],
+                istream=source,
+                env=variables,
+                with_extended_output=True,
+                with_exceptions=False,
+                stdout_as_string=False,
+                strip_newline_in_stdout=False,
+            )
+        return status, output, said.strip()
+
+    def run(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
+        status, output, said = self.attempt(*arguments, stdin=stdin, env=env)
+        if status:
+            raise GitFailed(arguments[0], said or decode(output).strip())
+        return output
+
+    def text(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> str:
+        return decode(self.run(*arguments, stdin=stdin, env=env)).strip()
+
+    def commit_id(self, revision: str) -> str | None:
+        status, output, _ = self.attempt("rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return None if status else decode(output).strip()

@@ -1,0 +1,54 @@
+"""Writing the overlay that `remote.staging` reads."""
+
+import json
+import shutil
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from orchestrator.remote import staging
+from orchestrator.stack.tree import File
+
+_RUN = 3  # lines that must match before copying is shorter than quoting
+
+
+def describe_change(old: File | None, new: File | None, patches: Sequence[str]) -> dict[str, Any]:
+    if new is None:
+        return {"patches": patches, "pieces": None}
+    return {"patches": patches, "pieces": _pieces(old.data if old else b"", new.data), "executable": new.executable}
+
+
+def recipe_text(head: Mapping[str, Any], changes: Mapping[str, Mapping[str, Any]]) -> str:
+    # Deletions first: a file may take the place of a folder.
+    ordered = sorted(changes.items(), key=lambda item: (item[1]["pieces"] is not None, item[0]))
+    return json.dumps({"manifest": head, "changes": dict(ordered)}, separators=(",", ":"))
+
+
+def write_overlay(path: Path, recipe: str, wheels: Sequence[Path]) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(staging.RECIPE), recipe, zipfile.ZIP_DEFLATED)
+        for wheel in wheels:
+            entry = zipfile.ZipInfo(staging.WHEELS + wheel.name)
+            with wheel.open("rb") as source, archive.open(entry, "w", force_zip64=True) as target:
+                shutil.copyfileobj(source, target)
+
+
+def _pieces(old_data: bytes, new_data: bytes) -> list[list[int] | str]:
+    """A greedy delta in linear time. SGLang's most patched files are so large that a few would outweigh the rest."""
+    old, new = old_data.splitlines(keepends=True), new_data.splitlines(keepends=True)
+    starts = {run: at for at, run in enumerate(zip(*(old[skip:] for skip in range(_RUN)), strict=False))}
+    pieces: list[list[int] | str] = []
+    at = quoted_from = 0
+    while at < len(new):
+        start = starts.get(tuple(new[at : at + _RUN]))
+        if start is None:
+            at += 1
+            continue
+        count, most = _RUN, min(len(old) - start, len(new) - at)
+        while count < most and old[start + count] == new[at + count]:
+            count += 1
+        pieces += [b"".join(new[quoted_from:at]).decode("latin-1"), [start, count]]
+        at = quoted_from = at + count
+    pieces.append(b"".join(new[quoted_from:]).decode("latin-1"))
+    return [piece for piece in pieces if piece]

@@ -1,0 +1,58 @@
+"""Source files by repository path: a base, and changes on top of it in memory."""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+
+class File(NamedTuple):
+    data: bytes
+    executable: bool = False
+
+
+class Files(Protocol):
+    @property
+    def paths(self) -> Collection[str]: ...
+
+    def read(self, path: str) -> File | None: ...
+
+
+class Tree:
+    def __init__(self, base: Files) -> None:
+        self.base = base
+        self.written: dict[str, File | None] = {}
+
+    @property
+    def paths(self) -> set[str]:
+        return {path for path in (*self.base.paths, *self.written) if self.has(path)}
+
+    def has(self, path: str) -> bool:
+        return self.written[path] is not None if path in self.written else path in self.base.paths
+
+    def read(self, path: str) -> File | None:
+        return self.written[path] if path in self.written else self.base.read(path)
+
+    def changes(self) -> dict[str, File | None]:
+        """What differs from the base in the end; None is a deleted file."""
+        return {path: file for path, file in sorted(self.written.items()) if file != self.base.read(path)}
+
+    def write(self, path: str, file: File | None) -> None:
+        self.written[path] = file
+        self._folders.update(_parents(path))
+
+    def obstacle(self, path: str) -> str | None:
+        """A file that keeps `path` from being one too, by lying above or below it."""
+        if above := next(filter(self.has, _parents(path)), None):
+            return above
+        below = (other for other in self.paths if other.startswith(f"{path}/")) if path in self._folders else ()
+        return min(below, default=None)
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        folders = {path.rpartition("/")[0] for path in self.base.paths}
+        return folders.union(*map(_parents, folders))
+
+
+def _parents(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[:length]) for length in range(1, len(parts))]

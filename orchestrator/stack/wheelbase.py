@@ -1,0 +1,86 @@
+"""A wheel as the base of a stack."""
+
+import json
+import zipfile
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+
+from orchestrator.errors import BadInput
+from orchestrator.paths import cache_dir
+from orchestrator.remote import staging
+from orchestrator.stack import layout
+from orchestrator.stack.tree import File
+from orchestrator.userfiles import shown, write_atomic
+
+
+class WheelBase:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self.sha256 = staging.file_sha256(path)
+            self.archive = zipfile.ZipFile(path)
+            self.entries = dict(staging.installed_files(self.archive))
+        except OSError as error:
+            raise BadInput(f"{shown(path)}: {error.strerror}") from error
+        except (zipfile.BadZipFile, staging.StagingError) as error:
+            raise BadInput(f"{shown(path)} is not a usable wheel: {error}") from error
+        self._sources = {f"python/{name}": entry for name, entry in self.entries.items() if name.startswith("sglang/")}
+        self.dist_info = next(
+            (
+                name.split("/")[0]
+                for name in self.entries
+                if name.partition("/")[2] == "METADATA" and ".dist-info/" in name
+            ),
+            "",
+        )
+
+    @property
+    def paths(self) -> Collection[str]:
+        return self._sources.keys()
+
+    def read(self, path: str) -> File | None:
+        entry = self._sources.get(path)
+        return File(self.archive.read(entry), staging.is_executable(entry)) if entry else None
+
+    def holds(self, path: str) -> bool:
+        """Whether a change to `path` can reach a release."""
+        if path in self._sources:
+            return True
+        return path.startswith(layout.PACKAGE) and not any(layout.is_under(path, k) for k in layout.KERNEL_SOURCES)
+
+    @property
+    def pin(self) -> tuple[str, str]:
+        return self.path.name, self.sha256
+
+    @property
+    def identity(self) -> str:
+        return self.version
+
+    @cached_property
+    def version(self) -> str:
+        versions = self._metadata("Version")
+        if not (versions and self._sources):
+            raise BadInput(f"{shown(self.path)} is not a wheel of SGLang: it lacks sglang/ or its metadata")
+        return versions[0]
+
+    def requirements(self) -> tuple[str, ...]:
+        return tuple(line for line in self._metadata("Requires-Dist") if "extra" not in line.partition(";")[2])
+
+    def _metadata(self, key: str) -> list[str]:
+        text = self.archive.read(f"{self.dist_info}/METADATA").decode(errors="replace") if self.dist_info else ""
+        fields = (line.partition(":") for line in text.replace("\r\n", "\n").partition("\n\n")[0].split("\n"))
+        return [value.strip() for name, _, value in fields if name.lower() == key.lower()]
+
+    def hashes(self) -> dict[str, str]:
+        """Each installed file's SHA-256: from its bytes, since nothing keeps a wheel's RECORD honest."""
+        memo = cache_dir() / "hashes" / f"{self.sha256}.v1.json"
+        try:
+            return dict(json.loads(memo.read_bytes()))
+        except (OSError, ValueError):
+            hashes = {}
+            for name, entry in self.entries.items():
+                with self.archive.open(entry) as stream:
+                    hashes[name] = staging.stream_sha256(stream)
+            write_atomic(memo, json.dumps(hashes))
+            return hashes

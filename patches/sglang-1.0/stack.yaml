@@ -1,0 +1,3 @@
+format: 1
+base:
+  pypi: "sglang==1.0.1"
