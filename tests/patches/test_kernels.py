@@ -1,0 +1,175 @@
+"""The SM120 patches: their self-tests pass, fail when a kernel is wrong, and the kernels build for Blackwell."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pytest
+import yaml
+
+from orchestrator.lab.runtime import Runtime, ensure_runtime
+
+HERE = Path(__file__).parent
+STACK = HERE.parents[1] / "patches/sglang-0.5.13"
+DECODE, INDEXER, GEMM = PATCHES = ("sm120-sparse-decode", "sm120-indexer-logits", "sm120-bf16-gemm")
+MUTATIONS = yaml.safe_load((HERE / "kernel_mutations.yaml").read_text())
+
+
+def patch_file(patch: str) -> Path:
+    return STACK / f"{patch}.patch"
+
+
+def header(patch: str) -> dict[str, str]:
+    fields = patch_file(patch).read_text().partition("\n\n")[0]
+    return dict(line.split(": ", 1) for line in fields.splitlines())
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A copy of SGLang, laid out as its repository, with some patches applied."""
+
+    runtime: Runtime
+    root: Path
+
+    @property
+    def package(self) -> Path:
+        return self.root / "python/sglang"
+
+    def apply(self, patch: str) -> None:
+        # Inside another repository, git would skip every path and still succeed.
+        env = os.environ | {"GIT_CEILING_DIRECTORIES": str(self.root.parent)}
+        subprocess.run(["git", "apply", patch_file(patch)], cwd=self.root, env=env, check=True)
+        module = header(patch)["Check"].split()[-1]
+        assert (self.root / "python" / f"{module.replace('.', '/')}.py").is_file()
+
+    def python(self, *arguments: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
+        env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.root),
+            "PYTHONPATH": str(self.package.parent),
+            "OMP_NUM_THREADS": "1",
+            "CUDA_VISIBLE_DEVICES": "",
+            **variables,
+        }
+        return subprocess.run([self.runtime.python, *arguments], cwd=self.root, env=env, capture_output=True, text=True)
+
+    def check(self, patch: str, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
+        program, *command = shlex.split(header(patch)["Check"])
+        assert program == "python"
+        return self.python(*command, *arguments, **variables)
+
+    @contextmanager
+    def edited(self, path: str, old: str, new: str) -> Iterator[None]:
+        file = self.package / path
+        original = file.read_text()
+        assert original.count(old) == 1
+        file.write_text(original.replace(old, new))
+        try:
+            yield
+        finally:
+            file.write_text(original)
+
+
+@pytest.fixture(scope="module")
+def tree_with(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., Tree]]:
+    runtime = ensure_runtime("0.5.13.post1")
+    scratch = tmp_path_factory.mktemp("kernels")
+
+    @cache
+    def build(*patches: str) -> Tree:
+        tree = Tree(runtime, scratch / "+".join(patches))
+        shutil.copytree(runtime.package, tree.package)
+        for patch in patches:
+            tree.apply(patch)
+        return tree
+
+    yield build
+    shutil.rmtree(scratch)
+
+
+def assert_passed(result: subprocess.CompletedProcess[str]) -> None:
+    assert result.returncode == 0, result.stderr
+    assert "Running on the CPU" in result.stdout
+    # Only graph replay and timing need a GPU.
+    assert result.stderr.rstrip().endswith("OK (skipped=2)")
+
+
+@pytest.mark.parametrize("patch", PATCHES)
+def test_header_declares_the_gpu_and_a_check_that_the_patch_adds(patch: str) -> None:
+    fields = header(patch)
+    assert (fields["Kind"], fields["Gpu"]) == ("kernel", "sm120")
+    module = fields["Check"].removeprefix("python -m ")
+    assert f"--- /dev/null\n+++ b/python/{module.replace('.', '/')}.py\n" in patch_file(patch).read_text()
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize("patch", PATCHES)
+def test_check_passes_with_the_patch_alone(tree_with: Callable[..., Tree], patch: str) -> None:
+    assert_passed(tree_with(patch).check(patch))
+
+
+@pytest.mark.runtime
+def test_patches_apply_together_in_either_order(tree_with: Callable[..., Tree]) -> None:
+    shared = "srt/layers/attention/dsv4/indexer.py"
+    forward, backward = ((tree_with(*order).package / shared).read_text() for order in (PATCHES, PATCHES[::-1]))
+    assert forward == backward
+    assert "sm120_indexer_logits" in forward
+    assert "out_dtype=torch.float32" in forward
+
+
+@pytest.mark.runtime
+@pytest.mark.full
+@pytest.mark.parametrize("patch", [INDEXER, GEMM])
+def test_checks_of_the_patches_that_share_a_file_pass_together(tree_with: Callable[..., Tree], patch: str) -> None:
+    assert_passed(tree_with(*PATCHES).check(patch, TRITON_INTERPRET="1"))
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize(
+    ("patch", "mutation"),
+    [
+        pytest.param(patch, each, id=f"{patch}: {each['fault']}", marks=[] if each.get("quick") else [pytest.mark.full])
+        for patch in PATCHES
+        for each in MUTATIONS[patch]
+    ],
+)
+def test_check_fails_on_a_wrong_kernel(tree_with: Callable[..., Tree], patch: str, mutation: dict[str, str]) -> None:
+    tree = tree_with(patch)
+    with tree.edited(mutation["file"], mutation["old"], mutation["new"]):
+        # Bytecode of the edit could outlive it: its size and time may equal the original's.
+        result = tree.check(patch, "-k", mutation["case"], TRITON_INTERPRET="1", PYTHONDONTWRITEBYTECODE="1")
+    # An edit that merely fails to run would be reported as an error, not as a failure.
+    mismatched = result.returncode == 1 and re.search(r"^FAILED \(failures=\d+\)$", result.stderr, re.MULTILINE)
+    faulted = mutation.get("reads_out_of_bounds") and result.returncode == -signal.SIGSEGV
+    assert mismatched or faulted, result.stderr
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize(
+    ("patch", "name", "operands", "most_variants"),
+    [(DECODE, "_split_kernel", "f32.bf16.bf16.f32", 6), (INDEXER, "_logits_kernel", "f32.e4m3.e4m3.f32", 1)],
+    ids=[DECODE, INDEXER],
+)
+def test_kernels_compile_for_tensor_cores_within_shared_memory(
+    tree_with: Callable[..., Tree], patch: str, name: str, operands: str, most_variants: int
+) -> None:
+    result = tree_with(patch).python(HERE / "kernel_compile.py", patch, "120", "121")
+    assert result.returncode == 0, result.stderr
+    kernels = json.loads(result.stdout)
+    assert max(kernel["shared_bytes"] for kernel in kernels) <= 99 * 1024
+    for target in ("sm_120", "sm_121"):
+        variants = [kernel for kernel in kernels if (kernel["name"], kernel["target"]) == (name, target)]
+        # More would mean that a new batch size or context length compiles a kernel under traffic.
+        assert 1 <= len(variants) <= most_variants
+        for kernel in variants:
+            assert kernel["mma"]
+            assert all(instruction.endswith(operands) for instruction in kernel["mma"])
