@@ -9,6 +9,9 @@ from orchestrator.encoding.controls import ASSISTANT, BOS, END_THINK, EOS, THINK
 from orchestrator.encoding.vocabulary import Piece
 
 _JSON_LINE = re.compile(r"^\{.*\}$", re.MULTILINE)
+_EFFORT = re.compile(r"\AReasoning Effort: .*?\n\n", re.DOTALL)
+_EMPTY_CALL = re.compile(r'\A(invoke name="[^"]*">\n)\n(</)\Z')
+_PADDED_EXPONENT = re.compile(r"(?<=\d)e(?:\+|(-)0(?=\d))")
 _BOS, _EOS, _USER, _ASSISTANT, _THINK, _END_THINK = (
     Piece(text, control=True) for text in (BOS, EOS, USER, ASSISTANT, THINK, END_THINK)
 )
@@ -36,7 +39,27 @@ def diagnose(expected: list[Piece], actual: list[Piece], offers_tools: bool) -> 
         rule = "control-tokens"
     elif _without_old_reasoning(mended) == _without_old_reasoning(expected):
         rule = "reasoning-with-tools" if offers_tools else "reasoning-without-tools"
+    elif _without_effort(mended) == _without_effort(expected):
+        rule = "effort-text"
     return Diagnosis(rule, mended, schemas_too=mended != actual)
+
+
+def differ_in_style_only(expected: list[Piece], actual: list[Piece]) -> bool:
+    """The references' two harmless disagreements: a blank line in a call without arguments, and 1e-07 for 1e-7."""
+
+    def plain(pieces: list[Piece]) -> list[Piece]:
+        return [Piece(_PADDED_EXPONENT.sub(r"e\1", _EMPTY_CALL.sub(r"\1\2", p.text)), p.control) for p in pieces]
+
+    return expected != actual and plain(expected) == plain(actual)
+
+
+def has_effort_text(pieces: Sequence[Piece]) -> bool:
+    return _without_effort(pieces) != list(pieces)
+
+
+def _without_effort(pieces: Sequence[Piece]) -> list[Piece]:
+    opening = [Piece(_EFFORT.sub("", piece.text), piece.control) for piece in pieces[:2]]
+    return [*(piece for piece in opening if piece.text), *pieces[2:]]
 
 
 def _text(pieces: Sequence[Piece]) -> str:

@@ -1,7 +1,6 @@
 """Judging the token ids that a worker built against the references."""
 
 import hashlib
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,8 +10,8 @@ from typing import Any, Literal
 from orchestrator.encoding import bundled, recipe
 from orchestrator.encoding.cases import Case
 from orchestrator.encoding.chat import REVISIONS, Chat, NoReference
-from orchestrator.encoding.controls import DSML, THINK
-from orchestrator.encoding.diagnose import diagnose
+from orchestrator.encoding.controls import THINK
+from orchestrator.encoding.diagnose import Diagnosis, diagnose, differ_in_style_only, has_effort_text
 from orchestrator.encoding.diff import common_length, first_difference
 from orchestrator.encoding.readings import readings
 from orchestrator.encoding.rules import RULES
@@ -21,7 +20,7 @@ from orchestrator.errors import BadInput
 
 # The request itself was at fault or crashed the handler. Any other status says nothing about encoding.
 _REFUSALS = (400, 422, 500)
-_EMPTY_CALL = re.compile(r'^(invoke name="[^"]*">\n)(</)$')
+_THINK = Piece(THINK, control=True)
 
 
 @dataclass(frozen=True)
@@ -102,12 +101,9 @@ class Oracle:
         return found
 
     def _agree(self, case: Case, expected: list[int], actual: list[int]) -> bool:
-        if expected == actual or self.has_encoder or case.oracle == "recipe":
+        if expected == actual or case.oracle != "either":
             return expected == actual
-        # Recipe stands in, and the absent encoder would have put a blank line in a call without arguments.
-        pieces = self._vocabulary.pieces(expected)
-        spaced = [Piece(_EMPTY_CALL.sub(r"\1\n\2", piece.text), piece.control) for piece in pieces]
-        return Piece(DSML, control=True) in pieces and pieces != spaced == self._vocabulary.pieces(actual)
+        return differ_in_style_only(self._vocabulary.pieces(expected), self._vocabulary.pieces(actual))
 
     def _explain(self, case: Case, result: CaseResult, references: list[_Expected], ids: list[int]) -> CaseResult:
         actual = self._vocabulary.pieces(ids)
@@ -119,9 +115,8 @@ class Oracle:
         wanted, expected, diagnosis = max(
             candidates, key=lambda candidate: (candidate[2].rule is not None, common_length(candidate[0], ids))
         )
-        rule = diagnosis.rule or case.rule
-        if (case.rule, rule) == ("reasoning-alias", "reasoning-with-tools"):
-            rule = case.rule
+        if diagnosis.rule == "tool-schemas" and not self._recipe_accepts(case.chat):
+            return replace(result, status="info", message="SGLang rewrites a tool that deepseek-recipe would refuse.")
         position = common_length(wanted, ids)
         where = f"{len(ids)} tokens, expected {len(wanted)}; the first {position} agree"
         if diagnosis.schemas_too:
@@ -131,14 +126,13 @@ class Oracle:
             where = f"same text, other ids: {where}"
         if not lines and case.synthetic:
             lines = f"expected: ids {wanted[position : position + 6]}\nactual:   ids {ids[position : position + 6]}"
-        failure = _broken(result, rule, "the worker's prompt differs")
-        also = RULES["tool-schemas"].fixed_by if diagnosis.schemas_too else ()
-        return replace(
-            failure, diff=f"{where}\n{lines}".strip(), fixed_by=tuple(dict.fromkeys(failure.fixed_by + also))
-        )
+        rules = _blame(case, expected, diagnosis)
+        patches = tuple(dict.fromkeys(patch for rule in rules for patch in RULES[rule].fixed_by))
+        failure = _broken(result, rules[0], "the worker's prompt differs")
+        return replace(failure, diff=f"{where}\n{lines}".strip(), fixed_by=patches)
 
     def _judge_reply(self, result: CaseResult, ids: list[int], answer: Mapping[str, Any]) -> CaseResult:
-        thinking = self._vocabulary.pieces(ids[-1:]) == [Piece(THINK, control=True)]
+        thinking = self._vocabulary.pieces(ids[-1:]) == [_THINK]
         wrong = "content" if thinking else "reasoning_content"
         if wrong not in answer.get("reply_in", ()):
             return result
@@ -163,7 +157,7 @@ class Oracle:
         contents = (message.get("content") for message in case.request["messages"])
         if any(part["type"] != "text" for content in contents if isinstance(content, list) for part in content):
             return "media sent to a text model"
-        return None if self._recipe_accepts(case.chat) else "what DeepSeek's own API refuses"
+        return None if self._recipe_accepts(case.chat) else "what deepseek-recipe refuses"
 
     def _recipe_accepts(self, chat: Chat) -> bool:
         try:
@@ -171,6 +165,18 @@ class Oracle:
         except NoReference:
             return False
         return True
+
+
+def _blame(case: Case, expected: list[Piece], diagnosis: Diagnosis) -> list[str]:
+    """The rule to name, then any other that has a part in the difference."""
+    rules = [diagnosis.rule or case.rule]
+    # A request field that the worker ignores looks like a fault in what that field should have brought.
+    match case.rule, diagnosis.rule:
+        case "reasoning-alias", "reasoning-with-tools" if diagnosis.actual.count(_THINK) == expected.count(_THINK):
+            rules.insert(0, case.rule)
+        case "thinking-switches", "effort-text" if not has_effort_text(diagnosis.actual):
+            rules.insert(0, case.rule)
+    return [*rules, "tool-schemas"] if diagnosis.schemas_too else rules
 
 
 def _broken(result: CaseResult, rule: str, how: str) -> CaseResult:

@@ -19,6 +19,10 @@ def readings(chat: Chat, either: bool) -> list[Reading]:
     if chat.json_mode and either:
         # The bundled encoder has no JSON mode, but can show the schema that a server enforces for it.
         shapes.append(Reading(replace(chat, json_mode=False, schema={"type": "object"})))
+    if either and any(tool.get("strict") for tool in chat.tools):
+        # Recipe hides the flag and rewrites the schema; the bundled encoder does neither. Hiding it alone is sound.
+        lax = tuple({key: value for key, value in tool.items() if key != "strict"} for tool in chat.tools)
+        shapes += [Reading(replace(shape.chat, tools=lax)) for shape in shapes]
     if chat.forced_call:
         why = "SGLang forces a call with a grammar, and does not open the call block in the prompt"
         shapes += [Reading(replace(shape.chat, forced_call=False), why) for shape in shapes]

@@ -1,0 +1,103 @@
+"""Starts encoding_driver.py on a set of patches, and audits what it serves."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.encoding import CaseResult, Oracle, load_cases, probe_plan
+from orchestrator.lab.runtime import STACKS, Runtime, ensure_runtime
+from orchestrator.remote import checkpoint, prompts
+from orchestrator.remote.web import Endpoint
+
+ROOT = Path(__file__).parents[2]
+_OVERLAID = ("srt/entrypoints/openai", "srt/parser")
+
+
+@dataclass(frozen=True)
+class Worker:
+    endpoint: Endpoint
+    model: Path
+    sglang: Path
+
+    def audit(self, cases=None, checkpoint_folder: Path | None = None) -> dict[str, CaseResult]:
+        cases = cases or load_cases()
+        plan = probe_plan(cases)
+        found = checkpoint.inspect(str(checkpoint_folder or self.model), sys.executable, None, plan)
+        oracle = Oracle((self.model / "tokenizer.json").resolve(), found)
+        return {result.case: result for result in oracle.judge(cases, prompts.collect(self.endpoint, "any", plan))}
+
+    def chat(self, **request) -> dict:
+        reply = self.endpoint.post("/v1/chat/completions", {"model": "any", **request})
+        assert reply.ok, reply.problem
+        return reply.body
+
+    def ids(self, **request) -> list[int]:
+        return self.chat(**request, return_prompt_token_ids=True)["choices"][0]["prompt_token_ids"]
+
+    def split(self, stream: bool, **request) -> tuple[str, str]:
+        """The reasoning and the content of the reply."""
+        body = self.chat(**request, stream=stream)
+        if stream:
+            parts = [choice["delta"] for chunk in body["chunks"] for choice in chunk["choices"]]
+        else:
+            parts = [body["choices"][0]["message"]]
+        return tuple("".join(part.get(field) or "" for part in parts) for field in ("reasoning_content", "content"))
+
+
+@dataclass(frozen=True)
+class Bench:
+    runtime: Runtime
+    process: subprocess.Popen
+    scratch: Path
+
+    def patch(self, name: str) -> Path:
+        return ROOT / "patches" / STACKS[self.runtime.version] / f"{name}.patch"
+
+    def start(
+        self, patches: Iterable[str | Path] = (), env=None, model: Path | None = None, args=None, **job
+    ) -> Worker:
+        """Ends the worker that was started before."""
+        model = model or self.runtime.model
+        files = [patch if isinstance(patch, Path) else self.patch(patch) for patch in patches]
+        job |= {"overlay": files and self._overlay(files), "env": env or {}, "model": str(model), "args": args or {}}
+        print(json.dumps(job), file=self.process.stdin, flush=True)
+        line = self.process.stdout.readline()
+        assert line, (self.scratch / "log").read_text()[-3000:]
+        news = json.loads(line)
+        assert "url" in news, news["error"]
+        return Worker(Endpoint(news["url"]), model, Path(news["sglang"]))
+
+    def _overlay(self, patches: list[Path]) -> str:
+        root = Path(tempfile.mkdtemp(dir=self.scratch))
+        for folder in _OVERLAID:
+            shutil.copytree(self.runtime.package / folder, root / "python/sglang" / folder)
+        subprocess.run(["git", "init", "-q"], cwd=root, check=True)
+        for patch in patches:
+            subprocess.run(["git", "apply", patch], cwd=root, check=True)
+        return str(root / "python")
+
+
+@contextmanager
+def open_bench(version: str, release: Path | None = None) -> Iterator[Bench]:
+    """With `release`, a folder that holds sglang/, that is the SGLang under test."""
+    runtime = ensure_runtime(version)
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("SGLANG_", "PYTHON"))}
+    env |= {"SGLANG_USE_CPU_ENGINE": "1", "HF_HUB_OFFLINE": "1", "TOKENIZERS_PARALLELISM": "false"}
+    if release:
+        env["PYTHONPATH"] = str(release)
+    command = [runtime.python, "-B", Path(__file__).with_name("encoding_driver.py"), runtime.model]
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Path(scratch, "log").open("w") as log,
+        subprocess.Popen(
+            command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+        ) as process,
+    ):
+        yield Bench(runtime, process, Path(scratch))

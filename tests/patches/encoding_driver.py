@@ -1,0 +1,174 @@
+"""Runs in the lab runtime's Python: SGLang's real request handling in front of a scripted engine, on loopback.
+
+SGLang is imported once. Each JSON line on stdin replaces the running worker with a fork that has the given
+`overlay` of patched files, `env`, `model` folder and server `args`, and is answered with that worker's URL.
+A chat request may carry `script`, the text that the engine is to generate.
+"""
+
+import asyncio
+import importlib
+import json
+import os
+import signal
+import sys
+import traceback
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+
+import pydantic
+import sglang
+from transformers import AutoConfig, AutoTokenizer
+
+OPENAI = "sglang.srt.entrypoints.openai"
+# Encoding patches touch the first two, and the third holds on to their classes.
+RELOADED = (OPENAI, "sglang.srt.parser", "sglang.srt.function_call")
+PARSERS = {"tool_call_parser": "deepseekv4", "reasoning_parser": "deepseek-v4"}
+
+
+class Engine:
+    """Stands in for the TokenizerManager, which is where a request leaves the chat handler."""
+
+    def __init__(self, tokenizer, config, server_args):
+        self.tokenizer, self.server_args = tokenizer, server_args
+        self.model_path, self.served_model_name = server_args.model_path, "served"
+        self.request_logger = SimpleNamespace(log_requests=False)
+        self.model_config = SimpleNamespace(
+            hf_config=config,
+            vocab_size=config.vocab_size,
+            is_multimodal=False,
+            context_len=8192,
+            get_default_sampling_params=dict,
+        )
+        self.script, self.received = "", None
+
+    def config_value(self, name):
+        return getattr(self.server_args, name)
+
+    def create_abort_task(self, request):
+        return None
+
+    async def generate_request(self, request, raw_request):
+        self.received = request
+        constrained = any(request.sampling_params.get(kind) for kind in ("json_schema", "structural_tag"))
+        if constrained and self.server_args.grammar_backend == "none":
+            raise ValueError("no grammar backend")
+        ids = self.tokenizer.encode(self.script, add_special_tokens=False)
+        for count in range(1, len(ids) + 1) if request.stream else [len(ids)]:
+            yield {
+                "text": self.tokenizer.decode(ids[:count]),
+                "output_ids": ids[:count],
+                "prompt_token_ids": request.input_ids,
+                "meta_info": {
+                    "id": "scripted",
+                    "prompt_tokens": len(request.input_ids),
+                    "completion_tokens": count,
+                    "cached_tokens": 0,
+                    "weight_version": "0",
+                    "finish_reason": {"type": "stop", "matched": 1} if count == len(ids) else None,
+                },
+            }
+
+
+def use_overlay(overlay):
+    for name in [name for name in sys.modules if name.startswith(RELOADED)]:
+        del sys.modules[name]
+    for name in RELOADED:
+        parent, _, child = name.rpartition(".")
+        package = sys.modules[parent]
+        package.__path__ = [str(Path(overlay, *parent.split("."))), *package.__path__]
+        vars(package).pop(child, None)
+
+
+def make_handlers(job, tokenizer, config):
+    from sglang.srt.server_args import ServerArgs
+
+    # With this path ServerArgs keeps its defaults and looks for no device.
+    server_args = ServerArgs(model_path="dummy", **{**PARSERS, **job["args"]})
+    server_args.model_path = job["model"]
+    engine = Engine(tokenizer, config, server_args)
+    if sglang.__version__.startswith("0."):
+        from sglang.srt.managers.template_manager import TemplateManager
+    else:
+        from sglang.srt.parser.template_manager import TemplateManager
+        from sglang.srt.runtime_context import publish
+
+        publish(server_args, role="tokenizer")
+    if "chat_template" in job:
+        tokenizer.chat_template = job["chat_template"]
+    protocol = importlib.import_module(f"{OPENAI}.protocol")
+    tokenize = importlib.import_module(f"{OPENAI}.serving_tokenize").OpenAIServingTokenize(engine, TemplateManager())
+    return engine, {
+        "/v1/chat/completions": (protocol.ChatCompletionRequest, tokenize.chat_serving),
+        "/tokenize": (protocol.TokenizeRequest, tokenize),
+    }
+
+
+async def answer(engine, route, body):
+    schema, handler = route
+    engine.script, engine.received = body.pop("script", "word"), None
+    try:
+        request = schema.model_validate(body)
+    except pydantic.ValidationError as error:
+        return 400, {"message": str(error)}
+    response = await handler.handle_request(request, None)
+    if isinstance(response, pydantic.BaseModel):
+        reply = response.model_dump(mode="json")
+    elif hasattr(response, "body_iterator"):
+        events = [event if isinstance(event, str) else event.decode() async for event in response.body_iterator]
+        reply = {"chunks": [json.loads(event.removeprefix("data: ")) for event in events if "[DONE]" not in event]}
+    else:
+        return response.status_code, json.loads(response.body)
+    return 200, {**reply, "require_reasoning": getattr(engine.received, "require_reasoning", None)}
+
+
+def serve(job, tokenizer, config, announce):
+    os.environ.update(job["env"])
+    if job["overlay"]:
+        use_overlay(job["overlay"])
+    engine, handlers = make_handlers(job, tokenizer, config)
+
+    class Route(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status, reply = asyncio.run(answer(engine, handlers[self.path], body))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        def log_message(self, *_):
+            pass
+
+    server = HTTPServer(("127.0.0.1", 0), Route)
+    announce({"url": f"http://127.0.0.1:{server.server_port}", "sglang": sglang.__file__})
+    server.serve_forever()
+
+
+def main(model):
+    out, sys.stdout = sys.stdout, sys.stderr
+    importlib.import_module(f"{OPENAI}.serving_chat")
+    tokenizer, config = AutoTokenizer.from_pretrained(model), AutoConfig.from_pretrained(model)
+
+    def announce(news):
+        print(json.dumps(news), file=out, flush=True)
+
+    worker = None
+    while True:
+        line = sys.stdin.readline()
+        if worker:
+            os.kill(worker, signal.SIGKILL)
+            os.waitpid(worker, 0)
+        if not line:
+            return
+        worker = os.fork()
+        if not worker:
+            try:
+                serve(json.loads(line), tokenizer, config, announce)
+            except Exception:
+                announce({"error": traceback.format_exc()})
+            finally:
+                os._exit(1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
