@@ -57,8 +57,8 @@ def _request(random: Random) -> dict:
             messages.append({"role": role, "content": _content(random, role)})
     messages.append({"role": "user", "content": _content(random, "user")})
     tools = random.sample(_TOOLS, random.randint(0, 2))
-    # Recipe refuses a prefix where tools are offered.
-    if not tools and random.random() < 0.5:
+    # Recipe refuses a prefix where tools are offered or were called.
+    if not tools and all(message["role"] != "tool" for message in messages) and random.random() < 0.5:
         messages.append({**_assistant(random), "prefix": True})
     return {
         "messages": messages,
