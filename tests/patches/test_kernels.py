@@ -114,7 +114,8 @@ def test_header_declares_the_gpu_and_a_check_that_the_patch_adds(patch: str) -> 
 @pytest.mark.runtime
 @pytest.mark.parametrize("patch", PATCHES)
 def test_check_passes_with_the_patch_alone(tree_with: Callable[..., Tree], patch: str) -> None:
-    assert_passed(tree_with(patch).check(patch))
+    # Choosing the interpreter here saves the check from importing SGLang a second time.
+    assert_passed(tree_with(patch).check(patch, TRITON_INTERPRET="1"))
 
 
 @pytest.mark.runtime
@@ -128,9 +129,9 @@ def test_patches_apply_together_in_either_order(tree_with: Callable[..., Tree]) 
 
 @pytest.mark.runtime
 @pytest.mark.full
-@pytest.mark.parametrize("patch", [INDEXER, GEMM])
-def test_checks_of_the_patches_that_share_a_file_pass_together(tree_with: Callable[..., Tree], patch: str) -> None:
-    assert_passed(tree_with(*PATCHES).check(patch, TRITON_INTERPRET="1"))
+@pytest.mark.parametrize("patch", PATCHES)
+def test_check_finds_the_interpreter_and_passes_with_all_patches_on(tree_with: Callable[..., Tree], patch: str) -> None:
+    assert_passed(tree_with(*PATCHES).check(patch))
 
 
 @pytest.mark.runtime
