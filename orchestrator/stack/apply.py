@@ -50,7 +50,9 @@ def apply_series(patches: Sequence[Patch], base: Base, selection: Collection[str
                 for path, file in effect.written.items():
                     tree.write(path, file)
                     authors[path].append(patch.name)
-                outcomes.append(Outcome(patch, Status.APPLIED, requires, notes=tuple(effect.notes), moved=effect.moved))
+                outcomes.append(
+                    Outcome(patch, Status.APPLIED, requires, notes=tuple(effect.notes), written=effect.written)
+                )
             statuses[patch.name] = outcomes[-1].status
     return Applied(tuple(outcomes), tree, tree.changes(), authors)
 

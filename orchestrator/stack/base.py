@@ -1,9 +1,11 @@
 """Finding a stack's base, and holding it to its pin."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from orchestrator.errors import BadInput, Dsv4Error
-from orchestrator.stack.config import PypiSource, Source, WheelSource
+from orchestrator.stack.config import Config, GitSource, PypiSource, WheelSource
+from orchestrator.stack.gitbase import GitBase, is_fetched
 from orchestrator.stack.model import Stack
 from orchestrator.stack.pins import LOCK, read_pins, record_pin
 from orchestrator.stack.platforms import Platform
@@ -11,7 +13,7 @@ from orchestrator.stack.pypi import cached_wheels, fetch_base
 from orchestrator.stack.wheelbase import WheelBase
 from orchestrator.userfiles import shown
 
-Base = WheelBase
+Base = WheelBase | GitBase
 
 
 def open_base(stack: Stack, platform: Platform | None = None) -> Base:
@@ -24,31 +26,38 @@ def open_base(stack: Stack, platform: Platform | None = None) -> Base:
 def pinned_base(stack: Stack, platform: Platform | None = None) -> Base:
     """Writes nothing. Without a platform: this machine's if it has a wheel, as the sources are the same in all."""
     pins = read_pins(stack.folder)
-    base = find_base(stack.config.base, platform, pins)
+    return hold_to_pin(find_base(stack.config, platform, pins), stack.folder, pins)
+
+
+def hold_to_pin(base: Base, folder: Path, pins: Mapping[str, str]) -> Base:
     name, actual = base.pin
     if pins.get(name, actual) != actual:
         raise BadInput(
             f"the base {name} has the wrong hash: SHA-256 {actual}, pinned {pins[name]}",
-            f"if you replaced it on purpose, delete its line from {shown(stack.folder / LOCK)}",
+            f"if you replaced it on purpose, delete its line from {shown(folder / LOCK)}",
         )
     return base
 
 
-def find_base(source: Source, platform: Platform | None, pins: Mapping[str, str]) -> Base:
-    if isinstance(source, PypiSource):
-        return _from_pypi(source.version, platform, pins)
-    if isinstance(source, WheelSource):
-        base = WheelBase(source.path)
-        _ = base.version
-        return base
-    raise BadInput("git bases are not supported")
+def find_base(config: Config, platform: Platform | None, pins: Mapping[str, str]) -> Base:
+    source = config.base
+    if isinstance(source, GitSource):
+        return GitBase(source, config.components, pins)
+    base = WheelBase(source.path) if isinstance(source, WheelSource) else _from_pypi(source.version, platform, pins)
+    if not (base.paths and base.version):
+        raise BadInput(f"{shown(base.path)} is not a wheel of SGLang: it lacks sglang/ or its metadata")
+    if platform and not platform.runs(base.path.name):
+        hint = 'give a wheel for that platform, or let dsv4ops choose: base: {pypi: "sglang==VERSION"}'
+        raise BadInput(f"the base {base.path.name} does not run on {platform}", hint)
+    return base
 
 
-def is_at_hand(source: Source) -> bool:
+def is_at_hand(stack: Stack) -> bool:
     """Whether the base can be read without the network."""
+    source = stack.config.base
     if isinstance(source, PypiSource):
-        return bool(cached_wheels(source.version))
-    return isinstance(source, WheelSource) and source.path.is_file()
+        return any(Platform.local().runs(wheel.name) for wheel in cached_wheels(source.version))
+    return source.path.is_file() if isinstance(source, WheelSource) else is_fetched(source, read_pins(stack.folder))
 
 
 def _from_pypi(version: str, platform: Platform | None, pins: Mapping[str, str]) -> WheelBase:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.stack.layout import is_under
 from orchestrator.userfiles import read_yaml, shown
 
 FORMAT = 1
@@ -34,6 +35,10 @@ class GitSource:
     url: str
     ref: str
 
+    @property
+    def pin_name(self) -> str:
+        return f"git {self.ref}"
+
     def __str__(self) -> str:
         return f"{re.sub(r'//[^/]*@', '//', self.url)}@{self.ref}"  # a URL may hold a token
 
@@ -46,11 +51,14 @@ class Component:
     """What is left out is filled in from SGLang's own layout."""
 
     name: str
-    source: str | None = None
-    build: str | None = None
-    inputs: tuple[str, ...] | None = None
+    source: str = ""
+    build: str = ""
+    inputs: tuple[str, ...] = ()  # what the build reads outside its own folder
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: int = 4 * 3600
+
+    def reads(self, path: str) -> bool:
+        return any(is_under(path, folder) for folder in (self.source, *self.inputs))
 
 
 @dataclass(frozen=True)
@@ -137,9 +145,9 @@ def _component(name: str, value: Any) -> Component:
     env = _mapping(given.get("env") or {}, f"{what}.env")
     return Component(
         name,
-        _inner_path(given["source"], f"{what}.source") if "source" in given else None,
-        _text(given["build"], f"{what}.build") if "build" in given else None,
-        None if inputs is None else tuple(_inner_path(path, f"{what}.inputs") for path in inputs),
+        _inner_path(given["source"], f"{what}.source") if "source" in given else "",
+        _text(given["build"], f"{what}.build") if "build" in given else "",
+        tuple(_inner_path(path, f"{what}.inputs") for path in inputs or ()),
         {key: str(item) if type(item) is int else _text(item, f"{what}.env.{key}") for key, item in env.items()},
         timeout,
     )

@@ -7,12 +7,14 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import yaml
+
 from orchestrator.errors import BadInput
 from orchestrator.stack.config import FORMAT, Config, PypiSource, Source, WheelSource
 from orchestrator.stack.locks import locked
 from orchestrator.stack.model import CONFIG, Stack, load_stack
 from orchestrator.stack.series import Series
-from orchestrator.userfiles import shown
+from orchestrator.userfiles import read_text, shown
 
 _NAME = re.compile(r"\w[\w.+@=-]{0,199}")
 
@@ -59,11 +61,23 @@ def editing_or_creating(workspace: Path, name: str, source: Source | None) -> It
 
 def config_file(stack: Stack) -> dict[str, bytes]:
     """The `stack.yaml` to commit, if the stack has none yet."""
-    text = f"format: {FORMAT}\n{base_setting(stack.config.base, stack.folder)}\n"
+    text = f"format: {FORMAT}\n{_base_setting(stack.config.base, stack.folder)}\n"
     return {} if (stack.folder / CONFIG).exists() else {CONFIG: text.encode()}
 
 
-def base_setting(source: Source, folder: Path) -> str:
+def with_base_setting(folder: Path, source: Source) -> bytes:
+    """`stack.yaml` with another base, and all else as it was written."""
+    text = read_text(folder / CONFIG)
+    top = yaml.compose(text, yaml.SafeLoader)
+    assert top is not None  # the stack was loaded from it
+    key, value = next(pair for pair in top.value if pair[0].value == "base")
+    # A block mapping ends only where the next key begins, past any comments.
+    end = (value if value.flow_style else value.value[-1][1]).end_mark.index
+    setting = _base_setting(source, folder, flow=bool(value.flow_style))
+    return (text[: key.start_mark.index] + setting + text[end:]).encode()
+
+
+def _base_setting(source: Source, folder: Path, flow: bool = False) -> str:
     if isinstance(source, PypiSource):
         values = {"pypi": str(source)}
     elif isinstance(source, WheelSource):
@@ -73,4 +87,5 @@ def base_setting(source: Source, folder: Path) -> str:
         values = {"wheel": os.path.relpath(path, folder.resolve()) if within else str(path)}
     else:
         values = {"git": source.url, "ref": source.ref}
-    return "base:" + "".join(f"\n  {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in values.items())
+    pairs = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
+    return f"base: {{{', '.join(pairs)}}}" if flow else "\n  ".join(["base:", *pairs])

@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from orchestrator.stack.base import Base
 from orchestrator.stack.diff import FileDiff, Hunk, split_lines
+from orchestrator.stack.layout import is_development_only
 from orchestrator.stack.locate import Fit, locate
 from orchestrator.stack.model import refuse_cycles
 from orchestrator.stack.patchfile import Patch
-from orchestrator.stack.tree import Files
 
 Needs = Mapping[str, tuple[str, ...]]
 _Phrase = tuple[str, ...]
 
 
-def infer_needs(patches: Sequence[Patch], base: Files) -> Needs:
+def infer_needs(patches: Sequence[Patch], base: Base) -> Needs:
     """Each patch's direct needs, in series order. Patches that are off or do not apply have them too."""
     history = _History(base)
     order = {patch.name: index for index, patch in enumerate(patches)}
@@ -78,7 +79,7 @@ class _Blame:
 class _History:
     """Replays the patches that are on and fit. Of the others it remembers what they would have brought."""
 
-    def __init__(self, base: Files) -> None:
+    def __init__(self, base: Base) -> None:
         self.base = base
         self.files: dict[str, _Blame] = {}
         self.absent_origins: dict[str, str] = {}
@@ -88,12 +89,13 @@ class _History:
         needs: set[str] = set()
         written: dict[str, _Blame] = {}
         fits = True
-        for diff in patch.diffs:
+        held = [diff for diff in patch.diffs if all(map(self.base.holds, diff.paths))]
+        for diff in held:
             fits &= self._replay(patch.name, diff, written, needs)
         if fits and patch.enabled:
             self.files.update(written)
         else:
-            self._remember(patch)
+            self._remember(patch.name, held)
         return needs
 
     def _file(self, path: str) -> _Blame:
@@ -111,8 +113,8 @@ class _History:
         creates = diff.old is None or (source.lines is None and len(diff.hunks) == 1 and not diff.hunks[0].before)
         if source.lines is None and not creates:
             needs |= {self.absent_origins.get(path, ""), *self._suppliers(path, source, diff.hunks)}
-            # Hunks for tests and docs are skipped on a wheel, and do not keep the patch from applying.
-            return path not in self.absent_origins and not path.startswith("python/sglang/")
+            # A test or doc that the wheel leaves out is skipped, and does not keep the patch from applying.
+            return path not in self.absent_origins and is_development_only(path)
         if diff.new and diff.new != diff.old and target.lines is not None:
             needs.add(self.absent_origins.get(diff.new, ""))
             return False
@@ -139,14 +141,12 @@ class _History:
         unique = (phrase[0] for phrase in wanted if len(phrase) == 1 and lines.count(phrase[0]) == 1)
         return {offered[phrase] for phrase in missing} | {file.authors[lines.index(line)] for line in unique}
 
-    def _remember(self, patch: Patch) -> None:
-        for diff in patch.diffs:
+    def _remember(self, name: str, diffs: Sequence[FileDiff]) -> None:
+        for diff in diffs:
             if diff.old != diff.new or (diff.hunks and not diff.hunks[0].before):
-                self.absent_origins.update(dict.fromkeys(diff.paths if diff.vacates else [diff.path], patch.name))
+                self.absent_origins.update(dict.fromkeys(diff.paths if diff.vacates else [diff.path], name))
             for hunk in diff.hunks:
-                self.absent_phrases[diff.path].update(
-                    dict.fromkeys(_phrases(hunk.after) - _phrases(hunk.before), patch.name)
-                )
+                self.absent_phrases[diff.path].update(dict.fromkeys(_phrases(hunk.after) - _phrases(hunk.before), name))
 
 
 def _phrases(lines: list[str]) -> set[_Phrase]:

@@ -193,6 +193,9 @@ class _Parser:
             unterminated = self.peek(1).startswith("\\ ")
             lines.append(line if unterminated else line + "\n")
             self.at += 1 + unterminated
+        if self.at_markers(-2) and self.peek().startswith("@@"):
+            self.at -= 2
+            raise ValueError("the hunk does not have the lines that its header counts, and runs into the next file")
         if all(line[0] == " " for line in lines):
             raise ValueError("the hunk changes nothing")
         self.refuse_uncounted_lines()

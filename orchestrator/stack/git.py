@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from orchestrator.errors import CannotTell
@@ -14,10 +14,14 @@ _SEALED = {
     "GIT_ATTR_NOSYSTEM": "1",
     "GIT_LITERAL_PATHSPECS": "1",
     "GIT_EDITOR": "true",
+    **{f"GIT_{who}_{what}": "dsv4ops" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")},
 }
 _SEALED_OPTIONS = ("core.attributesFile", "core.excludesFile", "core.hooksPath")
 _HARMLESS = ("GIT_EXEC_PATH", "GIT_PYTHON")
 _ACCESS = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG", "GIT_PROXY", "GIT_HTTP", "GIT_ALLOW_PROTOCOL")
+
+
+Input = bytes | Iterable[bytes]
 
 
 class GitFailed(CannotTell):
@@ -46,17 +50,16 @@ class Git:
             self._env |= {**_SEALED, "GIT_CEILING_DIRECTORIES": str(folder.resolve().parent)}
             self._options = [word for option in _SEALED_OPTIONS for word in ("-c", f"{option}={os.devnull}")]
 
-    def attempt(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> tuple[int, bytes, str]:
+    def attempt(self, *arguments: str, stdin: Input = b"") -> tuple[int, bytes, str]:
         """The exit status, the output and the complaints."""
-        variables = {**self._env, **env}
-        prefix = [*self._unset, *(f"{name}={value}" for name, value in variables.items())] if self._unset else []
+        prefix = [*self._unset, *(f"{name}={value}" for name, value in self._env.items())] if self._unset else []
         with tempfile.TemporaryFile() as source:
-            source.write(stdin)
+            source.writelines([stdin] if isinstance(stdin, bytes) else stdin)
             source.seek(0)
             status, output, said = self._git.execute(
                 [*prefix, "git", *self._options, *arguments],
                 istream=source,
-                env=variables,
+                env=self._env,
                 with_extended_output=True,
                 with_exceptions=False,
                 stdout_as_string=False,
@@ -64,14 +67,14 @@ class Git:
             )
         return status, output, said.strip()
 
-    def run(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
-        status, output, said = self.attempt(*arguments, stdin=stdin, env=env)
+    def run(self, *arguments: str, stdin: Input = b"") -> bytes:
+        status, output, said = self.attempt(*arguments, stdin=stdin)
         if status:
             raise GitFailed(arguments[0], said or decode(output).strip())
         return output
 
-    def text(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> str:
-        return decode(self.run(*arguments, stdin=stdin, env=env)).strip()
+    def text(self, *arguments: str, stdin: Input = b"") -> str:
+        return decode(self.run(*arguments, stdin=stdin)).strip()
 
     def commit_id(self, revision: str) -> str | None:
         status, output, _ = self.attempt("rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}")

@@ -61,7 +61,15 @@ def fields(lines: list[str]) -> Iterator[tuple[int, str, str]]:
             in_fields = True
             yield index + 1, key, _unfolded(match[2], lines[index + 1 :]) if key == "Subject" else match[2]
         elif in_fields and (suggestion := _suggest(key)):
-            raise BadHeader(index + 1, f'unknown header "{match[1]}:"; {suggestion} (indent the line if it is prose)')
+            raise BadHeader(
+                index + 1, f'unknown header "{match[1]}:"; {suggestion} (if it is prose, start it with ">")'
+            )
+
+
+def mail_subject(mail: str) -> str:
+    lines = mail.partition("\n\n")[0].split("\n")
+    at = next((at for at, line in enumerate(lines) if line.lower().startswith("subject:")), None)
+    return "" if at is None else _unfolded(lines[at].partition(":")[2].strip(), lines[at + 1 :])
 
 
 def without_requirement(preamble: str, name: str) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from orchestrator.errors import BadInput, Refused
@@ -39,7 +39,7 @@ class Outcome:
     cause: str = ""
     detail: str = ""
     notes: tuple[str, ...] = ()  # offsets, look-alikes and skipped files
-    moved: bool = False
+    written: Mapping[str, File | None] = field(default_factory=dict)
 
     @property
     def failed(self) -> bool:
@@ -82,12 +82,12 @@ class Applied:
                     raise BadInput(message, "disable one of them, or make their `Env:` lines agree")
         return {name: patch.header.env[name] for name, patch in first.items()}
 
-    def require_success(self) -> None:
+    def require_success(self, way_out: str = "") -> None:
         if not (failures := self.failures):
             return
         first = next((outcome for outcome in failures if outcome.status is Status.CORRUPT), failures[0])
         if first.status is Status.CORRUPT:
             raise BadInput(f"{first.patch.name} is corrupt: {first.cause}", first.detail)
         others = ", ".join(outcome.patch.name for outcome in failures[1:])
-        hint = [first.detail, others and f"also failing: {others}; `dsv4ops patch check` tells why"]
+        hint = [first.detail, others and f"also failing: {others}; `dsv4ops patch check` tells why", way_out]
         raise Refused(f"{first.patch.name} ({first.status}): {first.cause}", "\n".join(filter(None, hint)))

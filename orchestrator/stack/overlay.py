@@ -20,9 +20,7 @@ def describe_change(old: File | None, new: File | None, patches: Sequence[str]) 
 
 
 def recipe_text(head: Mapping[str, Any], changes: Mapping[str, Mapping[str, Any]]) -> str:
-    # Deletions first: a file may take the place of a folder.
-    ordered = sorted(changes.items(), key=lambda item: (item[1]["pieces"] is not None, item[0]))
-    return json.dumps({"manifest": head, "changes": dict(ordered)}, separators=(",", ":"))
+    return json.dumps({"manifest": head, "changes": changes}, separators=(",", ":"))
 
 
 def write_overlay(path: Path, recipe: str, wheels: Sequence[Path]) -> None:

@@ -1,5 +1,6 @@
 """One patch file, parsed."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -50,6 +51,15 @@ def parse_patch(name: str, path: Path, data: bytes, enabled: bool = True, strip:
         return replace(patch, preamble=preamble, header=parse_header(preamble), diffs=diffs)
     except (CorruptDiff, BadHeader) as error:
         return replace(patch, fault=f"{shown(path)}:{error.line}: {error}")
+
+
+def canonical(patch: Patch) -> bytes:
+    """The patch as quilt can apply it: byte for byte, unless its line ends or its paths must change."""
+    text = clean_text(patch.data)
+    names = re.findall(r"^(?:\+\+\+|---|diff --git) [^/\s]+/([^\t\n]+?)(?: b/.*|\t.*)?$", text, re.MULTILINE)
+    if {diff.old or diff.path for diff in patch.diffs} <= set(names):
+        return encode(text if text.endswith("\n") else text + "\n")
+    return render_patch(patch.preamble, patch.diffs)
 
 
 def render_patch(preamble: str, diffs: tuple[FileDiff, ...]) -> bytes:

@@ -26,8 +26,18 @@ def read_pins(folder: Path) -> dict[str, str]:
 def pin_file(folder: Path, name: str, value: str) -> dict[str, bytes]:
     """The lock file to write, unless it has this name already."""
     pins = read_pins(folder)
-    text = _HEAD + yaml.safe_dump({"format": FORMAT, "pins": {**pins, name: value}})
-    return {} if name in pins else {LOCK: text.encode()}
+    return {} if name in pins else _lock_file({**pins, name: value})
+
+
+def repinned(folder: Path, name: str, value: str) -> dict[str, bytes]:
+    """The lock file for a new base: only other platforms' wheels of the same version stay in it."""
+    version = name.split("-")[:2]
+    kept = {other: pin for other, pin in read_pins(folder).items() if other.split("-")[:2] == version}
+    return _lock_file({**kept, name: value})
+
+
+def _lock_file(pins: dict[str, str]) -> dict[str, bytes]:
+    return {LOCK: (_HEAD + yaml.safe_dump({"format": FORMAT, "pins": pins})).encode()}
 
 
 def record_pin(folder: Path, name: str, value: str) -> None:

@@ -54,11 +54,14 @@ class Platform:
 
     def runs(self, wheel_name: str) -> bool:
         from packaging.tags import compatible_tags, cpython_tags
-        from packaging.utils import parse_wheel_filename
+        from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
         version, platforms = tuple(map(int, self.python.split(".")[:2])), self.wheel_platforms()
         interpreter = f"cp{version[0]}{version[1]}"
-        tags = parse_wheel_filename(wheel_name)[3]
+        try:
+            tags = parse_wheel_filename(wheel_name)[3]
+        except InvalidWheelFilename as error:
+            raise BadInput(f'"{wheel_name}" is not the name of a wheel', "give it back its full name") from error
         return not (
             tags.isdisjoint(cpython_tags(version, [interpreter], platforms))
             and tags.isdisjoint(compatible_tags(version, interpreter, platforms))

@@ -2,12 +2,20 @@
 
 import json
 import os
+import shutil
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.paths import cache_dir
 from orchestrator.remote import staging
 from orchestrator.stack.locks import locked
+
+_TREE = "tree"
+_KEPT_TREES = 8
+_IDLE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -40,10 +48,12 @@ class Release:
 
     def tree(self) -> Path:
         """A cached local folder that holds `sglang/`. One that was edited since is made again."""
-        folder = self.overlay.parent / "tree"
+        folder = self.overlay.parent / _TREE
         with locked(self.overlay.parent.parent):
             if not self._is_staged(folder):
                 staging.stage(str(self.base_wheel), str(self.overlay), str(folder))
+            folder.touch()
+        _drop_idle_trees()
         return folder
 
     def _is_staged(self, folder: Path) -> bool:
@@ -55,3 +65,20 @@ class Release:
         listed = json.loads(self.manifest.read_bytes())["files"]
         expected = {path: file["sha256"] for path, file in listed.items() if "__pycache__/" not in path}
         return found == {**expected, staging.MANIFEST: staging.file_sha256(self.manifest)}
+
+
+def releases_dir() -> Path:
+    return cache_dir() / "releases"
+
+
+def _drop_idle_trees() -> None:
+    """A tree is as large as SGLang, and a bisection makes one for each trial."""
+    with locked(releases_dir()):
+        used = {}
+        for tree in releases_dir().glob(f"*/done/{_TREE}"):
+            with suppress(FileNotFoundError):
+                used[tree] = tree.stat().st_mtime
+        for tree in sorted(used, key=used.__getitem__)[:-_KEPT_TREES]:
+            if time.time() - used[tree] > _IDLE_SECONDS:
+                with locked(tree.parent.parent):
+                    shutil.rmtree(tree, ignore_errors=True)

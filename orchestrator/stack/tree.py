@@ -33,8 +33,9 @@ class Tree:
         return self.written[path] if path in self.written else self.base.read(path)
 
     def changes(self) -> dict[str, File | None]:
-        """What differs from the base in the end; None is a deleted file."""
-        return {path: file for path, file in sorted(self.written.items()) if file != self.base.read(path)}
+        """What differs from the base in the end. Deletions are None and come first: a file may replace a folder."""
+        ordered = sorted(self.written.items(), key=lambda item: (item[1] is not None, item[0]))
+        return {path: file for path, file in ordered if file != self.base.read(path)}
 
     def write(self, path: str, file: File | None) -> None:
         self.written[path] = file

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -43,6 +43,9 @@ class WheelBase:
         entry = self._sources.get(path)
         return File(self.archive.read(entry), staging.is_executable(entry)) if entry else None
 
+    def files(self) -> Iterator[tuple[str, File]]:
+        return ((path, file) for path in self._sources if (file := self.read(path)))
+
     def holds(self, path: str) -> bool:
         """Whether a change to `path` can reach a release."""
         if path in self._sources:
@@ -59,10 +62,7 @@ class WheelBase:
 
     @cached_property
     def version(self) -> str:
-        versions = self._metadata("Version")
-        if not (versions and self._sources):
-            raise BadInput(f"{shown(self.path)} is not a wheel of SGLang: it lacks sglang/ or its metadata")
-        return versions[0]
+        return next(iter(self._metadata("Version")), "")
 
     def requirements(self) -> tuple[str, ...]:
         return tuple(line for line in self._metadata("Requires-Dist") if "extra" not in line.partition(";")[2])

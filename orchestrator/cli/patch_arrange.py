@@ -1,0 +1,117 @@
+"""The `patch` commands that change the series."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import output
+from orchestrator.cli.command import command, group
+from orchestrator.cli.options import InventoryName, StackName
+from orchestrator.cli.patch_options import After, Before, Cascade, Name, Names, find_stack
+from orchestrator.cli.patch_report import print_notes, print_outcomes, warn_of_failures
+
+app = group("")
+
+
+@app.command()
+@command
+def enable(names: Names, cascade: Cascade = False, stack: StackName = None, inventory: InventoryName = None) -> None:
+    """Turn patches on."""
+    _switch(find_stack(stack, inventory), names, True, cascade)
+
+
+@app.command()
+@command
+def disable(names: Names, cascade: Cascade = False, stack: StackName = None, inventory: InventoryName = None) -> None:
+    """Turn patches off."""
+    _switch(find_stack(stack, inventory), names, False, cascade)
+
+
+def _switch(where: tuple[Path, str | None], names: list[str], enabled: bool, cascade: bool) -> None:
+    from orchestrator.stack import arrange
+    from orchestrator.stack.transaction import editing
+
+    with editing(*where) as opened:
+        changed, applied = arrange.switch(opened, names, enabled, cascade)
+    verb = "enabled" if enabled else "disabled"
+    output.say(f"{verb} {', '.join(changed)}" if changed else f"already {verb}")
+    pinned = [name for name in changed if not enabled and opened.patch(name).header.pinned]
+    print_notes(f"{name} is pinned: the workers may not start without it" for name in pinned)
+    warn_of_failures(applied)
+
+
+@app.command()
+@command
+def add(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Default: the file's.")] = None,
+    before: Before = None,
+    after: After = None,
+    off: Annotated[bool, typer.Option("--off", help="Add it disabled. It need not apply.")] = False,
+    stack: StackName = None,
+    inventory: InventoryName = None,
+) -> None:
+    """Copy one patch into the stack, by default at its end."""
+    from orchestrator.stack import arrange
+    from orchestrator.stack.transaction import editing
+
+    with editing(*find_stack(stack, inventory)) as opened:
+        output.say(f"added {arrange.add(opened, file, name, not off, before, after)}")
+
+
+@app.command()
+@command
+def remove(names: Names, cascade: Cascade = False, stack: StackName = None, inventory: InventoryName = None) -> None:
+    """Take patches out of the series. Their files go to the stack's removed/ folder."""
+    from orchestrator.stack import arrange
+    from orchestrator.stack.transaction import editing
+
+    with editing(*find_stack(stack, inventory)) as opened:
+        output.say(f"removed {', '.join(arrange.remove(opened, names, cascade))}")
+
+
+@app.command()
+@command
+def move(
+    name: Name, before: Before = None, after: After = None, stack: StackName = None, inventory: InventoryName = None
+) -> None:
+    """Give a patch another place in the series."""
+    from orchestrator.stack import arrange
+    from orchestrator.stack.transaction import editing
+
+    with editing(*find_stack(stack, inventory)) as opened:
+        arrange.move(opened, name, before, after)
+    output.say(f"moved {name} {'before' if before else 'after'} {before or after}")
+
+
+@app.command("import")
+@command
+def import_(
+    source: Annotated[str, typer.Argument(metavar="SOURCE")],
+    base: Annotated[
+        str | None,
+        typer.Option("--base", metavar="BASE", help="For a new stack: sglang==VERSION, a wheel, or GIT_URL@REF."),
+    ] = None,
+    order: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|NAMES", help="Names with commas, or a file that mentions them, like a Dockerfile."),
+    ] = None,
+    repo: Annotated[Path | None, typer.Option(metavar="DIR", help="The repository of a commit range.")] = None,
+    stack: StackName = None,
+    inventory: InventoryName = None,
+) -> None:
+    """Bring in a folder, a quilt or StGit series, a mailbox or a commit range. A new stack is created."""
+    from orchestrator.stack.config import parse_source
+    from orchestrator.stack.importing import import_patches
+    from orchestrator.stack.model import stack_folder
+    from orchestrator.stack.sources import read_source
+
+    workspace, name = find_stack(stack, inventory)
+    name = name or stack_folder(workspace, None).name
+    imported = import_patches(workspace, name, parse_source(base) if base else None, read_source(source, repo), order)
+    print_outcomes(outcome for outcome in imported.applied.outcomes if outcome.patch.name in imported.names)
+    for note in imported.notes:
+        output.say(note)
+    failures = len(imported.applied.failures)
+    output.say(f"imported {len(imported.names)} into patches/{name}" + f"; {failures} do not apply" * bool(failures))

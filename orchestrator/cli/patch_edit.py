@@ -1,0 +1,52 @@
+"""`dsv4ops patch edit` and `dsv4ops patch refresh`."""
+
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import output
+from orchestrator.cli.command import command, group
+from orchestrator.cli.options import InventoryName, StackName
+from orchestrator.cli.patch_options import OptionalName, find_stack
+from orchestrator.cli.patch_report import print_notes, warn_of_failures
+
+app = group("")
+
+
+@app.command()
+@command
+def edit(
+    name: OptionalName = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Start again; unsaved work is kept on a branch.")] = False,
+    stack: StackName = None,
+    inventory: InventoryName = None,
+) -> None:
+    """Open the stack as a git work tree with one commit for each patch, and print its path."""
+    from orchestrator.stack.edit import open_for_editing
+    from orchestrator.stack.transaction import editing
+
+    with editing(*find_stack(stack, inventory)) as opened:
+        work = open_for_editing(opened, name, reset)
+    print_notes(work.notes)
+    output.say(str(work.folder))
+    output.progress(
+        f"{'change its files' if name else 'commit, amend or reorder there'}, then run `dsv4ops patch refresh`"
+    )
+
+
+@app.command()
+@command
+def refresh(name: OptionalName = None, stack: StackName = None, inventory: InventoryName = None) -> None:
+    """Write the work tree back. Uncommitted changes go into NAME, or into the patch that was opened."""
+    from orchestrator.stack import edit
+    from orchestrator.stack.transaction import editing
+
+    with editing(*find_stack(stack, inventory)) as opened:
+        rewrite, applied = edit.refresh(opened, name)
+    for patch in rewrite.rewritten:
+        output.say(f"wrote {patch.name}")
+    for dropped in rewrite.dropped:
+        output.say(f"disabled {dropped}, as no commit is left of it")
+    if not (rewrite.rewritten or rewrite.dropped):
+        output.say("nothing changed" if rewrite.stack.series == opened.series else "reordered the series")
+    warn_of_failures(applied)

@@ -1,0 +1,106 @@
+"""`dsv4ops patch rebase`."""
+
+import json
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli import output, workspace
+from orchestrator.cli.command import Exit, command, group
+from orchestrator.cli.options import AsJson, DryRun, InventoryName, StackName, With
+from orchestrator.cli.patch_options import find_stack
+from orchestrator.cli.patch_report import print_notes, print_row, warn_of_failures
+from orchestrator.errors import BadInput
+
+if TYPE_CHECKING:
+    from orchestrator.stack.rebase import Ledger
+
+app = group("")
+
+
+@app.command()
+@command
+def rebase(
+    base: Annotated[
+        str | None, typer.Argument(metavar="[BASE]", help="sglang==VERSION, a wheel or GIT_URL@REF.")
+    ] = None,
+    dry_run: DryRun = False,
+    go_on: Annotated[bool, typer.Option("--continue", help="Go on after resolving a conflict.")] = False,
+    skip: Annotated[bool, typer.Option("--skip", help="Disable the patch in conflict, and go on.")] = False,
+    abort: Annotated[bool, typer.Option("--abort", help="Give up. The stack stays as it was.")] = False,
+    with_: With = None,
+    stack: StackName = None,
+    inventory: InventoryName = None,
+    as_json: AsJson = False,
+) -> Exit:
+    """Move the stack to another base. With --dry-run, only print the ledger."""
+    from orchestrator.stack import rebase
+    from orchestrator.stack.config import parse_source
+    from orchestrator.stack.syntax import syntax_warnings
+    from orchestrator.stack.transaction import editing
+
+    if sum((base is not None, go_on, skip, abort)) != 1 or (base is None and (dry_run or with_)):
+        raise BadInput("give a new base, or just one of --continue, --skip and --abort")
+    with editing(*find_stack(stack, inventory)) as opened:
+        if abort:
+            message = f"aborted; the work tree keeps what you resolved on its branch {rebase.abort(opened)}"
+            output.progress(message)
+            if as_json:
+                output.emit_json({"aborted": True})
+            return Exit.OK
+        if base is None:
+            ledger = rebase.resume(opened, skip)
+        else:
+            declared = rebase.Declared(*workspace.declared_settings(inventory))
+            ledger = rebase.rebase(opened, parse_source(base), declared, with_ or (), dry_run)
+    print_notes(syntax_warnings(ledger.applied))
+    if as_json:
+        _emit(ledger)
+    else:
+        _print(ledger, dry_run)
+    if ledger.stopped_in:
+        output.progress(f"stopped: resolve it in {ledger.stopped_in}")
+        output.progress("  then run `dsv4ops patch rebase` with --continue, or with --skip or --abort")
+    elif not dry_run:
+        warn_of_failures(ledger.applied)
+    return Exit.OK if ledger.release else Exit.NO
+
+
+def _emit(ledger: "Ledger") -> None:
+    patches = [
+        {
+            "name": row.name,
+            "status": row.status,
+            "requires": row.requires,
+            "verdict": row.fate.verdict,
+            "cause": row.fate.cause,
+            "detail": row.fate.detail,
+        }
+        for row in ledger.rows
+    ]
+    output.emit_json(
+        {
+            "release": ledger.release,
+            "base": ledger.target,
+            "patches": patches,
+            "files": ledger.applied.hashes(),
+            "settings": [vars(setting) for setting in ledger.settings],
+            "work_tree": ledger.stopped_in and str(ledger.stopped_in),
+        }
+    )
+
+
+def _print(ledger: "Ledger", dry_run: bool) -> None:
+    for row in ledger.rows:
+        print_row(row.fate.verdict, row.status, row.name, row.fate.cause, row.fate.detail)
+    for setting in ledger.settings:
+        values = f": {json.dumps(setting.old)} is now {json.dumps(setting.new)}" * (setting.change != "dropped")
+        output.say(f"{setting.change:<12}  {setting.name}{values}", "yellow")
+    counts = ", ".join(
+        f"{count} {verdict}" for verdict, count in Counter(row.fate.verdict for row in ledger.rows).items()
+    )
+    lead = "on" if dry_run or ledger.stopped_in else "rebased onto"
+    output.say(
+        f"{lead} {ledger.target}: {counts or 'no patches'}" + f"; release {ledger.release}" * bool(ledger.release)
+    )
