@@ -1,13 +1,19 @@
 """`dsv4ops build`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli import output, workspace
+from orchestrator.cli import output
 from orchestrator.cli.command import command, group
 from orchestrator.cli.options import AsJson, InventoryName, StackName, With, Without
+from orchestrator.cli.patch_options import find_stack
+from orchestrator.cli.patch_report import print_notes
+
+if TYPE_CHECKING:
+    from orchestrator.fleet.model import Inventory
+    from orchestrator.stack.builder import Builder
 
 app = group("")
 
@@ -23,23 +29,35 @@ def build(
     platform: Annotated[
         str | None, typer.Option(metavar="PYTHON-CPU", help="As in 3.12-aarch64. Default: this machine.")
     ] = None,
+    gpu: Annotated[
+        list[str] | None, typer.Option(metavar="SM", help="Compile components for this GPU. Default: the fleet's.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Build a release: the base with the series applied."""
     from orchestrator.stack import Platform, build_release, open_stack
+    from orchestrator.stack.config import GitSource
     from orchestrator.stack.wheelwriter import write_wheels
 
-    opened = open_stack(Path.cwd(), workspace.stack_name(stack, inventory))
-    target = Platform.parse(platform) if platform else None
-    release = build_release(opened, with_=with_ or (), without=without or (), platform=target)
-    for note in release.notes:
-        output.progress(f"note: {note}", "yellow")
-    written = write_wheels(release, wheel.absolute()) if wheel else None
+    opened = open_stack(*find_stack(stack, inventory))
+    # Loading an inventory takes longer than a whole build on a wheel, which has nothing to compile.
+    fleet = _inventory_if_any(inventory) if isinstance(opened.config.base, GitSource) else None
+    release = build_release(
+        opened,
+        with_=with_ or (),
+        without=without or (),
+        platform=Platform.parse(platform) if platform else None,
+        builder=remote_builder(fleet) if fleet else None,
+        gpus=gpu or (fleet_gpus(fleet) if fleet else ()),
+        announce=output.progress,
+    )
+    print_notes(release.notes)
+    written = write_wheels(release, wheel.absolute()) if wheel else []
     if as_json:
         output.emit_json(
             {
                 "release": release.id,
-                **({"wheel": str(written)} if written else {}),
+                **({"wheel": str(written[0]), "component_wheels": list(map(str, written[1:]))} if written else {}),
                 "base": release.base_version,
                 "patches": [patch.name for patch in release.patches],
                 "env": release.env,
@@ -49,5 +67,25 @@ def build(
         return
     count = f"{len(release.patches)} of {len(opened.patches)} patches"
     output.say(f"release {release.id}: sglang {release.base_version} with {count}")
-    if written:
-        output.say(str(written))
+    for path in written:
+        output.say(str(path))
+
+
+def _inventory_if_any(name: str | None) -> "Inventory | None":
+    from orchestrator.fleet.inventory import EXAMPLE, find_inventory, inventory_names, load_inventory
+
+    if name is None and all(known.startswith(EXAMPLE) for known in inventory_names(Path.cwd())):
+        return None
+    return load_inventory(find_inventory(Path.cwd(), name))
+
+
+def remote_builder(inventory: "Inventory") -> "Builder | None":
+    """None, which builds on this machine, unless the inventory has a builder group."""
+    from orchestrator.fleet.builder import RemoteBuilder
+
+    return RemoteBuilder(inventory.builders) if inventory.builders else None
+
+
+def fleet_gpus(inventory: "Inventory") -> list[str]:
+    """Of all workers, whatever --limit says: one build serves the whole fleet."""
+    return sorted({worker.settings.gpu_compute_cap for worker in inventory.workers if worker.settings.gpu_compute_cap})

@@ -1,7 +1,4 @@
-"""Running a component's build command: the same code on the controller and on a builder host.
-
-As a script it takes a job folder and exits with 0 once it has written the command's status there.
-"""
+"""Running a component's build command: the same code on the controller and on a builder host."""
 
 from __future__ import annotations
 
@@ -24,11 +21,14 @@ STATUS = "status"
 TIMED_OUT = "timeout"
 
 
-def run_job(folder: Path) -> None:
-    """Leave the wheels, the log and the status in `folder/out`."""
+def processor() -> str:
+    return os.uname().machine
+
+
+def run_job(path: str) -> None:
+    """Leave the wheels, the log and the status in the job folder's `out/`."""
+    folder = Path(path)
     job = json.loads((folder / JOB).read_text())
-    if job["format"] != FORMAT:
-        raise ValueError(f"a job of format {job['format']}, and this version reads format {FORMAT}")
     sources, out = folder / "sources", folder / OUT
     out.mkdir()
     with tarfile.open(folder / SOURCES) as archive:
@@ -61,7 +61,3 @@ def run_job(folder: Path) -> None:
         for wheel in (sources / job["folder"]).glob("dist/*.whl"):
             shutil.move(str(wheel), out)
     (out / STATUS).write_text(status)
-
-
-if __name__ == "__main__":
-    run_job(Path(sys.argv[1]).resolve())

@@ -22,4 +22,4 @@ class LocalBuilder:
     name = "this machine"
 
     def run(self, job: Path) -> None:
-        compiling.run_job(job)
+        compiling.run_job(str(job))

@@ -97,6 +97,7 @@ class Workshop:
             "command": component.build,
             "env": variables,
             "python": self.platform.python,
+            "machine": self.platform.machine,
         }
         entry = cache_dir() / "components" / _digest(source_sha256, job, str(self.platform))[:24]
 

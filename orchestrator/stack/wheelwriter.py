@@ -34,8 +34,8 @@ class _Member(NamedTuple):
     executable: bool
 
 
-def write_wheels(release: Release, folder: Path) -> Path:
-    """Write SGLang's wheel, whose path is returned, and beside it those of the components."""
+def write_wheels(release: Release, folder: Path) -> list[Path]:
+    """Write SGLang's wheel and then those of the components, and return their paths."""
     base = WheelBase(release.base_wheel)
     version = f"{base.version}{'.' if '+' in base.version else '+'}dsv4ops.r{release.id}"
     dist_info = f"sglang-{version}.dist-info"
@@ -44,11 +44,9 @@ def write_wheels(release: Release, folder: Path) -> Path:
     path = folder / f"sglang-{version}-{'-'.join(release.base_wheel.name.split('-')[-3:])}"
     try:
         write_atomic(path, _zip(members), 0o644)
-        for wheel in release.component_wheels:
-            shutil.copyfile(wheel, folder / wheel.name)
+        return [path, *(shutil.copyfile(wheel, folder / wheel.name) for wheel in release.component_wheels)]
     except OSError as error:
         raise BadInput(f"cannot write to {shown(folder)}: {error.strerror}") from error
-    return path
 
 
 def _members(release: Release, base: WheelBase, version: str, dist_info: str) -> Iterator[_Member]:

@@ -139,6 +139,7 @@ def index(ws, tmp_path, monkeypatch):
     return tmp_path / "index"
 
 
+@pytest.mark.runtime
 def test_each_platform_gets_its_own_wheel_and_the_same_id(ws, index):
     for tag in ("cp311-cp311-manylinux_2_34_x86_64", "cp312-cp312-manylinux_2_34_aarch64"):
         make_wheel(index, BASE | {"sglang/_core.so": tag}, tag=tag)
@@ -151,6 +152,7 @@ def test_each_platform_gets_its_own_wheel_and_the_same_id(ws, index):
     assert intel.tree_digest != arm.tree_digest
 
 
+@pytest.mark.runtime
 def test_a_damaged_download_is_fetched_again(ws, index):
     make_wheel(index, BASE)
     wheel = build(ws).base_wheel
@@ -158,6 +160,7 @@ def test_a_damaged_download_is_fetched_again(ws, index):
     assert zipfile.is_zipfile(build(ws).base_wheel)
 
 
+@pytest.mark.runtime
 def test_a_missing_version_is_bad_input_and_a_silent_index_is_unknown(ws, index):
     assert "could not download sglang==1.0" in ws.refuses("build", "--platform", "3.11", code=3)
     make_wheel(index, BASE, "0.9")
@@ -219,6 +222,7 @@ def test_only_trees_that_are_both_idle_and_surplus_leave_the_cache(ws, monkeypat
     assert [tree.exists() for tree in (idle, busy, newest)] == [False, True, True]
 
 
+@pytest.mark.runtime
 def test_edits_are_adopted_as_a_patch_in_a_new_stack(ws, index):
     make_wheel(index, BASE)
     files = {"sglang/srt/a.py": edited(A, 3).encode(), "sglang/srt/b.py": None, "sglang/logo.bin": b"\0new"}

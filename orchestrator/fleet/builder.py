@@ -1,0 +1,49 @@
+"""Compiling a component on a host of the inventory's builder group."""
+
+import json
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.fleet import agent
+from orchestrator.fleet.agent import HostError
+from orchestrator.fleet.ansible import Job, play
+from orchestrator.fleet.model import Machine
+from orchestrator.fleet.ssh import Sessions
+from orchestrator.remote import compiling
+
+_UNPACKING_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class RemoteBuilder:
+    """Fits `stack.builder.Builder`."""
+
+    hosts: Sequence[tuple[str, Machine]]
+
+    @property
+    def name(self) -> str:
+        return " or ".join(host for host, _ in self.hosts)
+
+    def run(self, job: Path) -> None:
+        order = json.loads((job / compiling.JOB).read_text())
+        folder = f"/var/tmp/dsv4ops-build-{secrets.token_hex(8)}"
+        variables = {
+            "local": str(job),
+            "folder": folder,
+            "request": agent.request(compiling.run_job, [folder], timeout=order["timeout"] + _UNPACKING_SECONDS),
+        }
+        with Sessions() as sessions:
+            host, machine = self._choose(order["machine"], sessions)
+            play("build_component", [Job(host, machine, variables)], sessions).require()
+
+    def _choose(self, processor: str, sessions: Sessions) -> tuple[str, Machine]:
+        """The first with the right processor. Failing that the first of all, as its command may cross-compile."""
+        for host, machine in self.hosts:
+            try:
+                if sessions[machine].call(compiling.processor) == processor:
+                    return host, machine
+            except HostError as error:
+                raise HostError(f"builder {host}: {error.message}", error.hint) from error
+        return self.hosts[0]

@@ -1,0 +1,3 @@
+int scale(int value) {
+  return value * 2;
+}
