@@ -45,9 +45,25 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+class _AnyTagLoader(_UniqueKeyLoader):
+    """Lets Ansible's !vault and !unsafe pass."""
+
+
+_AnyTagLoader.add_multi_constructor("!", lambda *_: None)
+
+
 def read_yaml(path: Path) -> Any:
+    return _load(path, _UniqueKeyLoader)
+
+
+def check_yaml(path: Path) -> None:
+    """For files that Ansible will read: its own errors quote the file, keys and all."""
+    _load(path, _AnyTagLoader)
+
+
+def _load(path: Path, loader: type[yaml.SafeLoader]) -> Any:
     try:
-        return yaml.load(read_text(path), _UniqueKeyLoader)
+        return yaml.load(read_text(path), loader)
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadInput(f"{shown(path)}{line}: not valid YAML: {error.problem}") from error

@@ -18,7 +18,9 @@ StackName = Annotated[
     str | None,
     typer.Option("--stack", metavar="NAME", help="A name under patches/. Default: the inventory's, or the only one."),
 ]
-Limit = Annotated[str | None, typer.Option("--limit", metavar="PATTERN", help="Only hosts matching an Ansible pattern.")]
+Limit = Annotated[
+    str | None, typer.Option("--limit", metavar="PATTERN", help="Only hosts matching an Ansible pattern.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for consent.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]

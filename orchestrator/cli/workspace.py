@@ -1,9 +1,50 @@
 """Turning -i, --stack and --limit into the things that they name."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator.errors import BadInput
+
+if TYPE_CHECKING:
+    from orchestrator.encoding import Case
+    from orchestrator.fleet.model import Inventory
+
+
+def open_inventory(name: str | None, limit: str | None = None, stack: str | None = None) -> "Inventory":
+    from orchestrator.fleet.inventory import load_inventory
+    from orchestrator.fleet.locate import find_inventory
+
+    return load_inventory(find_inventory(Path.cwd(), name), limit, stack)
+
+
+def optional_inventory(name: str | None, stack: str | None = None) -> "Inventory | None":
+    """For commands that work without a fleet: the one named, else the only one, else none."""
+    from orchestrator.fleet.locate import own_inventories
+
+    return open_inventory(name, None, stack) if name or len(own_inventories(Path.cwd())) == 1 else None
 
 
 def stack_name(stack: str | None, inventory: str | None) -> str | None:
     """--stack, else the inventory's dsv4_stack. None leaves the choice to `open_stack`."""
-    return stack
+    if stack or (not inventory and len(list(Path("patches").glob("*/stack.yaml"))) < 2):
+        return stack
+    fleet = optional_inventory(inventory)
+    return fleet.stack if fleet else None
+
+
+def declared_settings(inventory: str | None) -> tuple[set[str], set[str]]:
+    """The names of the variables and of the flags that any worker is given."""
+    fleet = optional_inventory(inventory)
+    settings = [worker.settings for worker in fleet.workers] if fleet else []
+    return {name for each in settings for name in each.env}, {flag for each in settings for flag in each.flags}
+
+
+def encoding_cases(extra: Sequence[Path] = ()) -> list["Case"]:
+    from orchestrator.encoding import load_cases
+
+    for path in extra:
+        if not path.exists():
+            raise BadInput(f"--cases: {path} does not exist")
+    own = Path("cases")
+    return load_cases([*([own] if own.is_dir() and any(own.iterdir()) and own not in extra else []), *extra])

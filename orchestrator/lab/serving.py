@@ -171,7 +171,7 @@ def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[Ru
         "dsv4_start_timeout": 600,
         "dsv4_soak_seconds": 10,
         # Every host shares this machine's cores, so timings are rough and long prompts are slow.
-        "dsv4_latency_max_ratio": 2.0,
+        "dsv4_latency_max_ratio": 1.75,
         "dsv4_parity_max_tokens": 2048,
     }
     (folder / "group_vars/all.yml").write_text(yaml.safe_dump(variables, sort_keys=False, width=200))

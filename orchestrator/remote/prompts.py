@@ -7,10 +7,9 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from .sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
 from .web import Endpoint, Reply
 
-# SGLang's sentinel for "transfer no KV". It is never contacted, and lets either role answer alone.
-_FAKE_BOOTSTRAP_HOST = "2.2.2.2"
 _AT_ONCE = 3
 _TIMEOUT = 60
 # No answer, no access, or overloaded: more requests would not help.
@@ -35,11 +34,12 @@ def collect(endpoint: Endpoint, model_name: str, plan: dict[str, Any]) -> dict[s
 
 
 def _ask(endpoint: Endpoint, request: dict[str, Any]) -> dict[str, Any]:
+    request = {**request, "rid": OWN_RID + secrets.token_hex(12)}
     probe = {
         "max_tokens": 1,
         "temperature": 0,
         "return_prompt_token_ids": True,
-        "bootstrap_host": _FAKE_BOOTSTRAP_HOST,
+        "bootstrap_host": FAKE_BOOTSTRAP_HOST,
         "bootstrap_room": secrets.randbits(62),
         # A decode worker computes on KV that it never received; no real request may share that prefix.
         "cache_salt": "dsv4ops-audit",

@@ -40,7 +40,7 @@ def _parse(path: Path) -> ast.Module:
 
 def _literal(node: ast.AST | None, otherwise: Any = _COMPUTED) -> Any:
     try:
-        return ast.literal_eval(node) if node else otherwise  # type: ignore[arg-type]
+        return ast.literal_eval(node) if node else otherwise
     except (ValueError, TypeError):
         return otherwise
 

@@ -1,0 +1,1 @@
+"""Is each worker what was declared? Facts are gathered once; pure checks turn them into findings."""

@@ -1,0 +1,19 @@
+"""The checks: pure functions from evidence to findings."""
+
+from collections.abc import Callable, Iterable
+
+from orchestrator.audit.checks import code, encoding, env, flags, gpu, health, logging, variables
+from orchestrator.audit.evidence import Seen
+from orchestrator.audit.finding import Result, at
+
+_OF_A_WORKER: dict[str, list[Callable[[Seen], Iterable[Result]]]] = {
+    "env": [env.check, flags.check, variables.check],
+    "logging": [logging.check],
+    "encoding": [encoding.check],
+    "code": [code.check],
+    "fleet": [health.check, gpu.check],
+}
+
+
+def check_worker(seen: Seen, checks: Iterable[str]) -> list[Result]:
+    return [at(seen.worker, result) for name in checks for check in _OF_A_WORKER[name] for result in check(seen)]

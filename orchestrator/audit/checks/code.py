@@ -1,0 +1,59 @@
+"""The files that a worker serves from."""
+
+from collections.abc import Iterator
+
+from orchestrator.audit.checks.wording import count, some
+from orchestrator.audit.evidence import Seen, Target
+from orchestrator.audit.finding import Finding, Result
+
+_MOST_FILES = 20
+_WORDING = {"modified": "was edited", "missing": "was deleted", "extra": "was added"}
+
+
+def check(seen: Seen) -> Iterator[Result]:
+    code, location, process = seen.facts.code, seen.facts.location, seen.facts.process
+    if location:
+        yield from _plugins(seen, location.plugins)
+    if code is None or location is None or process is None:
+        yield seen.gap("code", "location", "code")
+        return
+    owner = f"release {process.release}" if process.release else "the installed wheel"
+    repair = "roll out, which restores it" + ("" if process.release else "; dsv4ops adopt saves the edit as a patch")
+    if location.package != code.expected_package:
+        message = f"the server imports {location.package}, which shadows {owner}"
+        fix = "remove that copy from PYTHONPATH or the working folder, then roll out"
+        yield Finding("code.shadowed", "fail", "sglang", message, fix, code.expected_package, location.package)
+    if not code.manifest_intact:
+        yield Finding("code.manifest", "fail", "manifest.json", f"the manifest of {owner} was edited", repair)
+    for each in code.differences[:_MOST_FILES]:
+        patches = f", which the patch {', '.join(each.patches)} changes," if each.patches else ""
+        message = f"{each.path}{patches} {_WORDING[each.kind]} in {owner}"
+        yield Finding(f"code.{each.kind}", "fail", each.path, message, repair)
+    if rest := code.differences[_MOST_FILES:]:
+        yield Finding(
+            "code.modified", "fail", "more files", f"{count(len(rest), 'more file')} differ from {owner}", repair
+        )
+    if code.newer_than_process:
+        files = code.newer_than_process
+        message = f"the process is older than {count(len(files), 'file')}, so it may run code that is no longer on disk"
+        yield Finding(
+            "code.stale-process", "warn", "sglang", message, "roll out, which restarts it", detail=some(files)
+        )
+
+
+def _plugins(seen: Seen, installed: dict[str, str]) -> Iterator[Finding]:
+    for name, distribution in sorted(installed.items()):
+        if name not in seen.worker.settings.plugins:
+            message = f"the SGLang plugin {name}, from {distribution}, is loaded but not declared"
+            fix = "uninstall it, leave it out of SGLANG_PLUGINS, or add it to dsv4_plugins"
+            yield Finding("code.plugin", "fail", name, message, fix)
+
+
+def check_currency(seen: Seen, target: Target) -> Iterator[Finding]:
+    process = seen.facts.process
+    if process and process.release != target.release:
+        runs = f"release {process.release}" if process.release else "an SGLang that dsv4ops did not deploy"
+        message = f"it runs {runs}; the workspace builds {target.release}"
+        yield Finding(
+            "code.behind", "warn", "release", message, "dsv4ops rollout --canary", target.release, process.release
+        )

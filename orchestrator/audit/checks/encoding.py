@@ -1,0 +1,79 @@
+"""The token ids that each worker builds, against the references and against the other workers."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from orchestrator.audit.checks.wording import count, some
+from orchestrator.audit.evidence import Conformance, Seen
+from orchestrator.audit.finding import Finding, Result, Unchecked, at
+from orchestrator.encoding import CaseResult
+
+
+def check(seen: Seen) -> Iterator[Result]:
+    conformance = seen.conformance
+    if conformance is None:
+        yield seen.gap("encoding", "effective", "encoding")
+        return
+    yield from _references(conformance)
+    groups: dict[tuple[str, str], list[CaseResult]] = defaultdict(list)
+    for result in conformance.results:
+        groups[result.status, result.rule].append(result)
+    for (status, rule), results in groups.items():
+        first, cases = results[0], f"{count(len(results), 'case')}: {some([result.case for result in results])}"
+        if status == "fail":
+            patches = ", ".join(first.fixed_by)
+            fix = f"roll out the shipped patch {patches}" if patches else "find the patch or the setting that causes it"
+            yield Finding(
+                "encoding.deviation",
+                "fail",
+                rule,
+                f"{rule}: {first.message}",
+                fix,
+                detail=f"{cases}\n{first.diff}".strip(),
+            )
+        elif status == "info":
+            yield Finding("encoding.deliberate", "info", rule, f"{rule}: {first.message}", detail=cases)
+    if unknown := [result for result in conformance.results if result.status == "unknown"]:
+        yield Unchecked("encoding", f"{some([result.case for result in unknown])}: {unknown[0].message}")
+
+
+def _references(conformance: Conformance) -> Iterator[Result]:
+    vectors = conformance.vectors
+    if conformance.encoder_problem:
+        yield Unchecked("encoding", f"the checkpoint's encoder did not run: {conformance.encoder_problem}")
+    elif not conformance.has_encoder:
+        message = (
+            f"the model has no encoding/ folder: deepseek-recipe stands in, for the {conformance.revision} revision"
+        )
+        yield Finding("encoding.no-encoder", "info", "encoding/", message, "set dsv4_checkpoint if that is not yours")
+    elif not vectors.total:
+        message = f"the checkpoint's encoder ({conformance.revision}) comes with no test vectors"
+        yield Finding("encoding.no-vectors", "info", "encoding/tests", message)
+    if vectors.failed:
+        message = f"the checkpoint's encoder fails {len(vectors.failed)} of its own {vectors.total} test vectors"
+        fix = "restore the encoding/ folder from the checkpoint's publisher"
+        yield Finding("encoding.vectors", "fail", "encoding/tests", message, fix, detail=some(vectors.failed))
+
+
+def check_agreement(fleet: Sequence[Seen]) -> Iterator[Result]:
+    """Prefill and decode each build the prompt, so two that disagree break a request between them."""
+    by_case: dict[str, dict[str, list[Seen]]] = defaultdict(lambda: defaultdict(list))
+    wrong = set()
+    for seen in fleet:
+        for result in seen.conformance.results if seen.conformance else ():
+            if result.digest:
+                by_case[result.case][result.digest].append(seen)
+                if result.status == "fail":
+                    wrong.add((result.case, result.digest))
+    odd: dict[int, list[str]] = defaultdict(list)
+    for case, camps in by_case.items():
+        usual = max(camps, key=lambda digest: ((case, digest) not in wrong, len(camps[digest])))
+        for seen in (seen for digest, camp in camps.items() if digest != usual for seen in camp):
+            odd[id(seen)].append(case)
+    for seen in fleet:
+        if cases := odd.get(id(seen)):
+            message = f"it builds other token ids than other workers in {count(len(cases), 'case')}"
+            fix = "bring every worker to the same release, variables and model files"
+            yield at(
+                seen.worker, Finding("encoding.workers-disagree", "fail", "prompts", message, fix, detail=some(cases))
+            )

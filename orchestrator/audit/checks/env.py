@@ -1,0 +1,154 @@
+"""Variables: declared, on disk and in the live process."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from orchestrator.audit.checks.wording import plain, quoted
+from orchestrator.audit.evidence import Seen
+from orchestrator.audit.finding import Finding, Result
+from orchestrator.fleet import declared
+from orchestrator.remote.launch import Launch
+from orchestrator.remote.masking import mask
+from orchestrator.remote.units import Setting
+
+_SYSTEMD = (
+    *(
+        "PATH",
+        "LANG",
+        "LANGUAGE",
+        "LC_*",
+        "HOME",
+        "USER",
+        "LOGNAME",
+        "SHELL",
+        "TERM",
+        "INVOCATION_ID",
+        "JOURNAL_STREAM",
+    ),
+    *(
+        "SYSTEMD_EXEC_PID",
+        "NOTIFY_SOCKET",
+        "WATCHDOG_*",
+        "LISTEN_*",
+        "MEMORY_PRESSURE_*",
+        "PIDFILE",
+        "MAINPID",
+        "TMPDIR",
+    ),
+    *(f"{kind}_DIRECTORY" for kind in ("RUNTIME", "STATE", "CACHE", "LOGS", "CONFIGURATION", "CREDENTIALS")),
+)
+_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT")
+_TRUE = ("true", "1", "yes", "y", "on")
+
+
+def is_ambient(name: str, seen: Seen) -> bool:
+    """Set by systemd or a shell for itself, and not by the unit's files."""
+    on_disk = seen.facts.unit is not None and name in seen.facts.unit.env
+    return not on_disk and any(fnmatchcase(name, pattern) for pattern in (*_SYSTEMD, *_SHELL))
+
+
+def expected_env(seen: Seen) -> dict[str, str]:
+    """A worker is held to the release that it runs. Being behind the workspace is the code check's matter."""
+    process, wanted = seen.facts.process, seen.worker.settings.env
+    if process and process.release:
+        patch_env = {name: value for patch in seen.facts.patches for name, value in patch.env.items()}
+        wanted = declared.environment(seen.worker, process.release, process.python, patch_env)
+        wanted[declared.DEPLOYMENT_VARIABLE] = process.deployment or ""
+    return {name: mask(name, value, seen.salt) for name, value in wanted.items()}
+
+
+def check(seen: Seen) -> Iterator[Result]:
+    launch, unit = seen.facts.launch, seen.facts.unit
+    if launch is None:
+        yield seen.gap("env", "location", "launch")
+        return
+    if "unit" in seen.facts.gaps:
+        yield seen.gap("env", "unit")
+    wanted, disk = expected_env(seen), unit.env if unit else {}
+    for name in sorted({*wanted, *launch.env, *disk}):
+        if seen.worker.settings.ignores(name):
+            continue
+        if name not in wanted and is_ambient(name, seen):
+            continue
+        live, on_disk = launch.env.get(name), disk.get(name)
+        if not _same(name, wanted.get(name), live, launch):
+            yield _drift(name, wanted.get(name), live, on_disk, launch)
+        elif unit and not _same(name, _value(on_disk), live, launch) and not _set_elsewhere(name, on_disk, launch):
+            yield Finding(
+                "env.not-restarted",
+                "fail",
+                name,
+                f"{name} is {quoted(_value(on_disk))} on disk but {quoted(live)} in the process: "
+                "changed on disk but not restarted",
+                fix="undo the edit, or declare it and roll out; the next restart would apply it",
+                expected=plain(live),
+                actual=plain(_value(on_disk)),
+                source=on_disk.source if on_disk else unit.path,
+            )
+    yield from _unit(seen, launch)
+
+
+def _value(setting: Setting | None) -> str | None:
+    return setting.value if setting else None
+
+
+def _set_elsewhere(name: str, on_disk: Setting | None, launch: Launch) -> bool:
+    return name in launch.wrapper_variables or (on_disk is None and name in launch.manager_variables)
+
+
+def _same(name: str, one: str | None, other: str | None, launch: Launch) -> bool:
+    if one is None or other is None:
+        return one == other
+    kind = launch.rules.types.get(name, "")
+    if kind.startswith("EnvBool") and {one.lower(), other.lower()} <= set(launch.rules.booleans):
+        return (one.lower() in _TRUE) == (other.lower() in _TRUE)
+    if kind.startswith("EnvFloat"):
+        with suppress(ValueError):
+            return float(one) == float(other)
+    return one == other
+
+
+def _drift(name: str, wanted: str | None, live: str | None, on_disk: Setting | None, launch: Launch) -> Finding:
+    kind = "added" if wanted is None else "missing" if live is None else "changed"
+    fix = "roll out to apply what is declared, or change dsv4_env"
+    if on_disk and on_disk.value == live:
+        source = on_disk.source
+    elif name in launch.wrapper_variables:
+        source = launch.wrapper_variables[name]
+    elif live is not None and name in launch.manager_variables:
+        source = "systemd's own environment (systemctl show-environment)"
+        fix = f"systemctl unset-environment {name}, then roll out; or declare it in dsv4_env"
+    elif _value(on_disk) == wanted:
+        source = "the process only: it was changed on disk but not restarted"
+        source += ", or a wrapper sets it" if launch.wrapped else ""
+        fix = "roll out, which restarts the worker"
+    else:
+        source = "" if live is None else "the process only"
+    if kind == "added" and source.startswith("/"):
+        fix = "remove it there and restart, or roll out; or declare the variable in dsv4_env"
+    wording = "another secret" if plain(wanted) == plain(live) else quoted(wanted)
+    message = f"{name} is {quoted(live)}, declared {wording}"
+    return Finding(f"env.{kind}", "fail", name, message, fix, plain(wanted), plain(live), source)
+
+
+def _unit(seen: Seen, launch: Launch) -> Iterator[Finding]:
+    settings, unit, process = seen.worker.settings, seen.facts.unit, seen.facts.process
+    for path in launch.newer_files:
+        message = f"{path} was changed on disk after the server started"
+        yield Finding("env.file-changed", "warn", path, message, "check the edit: the next restart would apply it")
+    for path in unit.missing_env_files if unit else ():
+        message = f"the unit needs {path}, which is gone: it would not start again"
+        yield Finding("env.not-restarted", "fail", path, message, "restore the file, or roll out")
+    on_disk = {key: setting.value for key, setting in unit.service.items()} if unit else {}
+    pairs = [
+        (f"{key}=", value, on_disk.get(key)) for key, value in settings.service.items() if unit and key[:4] != "Exec"
+    ]
+    if process and (process.release or "user" in settings.model_fields_set):
+        pairs.append(("the user", settings.user, process.user))
+    if process and settings.python:
+        pairs.append(("the Python", settings.python, process.python))
+    for subject, wanted, actual in pairs:
+        if mask(subject.rstrip("="), wanted, seen.salt) != actual:
+            message = f"{subject} is {quoted(actual)}, declared {quoted(mask(subject, wanted, seen.salt))}"
+            yield Finding("env.service", "fail", subject, message, "roll out, or change the inventory")

@@ -1,0 +1,134 @@
+"""Flags: declared, on disk, on the live command line, and as the server resolved them."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from orchestrator.audit.checks.wording import plain, quoted
+from orchestrator.audit.evidence import Seen
+from orchestrator.audit.finding import Finding, Result
+from orchestrator.fleet import declared
+from orchestrator.fleet.settings import as_text
+from orchestrator.remote.flags import Flag, parse_flags
+from orchestrator.remote.launch import Launch
+from orchestrator.remote.masking import mask
+
+# The server fills in most undeclared fields itself, but never these, which change what a client gets.
+_NEVER_SELF_SET = (
+    *("preferred_sampling_params", "sampling_defaults", "chat_template", "default_chat_template_kwargs"),
+    *("allow_auto_truncate", "log_requests", "export_metrics_to_file", "crash_dump_folder"),
+)
+
+
+def expected_flags(seen: Seen, launch: Launch) -> dict[str, Flag]:
+    keys = [f"--{name}={key}" for name, key in declared.keys(seen.worker).items()]
+    flags = parse_flags([*declared.arguments(seen.worker), *keys], launch.flag_dests)
+    return {
+        dest: Flag(flag.name, [mask(dest, each, seen.salt) for each in flag.values]) for dest, flag in flags.items()
+    }
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def same(one: Flag | None, other: Flag | None) -> bool:
+    """0.90 is 0.9, and JSON is the same however it is spaced."""
+    if one is None or other is None:
+        return one is other
+    return list(map(_parsed, one.values)) == list(map(_parsed, other.values))
+
+
+def _as_flag(dest: str, value: Any, source: str) -> Flag | None:
+    if value is None or value is False:
+        return None
+    values = [] if value is True else value if isinstance(value, list) else [value]
+    return Flag("--" + dest.replace("_", "-"), [as_text(each) for each in values], source)
+
+
+def _text(flag: Flag | None) -> str | None:
+    return None if flag is None else " ".join(flag.values) if flag.values else "on"
+
+
+def _live(launch: Launch, effective: Mapping[str, Any], wanted: Mapping[str, Flag]) -> dict[str, Flag | None]:
+    live: dict[str, Flag | None] = dict(launch.flags)
+    for dest, flag in launch.flags.items():
+        # A config file that was edited since no longer says what the process read.
+        if flag.source in launch.newer_files and flag.source.endswith((".yaml", ".yml")) and dest in effective:
+            live[dest] = _as_flag(dest, effective[dest], flag.source)
+    for dest in (*_NEVER_SELF_SET, *wanted):
+        if dest not in launch.flags and dest in effective:
+            resolved = _as_flag(dest, effective[dest], "/server_info only")
+            # Leaving a flag out is no drift if its default is what was declared.
+            as_declared = dest in wanted and same(resolved, wanted[dest])
+            if as_declared or (dest in _NEVER_SELF_SET and effective[dest] != launch.flag_defaults.get(dest)):
+                live[dest] = resolved
+    return live
+
+
+def check(seen: Seen) -> Iterator[Result]:
+    launch, effective = seen.facts.launch, seen.facts.effective
+    if launch is None:
+        return
+    if effective is None:
+        yield seen.gap("env", "effective")
+    wanted = expected_flags(seen, launch)
+    live = _live(launch, effective or {}, wanted)
+    if (config := live.get("config")) and any(flag.source.endswith(config.values[0]) for flag in launch.flags.values()):
+        del live["config"]
+    # A decode worker is told the port with each request.
+    unused = {"disaggregation_bootstrap_port"} if seen.worker.role == "decode" else set()
+    for dest in sorted({*wanted, *live, *(launch.disk_flags or {})} - unused):
+        running, expected = live.get(dest), wanted.get(dest)
+        on_disk = (launch.disk_flags or {}).get(dest)
+        if not same(running, expected):
+            yield _drift(expected, running, launch.disk_flags is not None and same(on_disk, expected))
+        elif launch.disk_flags is not None and not same(on_disk, launch.flags.get(dest)):
+            flag = on_disk or launch.flags[dest]
+            message = (
+                f"{flag.name} is {quoted(_text(on_disk))} on disk but {quoted(_text(launch.flags.get(dest)))} in the "
+            )
+            message += "process: changed on disk but not restarted"
+            fix = "undo the edit, or declare it and roll out; the next restart would apply it"
+            yield Finding("env.not-restarted", "fail", flag.name, message, fix, source=flag.source)
+        elif expected and effective and dest in effective and not dest.endswith("api_key"):
+            yield from _overridden(expected, _as_flag(dest, effective[dest], ""))
+    yield from _sampling(seen)
+
+
+def _drift(expected: Flag | None, running: Flag | None, disk_is_right: bool) -> Finding:
+    kind = "added" if expected is None else "missing" if running is None else "changed"
+    name = (expected or running or Flag("", [])).name
+    source = running.source if running else ""
+    if disk_is_right and source != "/server_info only" and not source.endswith((".yaml", ".yml")):
+        source = "the process only: it was changed on disk but not restarted"
+    wanted, actual = plain(_text(expected)), plain(_text(running))
+    message = f"{name} is {quoted(actual)}, declared {'another secret' if wanted == actual else quoted(wanted)}"
+    fix = "roll out to apply what is declared, or change dsv4_flags"
+    return Finding(f"env.flag-{kind}", "fail", name, message, fix, wanted, actual, source)
+
+
+def _overridden(expected: Flag, resolved: Flag | None) -> Iterator[Finding]:
+    asked, got = _text(expected) or "", _text(resolved)
+    # mooncake_tcp is reported as mooncake, and auto as whatever was chosen.
+    is_alias = got is not None and (
+        asked.lower().startswith(got.lower() + "_") or asked.lower() in ("auto", got.lower())
+    )
+    if not same(expected, resolved) and not is_alias:
+        message = f"{expected.name} is {quoted(asked)}, but the server made it {quoted(got)}"
+        yield Finding("env.flag-overridden", "info", expected.name, message, expected=plain(asked), actual=plain(got))
+
+
+def _sampling(seen: Seen) -> Iterator[Finding]:
+    model = seen.facts.model
+    builtin = {"temperature": 1.0, "top_p": 1.0, "top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
+    for name, wanted in seen.worker.settings.sampling.items() if model else ():
+        actual = {**builtin, **(model.sampling if model else {})}[name]
+        if actual != wanted:
+            source = "generation_config.json or --preferred-sampling-params"
+            message = f"the default {name} is {actual}, declared {wanted}"
+            fix = "restore the model's file or the flag, or change dsv4_sampling"
+            yield Finding("env.sampling", "fail", name, message, fix, str(wanted), str(actual), source)

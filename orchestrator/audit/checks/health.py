@@ -1,0 +1,29 @@
+"""Whether a worker is up, and stays up."""
+
+from collections.abc import Iterator
+
+from orchestrator.audit.evidence import Seen
+from orchestrator.audit.finding import Finding, Result
+
+_RECENT = 24 * 3600
+_LOOP_RESTARTS, _LOOP_UPTIME = 3, 900
+
+
+def check(seen: Seen) -> Iterator[Result]:
+    facts, unit = seen.facts, seen.worker.unit
+    state, process, journal = facts.state, facts.process, f"see: journalctl -u {seen.worker.unit}"
+    if state.sub == "auto-restart" or (
+        state.restarts >= _LOOP_RESTARTS and (not process or process.age < _LOOP_UPTIME)
+    ):
+        yield Finding("fleet.restart-loop", "fail", unit, f"{unit} keeps crashing and restarting", journal)
+    elif process is None and state.active != "active":
+        yield Finding("fleet.down", "fail", unit, facts.gaps.get("process", f"{unit} is {state.active}"), journal)
+    elif process is None:
+        yield seen.gap("fleet")
+    elif state.restarts and process.age < _RECENT:
+        yield Finding("fleet.restarted", "warn", unit, f"{unit} crashed and was restarted in the last day", journal)
+    if process and not process.owns_port:
+        message = f"a process outside {unit} holds its port, and answers in its place"
+        yield Finding("fleet.port-taken", "fail", unit, message, "find it with ss -ltnp, and stop it")
+    if facts.health_problem:
+        yield Finding("fleet.unhealthy", "fail", unit, f"/health fails: {facts.health_problem}", journal)

@@ -1,0 +1,67 @@
+"""What the checks are given: facts from the hosts, beside what was declared."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from orchestrator.audit.finding import Unchecked
+from orchestrator.encoding import CaseResult, Vectors
+from orchestrator.fleet.model import Router, Worker
+from orchestrator.fleet.record import Run
+from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.ledger import Lock
+from orchestrator.remote.router import RouterFacts
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the workspace would roll out."""
+
+    release: str
+
+
+@dataclass(frozen=True)
+class Conformance:
+    results: list[CaseResult]
+    revision: str
+    has_encoder: bool
+    encoder_problem: str | None
+    vectors: Vectors
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One worker."""
+
+    worker: Worker
+    facts: WorkerFacts
+    salt: str
+    conformance: Conformance | None = None
+
+    def gap(self, check: str, *parts: str) -> Unchecked:
+        """Why the first of these parts, or one that they all need, is missing."""
+        reasons = (self.facts.gaps.get(part) for part in ("process", *parts))
+        return Unchecked(check, next(filter(None, reasons), "no facts came back"))
+
+
+@dataclass(frozen=True)
+class SeenRouter:
+    router: Router
+    facts: RouterFacts
+    lock: Lock | None
+    unfinished: Run | None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    workers: list[Seen]
+    routers: list[SeenRouter] = field(default_factory=list)
+    unreachable: Mapping[Worker | Router, str] = field(default_factory=dict)
+
+    @property
+    def rollout(self) -> Run | None:
+        """One that is under way or held on purpose; not one whose controller died."""
+        for seen in self.routers:
+            run = seen.unfinished
+            if run and (seen.lock or run.outcome == "held"):
+                return run
+        return None

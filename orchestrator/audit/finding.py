@@ -1,0 +1,107 @@
+"""What an audit says."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+from orchestrator.fleet.model import Router, Worker
+
+Severity = Literal["fail", "warn", "info"]
+CHECKS = ("env", "logging", "encoding", "code", "fleet")
+ROUTER_CHECKS = frozenset({"logging", "fleet"})
+
+
+def _where(place: Worker | Router) -> tuple[str, str]:
+    return place.host, place.role if isinstance(place, Worker) else "router"
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    """`check.kind`: the same for the same kind of fault, whatever the host or the subject."""
+    severity: Severity
+    subject: str
+    message: str
+    fix: str = ""
+    expected: str | None = None
+    actual: str | None = None
+    source: str = ""
+    detail: str = ""
+    host: str = ""
+    role: str = ""
+    waiver: str | None = None
+    in_rollout: bool = False
+    since: datetime | None = None
+    new: bool = False
+
+    @property
+    def check(self) -> str:
+        return self.id.partition(".")[0]
+
+    @property
+    def key(self) -> str:
+        return " ".join((self.id, self.host, self.role, self.subject))
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """A check that should have run, and could not."""
+
+    check: str
+    reason: str
+    host: str = ""
+    role: str = ""
+    in_rollout: bool = False
+
+    @property
+    def key(self) -> str:
+        return " ".join(("unchecked", self.host, self.role, self.check))
+
+
+Result = Finding | Unchecked
+
+
+def at(place: Worker | Router, result: Result) -> Result:
+    host, role = _where(place)
+    return replace(result, host=host, role=role)
+
+
+def place_name(host: str, role: str) -> str:
+    return host if role in host else f"{host}/{role}"
+
+
+@dataclass
+class Report:
+    inventory: str
+    time: datetime
+    checks: tuple[str, ...]
+    places: list[tuple[str, str]]
+    """(host, role) of everything that was audited."""
+    findings: list[Finding]
+    unchecked: list[Unchecked]
+    resolved: list[Finding] = field(default_factory=list)
+    strict: bool = False
+
+    def fails(self, finding: Finding) -> bool:
+        return finding.waiver is None and (finding.severity == "fail" or (self.strict and finding.severity == "warn"))
+
+    @property
+    def verdict(self) -> Literal["clean", "drift", "incomplete"]:
+        return "drift" if any(map(self.fails, self.findings)) else "incomplete" if self.unchecked else "clean"
+
+    def covers(self, host: str, role: str, check: str) -> bool:
+        """Whether this audit looked, so that no finding means no fault."""
+        return check in self.checks and (host, role) in self.places and not self.cell(host, role, check)[1]
+
+    def cells(self) -> list[tuple[str, str, str]]:
+        """(host, role, check) of each check that was due."""
+        return [
+            (*place, check)
+            for place in self.places
+            for check in self.checks
+            if place[1] != "router" or check in ROUTER_CHECKS
+        ]
+
+    def cell(self, host: str, role: str, check: str) -> tuple[list[Finding], list[Unchecked]]:
+        findings = [each for each in self.findings if (each.host, each.role, each.check) == (host, role, check)]
+        return findings, [each for each in self.unchecked if (each.host, each.role, each.check) == (host, role, check)]

@@ -1,0 +1,104 @@
+"""Reading the fleet, all hosts at once."""
+
+import base64
+import hashlib
+import secrets
+import threading
+import zlib
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from orchestrator.audit.evidence import Conformance, Evidence, Seen, SeenRouter
+from orchestrator.encoding import Case, Oracle, probe_plan
+from orchestrator.errors import CannotTell, Dsv4Error
+from orchestrator.fleet import lock, parallel
+from orchestrator.fleet.model import Router, Worker
+from orchestrator.fleet.record import RECENT, unfinished
+from orchestrator.fleet.ssh import Session, Sessions
+from orchestrator.paths import cache_dir
+from orchestrator.remote import collect, ledger, router
+from orchestrator.userfiles import write_atomic
+
+DEADLINE = 300
+_PARTS = {
+    "env": ["launch", "gpus"],
+    "logging": ["launch", "sinks"],
+    "encoding": ["encoding"],
+    "code": ["code"],
+    "fleet": ["health", "gpus", "checkpoint"],
+    "health": ["health"],
+}
+_judging = threading.Lock()
+
+
+def gather(
+    sessions: Sessions,
+    workers: Sequence[Worker],
+    checks: Collection[str],
+    routers: Sequence[Router] = (),
+    cases: Sequence[Case] = (),
+    deadline: float = DEADLINE,
+) -> Evidence:
+    salt = secrets.token_hex(16)
+    parts = sorted({part for check in checks for part in _PARTS[check]})
+    plan = probe_plan(cases) if "encoding" in checks else {}
+
+    def read(place: Worker | Router) -> Seen | SeenRouter:
+        session = sessions[place.machine]
+        if isinstance(place, Router):
+            facts = session.within(deadline, router.describe, place.access, salt)
+            holder = session.within(deadline, ledger.holder, place.ledger)
+            return SeenRouter(place, facts, holder, unfinished(lock.read_runs(session, place, RECENT)))
+        found = session.within(
+            deadline, collect.collect, collect.Query(place.unit, place.settings.root, salt, parts, plan)
+        )
+        return Seen(place, found, salt, _conformance(session, place, found, cases))
+
+    places: list[Worker | Router] = [*workers, *routers]
+    results = parallel.attempt(places, read)
+    return Evidence(
+        workers=[result for result in results.values() if isinstance(result, Seen)],
+        routers=[result for result in results.values() if isinstance(result, SeenRouter)],
+        unreachable={
+            place: result.message + (f" ({result.hint})" if result.hint else "")
+            for place, result in results.items()
+            if isinstance(result, Dsv4Error)
+        },
+    )
+
+
+def require_all(evidence: Evidence) -> Evidence:
+    if evidence.unreachable:
+        reasons = {place.host: why for place, why in evidence.unreachable.items()}
+        raise CannotTell("\n       ".join(f"{host}: {why}" for host, why in reasons.items()))
+    return evidence
+
+
+def _conformance(
+    session: Session, worker: Worker, facts: collect.WorkerFacts, cases: Sequence[Case]
+) -> Conformance | None:
+    if not (facts.encoding and facts.model and facts.model.folder):
+        return None
+    # Token ids are of no use once judged, and a large fleet's would fill the memory.
+    encoding, facts.encoding = facts.encoding, None
+    try:
+        with _judging:
+            tokenizer = _tokenizer(session, facts.model.folder, encoding.checkpoint.get("tokenizer_sha256"))
+            oracle = Oracle(tokenizer, encoding.checkpoint, worker.settings.checkpoint)
+            results = oracle.judge(cases, encoding.observed)
+    except Dsv4Error as error:
+        facts.gaps["encoding"] = error.message
+        return None
+    return Conformance(results, oracle.revision, oracle.has_encoder, oracle.encoder_problem, oracle.vectors)
+
+
+def _tokenizer(session: Session, folder: str, digest: str | None) -> Path:
+    if not (digest and digest.isalnum()):
+        raise CannotTell(f"{folder}/tokenizer.json cannot be read")
+    path = cache_dir() / "tokenizers" / f"{digest}.json"
+    if not path.exists():
+        data = zlib.decompress(base64.b64decode(session.call(collect.tokenizer, folder)))
+        if hashlib.sha256(data).hexdigest() != digest:
+            raise CannotTell(f"{folder}/tokenizer.json changed while it was read")
+        write_atomic(path, data)
+    return path

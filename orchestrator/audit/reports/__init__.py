@@ -1,0 +1,1 @@
+"""One audit, in the forms that people and machines read."""

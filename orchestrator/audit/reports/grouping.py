@@ -1,0 +1,34 @@
+"""A fault that many workers share is told once."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+from orchestrator.audit.finding import Finding, Report, Unchecked, place_name
+
+T = TypeVar("T", Finding, Unchecked)
+
+
+def grouped(results: Iterable[T]) -> list[tuple[T, str]]:
+    """Each distinct result, and the workers that have it."""
+    groups: dict[T, list[str]] = {}
+    for result in results:
+        groups.setdefault(replace(result, host="", role=""), []).append(place_name(result.host, result.role))
+    return [(result, ", ".join(places)) for result, places in groups.items()]
+
+
+def label(finding: Finding) -> str:
+    return "WAIVED" if finding.waiver else finding.severity.upper()
+
+
+def age(finding: Finding) -> str:
+    return "" if finding.since is None else "new" if finding.new else f"since {finding.since:%Y-%m-%d %H:%M} UTC"
+
+
+def summary(report: Report) -> str:
+    labels = [label(finding) for finding, _ in grouped(report.findings)]
+    counts = {name.lower(): labels.count(name) for name in ("FAIL", "WARN", "WAIVED", "INFO")}
+    counts |= {"unchecked": len(report.unchecked), "resolved": len(grouped(report.resolved))}
+    workers = sum(role != "router" for _, role in report.places)
+    totals = ", ".join(f"{number} {name}" for name, number in counts.items() if number) or "nothing found"
+    return f"{report.verdict}: {totals} ({', '.join(report.checks)} on {workers} worker{'s' * (workers != 1)})"

@@ -1,0 +1,84 @@
+"""One audit: gather, check, mark what a rollout explains."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from orchestrator.audit.checks import check_worker, code, encoding, fleet, logging
+from orchestrator.audit.evidence import Evidence, Target
+from orchestrator.audit.finding import ROUTER_CHECKS, Finding, Report, Result, Unchecked, at
+from orchestrator.fleet.model import Inventory, Worker
+from orchestrator.fleet.record import Run, now
+
+_ORDER = {"fail": 0, "warn": 1, "info": 2}
+_EXPECTED_WHEN_OUT = ("fleet.not-in-router", "fleet.down", "fleet.unhealthy")
+_EXPECTED_ANYWHERE = ("fleet.mixed-releases", "encoding.workers-disagree")
+
+
+def judge(inventory: Inventory, evidence: Evidence, checks: Sequence[str], target: Target | str | None) -> Report:
+    """`target` is what the workspace builds; a string says why that is not known; None if it has no stack."""
+    results = [*_of_workers(evidence, checks, target), *_of_the_fleet(inventory, evidence, checks)]
+    if run := evidence.rollout:
+        results = [*(_in_rollout(result, run) for result in results), *_marks(inventory, run, checks)]
+    unique = {result.key: result for result in reversed(results)}.values()
+    findings = [result for result in unique if isinstance(result, Finding)]
+    routers = inventory.routers if ROUTER_CHECKS & set(checks) else ()
+    return Report(
+        inventory=inventory.name,
+        time=now(),
+        checks=tuple(checks),
+        places=[*((each.host, each.role) for each in inventory.chosen), *((each.host, "router") for each in routers)],
+        findings=sorted(
+            findings,
+            key=lambda each: (
+                _ORDER[each.severity],
+                checks.index(each.check),
+                each.id,
+                each.subject,
+                each.role != "prefill",
+                each.host,
+            ),
+        ),
+        unchecked=[result for result in reversed(unique) if isinstance(result, Unchecked)],
+    )
+
+
+def _of_workers(evidence: Evidence, checks: Sequence[str], target: Target | str | None) -> Iterator[Result]:
+    for place, reason in evidence.unreachable.items():
+        for check in checks:
+            if isinstance(place, Worker) or check in ROUTER_CHECKS:
+                yield at(place, Unchecked(check, reason))
+    for seen in evidence.workers:
+        yield from check_worker(seen, checks)
+        if "code" in checks and isinstance(target, Target):
+            yield from (at(seen.worker, finding) for finding in code.check_currency(seen, target))
+        elif "code" in checks and isinstance(target, str):
+            yield at(seen.worker, Unchecked("code", f"cannot tell whether it is behind the workspace: {target}"))
+
+
+def _of_the_fleet(inventory: Inventory, evidence: Evidence, checks: Sequence[str]) -> Iterator[Result]:
+    if "encoding" in checks:
+        yield from encoding.check_agreement(evidence.workers)
+    if "fleet" in checks:
+        yield from fleet.check_match(evidence.workers)
+    for seen in evidence.routers:
+        if "fleet" in checks:
+            yield from fleet.check_router(seen, inventory.workers, inventory.chosen)
+        if "logging" in checks:
+            yield from (at(seen.router, finding) for finding in logging.check_router(seen))
+
+
+def _in_rollout(result: Result, run: Run) -> Result:
+    step = next((step for step in run.steps if (step.host, step.role) == (result.host, result.role)), None)
+    if isinstance(result, Finding):
+        is_out = step and step.stage not in ("pending", "done", "restored")
+        if result.id in _EXPECTED_ANYWHERE or (is_out and result.id in _EXPECTED_WHEN_OUT):
+            return replace(result, severity="info", in_rollout=True)
+    return replace(result, in_rollout=step is not None)
+
+
+def _marks(inventory: Inventory, run: Run, checks: Sequence[str]) -> Iterator[Result]:
+    state = "is held" if run.outcome == "held" else "is under way"
+    for worker in inventory.chosen if "fleet" in checks else ():
+        if step := run.step(worker):
+            message = f"the rollout of {run.release} by {run.owner} {state}; this worker is at: {step.stage}"
+            yield at(worker, Finding("fleet.in-rollout", "info", run.id, message, in_rollout=True))

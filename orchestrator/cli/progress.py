@@ -1,0 +1,79 @@
+"""A rollout's progress: a live line for each worker on a terminal, plain lines in a log."""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from orchestrator.cli import output
+from orchestrator.fleet.model import Worker, names
+from orchestrator.fleet.record import GateResult
+
+_COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+
+
+def gate_lines(result: GateResult) -> list[str]:
+    first, *rest = result.evidence.splitlines() or [""]
+    accepted = [f"accepted: {result.accepted}"] if result.accepted else []
+    return [f"  {result.verdict:<14} {result.name:<11} {first}", *(f"{'':29}{line}" for line in [*rest, *accepted])]
+
+
+class Display:
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._states: dict[Worker, tuple[str, float]] = {}
+        self._lock = threading.Lock()
+        self._live: Live | None = None
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator["Display"]:
+        try:
+            yield self
+        finally:
+            if self._live:
+                with contextlib.suppress(OSError):
+                    self._live.stop()
+
+    def step(self, text: str) -> None:
+        self._line(text)
+
+    def gate(self, result: GateResult) -> None:
+        for line in gate_lines(result):
+            self._line(line, _COLOURS.get(result.verdict))
+
+    def workers(self, workers: Iterable[Worker], status: str) -> None:
+        with self._lock:
+            changed = [worker for worker in workers if self._states.get(worker, ("",))[0] != status]
+            self._states = {**self._states, **dict.fromkeys(changed, (status, time.monotonic()))}
+            # Started late, so that it does not draw over the question that asks for consent.
+            if self._live is None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+                self._live = Live(console=Console(stderr=True), get_renderable=self._table, refresh_per_second=2)
+                self._live.start()
+        if changed and not self._live:
+            self._line(f"  {names(changed)}: {status}")
+
+    def _table(self) -> Table:
+        table = Table.grid(padding=(0, 2))
+        for worker, (status, since) in sorted(self._states.items(), key=lambda item: item[1][0] == "serving"):
+            waiting = "" if status == "serving" else f"{time.monotonic() - since:.0f} s"
+            table.add_row(
+                Text(output.printable(worker.name)), Text(status, "green" if status == "serving" else "yellow"), waiting
+            )
+        return table
+
+    def _line(self, text: str, colour: str | None = None) -> None:
+        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
+        line = f"[{minutes:2}:{seconds:02}] {text}"
+        # A terminal or a pipe that has gone must not stop a rollback.
+        with contextlib.suppress(OSError):
+            if self._live:
+                self._live.console.print(Text(output.printable(line), colour or ""), soft_wrap=True)
+            else:
+                output.progress(line, colour)

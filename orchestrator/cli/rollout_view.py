@@ -1,0 +1,120 @@
+"""A rollout's plan and its end, as the operator reads them."""
+
+from orchestrator.cli import output
+from orchestrator.cli.command import Exit
+from orchestrator.fleet.model import Worker, names
+from orchestrator.fleet.record import GateResult, Run
+from orchestrator.rollout.plan import Plan
+from orchestrator.rollout.runs import INTERRUPTED
+
+_MOST_REASONS = 25
+
+
+def show_plan(plan: Plan, as_json: bool) -> None:
+    say, release = output.progress if as_json else output.say, plan.release
+    say(f"release {release.id}: SGLang {release.base_version} with {len(release.patches)} patches")
+    for note in release.notes:
+        say(f"  note: {note}")
+    reasons: dict[str, list[Worker]] = {}
+    for change in plan.changes:
+        for reason in change.reasons or ([] if change.worker in plan.serving else ["is put back in the router"]):
+            reasons.setdefault(reason, []).append(change.worker)
+    groups: dict[str, list[str]] = {}
+    for reason, workers in reasons.items():
+        groups.setdefault(names(workers), []).append(reason)
+    for workers_named, lines in groups.items():
+        say(f"{workers_named}:")
+        for line in lines[:_MOST_REASONS]:
+            say(f"  {line}")
+        if len(lines) > _MOST_REASONS:
+            say(f"  and {len(lines) - _MOST_REASONS} more")
+    if plan.canary:
+        say(f"canary: {plan.canary}")
+    for number, wave in enumerate(plan.waves, 1):
+        say(f"wave {number}: {names(wave)}")
+    if plan.downtime:
+        say(f"downtime: {plan.downtime}", "yellow")
+
+
+def show_rollback(run: Run, as_json: bool) -> None:
+    say = output.progress if as_json else output.say
+    say(f"undoing rollout {run.id} of release {run.release}, by {run.owner} ({run.outcome})")
+    for step in run.steps:
+        if step.restart and step.stage not in ("pending", "out", "restored"):
+            earlier = f"release {step.previous}" if step.previous else "its earlier unit"
+            say(f"  {step.host} ({step.role}) goes back to {earlier}")
+    if run.options.allow_downtime:
+        say("downtime: that rollout was allowed a gap in service, and its rollback may have one too", "yellow")
+
+
+def not_started(plan: Plan, problems: list[str], as_json: bool) -> Exit:
+    for problem in problems:
+        output.error(f"preflight: {problem}")
+    if as_json:
+        gates = [GateResult(name="preflight", verdict="fail", evidence=problem).model_dump() for problem in problems]
+        changes = [
+            {"host": each.worker.host, "role": each.worker.role, "reasons": each.reasons} for each in plan.restarts
+        ]
+        output.emit_json(
+            {
+                "release": plan.release.id,
+                "outcome": "unchanged",
+                "gates": gates,
+                "changes": changes,
+                "downtime": plan.downtime,
+            }
+        )
+    else:
+        output.say("nothing was changed" if plan.pending else "unchanged: every worker already runs this, as declared")
+    return Exit.NO if problems else Exit.OK
+
+
+def ended(run: Run, as_json: bool, asked_to_undo: bool = False) -> Exit:
+    texts = {
+        "done": f"done: the fleet runs release {run.release}",
+        "held": f"held: the canary passed on release {run.release}, and is out of the router\n"
+        "  next: dsv4ops promote, or dsv4ops rollback",
+        "rolled-back": "rolled back: every worker runs what it ran before"
+        + ("" if asked_to_undo else f"\n  because {run.cause}"),
+    }
+    if run.outcome == "stuck":
+        output.error(
+            f"the rollout of {run.release} is stuck: the fleet is not in a known good state", _instructions(run)
+        )
+    elif not as_json:
+        output.say(texts[run.outcome])
+    if as_json:
+        gates = [gate.model_dump() for gate in run.gates]
+        output.emit_json(
+            {
+                "release": run.release,
+                "outcome": run.outcome,
+                "gates": gates,
+                "rollout": run.id,
+                "cause": run.cause,
+                "stuck": run.stuck,
+            }
+        )
+    if run.outcome == "stuck":
+        return Exit.STUCK
+    if run.outcome != "rolled-back" or asked_to_undo:
+        return Exit.OK
+    if run.cause == INTERRUPTED:
+        return Exit.INTERRUPTED
+    return Exit.NO if any(gate.blocks and gate.verdict == "fail" for gate in run.gates) else Exit.UNKNOWN
+
+
+def _instructions(run: Run) -> str:
+    unsure = [
+        f"{step.host} ({step.role}): {step.stage}" for step in run.steps if step.stage not in ("pending", "restored")
+    ]
+    return "\n".join(
+        [
+            *([f"it was being undone because {run.cause}"] if run.cause else []),
+            *run.stuck,
+            *([f"not known to be as they were: {', '.join(unsure)}"] if unsure else []),
+            "1. mend what is named above; dsv4ops status shows what serves meanwhile",
+            "2. run dsv4ops rollback, which takes up where this stopped",
+            "if that cannot work, dsv4ops unlock --abandon lets a new rollout start from the fleet as it is",
+        ]
+    )

@@ -1,0 +1,88 @@
+"""Calling a function of `orchestrator.remote` on a host where nothing is installed.
+
+The package's source travels on stdin with each call and is imported from memory. Calls go out pickled; replies come
+back as JSON and are checked against the function's return type, so a host cannot make the controller run anything.
+"""
+
+import base64
+import json
+import pickle
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator import remote
+from orchestrator.errors import CannotTell
+from orchestrator.remote.serve import REPLY
+
+R = TypeVar("R")
+
+# Lines before ours are skipped: sudo leaves a password unread if it needs none.
+BOOT = """
+import base64, importlib.util, json, sys, zlib
+line = next(line for line in sys.stdin.buffer if line.startswith(b"dsv4ops "))
+packed, request = (zlib.decompress(base64.b64decode(part)) for part in line.split()[1:])
+sources = json.loads(packed)
+class Importer:
+    def find_spec(self, name, path=None, target=None):
+        if name in sources:
+            return importlib.util.spec_from_loader(name, self, is_package=name.count(".") < 2)
+    def create_module(self, spec):
+        pass
+    def exec_module(self, module):
+        exec(compile(sources[module.__name__], module.__name__, "exec"), module.__dict__)
+sys.meta_path.insert(0, Importer())
+importlib.import_module("orchestrator.remote.serve").main(request)
+"""
+
+
+class HostError(CannotTell):
+    """A host could not be reached, or could not do what was asked."""
+
+
+def command(python: str) -> list[str]:
+    return [*python.split(), "-I", "-S", "-B", "-c", BOOT]
+
+
+def _pack(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data)).decode()
+
+
+@cache
+def _sources() -> str:
+    files = (path for path in Path(remote.__file__).parent.glob("*.py") if path.stem != "__init__")
+    sources = {f"{remote.__name__}.{path.stem}": path.read_text(encoding="utf-8") for path in files}
+    return _pack(json.dumps({"orchestrator": "", remote.__name__: "", **sources}).encode())
+
+
+def request(
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    timeout: float = 3600,
+    linger: bool = False,
+) -> str:
+    call = pickle.dumps((function, tuple(arguments), dict(options or {}), timeout, linger), protocol=4)
+    return f"dsv4ops {_sources()} {_pack(call)}\n"
+
+
+@cache
+def _adapter(function: Callable[..., R]) -> TypeAdapter[R]:
+    return TypeAdapter(get_type_hints(function)["return"])
+
+
+def reply(function: Callable[..., R], output: str) -> R:
+    # A login script may have printed something first.
+    answer = json.loads(output.rpartition(REPLY)[2].partition("\n")[0])
+    if "problem" in answer:
+        raise HostError(answer["problem"])
+    try:
+        result: R = _adapter(function).validate_python(answer["result"])
+    except ValidationError as invalid:
+        place = ".".join(map(str, invalid.errors()[0]["loc"]))
+        raise HostError(f"its answer to {function.__name__} makes no sense at {place}") from None
+    return result

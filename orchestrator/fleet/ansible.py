@@ -1,0 +1,151 @@
+"""Changing hosts with the playbooks, through ansible-runner."""
+
+import json
+import os
+import shlex
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import ansible_runner
+
+from orchestrator.fleet import agent
+from orchestrator.fleet.agent import HostError
+from orchestrator.fleet.environment import ansible_environment
+from orchestrator.fleet.model import Machine
+from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.sshconfig import STRICT
+from orchestrator.paths import shipped
+from orchestrator.remote.serve import REPLY
+
+_FORKS = 32
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run of a playbook's tasks on one machine. The playbook sees `variables` as `job`."""
+
+    name: str
+    machine: Machine
+    variables: Mapping[str, Any]
+
+
+@dataclass
+class Outcome:
+    failures: dict[str, str] = field(default_factory=dict)
+    results: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
+    """By job and task name."""
+
+    def require(self) -> "Outcome":
+        if self.failures:
+            raise HostError("\n       ".join(f"{job}: {why}" for job, why in self.failures.items()))
+        return self
+
+
+def play(playbook: str, jobs: list[Job], sessions: Sessions) -> Outcome:
+    """Run every job at once. Failure is reported for each job, not raised."""
+    outcome = Outcome()
+    if not jobs:
+        return outcome
+    aliases = {f"job{index}": job for index, job in enumerate(jobs)}
+    finished: set[str] = set()
+    complaints: list[str] = []
+
+    def note(event: dict[str, Any]) -> bool:
+        data = event.get("event_data", {})
+        if event["event"] == "playbook_on_stats":
+            finished.update(data["processed"])
+        elif event["event"] in ("runner_on_ok", "runner_on_failed", "runner_on_unreachable"):
+            name = aliases[data["host"]].name
+            outcome.results[name, data["task"]] = data["res"]
+            if event["event"] != "runner_on_ok" and not data.get("ignore_errors"):
+                outcome.failures[name] = f"{data['task']}: {_reason(data['res'])}"
+        elif "ERROR" in event.get("stdout", ""):
+            complaints.append(event["stdout"].strip().splitlines()[0])
+        return False  # keeps the event off the disk
+
+    # Jobs carry keys, so their file lives in a private folder, in memory where there is such a place.
+    with tempfile.TemporaryDirectory(
+        prefix="dsv4ops-", dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    ) as private:
+        hosts = {alias: _host_variables(job, sessions) for alias, job in aliases.items()}
+        Path(private, "hosts.json").write_text(json.dumps({"all": {"hosts": dict.fromkeys(hosts)}}))
+        Path(private, "host_vars").mkdir()
+        for alias, variables in hosts.items():
+            Path(private, "host_vars", f"{alias}.json").write_text(json.dumps(_inert(variables)))
+        config = ansible_runner.RunnerConfig(
+            private_data_dir=private,
+            project_dir=str(shipped("playbooks")),
+            playbook=f"{playbook}.yml",
+            inventory=f"{private}/hosts.json",
+            forks=_FORKS,
+            envvars=_environment(private),
+            settings={"pexpect_timeout": 0.2, "suppress_output_file": True},
+            quiet=True,
+        )
+        config.prepare()
+        # ansible-runner adds our whole environment, and then writes it to a file.
+        config.env = {
+            name: value for name, value in config.env.items() if name not in os.environ or name in config.envvars
+        }
+        # Without a cancel callback it would take over SIGINT and SIGTERM.
+        ansible_runner.Runner(config, cancel_callback=lambda: False, event_handler=note).run()
+    for alias in aliases.keys() - finished:
+        why = "".join(complaints[-1:]) or "ansible-playbook ended without running it"
+        outcome.failures.setdefault(aliases[alias].name, why)
+    return outcome
+
+
+def _environment(private: str) -> dict[str, str]:
+    return {
+        **ansible_environment(),
+        "ANSIBLE_HOST_KEY_CHECKING": "true",
+        "ANSIBLE_PIPELINING": "true",
+        "ANSIBLE_RETRY_FILES_ENABLED": "false",
+        "ANSIBLE_LOG_PATH": os.devnull,
+        "ANSIBLE_LOCAL_TEMP": f"{private}/tmp",
+        "ANSIBLE_SSH_CONTROL_PATH_DIR": f"{private}/ssh",
+        # A module would log its arguments, and so our keys, to the host's journal.
+        "ANSIBLE_NO_TARGET_SYSLOG": "true",
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+
+
+def _host_variables(job: Job, sessions: Sessions) -> dict[str, Any]:
+    """The connection exactly as Fabric's was resolved, so that both reach the same machine as the same user."""
+    machine = job.machine
+    # ssh takes the first value that it is given for an option.
+    options = [*STRICT, *machine.ssh_arguments, "-o", "ControlMaster=auto", "-o", "ControlPersist=5s"]
+    options += ["-o", "ServerAliveInterval=5", "-o", "ServerAliveCountMax=6"]
+    variables = {
+        "ansible_host": machine.address,
+        "ansible_port": machine.port,
+        "ansible_user": machine.user,
+        "ansible_ssh_private_key_file": machine.key_file,
+        "ansible_ssh_args": shlex.join(options),
+        "ansible_python_interpreter": machine.python if "/" in machine.python else f"/usr/bin/env {machine.python}",
+        "ansible_become": sessions[machine].needs_sudo,
+        "ansible_become_password": machine.become_password,
+        "agent": agent.command(machine.python),
+        "job": job.variables,
+    }
+    return {name: value for name, value in variables.items() if value is not None}
+
+
+def _inert(value: Any) -> Any:
+    """Ansible would evaluate any {{ }} in a plain string, on the controller."""
+    if isinstance(value, Mapping):
+        return {key: _inert(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_inert(each) for each in value]
+    return {"__ansible_unsafe": str(value)} if isinstance(value, str | Path) else value
+
+
+def _reason(result: Mapping[str, Any]) -> str:
+    result = next((item for item in result.get("results", []) if item.get("failed") or item.get("unreachable")), result)
+    if REPLY in result.get("stdout", ""):
+        return str(json.loads(result["stdout"].rpartition(REPLY)[2]).get("problem"))
+    text = result.get("stderr") or result.get("msg") or "it failed, and its output is hidden because it may hold keys"
+    return " ".join(str(text).split())[-400:]

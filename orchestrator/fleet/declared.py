@@ -1,0 +1,74 @@
+"""The command line and environment that the inventory asks for. The audit expects them; a rollout writes them."""
+
+import hashlib
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+
+from orchestrator.fleet.model import Worker
+from orchestrator.remote.code import RELEASE_VARIABLE
+from orchestrator.userfiles import read_text
+
+DEPLOYMENT_VARIABLE = "DSV4OPS_DEPLOYMENT"
+_SYSTEM_PATH = "/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Some of these caches are keyed without the headers or the code that a patch changes.
+_CACHES = {
+    "SGLANG_CACHE_DIR": "general",
+    "SGLANG_JIT_CACHE_DIR": "jit",
+    "SGLANG_DG_CACHE_DIR": "deep-gemm",
+    "TVM_FFI_CACHE_DIR": "tvm-ffi",
+    "TRITON_CACHE_DIR": "triton-cache",
+    "TILELANG_CACHE_DIR": "tilelang-cache",
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "FLASHINFER_WORKSPACE_BASE": "flashinfer-base",
+}
+OWN_VARIABLES = frozenset({*_CACHES, RELEASE_VARIABLE, DEPLOYMENT_VARIABLE})
+
+
+def arguments(worker: Worker) -> list[str]:
+    settings = worker.settings
+    own = {
+        "--model-path": settings.model_path,
+        "--served-model-name": settings.model_name,
+        "--host": settings.bind or worker.address,
+        "--port": settings.port,
+        "--disaggregation-mode": worker.role,
+        "--disaggregation-bootstrap-port": worker.member.bootstrap_port,
+    }
+    return flag_words({**{flag: [str(value)] for flag, value in own.items() if value}, **settings.flags})
+
+
+def flag_words(flags: Mapping[str, list[str]]) -> list[str]:
+    words = []
+    for flag, values in flags.items():
+        looks_like_flag = len(values) == 1 and values[0].startswith("-")
+        words += [f"{flag}={values[0]}"] if looks_like_flag else [flag, *values]
+    return words
+
+
+def keys(worker: Worker) -> dict[str, str]:
+    """By flag name. They go in a config file, since anyone on a host can read a command line."""
+    given = {"api-key": worker.settings.api_key, "admin-api-key": worker.settings.admin_api_key}
+    return {name: key for name, key in given.items() if key}
+
+
+def environment(worker: Worker, release: str, python: str, patch_env: Mapping[str, str]) -> dict[str, str]:
+    root, declared = worker.settings.root, worker.settings.env
+    return {
+        # JIT builds look for ninja and nvcc.
+        "PATH": f"{posixpath.dirname(python)}:{_SYSTEM_PATH}",
+        **{name: f"{root}/cache/{release}/{folder}" for name, folder in _CACHES.items()},
+        **patch_env,
+        **declared,
+        "PYTHONPATH": ":".join(filter(None, [f"{root}/releases/{release}", declared.get("PYTHONPATH")])),
+        RELEASE_VARIABLE: release,
+    }
+
+
+def runtime_python(worker: Worker, base_version: str) -> str:
+    """dsv4_python, or else where `provision` puts a runtime. A new lock makes a new one, so rollback keeps the old."""
+    if worker.settings.python:
+        return worker.settings.python
+    lock = worker.settings.runtime_lock
+    suffix = "-" + hashlib.sha256(" ".join(read_text(Path(lock)).split()).encode()).hexdigest()[:8] if lock else ""
+    return f"{worker.settings.root}/runtimes/{base_version}{suffix}/bin/python"

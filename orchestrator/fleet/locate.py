@@ -1,0 +1,31 @@
+"""Which inventory is meant."""
+
+from pathlib import Path
+
+from orchestrator.errors import BadInput, did_you_mean
+
+EXAMPLE = "example"
+
+
+def _all(workspace: Path) -> dict[str, Path]:
+    entries = sorted(path for path in (workspace / "inventories").glob("[!.]*") if not path.name.endswith(("~", ".md")))
+    return {path.name if path.is_dir() else path.stem: path for path in entries if not path.name.endswith("_vars")}
+
+
+def own_inventories(workspace: Path) -> dict[str, Path]:
+    """The example that `init` leaves behind is no candidate: its hosts do not exist."""
+    return {name: path for name, path in _all(workspace).items() if name != EXAMPLE}
+
+
+def find_inventory(workspace: Path, name: str | None) -> Path:
+    known, own = _all(workspace), own_inventories(workspace)
+    if name is None:
+        if len(own) == 1:
+            return next(iter(own.values()))
+        if own:
+            raise BadInput(f"there are several inventories: {', '.join(own)}", "name one with -i")
+        hint = "name one with -i NAME|PATH, or start a test fleet: dsv4ops lab up"
+        raise BadInput("there is no inventory under inventories/, the example aside", hint)
+    if name in known or (name and (workspace / name).exists()):
+        return known.get(name, workspace / name)
+    raise BadInput(f'no inventory "{name}"', did_you_mean(name, known) or "give a name under inventories/, or a path")

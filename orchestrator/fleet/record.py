@@ -1,0 +1,105 @@
+"""What a rollout has done so far. With it, any checkout can finish or undo the rollout without a build."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from orchestrator.fleet.model import Worker
+from orchestrator.fleet.settings import Role
+
+FORMAT = 1
+RECENT = 50
+"""How far back a rollback looks, and so how far back a run can be unfinished."""
+Verdict = Literal["pass", "fail", "inconclusive", "not-applicable"]
+Outcome = Literal["running", "held", "undoing", "stuck", "done", "rolled-back", "abandoned"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+class GateResult(BaseModel):
+    name: str
+    verdict: Verdict
+    evidence: str
+    workers: str = ""
+    accepted: str | None = None
+    """The operator's reason for overriding it."""
+
+    @property
+    def blocks(self) -> bool:
+        return self.verdict in ("fail", "inconclusive") and self.accepted is None
+
+
+class Step(BaseModel):
+    host: str
+    role: Role
+    deployment: str
+    python: str
+    restart: bool
+    """False for a worker that is right already, and is only a canary's partner or only to be admitted."""
+    repair: bool = False
+    """It is restarted on the deployment that it already has."""
+    previous: str | None = None
+    was_serving: bool = True
+    was_healthy: bool = True
+    set_aside: list[str] = []
+    canary: bool = False
+    stage: Literal["pending", "out", "switching", "proven", "done", "restoring", "restored"] = "pending"
+
+    def is_for(self, worker: Worker) -> bool:
+        return (self.host, self.role) == (worker.host, worker.role)
+
+
+class Options(BaseModel):
+    canary: bool = False
+    hold: bool = False
+    allow_downtime: bool = False
+    limit: str | None = None
+    baseline: str | None = None
+    accept: dict[str, str] = {}
+
+
+class Run(BaseModel):
+    format: int = FORMAT
+    id: str
+    owner: str
+    started: datetime = Field(default_factory=now)
+    finished: datetime | None = None
+    outcome: Outcome = "running"
+    cause: str | None = None
+    """Why it was undone."""
+    stuck: list[str] = []
+    pruned: bool = False
+    """What ran before it has been removed from the hosts."""
+    stack: str
+    release: str
+    patches: list[str]
+    checks: dict[str, str] = {}
+    options: Options
+    incompatible: str | None = None
+    """Why the old and the new workers must never be in the router together."""
+    canary_passed: bool = False
+    steps: list[Step]
+    gates: list[GateResult] = []
+    events: list[str] = []
+    """Who resumed, promoted, rolled back or abandoned it, and when."""
+
+    @property
+    def unfinished(self) -> bool:
+        return self.outcome in ("running", "held", "undoing", "stuck")
+
+    def step(self, worker: Worker) -> Step | None:
+        return next((step for step in self.steps if step.is_for(worker)), None)
+
+
+def unfinished(runs: Sequence[Run]) -> Run | None:
+    return next((run for run in reversed(runs) if run.unfinished), None)
+
+
+def undoable(runs: Sequence[Run]) -> list[Run]:
+    """Oldest first. A run that only repaired drift left nothing to go back to."""
+    standing = (run for run in runs if run.outcome in ("done", "abandoned") and not run.pruned)
+    return [run for run in standing if any(step.restart and not step.repair for step in run.steps)]

@@ -1,0 +1,210 @@
+"""The dsv4_* variables of an inventory."""
+
+import json
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.remote.unitsyntax import VARIABLE_NAME
+
+Role = Literal["prefill", "decode"]
+ROLES: tuple[Role, Role] = ("prefill", "decode")
+_PREFIX = "dsv4_"
+_LAYERED = ("env", "flags", "service")
+_OWN_FLAGS = {
+    "model-path": "model_path",
+    "model": "model_path",
+    "served-model-name": "model_name",
+    "host": "bind",
+    "port": "port",
+    "disaggregation-bootstrap-port": "bootstrap_port",
+    "api-key": "api_key",
+    "admin-api-key": "admin_api_key",
+}
+_OWN_DIRECTIVES = ("ExecStart", "Environment", "EnvironmentFile", "User", "WorkingDirectory", "Type")
+
+
+def as_text(value: Any) -> str:
+    """1 and 0 are the only spellings of a boolean that every reader in SGLang understands."""
+    if isinstance(value, bool):
+        return "1" if value else "0"
+    text = json.dumps(value) if isinstance(value, dict | list) else str(value)
+    if "\0" in text:
+        raise ValueError("a value holds a NUL character")
+    return text
+
+
+def _mapping(value: Any) -> Mapping[Any, Any]:
+    if not isinstance(value, Mapping | None):
+        raise ValueError(f"must be a mapping of names to values, not a {type(value).__name__}")
+    return value or {}
+
+
+def _env(value: Any) -> dict[str, str]:
+    for name in _mapping(value):
+        if not VARIABLE_NAME.fullmatch(str(name)) or str(name).startswith("DSV4OPS_"):
+            raise ValueError(f'"{str(name).partition("=")[0]}" cannot be the name of a variable here')
+    return {str(name): as_text(each) for name, each in _mapping(value).items() if each is not None}
+
+
+def _flag_name(name: Any) -> str:
+    return str(name).lstrip("-").replace("_", "-")
+
+
+def _flags(value: Any) -> dict[str, list[str]]:
+    """true is a switch; false and null leave the flag out; a list is several values; a mapping is JSON."""
+    flags = {}
+    for name, each in _mapping(value).items():
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]*", _flag_name(name)):
+            raise ValueError(f'"{re.split("[ =]", str(name))[0]}..." is not the name of a flag: write "name: value"')
+        if each is not None and each is not False:
+            values = [] if each is True else each if isinstance(each, list) else [each]
+            flags[f"--{_flag_name(name)}"] = [as_text(item) for item in values]
+    return flags
+
+
+def _worker_flags(flags: dict[str, list[str]]) -> dict[str, list[str]]:
+    for flag in flags:
+        if flag[2:] in _OWN_FLAGS:
+            raise ValueError(f"set {_PREFIX}{_OWN_FLAGS[flag[2:]]} in place of {flag}")
+        if flag in ("--disaggregation-mode", "--config"):
+            raise ValueError(f"dsv4ops sets {flag} itself")
+    return flags
+
+
+def _service(value: Any) -> dict[str, str]:
+    directives = {str(key): as_text(each) for key, each in _mapping(value).items() if each is not None}
+    for key, text in directives.items():
+        if key in _OWN_DIRECTIVES:
+            raise ValueError(f"dsv4ops sets {key}= itself")
+        if not key.isalnum() or re.search(r"[\r\n]|\\$", text):
+            raise ValueError(f'"{key}" must be one systemd directive, on one line')
+    return directives
+
+
+def _matching(pattern: str, what: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f'"{value}" is not {what}')
+        return value
+
+    return AfterValidator(check)
+
+
+_Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])]
+_Flags = Annotated[dict[str, list[str]], BeforeValidator(_flags)]
+_Port = Annotated[int, Field(gt=0, lt=65536)]
+_Seconds = Annotated[float, Field(ge=0)]
+_Address = Annotated[str, _matching(r"[\w.:-]+", "a host name or an address")]
+_Unit = Annotated[
+    str, _matching(r"[\w][\w.@-]*", "a unit's name"), AfterValidator(lambda name: name.removesuffix(".service"))
+]
+_PlainPath = Annotated[
+    str,
+    AfterValidator(lambda path: path.rstrip("/")),
+    _matching(r"(/[\w+@.-]+)+", "an absolute path without spaces or special characters"),
+]
+
+
+class Settings(BaseModel):
+    """One worker's or router's view. docs/inventory.md explains each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, protected_namespaces=())
+
+    stack: str | None = None
+    root: _PlainPath = "/opt/dsv4ops"
+    user: Annotated[str, _matching(r"[A-Za-z_][\w.-]*", "a user's name")] = "sglang"
+    python: _PlainPath | None = None
+    system_python: str = "python3"
+    runtime_lock: str | None = None
+    wheelhouse: str | None = None
+    index_url: str | None = Field(None, repr=False)
+
+    model_path: str | None = None
+    model_name: str | None = None
+    checkpoint: Annotated[
+        Literal["preview", "0731"], BeforeValidator(lambda value: "0731" if value in (0o731, 731) else value)
+    ] = "preview"  # YAML reads an unquoted 0731 as an octal number
+    unit: _Unit | None = None
+    address: _Address | None = None
+    bind: _Address | None = None
+    port: _Port = 30000
+    bootstrap_port: _Port = 8998
+    api_key: str | None = Field(None, repr=False)
+    admin_api_key: str | None = Field(None, repr=False)
+    env: Annotated[dict[str, str], BeforeValidator(_env)] = Field({}, repr=False)
+    flags: Annotated[_Flags, AfterValidator(_worker_flags)] = Field({}, repr=False)
+    service: Annotated[dict[str, str], BeforeValidator(_service)] = {}
+
+    env_ignore: _Names = []
+    plugins: _Names = []
+    sampling: dict[Literal["temperature", "top_p", "top_k", "min_p", "repetition_penalty"], float] = {}
+    gpu_model: str | None = None
+    gpu_compute_cap: Annotated[str, _matching(r"\d+\.\d", 'a compute capability such as "12.0"')] | None = None
+    gpu_driver: str | None = None
+
+    router_unit: _Unit = "sglang-dsv4-router"
+    router_port: _Port = 8000
+    router_python: _PlainPath | None = None
+    router_package: str = "sglang-router==0.3.2"
+    router_api_key: str | None = Field(None, repr=False)
+    router_flags: _Flags = Field({}, repr=False)
+
+    start_timeout: _Seconds = 1800
+    drain_timeout: _Seconds = 600
+    wave_size: Annotated[int, Field(gt=0)] = 1
+    min_serving: Annotated[int, Field(gt=0)] = 1
+    keep_rollouts: Annotated[int, Field(gt=0)] = 3
+    soak_seconds: _Seconds = 300
+    soak_max_error_rate: Annotated[float, Field(ge=0, le=1)] = 0.01
+    parity_max_tokens: Annotated[int, Field(ge=128)] = 32768
+    parity_floor: Annotated[float, Field(ge=0)] = 0.25
+    latency_max_ratio: Annotated[float, Field(gt=1)] = 1.25
+    gate_commands: dict[str, str] = {}
+    gate_timeout: Annotated[float, Field(gt=0)] = 900
+
+    def ignores(self, variable: str) -> bool:
+        return any(fnmatchcase(variable, pattern) for pattern in self.env_ignore)
+
+
+_PER_ROLE = ("unit", "port", "address", "bind", "python", "user", "model_path", "wave_size", "min_serving", *_LAYERED)
+KNOWN_VARIABLES = {
+    *(_PREFIX + name for name in Settings.model_fields),
+    *(f"{_PREFIX}{role}_{name}" for role in ROLES for name in _PER_ROLE),
+    *(f"{_PREFIX}host_{role}{name}" for role in ("", "prefill_", "decode_") for name in _LAYERED),
+}
+
+
+def read_settings(host: str, variables: Mapping[str, Any], role: Role | None) -> Settings:
+    for name in variables:
+        if name.startswith(_PREFIX) and name not in KNOWN_VARIABLES:
+            raise BadInput(f'inventory: {host}: "{name}" is not a setting', did_you_mean(name, KNOWN_VARIABLES))
+    values: dict[str, Any] = {}
+    sources = {}
+    for name in Settings.model_fields:
+        scopes = ["", f"{role}_", "host_", f"host_{role}_"]
+        for variable in (f"{_PREFIX}{scope}{name}" for scope in scopes):
+            if variables.get(variable) is None:
+                continue
+            value, sources[name] = variables[variable], variable
+            if name in _LAYERED:
+                # Judged alone first, so that an error names the layer that is at fault.
+                _validate(host, {name: value}, sources)
+                layer = {_flag_name(key) if name == "flags" else key: each for key, each in value.items()}
+                value = {**values.get(name, {}), **layer}
+            values[name] = value
+    return _validate(host, values, sources)
+
+
+def _validate(host: str, values: Mapping[str, Any], sources: Mapping[str, str]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        cause = error["msg"].removeprefix("Value error, ")
+        # Not chained: pydantic's own text quotes the input, which may be a key.
+        raise BadInput(f"inventory: {host}: {sources[str(error['loc'][0])]}: {cause}") from None

@@ -1,0 +1,231 @@
+"""Everything that the audit and the plan need to know about one worker. Changes nothing."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import glob
+import json
+import os
+import shutil
+import subprocess
+import time
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import checkpoint, code, launch, prompts, sinks, units
+from .code import Code, Location, PatchInfo
+from .deploy import Place
+from .launch import Launch
+from .masking import mask, scrub
+from .server import Server, find_server
+from .sinks import Sinks
+from .staging import file_sha256
+from .units import Problem, Setting
+
+_SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+_CHECKPOINT_FILES = ("config.json", "tokenizer.json", "encoding/encoding_dsv4.py")
+_NOT_SETTINGS = ("internal_states", "launch_command", "kv_events")
+
+
+@dataclass
+class Query:
+    unit: str
+    root: str
+    salt: str
+    parts: list[str]
+    """Of launch, sinks, code, encoding, checkpoint, health, gpus."""
+    encoding_plan: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Process:
+    pid: int
+    started: float
+    age: float
+    user: str
+    python: str
+    release: str | None
+    deployment: str | None
+    owns_port: bool
+
+
+@dataclass
+class Gpu:
+    name: str
+    compute_cap: str
+    driver: str
+
+
+@dataclass
+class Model:
+    folder: str | None
+    architectures: list[str]
+    sampling: dict[str, Any]
+    """What a request gets if it asks for nothing."""
+    digests: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Encoding:
+    checkpoint: dict[str, Any]
+    observed: dict[str, Any]
+
+
+@dataclass
+class WorkerFacts:
+    state: units.State
+    unit: units.Unit | None = None
+    process: Process | None = None
+    location: Location | None = None
+    patches: list[PatchInfo] = field(default_factory=list)
+    effective: dict[str, Any] | None = None
+    model: Model | None = None
+    launch: Launch | None = None
+    sinks: Sinks | None = None
+    code: Code | None = None
+    encoding: Encoding | None = None
+    health_problem: str | None = None
+    gpus: list[Gpu] | None = None
+    gaps: dict[str, str] = field(default_factory=dict)
+    """Why a part that was asked for is missing."""
+
+
+def collect(query: Query) -> WorkerFacts:
+    facts = WorkerFacts(units.state(query.unit))
+    keys: list[str] = []
+
+    @contextlib.contextmanager
+    def part(name: str) -> Iterator[None]:
+        try:
+            yield
+        except PermissionError as error:
+            facts.gaps[name] = f"this user may not read {error.filename or 'the server'}: log in as root, or with sudo"
+        except (Problem, OSError, SyntaxError) as error:
+            facts.gaps[name] = scrub(str(error), keys)
+
+    unit = server = None
+    with part("unit"):
+        unit = units.read_unit(query.unit)
+        facts.unit = unit and _masked_unit(unit, query.salt)
+    if "gpus" in query.parts:
+        with part("gpus"):
+            facts.gpus = gpus()
+    with part("process"):
+        server = find_server(facts.state)
+        if server is None:
+            exists = unit or "unit" in facts.gaps
+            why = f"is {facts.state.active} and runs no SGLang server" if exists else "does not exist"
+            raise Problem(f"the unit {query.unit} {why}")
+        keys += server.keys
+        facts.process = _process(server)
+    if server is None or facts.process is None:
+        return facts
+
+    with part("effective"):
+        facts.effective = _effective(server, query.salt)
+        facts.model = _model(server, facts.effective)
+        if "checkpoint" in query.parts and facts.model.folder:
+            paths = {name: Path(facts.model.folder, name) for name in _CHECKPOINT_FILES}
+            facts.model.digests = {
+                name: file_sha256(path) if path.exists() else "absent" for name, path in paths.items()
+            }
+    if "health" in query.parts:
+        reply = server.endpoint().get("/health", timeout=30)
+        facts.health_problem = None if reply.ok else scrub(reply.problem, keys)
+    if {"launch", "code"} & set(query.parts):
+        with part("location"):
+            facts.location = code.locate(server)
+    if "launch" in query.parts and facts.location:
+        with part("launch"):
+            if facts.process.deployment:
+                facts.patches = Place(query.root, query.unit).patches(facts.process.deployment)
+            facts.launch = launch.describe(query.unit, unit, server, facts.location.package, query.salt)
+    if "code" in query.parts and facts.location:
+        with part("code"):
+            facts.code = code.verify(server, facts.location, query.root)
+            facts.location.package = os.path.realpath(facts.location.package)
+    if "sinks" in query.parts and facts.effective:
+        with part("sinks"):
+            facts.sinks = sinks.inspect(query.unit, facts.state.invocation, server, facts.effective)
+    if "encoding" in query.parts and facts.effective and facts.model:
+        with part("encoding"):
+            if facts.model.folder is None:
+                raise Problem(f"found no folder for the model {facts.effective['tokenizer_path']}")
+            facts.encoding = Encoding(
+                checkpoint.inspect(facts.model.folder, server.python, server.user, query.encoding_plan),
+                prompts.collect(server.endpoint(), facts.effective["served_model_name"], query.encoding_plan),
+            )
+    return facts
+
+
+def _masked_unit(unit: units.Unit, salt: str) -> units.Unit:
+    def masked(settings: dict[str, Setting]) -> dict[str, Setting]:
+        return {name: Setting(mask(name, each.value, salt), each.source) for name, each in settings.items()}
+
+    # A command line can hold a key anywhere.
+    service = {key: each for key, each in unit.service.items() if not key.startswith(("Exec", "SetCredential"))}
+    return units.Unit(unit.path, unit.sha256, unit.drop_ins, masked(unit.env), masked(service), unit.missing_env_files)
+
+
+def _process(server: Server) -> Process:
+    release, deployment = server.env.get(code.RELEASE_VARIABLE), server.env.get("DSV4OPS_DEPLOYMENT")
+    age = time.time() - server.started
+    return Process(server.pid, server.started, age, server.user, server.python, release, deployment, server.owns_port())
+
+
+def _effective(server: Server, salt: str) -> dict[str, Any]:
+    reply = server.endpoint().get("/server_info", timeout=30)
+    if not reply.ok or not isinstance(reply.body, dict):
+        raise Problem(f"/server_info: {reply.problem}")
+    effective = {}
+    for name, value in reply.body.items():
+        if name not in _NOT_SETTINGS:
+            text = value if isinstance(value, str) else json.dumps(value) if isinstance(value, (dict, list)) else None
+            masked = None if text is None else mask(name, text, salt)
+            effective[name] = value if masked == text else masked
+    return effective
+
+
+def _model(server: Server, effective: dict[str, Any]) -> Model:
+    name = effective.get("tokenizer_path") or effective["model_path"]
+    home = server.env.get("HF_HOME") or os.path.join(server.env.get("HOME", "/root"), ".cache/huggingface")
+    cached = Path(server.env.get("HF_HUB_CACHE") or f"{home}/hub", "models--" + name.replace("/", "--"))
+    revision = effective.get("revision") or "main"
+    if (cached / "refs" / revision).is_file():
+        revision = units.read_text(cached / "refs" / revision).strip()
+    candidates = [os.path.join(server.cwd, name), *glob.glob(glob.escape(f"{cached}/snapshots/{revision}") + "*")]
+    folder = next(filter(os.path.isdir, candidates), None)
+
+    def read(file: str) -> dict[str, Any]:
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            return dict(json.loads(units.read_text(Path(folder, file)))) if folder else {}
+        return {}
+
+    sampling = read("generation_config.json") if effective.get("sampling_defaults") == "model" else {}
+    preferred = effective.get("preferred_sampling_params") or {}
+    sampling.update(json.loads(preferred) if isinstance(preferred, str) else preferred)
+    defaults = {key: sampling[key] for key in _SAMPLING if sampling.get(key) is not None}
+    return Model(folder, read("config.json").get("architectures", []), defaults)
+
+
+def gpus() -> list[Gpu]:
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
+    try:
+        result = subprocess.run(query, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=30)
+    except subprocess.TimeoutExpired:
+        raise Problem("nvidia-smi did not answer in 30 s") from None
+    rows = [[cell.strip() for cell in line.rsplit(",", 2)] for line in result.stdout.splitlines() if line.strip()]
+    if result.returncode or any(len(row) != 3 for row in rows):
+        raise Problem(f"nvidia-smi: {' '.join((result.stderr or result.stdout).split())[:200]}")
+    return [Gpu(*row) for row in rows]
+
+
+def tokenizer(folder: str) -> str:
+    """tokenizer.json, deflated, in base64."""
+    return base64.b64encode(zlib.compress(Path(folder, "tokenizer.json").read_bytes(), 3)).decode()

@@ -1,0 +1,91 @@
+"""How a worker was started, and how it would be started now."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import registry, units
+from .flags import Flag, parse_flags, server_arguments
+from .masking import mask
+from .server import Server
+from .units import Setting, Unit
+
+_ASSIGNS = re.compile(r"(?:^|[\s;&])(?:unset\s+([A-Za-z_]\w*)|([A-Za-z_]\w*)=)", re.MULTILINE)
+_SOURCES = re.compile(r"""(?:^|[;&]|\bthen|\s-[a-z]*c)\s*(?:source|\.)\s+["']?(/[^\s"';&]+)""", re.MULTILINE)
+
+
+@dataclass
+class Launch:
+    env: dict[str, str]
+    flags: dict[str, Flag]
+    disk_flags: dict[str, Flag] | None
+    """None if a script or a shell expansion hides them."""
+    flag_dests: dict[str, str]
+    flag_defaults: dict[str, Any]
+    rules: registry.EnvRules
+    wrapped: bool
+    wrapper_variables: dict[str, str] = field(default_factory=dict)
+    """Variables that a wrapper assigns, and where."""
+    manager_variables: list[str] = field(default_factory=list)
+    newer_files: list[str] = field(default_factory=list)
+    """Wrapper scripts and the config file, if written after the process started."""
+    keys_in_argv: list[str] = field(default_factory=list)
+
+
+def _masked(flags: dict[str, Flag], salt: str) -> dict[str, Flag]:
+    return {
+        dest: Flag(flag.name, [mask(dest, value, salt) for value in flag.values], flag.source, flag.known)
+        for dest, flag in flags.items()
+    }
+
+
+def _wrapper_texts(command: list[str], source: str) -> dict[str, str]:
+    texts = {source: " ".join(command)}
+    pending = [word for words in units.shell_commands(command) for word in words[:2]]
+    pending += _SOURCES.findall(texts[source])
+    for path in pending:  # grows as scripts name the files that they source
+        if path not in texts and os.path.isabs(path) and os.path.isfile(path) and os.path.getsize(path) < 1 << 18:
+            text = units.read_text(path)
+            if "\0" not in text and "python" not in text.partition("\n")[0]:
+                texts[path] = re.sub(r"(?m)^\s*#.*", "", text)
+                pending += _SOURCES.findall(texts[path])
+    return texts
+
+
+def describe(name: str, unit: Unit | None, server: Server, package: str, salt: str) -> Launch:
+    known = registry.flag_registry(package)
+    dests = {flag: entry["dest"] for flag, entry in known.items()}
+    command = units.command(name, unit) if unit else []
+    source = unit.service.get("ExecStart", Setting("", "")).source if unit else ""
+    wrapped = server_arguments(command[:4]) is None
+    texts = _wrapper_texts(command, source) if wrapped else {}
+    scripts = [path for path in texts if path != source]
+
+    disk_flags = None
+    for words in units.shell_commands(command):
+        arguments = server_arguments(words)
+        if arguments is not None and not (words is not command and re.search("[$`]", " ".join(arguments))):
+            disk_flags = parse_flags(arguments, dests, source)
+    flags = server.flags(dests, source if disk_flags is not None or not scripts else scripts[0])
+    if disk_flags is not None:
+        disk_flags = {**{dest: flag for dest, flag in flags.items() if flag.source == server.config_path}, **disk_flags}
+    watched = [*scripts, *filter(None, [server.config_path])]
+    in_argv = parse_flags(server.arguments, dests)
+    return Launch(
+        env={variable: mask(variable, value, salt) for variable, value in server.env.items()},
+        flags=_masked(flags, salt),
+        disk_flags=None if disk_flags is None else _masked(disk_flags, salt),
+        flag_dests=dests,
+        flag_defaults={entry["dest"]: entry["default"] for entry in known.values()},
+        rules=registry.env_rules(package, [variable for variable in server.env if "_" in variable.strip("_")]),
+        wrapped=wrapped,
+        wrapper_variables={"".join(found): path for path, text in texts.items() for found in _ASSIGNS.findall(text)},
+        manager_variables=units.manager_variables(),
+        newer_files=[
+            path for path in watched if not os.path.exists(path) or os.path.getmtime(path) > server.started + 1
+        ],
+        keys_in_argv=[in_argv[dest].name for dest in ("api_key", "admin_api_key") if dest in in_argv],
+    )

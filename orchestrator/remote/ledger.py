@@ -1,0 +1,78 @@
+"""The fleet's lock and the records of its rollouts. They live on the router hosts, where every operator sees them."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import fcntl
+import json
+import os
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import files
+from .units import read_text
+
+
+@dataclass
+class Lock:
+    owner: str
+    purpose: str
+    token: str
+    since: float = 0
+    pid: int = 0
+
+
+def holder(folder: str) -> Lock | None:
+    """The lock is a flock, held by a process that lives as long as its owner's connection: it cannot go stale."""
+    try:
+        with open(Path(folder, "lock")) as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return None
+    except BlockingIOError:
+        with contextlib.suppress(ValueError):
+            written = json.loads(read_text(Path(folder, "lock")))
+            return Lock(**{field.name: written[field.name] for field in dataclasses.fields(Lock)})
+        return Lock("someone", "a change that is just starting", "", time.time())
+    return None
+
+
+def acquire(folder: str, lock: Lock) -> Lock | None:
+    """None if this process now holds the lock; else who does."""
+    os.makedirs(folder, exist_ok=True)
+    descriptor = os.open(Path(folder, "lock"), os.O_RDWR | os.O_CREAT, 0o644)
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.5)  # a reader holds it for an instant, and an owner that just left for a little longer
+            if other := holder(folder):
+                return other
+        else:
+            mine = dataclasses.replace(lock, since=time.time(), pid=os.getpid())
+            # Padded and written in place, so that it can be taken again on a full disk.
+            os.pwrite(descriptor, json.dumps({"format": 1, **dataclasses.asdict(mine)}).ljust(2048).encode(), 0)
+            return None
+
+
+def break_lock(folder: str) -> Lock | None:
+    lock = holder(folder)
+    if lock and lock.pid:
+        os.kill(lock.pid, signal.SIGKILL)
+    return lock
+
+
+def read(folder: str, pattern: str, newest: int) -> list[str]:
+    return [read_text(path) for path in sorted(Path(folder).glob(pattern))[-newest:]]
+
+
+def write(folder: str, token: str, name: str, text: str) -> bool:
+    """False if the lock is not this token's."""
+    lock = holder(folder)
+    if lock is None or lock.token != token:
+        return False
+    files.replace(Path(folder, name), text.encode())
+    return True

@@ -1,0 +1,78 @@
+"""Whether a host could run a release: what the preflight reads."""
+
+from __future__ import annotations
+
+import json
+import os
+import pwd
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from .code import compare, read_manifest
+from .staging import tree_digest
+from .units import Problem
+
+_ABOUT_PYTHON = """
+import json, os, platform, sys
+from importlib import metadata
+packages = {}
+for dist in metadata.distributions():
+    packages.setdefault(dist.metadata["Name"] or "", dist.version)
+glibc = os.confstr("CS_GNU_LIBC_VERSION").split()[1]
+print(json.dumps(["%d.%d" % sys.version_info[:2], platform.machine(), glibc, packages]))
+"""
+
+
+@dataclass
+class Runtime:
+    python: str
+    machine: str
+    glibc: str
+    packages: dict[str, str]
+
+
+@dataclass
+class Host:
+    runtime: Runtime | None
+    has_user: bool
+    has_model: bool
+    free_bytes: int
+
+
+@dataclass
+class Staged:
+    has_base: bool
+    intact: bool
+
+
+def about_python(python: str) -> Runtime | None:
+    if not shutil.which(python):
+        return None
+    result = subprocess.run([python, "-I", "-B", "-c", _ABOUT_PYTHON], stdin=subprocess.DEVNULL, capture_output=True)
+    if result.returncode:
+        raise Problem(f"{python} does not run: {result.stderr.decode(errors='replace').strip()[-200:]}")
+    return Runtime(*json.loads(result.stdout.splitlines()[-1]))
+
+
+def survey(root: str, python: str, user: str, model: str) -> Host:
+    try:
+        has_user = bool(pwd.getpwnam(user))
+    except KeyError:
+        has_user = False
+    existing = next(folder for folder in (Path(root), *Path(root).parents) if folder.exists())
+    # A name that is no absolute path is a model hub's, which the server resolves.
+    has_model = os.path.isdir(model) or not os.path.isabs(model)
+    return Host(about_python(python), has_user, has_model, shutil.disk_usage(existing).free)
+
+
+def staged(root: str, release: str, base: str, digest: str) -> Staged:
+    folder = Path(root, "releases", release)
+    try:
+        listed = read_manifest(folder)["files"]
+        intact = tree_digest({name: entry["sha256"] for name, entry in listed.items()}) == digest
+        intact = intact and not compare(folder, listed, folder)[0]
+    except Problem:
+        intact = False
+    return Staged(Path(root, "bases", f"{base}.whl").exists(), intact)

@@ -1,0 +1,178 @@
+"""The live server of a unit. What is read here holds secrets, and does not leave the host as it is."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pwd
+import shutil
+import subprocess
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import units
+from .flags import Flag, parse_flags, server_arguments
+from .units import Problem
+from .web import Endpoint
+
+# Enough of SGLang's spellings to reach a server before its source has been read.
+_ACCESS = {f"--{dest.replace('_', '-')}": dest for dest in ("host", "port", "api_key", "admin_api_key", "config")}
+_READ_CONFIG = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1])) or {}, default=str))"
+
+
+@dataclass
+class Server:
+    pid: int
+    argv: list[str] = field(repr=False)
+    env: dict[str, str] = field(repr=False)
+    started: float
+    uid: int
+    cwd: str
+    unit_pids: list[int]
+    _config: list[str] | None = field(default=None, repr=False)
+
+    @property
+    def user(self) -> str:
+        try:
+            return pwd.getpwuid(self.uid).pw_name
+        except KeyError:
+            return str(self.uid)
+
+    @property
+    def python(self) -> str:
+        """As it was called: /proc/PID/exe has the venv's link resolved, and so loses the venv."""
+        called = self.argv[0]
+        found = os.path.join(self.cwd, called) if "/" in called else shutil.which(called, path=self.env.get("PATH"))
+        return found or os.readlink(f"/proc/{self.pid}/exe")
+
+    @property
+    def arguments(self) -> list[str]:
+        return server_arguments(self.argv) or []
+
+    @property
+    def config_path(self) -> str | None:
+        # SGLang loads the file only for this exact word; --config=FILE parses and does nothing.
+        words = self.arguments
+        return os.path.join(self.cwd, words[words.index("--config") + 1]) if "--config" in words[:-1] else None
+
+    def flags(self, dests: dict[str, str], source: str = "") -> dict[str, Flag]:
+        flags = parse_flags(self.arguments, dests, source)
+        if self.config_path and os.path.exists(self.config_path):
+            flags = {**parse_flags(self._config_arguments(self.config_path), dests, self.config_path), **flags}
+        return flags
+
+    def _config_arguments(self, path: str) -> list[str]:
+        if self._config is None:
+            self._config = []
+            for key, value in self.run_python(_READ_CONFIG, path).items():
+                values = value if isinstance(value, list) else [] if value is True else [value]
+                if value is not False and value is not None:
+                    texts = [json.dumps(each) if isinstance(each, dict) else str(each) for each in values]
+                    self._config += [f"--{key}={texts[0]}"] if len(texts) == 1 else [f"--{key}", *texts]
+        return self._config
+
+    def option(self, dest: str) -> str | None:
+        flag = self.flags(_ACCESS).get(dest)
+        return flag.values[0] if flag and flag.values else None
+
+    @property
+    def keys(self) -> list[str]:
+        found = (self.option("api_key"), self.option("admin_api_key"), self.env.get("SGLANG_ADMIN_API_KEY"))
+        return [key for key in found if key]
+
+    @property
+    def port(self) -> int:
+        return int(self.option("port") or 30000)
+
+    def endpoint(self, admin: bool = False) -> Endpoint:
+        host = self.option("host") or "127.0.0.1"
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        key = (self.keys or [""])[-1] if admin else self.option("api_key")
+        return Endpoint(f"http://{f'[{host}]' if ':' in host else host}:{self.port}", key)
+
+    def run_python(self, source: str, *arguments: str) -> Any:
+        """Run as the server does (its Python, user, folder and environment), and return the JSON printed last."""
+        result = run_as(self.uid, [self.python, "-B", "-c", source, *arguments], self.env, self.cwd, 60)
+        if result.returncode:
+            # The rest of a traceback can quote a file that holds keys.
+            cause = [line for line in result.stderr.splitlines() if line[:1].strip()][-1:]
+            raise Problem(f"{self.python} failed: {''.join(cause).partition(':')[0] or result.returncode}")
+        return json.loads(result.stdout.splitlines()[-1])
+
+    def owns_port(self) -> bool:
+        """False if something else, such as a server started by hand, answers in its place."""
+        listening = set()
+        for table in ("tcp", "tcp6"):
+            with contextlib.suppress(FileNotFoundError):
+                for row in map(str.split, units.read_text(f"/proc/{self.pid}/net/{table}").splitlines()[1:]):
+                    if row[3] == "0A" and int(row[1].rpartition(":")[2], 16) == self.port:
+                        listening.add(f"socket:[{row[9]}]")
+        return not listening or any(target in listening for pid in self.unit_pids for _, target in open_files(pid))
+
+
+def run_as(
+    uid: int, argv: list[str], env: dict[str, str], cwd: str, timeout: float
+) -> subprocess.CompletedProcess[str]:
+    identity: dict[str, Any] = {}
+    if os.geteuid() != uid:
+        entry = pwd.getpwuid(uid)
+        identity = {"user": uid, "group": entry.pw_gid, "extra_groups": os.getgrouplist(entry.pw_name, entry.pw_gid)}
+    try:
+        return subprocess.run(
+            argv,
+            env=env,
+            cwd=cwd if os.path.isdir(cwd) else "/",
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout,
+            **identity,
+        )
+    except subprocess.TimeoutExpired:
+        raise Problem(f"{argv[0]} did not finish in {timeout:.0f} s") from None
+
+
+def open_files(pid: int) -> list[tuple[str, str]]:
+    """(descriptor, target)."""
+    found = []
+    with contextlib.suppress(FileNotFoundError):
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
+            with contextlib.suppress(FileNotFoundError):
+                found.append((descriptor, os.readlink(f"/proc/{pid}/fd/{descriptor}")))
+    return found
+
+
+def _entries(pid: int, file: str) -> list[str]:
+    return Path(f"/proc/{pid}/{file}").read_bytes().decode(errors="replace").split("\0")[:-1]
+
+
+def _started(pid: int) -> float:
+    ticks = int(units.read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()[19])
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+
+
+def find_server(state: units.State) -> Server | None:
+    """The unit's oldest Python that runs SGLang. Its children are retitled, which wipes part of their environ."""
+    members, servers = [], []
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if state.cgroup else ():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            groups = [line.split(":", 2)[2] + "/" for line in units.read_text(f"/proc/{pid}/cgroup").splitlines()]
+            if any(group.startswith(state.cgroup + "/") for group in groups):
+                members.append(pid)
+                argv = _entries(pid, "cmdline")
+                if server_arguments(argv) is not None and "python" in os.path.basename(os.readlink(f"/proc/{pid}/exe")):
+                    env = dict(entry.split("=", 1) for entry in _entries(pid, "environ") if "=" in entry)
+                    uid = int(units.read_text(f"/proc/{pid}/status").partition("\nUid:")[2].split()[1])
+                    servers.append(Server(pid, argv, env, _started(pid), uid, os.readlink(f"/proc/{pid}/cwd"), members))
+    return min(servers, key=lambda server: (server.started, server.pid), default=None)
+
+
+def require_server(unit: str) -> Server:
+    server = find_server(units.state(unit))
+    if server is None:
+        raise Problem(f"{unit} runs no SGLang server")
+    return server

@@ -1,0 +1,180 @@
+"""Where a worker's prompts and keys end up. Only counts, sizes and dates leave the host; pickles are never opened."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import journal
+from .server import Server, open_files
+from .units import Problem, read_text
+
+OWN_RID = "dsv4ops-"
+"""Starts the id of every request that dsv4ops sends, so that none is taken for a user's."""
+FAKE_BOOTSTRAP_HOST = "2.2.2.2"
+"""SGLang's sentinel for "no partner": it selects a transfer that does nothing, and is never contacted."""
+
+_STAMP = r"^\[[^\]]*\] "
+_REQUEST = r'(Receive OpenAI|Receive|Finish): obj=|\{"timestamp": "[^"]*", "event": "request\.'
+_KINDS = {
+    "request log": re.compile(
+        rf"""{_STAMP}(?:{_REQUEST})(?:(?<=OpenAI: obj=)|received\.openai|.*?(?:[ (](?:text|input_ids)=['"\[]"""
+        r"""|"(?:text|input_ids)": ["\[]))"""
+    ),
+    "watchdog dump": re.compile(r"Req\(rid=[^,]*, input_ids="),
+    "grammar error": re.compile(r"Hit invalid \w+: key_string="),
+}
+_OWN = re.compile(rf"""(rid=|['"]rid['"]: )['"]?({OWN_RID}|HEALTH_CHECK)""")
+_CONFIG = re.compile(_STAMP + r"Config logging: obj=")
+_STARTUP = re.compile(_STAMP + r"server_args=")
+_WORTH_READING = rf"{_REQUEST}|Config logging: obj=|server_args=|Req\(rid=|Hit invalid |--(admin-)?api"
+_FOLDERS = (
+    "dump_requests_folder",
+    "crash_dump_folder",
+    "export_metrics_to_file_dir",
+    "debug_tensor_dump_output_folder",
+)
+_FILES = re.compile(r"\.(pkl|pt)$|^core\.cuda\.|^sglang-request-metrics-.*\.log")
+
+
+@dataclass
+class Residue:
+    place: str
+    kind: str
+    count: int
+    bytes: int
+    oldest: float
+    newest: float
+
+
+@dataclass
+class Marker:
+    """Where a request that we sent turned up."""
+
+    logged_in: list[str]
+    text_in: list[str]
+
+
+@dataclass
+class Sinks:
+    marker: Marker | None = None
+    marker_problem: str | None = None
+    runtime: dict[str, str] = field(default_factory=dict)
+    """What /configure_logging has set since this process started."""
+    saw_startup: bool = False
+    """Whether the log reaches back to the start, so that `runtime` is complete."""
+    residue: list[Residue] = field(default_factory=list)
+    keys_in: list[str] = field(default_factory=list)
+
+
+def _log_files(server: Server) -> list[str]:
+    """What the unit's processes are writing to: a redirect, tee, --log-requests-target, a custom handler."""
+    found = set()
+    for pid in server.unit_pids:
+        for descriptor, target in open_files(pid):
+            with contextlib.suppress(FileNotFoundError):
+                mode = int(read_text(f"/proc/{pid}/fdinfo/{descriptor}").partition("flags:")[2].split()[0], 8)
+                if mode & os.O_ACCMODE == os.O_WRONLY and os.path.isfile(target):
+                    found.add(target)
+    return sorted(found)
+
+
+def _lines(path: str, offset: int = 0) -> Iterator[str]:
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        file.seek(offset)
+        for line in file:
+            yield line.decode(errors="replace")
+
+
+def _send_marker(unit: str, server: Server, effective: dict[str, Any], files: list[str]) -> Marker:
+    rid, text, control = (prefix + secrets.token_hex(8) for prefix in (OWN_RID, "marker", "control"))
+    sizes, since = {path: os.path.getsize(path) for path in files}, int(time.time()) - 1
+    body = {"rid": rid, "text": text, "sampling_params": {"max_new_tokens": 1}}
+    body.update(bootstrap_host=FAKE_BOOTSTRAP_HOST, bootstrap_room=secrets.randbits(62))  # type: ignore[call-overload]
+    reply = server.endpoint().post(f"/generate?{control}", body, 60)
+    if not reply.ok:
+        raise Problem(f"the marker request failed: {reply.problem}")
+    # The access log's line proves that we read where the server writes, and that journald dropped nothing.
+    has_access_log = (effective.get("log_level_http") or effective.get("log_level") or "").lower() in ("info", "debug")
+    has_access_log &= not effective.get("uvicorn_access_log_exclude_prefixes")
+    for pause in (0.0, 0.3, 1.0, 2.0):
+        time.sleep(pause)
+        journal.sync()
+        places = {"the journal": "\n".join(entry.text for entry in journal.entries(unit, f"--since=@{since}"))}
+        places.update({path: "".join(_lines(path, size)) for path, size in sizes.items()})
+        found = Marker(*([place for place, log in places.items() if word in log] for word in (rid, text)))
+        if found.logged_in or not has_access_log or any(control in log for log in places.values()):
+            return found
+    raise Problem("the server's output reached neither the journal nor a file that it has open (a rate limit?)")
+
+
+class _Scan:
+    def __init__(self, keys: list[str]) -> None:
+        self.sinks, self.keys = Sinks(), keys
+        self.folders: set[str] = set()
+        self.targets: set[str] = set()
+
+    def add(self, place: str, kind: str, size: int, when: float) -> None:
+        known = next((each for each in self.sinks.residue if (each.place, each.kind) == (place, kind)), None)
+        if known is None:
+            self.sinks.residue.append(Residue(place, kind, 1, size, when, when))
+        else:
+            known.count, known.bytes = known.count + 1, known.bytes + size
+            known.oldest, known.newest = min(known.oldest, when), max(known.newest, when)
+
+    def line(self, place: str, text: str, when: float, current: bool) -> None:
+        if place not in self.sinks.keys_in and any(key in text for key in self.keys):
+            self.sinks.keys_in.append(place)
+        if _CONFIG.match(text) or _STARTUP.match(text):
+            fields = re.findall(r"""(\w+)['"]?(?:=|: )(?:'([^']*)'|(True|False|\d+|\[[^\]]*\]))""", text)
+            values = {name: quoted or plain for name, quoted, plain in fields}
+            self.folders.update(filter(None, (values.get(name) for name in _FOLDERS)))
+            self.targets.update(re.findall("'([^']+)'", values.get("log_requests_target", "")))
+            if current and _CONFIG.match(text):
+                self.sinks.runtime.update(values)
+            elif current:
+                self.sinks.saw_startup = True
+        elif not _OWN.search(text):
+            kind = next((kind for kind, pattern in _KINDS.items() if pattern.search(text)), None)
+            if kind:
+                self.add(place, kind, len(text.encode()), when)
+
+    def file(self, path: str, started: float) -> None:
+        worth, modified = re.compile(_WORTH_READING), os.path.getmtime(path)
+        for text in filter(worth.search, _lines(path)):
+            try:
+                when = time.mktime(time.strptime(text[1:20], "%Y-%m-%d %H:%M:%S"))
+            except ValueError:
+                when = modified
+            self.line(path, text, when, when >= int(started))
+
+
+def inspect(unit: str, invocation: str, server: Server, effective: dict[str, Any]) -> Sinks:
+    scan, files = _Scan(server.keys), _log_files(server)
+    for entry in journal.entries(unit, f"--grep={_WORTH_READING}", "--case-sensitive=true"):
+        scan.line("the journal", entry.text, entry.time, entry.invocation == invocation)
+    for path in files:
+        scan.file(path, server.started)
+    scan.targets.update(effective.get("log_requests_target") or [])
+    for target in scan.targets - {"stdout"}:
+        for log in Path(server.cwd, target).glob("*.log*"):
+            if str(log) not in files:
+                scan.file(str(log), server.started)
+    scan.folders.update(filter(None, (effective.get(name) for name in _FOLDERS)))
+    for folder in sorted(scan.folders):
+        # Two levels are all that SGLang makes, and the folder might be /.
+        for dump in (found for pattern in ("*", "*/*") for found in Path(server.cwd, folder).glob(pattern)):
+            if _FILES.search(dump.name) and dump.is_file():
+                scan.add(folder, "dump file", dump.stat().st_size, dump.stat().st_mtime)
+    try:
+        scan.sinks.marker = _send_marker(unit, server, effective, files)
+    except Problem as problem:
+        scan.sinks.marker_problem = str(problem)
+    return scan.sinks

@@ -1,0 +1,1 @@
+"""Moving a fleet from what it runs to what is declared, and back."""

@@ -1,0 +1,99 @@
+"""Putting a release and its deployments on the hosts, while every worker still serves."""
+
+import json
+from collections.abc import Sequence
+
+from orchestrator.errors import Refused
+from orchestrator.fleet import agent, parallel
+from orchestrator.fleet.ansible import Job, play
+from orchestrator.fleet.model import Inventory, Machine, Worker
+from orchestrator.fleet.ssh import Sessions
+from orchestrator.remote import deploy
+from orchestrator.rollout.plan import Change
+
+_IMPORT = """
+import importlib, sys, traceback
+for name in sys.argv[1:]:
+    try:
+        importlib.import_module(name)
+    except BaseException as error:
+        where = [frame for frame in traceback.extract_tb(error.__traceback__) if "/sglang/" in frame.filename][-1:]
+        print(name + ":", *(f"{frame.filename}:{frame.lineno}:" for frame in where), type(error).__name__ + ":", error)
+        sys.stderr = sys.stdout = None
+        raise SystemExit(1)
+"""
+
+
+def stage(changes: Sequence[Change], sessions: Sessions) -> None:
+    lacking = {
+        (change.worker.machine, change.worker.settings.root): change for change in changes if not change.staged.intact
+    }
+    play("stage_release", [_release_job(change) for change in lacking.values()], sessions).require()
+    play("stage_deployment", [_deployment_job(change) for change in changes], sessions).require()
+
+
+def _release_job(change: Change) -> Job:
+    release, root = change.target.release, change.worker.settings.root
+    sources = [release.overlay, *([] if change.staged.has_base else [release.base_wheel])]
+    arguments = (root, release.id, release.base_sha256, release.base_wheel.name, change.target.python)
+    variables = {
+        "uploads": [{"source": source, "folder": f"{root}/incoming/{release.id}"} for source in sources],
+        "assemble": agent.request(deploy.assemble, arguments),
+    }
+    return Job(change.worker.name, change.worker.machine, variables)
+
+
+def _deployment_job(change: Change) -> Job:
+    worker, target = change.worker, change.target
+    arguments = (worker.place, target.id, target.release.id, worker.settings.user, target.files)
+    return Job(worker.name, worker.machine, {"write": agent.request(deploy.write_deployment, arguments)})
+
+
+def check_imports(changes: Sequence[Change], sessions: Sessions) -> None:
+    """A patch can apply and still break every start. One host of each kind is enough to find that out."""
+    new = [
+        change
+        for change in changes
+        if not (change.seen.facts.process and change.seen.facts.process.release == change.target.release.id)
+    ]
+    samples = {
+        change.worker: change
+        for change in {(each.target.python, each.target.release.tree_digest): each for each in new}.values()
+    }
+
+    def check(worker: Worker) -> None:
+        target = samples[worker].target
+        files = json.loads(target.release.manifest.read_bytes())["files"]
+        paths = [
+            path
+            for path, file in files.items()
+            if file["patches"] and path.startswith("sglang/") and path.endswith(".py")
+        ]
+        modules = [
+            path[:-3].removesuffix("/__init__").replace("/", ".") for path in paths if not path.endswith("__main__.py")
+        ]
+        if modules:
+            argv = [target.python, "-W", "ignore", "-c", _IMPORT, *modules]
+            passed, output = sessions[worker.machine].within(
+                660, deploy.run_in_deployment, worker.place, target.id, worker.settings.user, argv, 600
+            )
+            if not passed:
+                raise Refused(f"a patched module does not import: {output}", "no worker was restarted")
+
+    parallel.each(samples, check)
+
+
+def prune(inventory: Inventory, keep_runs: Sequence[str], sessions: Sessions) -> dict[str, str]:
+    """Returns the hosts where it failed, and why."""
+    machines: dict[Machine, list[Worker]] = {}
+    for worker in inventory.chosen:
+        machines.setdefault(worker.machine, []).append(worker)
+    jobs = [
+        Job(
+            workers[0].host,
+            machine,
+            {"prune": agent.request(deploy.prune, ([each.place for each in workers], list(keep_runs)))},
+        )
+        for machine, workers in machines.items()
+    ]
+    return play("prune", jobs, sessions).failures

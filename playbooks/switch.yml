@@ -1,0 +1,43 @@
+---
+# One job for each drained worker. A canary runs it twice, to have its GPUs free in between.
+- name: Switch a worker to a deployment
+  hosts: all
+  gather_facts: false
+  strategy: ansible.builtin.free
+  tasks:
+    - name: Keep the present unit for a rollback
+      when: job.stop
+      ansible.builtin.command:
+        argv: "{{ agent }}"
+        stdin: "{{ job.remember }}"
+      register: remembered
+      changed_when: true
+
+    - name: Stop the worker
+      when: job.stop and (remembered.stdout | split("dsv4ops-reply:") | last | from_json).result
+      ansible.builtin.systemd_service:
+        name: "{{ job.unit }}.service"
+        state: stopped
+
+    - name: Remove stray drop-ins
+      when: job.start
+      ansible.builtin.file:
+        path: "{{ item }}"
+        state: absent
+      loop: "{{ job.set_aside }}"
+
+    - name: Install the unit
+      when: job.start
+      ansible.builtin.copy:
+        src: "{{ job.staged_unit }}"
+        remote_src: true
+        dest: "{{ job.unit_file }}"
+        mode: "0644"
+
+    - name: Start the worker
+      when: job.start
+      ansible.builtin.systemd_service:
+        name: "{{ job.unit }}.service"
+        daemon_reload: true
+        enabled: true
+        state: started
