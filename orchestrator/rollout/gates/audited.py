@@ -113,5 +113,7 @@ def encoding(evidence: Evidence, before: Mapping[str, Mapping[str, str]] | None)
         return GateResult(name="encoding", verdict="fail", evidence=text.strip())
     if unknown:
         return GateResult(name="encoding", verdict="inconclusive", evidence=unknown[0])
+    if not min(passed):
+        return GateResult(name="encoding", verdict="not-applicable", evidence="no case passed before")
     text = f"{min(passing)} of {total} cases pass, {min(passed)} did before, and none of those fails now"
     return GateResult(name="encoding", verdict="pass", evidence=text)

@@ -1,0 +1,159 @@
+"""A lab with a workspace, driven as an operator would: through the dsv4ops command."""
+
+import contextlib
+import difflib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.load import Load
+from orchestrator.lab.runtime import ensure_runtime
+from orchestrator.lab.serving import bring_up, router_url, take_down
+from orchestrator.paths import shipped
+from orchestrator.remote.web import Endpoint
+from tests.standin.build import SOURCE, WHEEL
+
+CLI = [sys.executable, "-P", "-m", "orchestrator"]
+WORKERS = ("prefill1", "prefill2", "decode1", "decode2")
+KERNEL = "sglang/srt/kernel.py"
+
+
+def role(host):
+    return host.rstrip("0123456789")
+
+
+def unit(host):
+    return f"sglang-dsv4-{role(host)}"
+
+
+@dataclass
+class Fleet:
+    lab: Lab
+    workspace: Path
+    source: Path
+    """The folder that holds the unpatched `sglang/`."""
+
+    @property
+    def env(self):
+        return {**os.environ, "XDG_STATE_HOME": str(self.workspace / ".state"), "DSV4OPS_LAB": self.lab.name}
+
+    def start(self, *arguments, **options):
+        defaults = {"cwd": self.workspace, "env": self.env, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([*CLI, *arguments], stdin=subprocess.DEVNULL, text=True, **{**defaults, **options})
+
+    def run(self, *arguments, expect=0, **options):
+        """Returns a CompletedProcess. `expect` is an exit code, several, or None for any."""
+        process = self.start(*arguments, **options)
+        result = subprocess.CompletedProcess(arguments, None, *process.communicate())
+        result.returncode = process.returncode
+        print(f"$ dsv4ops {' '.join(arguments)}\n{result.stderr}{result.stdout[:6000]}[exit {result.returncode}]")
+        assert not any(sign in result.stderr for sign in ("Traceback (most recent call last):\n  File", "unexpected "))
+        assert expect is None or result.returncode in (expect if isinstance(expect, tuple) else (expect,))
+        return result
+
+    def json(self, *arguments, expect=0):
+        answer = json.loads(self.run(*arguments, "--json", expect=expect).stdout)
+        assert answer["schema"] == 1
+        return answer
+
+    def sh(self, host, script):
+        return self.lab.sh(host, script)
+
+    def worker(self, host, key=None):
+        return Endpoint(f"http://{self.lab.addresses[host]}:30000", key)
+
+    @property
+    def router(self):
+        return Endpoint(router_url(self.lab))
+
+    def members(self):
+        listed = self.router.get("/workers")
+        urls = {each["url"] for each in listed.body["workers"]} if listed.ok else set()
+        return {host for host in self.lab.addresses if self.worker(host).url in urls}
+
+    def load(self, **options):
+        return Load(router_url(self.lab), **options)
+
+    def restart(self, host):
+        self.sh(host, f"systemctl daemon-reload && systemctl restart {unit(host)}")
+        assert wait_until(lambda: self.worker(host).get("/health", 30).ok, 300, 0.2)
+
+    def fingerprint(self):
+        """Changes if any unit was edited or restarted."""
+        script = "systemctl show --value -p InvocationID {0}; systemctl cat {0} | sha256sum"
+        return {host: self.sh(host, script.format(unit(host))) for host in self.lab.addresses}
+
+    def releases(self):
+        return {each["host"]: each["release"] for each in self.json("status", expect=None)["workers"]}
+
+    @property
+    def variables_file(self):
+        return self.workspace / "inventories/lab/group_vars/all.yml"
+
+    @property
+    def variables(self):
+        return yaml.safe_load(self.variables_file.read_text())
+
+    def declare(self, **variables):
+        """A mapping is merged into the one that is there."""
+        merged = self.variables
+        for name, value in variables.items():
+            is_merge = isinstance(value, dict) and isinstance(merged.get(name), dict)
+            merged[name] = {**merged[name], **value} if is_merge else value
+        self.variables_file.write_text(yaml.safe_dump(merged))
+
+    @property
+    def stack(self):
+        return self.workspace / "patches" / self.variables["dsv4_stack"]
+
+    def add_patch(self, name, path, old, new, header="", on=True):
+        """A patch that replaces `old` with `new` in one file of the base."""
+        before = (self.source / path).read_text()
+        assert old in before
+        lines = (text.splitlines(keepends=True) for text in (before, before.replace(old, new, 1)))
+        diff = "".join(difflib.unified_diff(*lines, f"a/python/{path}", f"b/python/{path}", n=1))
+        self.add_patch_text(name, f"Subject: {name}\n{header}\n\n{diff}", on)
+
+    def add_patch_text(self, name, text, on=True):
+        (self.stack / f"{name}.patch").write_text(text)
+        with (self.stack / "series").open("a") as series:
+            series.write(f"{'' if on else '#off '}{name}.patch\n")
+
+
+@contextlib.contextmanager
+def _serving(name, workspace, runtimes, pairs):
+    lab = Lab(name)
+    take_down(lab)
+    bring_up(lab, pairs, runtimes, workspace / "inventories/lab", print)
+    try:
+        yield Fleet(lab, workspace, runtimes[0].package.parent)
+    finally:
+        take_down(lab)
+
+
+@contextlib.contextmanager
+def standin_fleet(name, workspace, runtime, pairs=2):
+    """Real hosts and the real router, with stand-in workers. The stack has the stand-in's wheel and no patch."""
+    with _serving(name, workspace, [runtime], pairs) as fleet:
+        fleet.source = SOURCE
+        fleet.stack.mkdir(parents=True)
+        shutil.copy(runtime.venv.parent / WHEEL, fleet.stack)
+        (fleet.stack / "stack.yaml").write_text(f"base: {{wheel: {WHEEL}}}\n")
+        (fleet.stack / "series").touch()
+        fleet.declare(dsv4_runtime_lock=None, dsv4_soak_seconds=0, dsv4_start_timeout=60, dsv4_parity_max_tokens=600)
+        yield fleet
+
+
+@contextlib.contextmanager
+def real_fleet(name, workspace, *versions, pairs=2):
+    """Real SGLang of the first version, with the shipped stacks."""
+    shutil.copytree(shipped("patches"), workspace / "patches")
+    with _serving(name, workspace, [ensure_runtime(version) for version in versions], pairs) as fleet:
+        yield fleet

@@ -1,0 +1,81 @@
+import json
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from sglang.srt.server_args import parse
+from sglang.srt.worker import Worker, log
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = self.path.partition("?")[0]
+        if path.startswith("/kv/"):
+            self.send(200, worker.rooms[path[4:]].get(timeout=15))
+            worker.rooms.pop(path[4:], None)
+        elif path == "/metrics" and args.enable_metrics:
+            self.send(200, worker.metrics())
+        elif path.startswith("/health"):
+            self.send(200, "")
+        elif self.is_allowed(args.api_key):
+            load = {"num_running_reqs": len(worker.running), "num_waiting_reqs": 0}
+            model = {"model_path": args.model_path, "is_generation": True}
+            pages = {"/server_info": worker.info(), "/model_info": model, "/v1/loads": {"loads": [load]}}
+            self.send(200 if path in pages else 404, pages.get(path, {}))
+
+    def do_POST(self):
+        path = self.path.partition("?")[0]
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if path in ("/configure_logging", "/flush_cache"):
+            if self.is_allowed(args.admin_api_key or args.api_key):
+                if path == "/configure_logging":
+                    worker.configure_logging(body)
+                self.send(200, "")
+        elif self.is_allowed(args.api_key):
+            try:
+                status, reply = 200, self.answer(path, body, *worker.generate(body))
+            except Exception as error:
+                status, reply = 400 if isinstance(error, ValueError) else 500, {"error": {"message": str(error)}}
+            worker.responses[path, status] += 1
+            self.send(status, reply)
+
+    def answer(self, path, body, ids, rows):
+        tokens = [row[0][1] for row in rows]
+        if path == "/generate":
+            return {"output_ids": tokens, "meta_info": {"output_top_logprobs": rows}}
+        message = {"role": "assistant", "content": " ".join(map(str, tokens))}
+        if body.get("stream"):
+            chunk = json.dumps({"choices": [{"index": 0, "delta": message, "finish_reason": "length"}]})
+            return f"data: {chunk}\n\ndata: [DONE]\n\n"
+        return {"choices": [{"index": 0, "message": message, "finish_reason": "length", "prompt_token_ids": ids}]}
+
+    def is_allowed(self, key):
+        if key and self.headers["Authorization"] != f"Bearer {key}":
+            self.send(401, {"error": "Unauthorized"})
+            return False
+        return True
+
+    def send(self, status, body):
+        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "text/event-stream" if data.startswith(b"data:") else "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, text, *values):
+        log(text % values)
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+if __name__ == "__main__":
+    args = parse(sys.argv[1:])
+    worker = Worker(args)
+    log(f"server_args=ServerArgs({', '.join(f'{key}={value!r}' for key, value in vars(args).items())})")
+    if args.disaggregation_mode == "prefill":
+        bootstrap = Server((args.host, args.disaggregation_bootstrap_port), Handler)
+        threading.Thread(target=bootstrap.serve_forever, daemon=True).start()
+    Server((args.host, args.port), Handler).serve_forever()

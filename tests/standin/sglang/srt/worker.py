@@ -1,0 +1,76 @@
+"""One role of a pair. Decode fetches what prefill computed, so a pair works only if both halves do."""
+
+import collections
+import json
+import queue
+import time
+import urllib.request
+import uuid
+
+from sglang.srt import kernel
+
+
+def log(text):
+    print(f"[{time.strftime('%Y-%m-%d %H:%M:%S')}] {text}", flush=True)
+
+
+class Worker:
+    def __init__(self, args):
+        self.args = args
+        self.logging = {"log_requests": args.log_requests, "log_requests_level": args.log_requests_level}
+        self.rooms = collections.defaultdict(queue.Queue)
+        self.running = set()
+        self.responses = collections.Counter()
+
+    def info(self):
+        backend = self.args.disaggregation_transfer_backend.removesuffix("_tcp")
+        resolved = {"tokenizer_path": self.args.model_path, "disaggregation_transfer_backend": backend}
+        limits = {"max_req_input_len": self.args.max_total_tokens - 6, "version": "0.5.13.post1"}
+        return {**vars(self.args), **resolved, **limits}
+
+    def configure_logging(self, body):
+        self.logging.update({key: value for key, value in body.items() if value is not None})
+        log(f"Config logging: obj=ConfigureLoggingReq({', '.join(f'{key}={value!r}' for key, value in body.items())})")
+
+    def metrics(self):
+        lines = ['sglang:http_requests_active{endpoint="/metrics",method="GET"} 1.0']
+        for (path, status), count in list(self.responses.items()):
+            labels = f'endpoint="{path}",method="POST",status_code="{status}"'
+            lines.append(f"sglang:http_responses_total{{{labels}}} {count}.0")
+        return "\n".join(lines) + "\n"
+
+    def generate(self, body):
+        """Returns the prompt's ids, and a row of top logprobs for each new token."""
+        rid, sampling = body.get("rid") or uuid.uuid4().hex, body.get("sampling_params", {})
+        text = body.get("text") or json.dumps(body.get("messages"))
+        ids = body.get("input_ids") or list(text.encode())
+        if self.logging["log_requests"]:
+            content = f", text={text!r}" if self.logging["log_requests_level"] >= 2 else ""
+            if content and "messages" in body:
+                log(f"Receive OpenAI: obj={body!r}")
+            log(f"Receive: obj=GenerateReqInput(rid={rid!r}{content})")
+        if "bootstrap_room" not in body:
+            raise ValueError("a disaggregated request needs a bootstrap room id")
+        if kernel.FAILS_USERS and not rid.startswith("dsv4ops-"):
+            raise RuntimeError("planted fault")
+        self.running.add(rid)
+        try:
+            return ids, self._decode(body, ids, sampling.get("max_new_tokens") or body.get("max_tokens") or 4)
+        finally:
+            self.running.discard(rid)
+
+    def _decode(self, body, ids, count):
+        room, is_alone = str(body["bootstrap_room"]), body.get("bootstrap_host") == "2.2.2.2"
+        if self.args.disaggregation_mode == "prefill" or is_alone:
+            first = kernel.step(ids, seen_by_prefill=True)
+            if not is_alone:
+                self.rooms[room].put({"first": first, "layout": kernel.KV_LAYOUT})
+            return [first]
+        source = f"http://{body['bootstrap_host']}:{body.get('bootstrap_port') or 8998}/kv/{room}"
+        with urllib.request.urlopen(source, timeout=20) as reply:
+            transferred = json.load(reply)
+        context = ids if transferred["layout"] == kernel.KV_LAYOUT else ids[::-1]
+        rows = [transferred["first"]]
+        while len(rows) < count:
+            rows.append(kernel.step([*context, *(row[0][1] for row in rows)]))
+        return rows
