@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli import output
+from orchestrator.cli import output, workspace
 from orchestrator.cli.command import command, group
 from orchestrator.cli.options import AsJson, InventoryName, StackName, With, Without
 from orchestrator.cli.patch_options import find_stack
@@ -41,7 +41,7 @@ def build(
 
     opened = open_stack(*find_stack(stack, inventory))
     # Loading an inventory takes longer than a whole build on a wheel, which has nothing to compile.
-    fleet = _inventory_if_any(inventory) if isinstance(opened.config.base, GitSource) else None
+    fleet = workspace.optional_inventory(inventory, opened.name) if isinstance(opened.config.base, GitSource) else None
     release = build_release(
         opened,
         with_=with_ or (),
@@ -69,14 +69,6 @@ def build(
     output.say(f"release {release.id}: sglang {release.base_version} with {count}")
     for path in written:
         output.say(str(path))
-
-
-def _inventory_if_any(name: str | None) -> "Inventory | None":
-    from orchestrator.fleet.inventory import EXAMPLE, find_inventory, inventory_names, load_inventory
-
-    if name is None and all(known.startswith(EXAMPLE) for known in inventory_names(Path.cwd())):
-        return None
-    return load_inventory(find_inventory(Path.cwd(), name))
 
 
 def remote_builder(inventory: "Inventory") -> "Builder | None":

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from orchestrator.stack.diff import FileDiff, Hunk, encode, split_lines
-from orchestrator.stack.git import Git, GitFailed
+from orchestrator.stack.git import Git
+from orchestrator.stack.gitapply import git_apply
 from orchestrator.stack.layout import installed_path
 from orchestrator.stack.locate import Fit, locate, nearest, occurrences
 from orchestrator.stack.outcome import Rejected, Status
@@ -27,9 +28,8 @@ def apply_diffs(tree: Tree, diffs: Sequence[FileDiff], scratch: Git) -> Effect:
     try:
         for batch in _batches(diffs):
             sources = [_source(draft, diff, batch) for diff in batch]
-            for diff, source in zip(batch, sources, strict=True):
-                _check_hunks(diff, source, effect)
-            _store(draft, batch, _git_apply(scratch, batch, sources))
+            expected = [_place_hunks(diff, source, effect) for diff, source in zip(batch, sources, strict=True)]
+            _store(draft, batch, git_apply(scratch, batch, sources, expected))
     except Rejected as error:
         if error.status is Status.CONFLICT and all(is_present(tree, diff) for diff in diffs):
             raise _already_there() from error
@@ -94,14 +94,19 @@ def _source(tree: Tree, diff: FileDiff, batch: Sequence[FileDiff]) -> File:
     raise Rejected(Status.CONFLICT, f"{name}: no such file in the base")
 
 
-def _check_hunks(diff: FileDiff, source: File, effect: Effect) -> None:
-    name, lines = installed_path(diff.path), split_lines(source.data)
+def _place_hunks(diff: FileDiff, source: File, effect: Effect) -> bytes:
+    """Note where each hunk goes, and return the contents that git should arrive at."""
+    name, lines, placed = installed_path(diff.path), split_lines(source.data), []
     for number, (hunk, fit) in enumerate(zip(diff.hunks, locate(lines, diff.hunks), strict=True), 1):
         if fit is None:
             cause = f"{name}: hunk {number} of {len(diff.hunks)} (line {hunk.old_start}) does not apply"
             raise Rejected(Status.CONFLICT, cause, _explain(lines, hunk))
         effect.moved |= fit.offset != 0
         effect.notes += (f"{name}: hunk {number} {remark}" for remark in _remarks(lines, hunk, fit))
+        placed.append((fit.at, hunk))
+    for at, hunk in sorted(placed, key=lambda item: -item[0]):
+        lines[at : at + len(hunk.before)] = hunk.after
+    return encode("".join(lines))
 
 
 def _remarks(lines: list[str], hunk: Hunk, fit: Fit) -> Iterator[str]:
@@ -129,33 +134,6 @@ def _explain(lines: list[str], hunk: Hunk) -> str:
         differs = line not in hunk.before and number <= at + len(hunk.before)
         shown.append(f"{'!' if differs else ' '} {number:>5} " + line.removesuffix("\n"))
     return "\n".join(shown)
-
-
-def _git_apply(scratch: Git, batch: Sequence[FileDiff], sources: Sequence[File]) -> list[File]:
-    """git sees numbered files only, so no path, attribute or umask can have a say in the result."""
-    slots = {index: scratch.folder / str(index) for index, diff in enumerate(batch) if diff.hunks or diff.binary}
-    text = ""
-    for index, slot in slots.items():
-        diff = batch[index]
-        # A binary patch names the null object for a side that does not exist, and git holds it to that.
-        old, new = (None if diff.binary and not side else slot.name for side in (diff.old, diff.new))
-        slot.unlink(missing_ok=True)
-        if old:
-            slot.write_bytes(sources[index].data)
-        text += replace(diff, old=old, new=new, executable=None, copy=False).render()
-    try:
-        if slots:
-            scratch.run("apply", "--whitespace=nowarn", stdin=encode(text))
-    except GitFailed as error:
-        names = ", ".join(installed_path(diff.path) for diff in batch if diff.binary) or installed_path(batch[0].path)
-        if "corrupt" in error.said or "unrecognized" in error.said:
-            raise Rejected(Status.CORRUPT, f"{names}: git cannot read the change", error.said) from error
-        raise Rejected(Status.CONFLICT, f"{names}: not the contents that the patch was made for") from error
-    results = []
-    for index, (diff, source) in enumerate(zip(batch, sources, strict=True)):
-        data = source.data if index not in slots else slots[index].read_bytes() if slots[index].exists() else b""
-        results.append(File(data, source.executable if diff.executable is None else diff.executable))
-    return results
 
 
 def _store(tree: Tree, batch: Sequence[FileDiff], results: Sequence[File]) -> None:

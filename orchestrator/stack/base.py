@@ -1,6 +1,7 @@
 """Finding a stack's base, and holding it to its pin."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.errors import BadInput, Dsv4Error
@@ -61,9 +62,16 @@ def is_at_hand(stack: Stack) -> bool:
 
 
 def _from_pypi(version: str, platform: Platform | None, pins: Mapping[str, str]) -> WheelBase:
+    chosen = platform or Platform.local()
     try:
-        return WheelBase(fetch_base(version, platform or Platform.local(), pins))
+        path = fetch_base(version, chosen)
     except Dsv4Error:
-        if platform or Platform.local() == Platform():
+        if platform or chosen == Platform():
             raise
-        return WheelBase(fetch_base(version, Platform(), pins))
+        path = fetch_base(version, chosen := Platform())
+    with suppress(BadInput):
+        base = WheelBase(path)
+        if pins.get(path.name, base.sha256) == base.sha256:
+            return base
+    # The fault may lie with the cache and not with the index.
+    return WheelBase(fetch_base(version, chosen, anew=True))

@@ -84,6 +84,8 @@ class _History:
         self.files: dict[str, _Blame] = {}
         self.absent_origins: dict[str, str] = {}
         self.absent_phrases: dict[str, dict[_Phrase, str]] = defaultdict(dict)
+        self.blob_makers: dict[str, str] = {}
+        self.mode_setters: dict[str, str] = {}
 
     def add(self, patch: Patch) -> set[str]:
         needs: set[str] = set()
@@ -91,11 +93,27 @@ class _History:
         fits = True
         held = [diff for diff in patch.diffs if all(map(self.base.holds, diff.paths))]
         for diff in held:
+            needs |= self._whole_file_needs(patch.name, diff)
             fits &= self._replay(patch.name, diff, written, needs)
         if fits and patch.enabled:
             self.files.update(written)
         else:
             self._remember(patch.name, held)
+        return needs
+
+    def _whole_file_needs(self, name: str, diff: FileDiff) -> set[str]:
+        """Binary contents and modes have no lines to blame, so they go by who last set them, on or off."""
+        old_blob, _, new_blob = (blob[:7] for blob in diff.blobs.partition(".."))
+        needs = {self.blob_makers.get(old_blob, "")} if diff.binary and diff.old else set()
+        if diff.new and new_blob:
+            self.blob_makers[new_blob] = name
+        if diff.old and diff.new:
+            setter = self.mode_setters.get(diff.old, "")
+            if diff.executable is not None and not diff.hunks:
+                needs.add(setter)
+            self.mode_setters[diff.new] = setter if diff.executable is None else name
+            if diff.old != diff.new:
+                self.absent_phrases[diff.new] = dict(self.absent_phrases[diff.old])
         return needs
 
     def _file(self, path: str) -> _Blame:
@@ -124,6 +142,8 @@ class _History:
         if misfits := [hunk for fit, hunk in zip(fits, diff.hunks, strict=True) if not fit]:
             needs |= self._suppliers(path, source, misfits)
             return False
+        if diff.binary:
+            needs.update(source.authors, source.cuts)
         result = source.patched(name, placed)
         if creates or diff.old != diff.new or diff.binary is not None:
             result.origin = name

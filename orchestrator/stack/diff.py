@@ -1,5 +1,6 @@
 """A unified diff as data, and as the text that git and quilt read."""
 
+import io
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,8 +18,7 @@ def encode(text: str) -> bytes:
 
 def split_lines(data: bytes) -> list[str]:
     """Lines with their ends. As for git, only a line feed ends one."""
-    *lines, last = decode(data).split("\n")
-    return [line + "\n" for line in lines] + ([last] if last else [])
+    return io.StringIO(decode(data), newline="\n").readlines()
 
 
 @dataclass(frozen=True)

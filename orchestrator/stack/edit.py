@@ -46,9 +46,7 @@ def open_for_editing(stack: Stack, name: str | None, reset: bool = False) -> Ope
 
 def unsaved_work(work: WorkTree, state: WorkState) -> BadInput:
     if state.target:
-        return BadInput(
-            f"a rebase onto {state.target} is under way", "use `dsv4ops patch rebase --continue` or --abort"
-        )
+        return BadInput("a rebase is under way", "use `dsv4ops patch rebase --continue` or --abort")
     hint = "`dsv4ops patch refresh` writes it back; `dsv4ops patch edit --reset` sets it aside"
     return BadInput(f"{shown(work.folder)} has work that is not written back", hint)
 

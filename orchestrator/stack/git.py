@@ -3,10 +3,15 @@
 import os
 import tempfile
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.errors import CannotTell
 from orchestrator.stack.diff import decode
+
+if TYPE_CHECKING:
+    import git
 
 _SEALED = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -34,12 +39,7 @@ class Git:
     """`sealed=False` is for the user's own repositories and remotes, which need their credentials and trust."""
 
     def __init__(self, folder: Path, sealed: bool = True) -> None:
-        try:
-            import git
-        except ImportError as error:
-            raise CannotTell("git is not installed, or not on PATH", "install git 2.32 or later") from error
         self.folder = folder
-        self._git = git.Git(folder)
         kept = _HARMLESS if sealed else _HARMLESS + _ACCESS
         # GitPython can add variables but not remove them, and a hook's GIT_DIR would send us to another repository.
         stray = [f"-u{name}" for name in os.environ if name.startswith("GIT_") and not name.startswith(kept)]
@@ -49,6 +49,14 @@ class Git:
         if sealed:
             self._env |= {**_SEALED, "GIT_CEILING_DIRECTORIES": str(folder.resolve().parent)}
             self._options = [word for option in _SEALED_OPTIONS for word in ("-c", f"{option}={os.devnull}")]
+
+    @cached_property
+    def _git(self) -> "git.Git":
+        try:
+            import git
+        except ImportError as error:
+            raise CannotTell("git is not installed, or not on PATH", "install git 2.32 or later") from error
+        return git.Git(self.folder)
 
     def attempt(self, *arguments: str, stdin: Input = b"") -> tuple[int, bytes, str]:
         """The exit status, the output and the complaints."""

@@ -33,20 +33,22 @@ def write_overlay(path: Path, recipe: str, wheels: Sequence[Path]) -> None:
 
 
 def _pieces(old_data: bytes, new_data: bytes) -> list[list[int] | str]:
-    """A greedy delta in linear time. SGLang's most patched files are so large that a few would outweigh the rest."""
+    """A greedy delta. SGLang's most patched files are so large that a few, sent whole, would outweigh all else."""
     old, new = old_data.splitlines(keepends=True), new_data.splitlines(keepends=True)
-    starts = {run: at for at, run in enumerate(zip(*(old[skip:] for skip in range(_RUN)), strict=False))}
+    first = dict(zip(reversed(old), range(len(old) - 1, -1, -1), strict=True))
     pieces: list[list[int] | str] = []
-    at = quoted_from = 0
+    at = quoted_from = resume = 0
     while at < len(new):
-        start = starts.get(tuple(new[at : at + _RUN]))
-        if start is None:
+        start = resume if old[resume : resume + _RUN] == new[at : at + _RUN] else first.get(new[at], len(old))
+        count = 0
+        for stride in (64, 1):
+            while (run := new[at + count : at + count + stride]) and run == old[start + count : start + count + stride]:
+                count += len(run)
+        if count < _RUN:
             at += 1
             continue
-        count, most = _RUN, min(len(old) - start, len(new) - at)
-        while count < most and old[start + count] == new[at + count]:
-            count += 1
         pieces += [b"".join(new[quoted_from:at]).decode("latin-1"), [start, count]]
         at = quoted_from = at + count
+        resume = start + count
     pieces.append(b"".join(new[quoted_from:]).decode("latin-1"))
     return [piece for piece in pieces if piece]

@@ -4,28 +4,19 @@ import re
 import subprocess
 import sys
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.errors import BadInput, CannotTell
 from orchestrator.paths import cache_dir
-from orchestrator.remote.staging import file_sha256
 from orchestrator.stack.locks import cached
 from orchestrator.stack.platforms import Platform
 
 
-class NoSuchWheel(BadInput):
-    """The index answered, and lacks this version for this platform."""
-
-
-def fetch_base(version: str, platform: Platform, pins: Mapping[str, str] | None = None) -> Path:
-    """SGLang's wheel, from the cache if it can be. A cached file that contradicts `pins` is fetched again."""
+def fetch_base(version: str, platform: Platform, anew: bool = False) -> Path:
+    """SGLang's wheel, from the cache unless `anew`."""
 
     def sound(folder: Path) -> bool:
-        wheel = next(folder.glob("*.whl"), None)
-        if wheel is None:
-            return False
-        return file_sha256(wheel) == pins[wheel.name] if pins and wheel.name in pins else zipfile.is_zipfile(wheel)
+        return not anew and any(map(zipfile.is_zipfile, folder.glob("*.whl")))
 
     if not re.fullmatch(r"\d[\w.+!-]*", version):
         raise BadInput(f'"{version}" is not a version of SGLang')
@@ -47,7 +38,9 @@ def _download(version: str, platform: Platform, folder: Path) -> None:
         return
     if offered := re.search(r"\(from versions: (\d.*)\)", result.stderr):
         newest = ", ".join(offered[1].split(", ")[-6:])
-        raise NoSuchWheel(f"the index has no wheel of sglang=={version} for {platform}", f"its newest are {newest}")
+        raise BadInput(
+            f"the index has no wheel of sglang=={version} for {platform}", f"for that platform, its newest are {newest}"
+        )
     said = "\n".join(f"pip: {line[:300]}" for line in result.stderr.strip().splitlines()[-3:])
     hint = "check pip's index settings, or use a downloaded file: base: {wheel: PATH}"
     raise CannotTell(f"could not download sglang=={version} for {platform}", f"{said}\n{hint}")

@@ -86,7 +86,7 @@ def resume(stack: Stack, skip: bool) -> Ledger:
     refuse_if_stale(stack, state)
     new = _open_target(stack, parse_source(state.target), state.target_pin)
     if new.pin[1] != state.target_pin:
-        raise BadInput(f"{state.target} changed since the rebase began", "run `dsv4ops patch rebase --abort`")
+        raise BadInput("the new base changed since the rebase began", "run `dsv4ops patch rebase --abort`")
     replay = Replay(stack, new, work, state)
     if state.conflict_on and skip:
         replay.skip()

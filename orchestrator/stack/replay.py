@@ -114,11 +114,12 @@ class Replay:
         if diffs and all(is_present(new, diff) and not is_present(old, diff) for diff in diffs):
             self.work.git.run("reset", "--quiet", "--hard", head)
             return _UPSTREAMED
-        if gone := [installed_path(path) for path, code in unmerged.items() if code == "DU"]:
-            return Fate(Verdict.FILE_GONE, f"the base no longer has {', '.join(gone)}")
-        fate = Fate(
-            Verdict.CONFLICT, f"both it and what lies beneath it changed {', '.join(map(installed_path, unmerged))}"
-        )
+        if gone := [path for path, code in unmerged.items() if code == "DU"]:
+            names = tuple(f"/{path.rpartition('/')[2]}" for path in gone)
+            namesakes = sorted(path for path in new.paths - old.paths if path.endswith(names))[:3]
+            detail = "\n".join(f"new, with the same name: {installed_path(path)}" for path in namesakes)
+            return Fate(Verdict.FILE_GONE, f"the base no longer has {', '.join(map(installed_path, gone))}", detail)
+        fate = Fate(Verdict.CONFLICT, f"it cannot be merged in {', '.join(map(installed_path, unmerged))}")
         try:
             with scratch_git() as scratch:
                 apply_diffs(new, [diff for diff in diffs if diff.path in unmerged], scratch)

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from orchestrator.userfiles import shown, write_atomic
 class WheelBase:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._read: dict[str, File] = {}
         try:
             self.sha256 = staging.file_sha256(path)
             self.archive = zipfile.ZipFile(path)
@@ -40,11 +42,18 @@ class WheelBase:
         return self._sources.keys()
 
     def read(self, path: str) -> File | None:
-        entry = self._sources.get(path)
-        return File(self.archive.read(entry), staging.is_executable(entry)) if entry else None
+        if path in self._sources and path not in self._read:
+            self._read[path] = self._unpack(path)
+        return self._read.get(path)
+
+    def _unpack(self, path: str) -> File:
+        try:
+            return File(self.archive.read(self._sources[path]), staging.is_executable(self._sources[path]))
+        except (zipfile.BadZipFile, zlib.error) as error:
+            raise BadInput(f"{shown(self.path)} is not a usable wheel: {error}") from error
 
     def files(self) -> Iterator[tuple[str, File]]:
-        return ((path, file) for path in self._sources if (file := self.read(path)))
+        return ((path, self._unpack(path)) for path in self._sources)
 
     def holds(self, path: str) -> bool:
         """Whether a change to `path` can reach a release."""

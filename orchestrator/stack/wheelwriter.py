@@ -30,7 +30,7 @@ class _Member(NamedTuple):
     size: int
     crc: int
     method: int
-    stored: bytes
+    stored: bytes | memoryview
     executable: bool
 
 
@@ -52,7 +52,7 @@ def write_wheels(release: Release, folder: Path) -> list[Path]:
 def _members(release: Release, base: WheelBase, version: str, dist_info: str) -> Iterator[_Member]:
     with zipfile.ZipFile(release.overlay) as overlay:
         changes = json.loads(overlay.read(staging.RECIPE))["changes"]
-    hashes, raw = base.hashes(), base.path.read_bytes()
+    hashes, raw = base.hashes(), memoryview(base.path.read_bytes())
     for path in sorted(base.entries.keys() | changes.keys(), key=lambda path: (path.startswith(base.dist_info), path)):
         entry = base.entries.get(path)
         if path in changes:
@@ -93,13 +93,14 @@ def _record(members: Iterable[_Member], own_name: str) -> bytes:
 
 def _zip(members: list[_Member]) -> bytes:
     """By hand, as zipfile cannot store data that is compressed already."""
-    body, directory = bytearray(), bytearray()
+    body: list[bytes | memoryview] = []
+    directory, offset = bytearray(), 0
     for member in members:
         name, mode = member.name.encode(), 0o100755 if member.executable else 0o100644
         sizes = (member.crc, len(member.stored), member.size, len(name), 0)
         shared = struct.pack("<5H3I2H", 20, _UTF8_NAMES, member.method, 0, _FIRST_DOS_DATE, *sizes)
-        directory += b"PK\1\2\x14\3" + shared + struct.pack("<3H2I", 0, 0, 0, mode << 16, len(body)) + name
-        body += b"PK\3\4" + shared + name
-        body += member.stored
-    end = b"PK\5\6" + struct.pack("<4H2IH", 0, 0, len(members), len(members), len(directory), len(body), 0)
-    return b"".join((body, directory, end))
+        directory += b"PK\1\2\x14\3" + shared + struct.pack("<3H2I", 0, 0, 0, mode << 16, offset) + name
+        body += [header := b"PK\3\4" + shared + name, member.stored]
+        offset += len(header) + len(member.stored)
+    end = b"PK\5\6" + struct.pack("<4H2IH", 0, 0, len(members), len(members), len(directory), offset, 0)
+    return b"".join((*body, directory, end))

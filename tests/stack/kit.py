@@ -67,7 +67,7 @@ def make_wheel(folder: Path, files: Mapping[str, str], version: str = "1.0", tag
 def write_files(folder: Path, files: Mapping[str, str]) -> Path:
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(text.encode())
+        (folder / name).write_bytes(text.encode(errors="surrogateescape"))
     return folder
 
 
@@ -81,7 +81,7 @@ def git(folder: Path, *arguments: str, stdin: bytes | None = None) -> str:
     command = ["git", "-C", str(folder), *arguments]
     return subprocess.run(
         command, env=os.environ | PLAIN_GIT, input=stdin, check=True, capture_output=True
-    ).stdout.decode()
+    ).stdout.decode(errors="surrogateescape")
 
 
 def commit(folder: Path, message: str, files: Mapping[str, str] | None = None) -> None:

@@ -16,6 +16,7 @@ from tests.stack.kit import (
     B,
     diff,
     edited,
+    git,
     make_repository,
     sha256,
     write_files,
@@ -42,6 +43,23 @@ def test_dependencies_are_inferred_and_declared(ws):
     assert {name: needed for name, needed in needs(ws).items() if needed} == expected
     ws.run("patch", "disable", "first", "cut", "new", "--cascade")
     assert {name: needed for name, needed in needs(ws).items() if needed} == expected
+
+
+def test_binary_contents_and_modes_have_dependencies_too(ws, tmp_path):
+    repository, patches = make_repository(tmp_path / "repo"), {}
+    for name, logo, mode in [
+        ("one", "\0one", 0o644),
+        ("two", "\0two", 0o644),
+        ("up", "\0two", 0o755),
+        ("down", "\0two", 0o644),
+    ]:
+        write_files(repository, {"python/sglang/logo.bin": logo})
+        (repository / "python/sglang/srt/a.py").chmod(mode)
+        patches[name] = git(repository, "diff", "--binary")
+        git(repository, "add", "--all")
+    ws.put(**patches)
+    ws.run("patch", "disable", *patches)
+    assert needs(ws) == {"one": [], "two": ["one"], "up": [], "down": ["up"]}
 
 
 def test_an_alternative_that_is_off_is_not_needed(ws):

@@ -156,8 +156,11 @@ def test_each_platform_gets_its_own_wheel_and_the_same_id(ws, index):
 def test_a_damaged_download_is_fetched_again(ws, index):
     make_wheel(index, BASE)
     wheel = build(ws).base_wheel
-    wheel.write_bytes(b"rot")
-    assert zipfile.is_zipfile(build(ws).base_wheel)
+    make_wheel(wheel.parent, {"sglang/rot.py": ""})
+    assert build(ws).base_wheel.read_bytes() == (index / wheel.name).read_bytes()
+    for folder in (index, wheel.parent):
+        make_wheel(folder, {"sglang/swapped.py": ""})
+    assert "wrong hash" in ws.refuses("build")
 
 
 @pytest.mark.runtime

@@ -9,7 +9,7 @@ import pytest
 from orchestrator.stack import build_release, open_stack
 from tests.stack.kit import git, make_repository, make_wheel, write_files
 
-QUICK, LONG = range(4), range(4, 150)
+QUICK, LONG = range(3), range(3, 400)
 
 
 def random_lines(rng: random.Random, count: int) -> list[str]:
@@ -59,7 +59,7 @@ def test_whatever_toggles_allow_gives_what_git_apply_gives(ws, tmp_path, seed):
             patches[f"p{len(patches)}"] = text
     ws.put(**patches)
 
-    for _ in range(3):
+    for _ in range(4):
         stack = open_stack(ws.root, None)
         plain = tmp_path / "plain"
         shutil.rmtree(plain, ignore_errors=True)

@@ -146,7 +146,9 @@ def test_the_new_base_may_not_change_halfway(ws, stopped, tmp_path):
 
 def test_a_file_that_is_gone_does_not_come_back_unasked(ws, tmp_path):
     ws.put(both=FIRST + OTHER)
-    work = Path(ws.json("patch", "rebase", new_base(tmp_path, a=None), code=1)["work_tree"])
+    result = ws.json("patch", "rebase", new_base(tmp_path, a=None, **{"v2/a": "rewritten = 1\n"}), code=1)
+    assert "sglang/srt/v2/a.py" in result["patches"][0]["detail"]
+    work = Path(result["work_tree"])
     assert "git rm" in ws.refuses("patch", "rebase", "--continue", code=1)
     (work / A_PY).unlink()
     assert ws.json("patch", "rebase", "--continue")["files"] == {"sglang/srt/b.py": sha256(edited(B, 20))}
