@@ -4,7 +4,7 @@ _KINDS = {
     "env": "added missing changed not-restarted file-changed service flag-added flag-missing flag-changed "
     "flag-overridden sampling typo unknown renamed removed unparsable overridden",
     "logging": "requests requests-at-run-time requests-at-restart dump-at-run-time sink blind-spot residue "
-    "key-in-argv key-in-log",
+    "key-in-argv key-in-log capture",
     "encoding": "deviation deliberate workers-disagree vectors no-vectors no-encoder",
     "code": "modified missing extra manifest shadowed stale-process plugin behind",
     "fleet": "down unhealthy restart-loop restarted port-taken mismatch mixed-releases not-in-router stranger "

@@ -1,12 +1,8 @@
 """Reading the fleet, all hosts at once."""
 
-import base64
-import hashlib
 import secrets
 import threading
-import zlib
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from orchestrator.audit.evidence import Conformance, Evidence, Seen, SeenRouter
 from orchestrator.encoding import Case, Oracle, probe_plan
@@ -15,9 +11,8 @@ from orchestrator.fleet import lock, parallel
 from orchestrator.fleet.model import Router, Worker
 from orchestrator.fleet.record import RECENT, unfinished
 from orchestrator.fleet.ssh import Session, Sessions
-from orchestrator.paths import cache_dir
+from orchestrator.fleet.tokenizers import fetch_tokenizer
 from orchestrator.remote import collect, ledger, router
-from orchestrator.userfiles import write_atomic
 
 DEADLINE = 300
 _PARTS = {
@@ -83,22 +78,10 @@ def _conformance(
     encoding, facts.encoding = facts.encoding, None
     try:
         with _judging:
-            tokenizer = _tokenizer(session, facts.model.folder, encoding.checkpoint.get("tokenizer_sha256"))
+            tokenizer = fetch_tokenizer(session, facts.model.folder, encoding.checkpoint.get("tokenizer_sha256"))
             oracle = Oracle(tokenizer, encoding.checkpoint, worker.settings.checkpoint)
             results = oracle.judge(cases, encoding.observed)
     except Dsv4Error as error:
         facts.gaps["encoding"] = error.message
         return None
     return Conformance(results, oracle.revision, oracle.has_encoder, oracle.encoder_problem, oracle.vectors)
-
-
-def _tokenizer(session: Session, folder: str, digest: str | None) -> Path:
-    if not (digest and digest.isalnum()):
-        raise CannotTell(f"{folder}/tokenizer.json cannot be read")
-    path = cache_dir() / "tokenizers" / f"{digest}.json"
-    if not path.exists():
-        data = zlib.decompress(base64.b64decode(session.call(collect.tokenizer, folder)))
-        if hashlib.sha256(data).hexdigest() != digest:
-            raise CannotTell(f"{folder}/tokenizer.json changed while it was read")
-        write_atomic(path, data)
-    return path

@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import checkpoint, code, launch, prompts, sinks, units
+from . import capture, checkpoint, code, launch, prompts, sinks, units
+from .capture import Capture
 from .code import Code, Location, PatchInfo
 from .deploy import Place
 from .launch import Launch
@@ -86,6 +87,8 @@ class WorkerFacts:
     model: Model | None = None
     launch: Launch | None = None
     sinks: Sinks | None = None
+    capture: Capture | None = None
+    capture_overdue: bool = False
     code: Code | None = None
     encoding: Encoding | None = None
     health_problem: str | None = None
@@ -150,6 +153,8 @@ def collect(query: Query) -> WorkerFacts:
             facts.location.package = os.path.realpath(facts.location.package)
     if "sinks" in query.parts and facts.effective:
         with part("sinks"):
+            facts.capture = capture.read(query.unit)
+            facts.capture_overdue = bool(facts.capture and facts.capture.is_overdue())
             facts.sinks = sinks.inspect(query.unit, facts.state.invocation, server, facts.effective)
     if "encoding" in query.parts and facts.effective and facts.model:
         with part("encoding"):
@@ -167,7 +172,8 @@ def _masked_unit(unit: units.Unit, salt: str) -> units.Unit:
         return {name: Setting(mask(name, each.value, salt), each.source) for name, each in settings.items()}
 
     # A command line can hold a key anywhere.
-    service = {key: each for key, each in unit.service.items() if not key.startswith(("Exec", "SetCredential"))}
+    hidden = ("Exec", "SetCredential")
+    service = {key: Setting("", each.source) if key.startswith(hidden) else each for key, each in unit.service.items()}
     return units.Unit(unit.path, unit.sha256, unit.drop_ins, masked(unit.env), masked(service), unit.missing_env_files)
 
 

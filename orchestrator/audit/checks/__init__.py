@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
-from orchestrator.audit.checks import code, encoding, env, flags, gpu, health, logging, variables
+from orchestrator.audit.checks import capture, code, encoding, env, flags, gpu, health, logging, variables
 from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Result, at
 
 _OF_A_WORKER: dict[str, list[Callable[[Seen], Iterable[Result]]]] = {
     "env": [env.check, flags.check, variables.check],
-    "logging": [logging.check],
+    "logging": [logging.check, capture.check],
     "encoding": [encoding.check],
     "code": [code.check],
     "fleet": [health.check, gpu.check],

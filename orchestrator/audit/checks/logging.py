@@ -30,7 +30,9 @@ def check(seen: Seen) -> Iterator[Result]:
     facts = seen.facts
     if facts.effective is not None:
         yield from _by_flag(facts.effective)
-        yield from _request_log(facts.effective, facts.sinks)
+        # An open capture has a finding of its own.
+        if facts.capture is None or facts.capture.was_on:
+            yield from _request_log(facts.effective, facts.sinks)
     if facts.launch:
         yield from _by_variable(facts.launch.env)
         for flag in facts.launch.keys_in_argv:

@@ -1,0 +1,228 @@
+"""Whole request-log lines out of a journal or a file, however they were split, prefixed or packed."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import gzip
+import io
+import json
+import re
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import IO, Any, NamedTuple
+
+LINE_MAX = 49152
+"""Where journald splits a line, unless LineMax= says otherwise."""
+FIELDS = "MESSAGE,_LINE_BREAK,_PID,_HOSTNAME"
+_PREFIX_MAX = 512
+_STAMP = re.compile(rb"\[(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)[^\]]{0,60}\] ")
+_EVENT = re.compile(rb'(Receive OpenAI|Receive|Finish): obj=|\{"timestamp": "[^"]*", "event": "request\.([a-z.]+)"')
+_KINDS = {
+    b"Receive OpenAI": "client",
+    b"received.openai": "client",
+    b"Receive": "received",
+    b"received": "received",
+    b"Finish": "finished",
+    b"finished": "finished",
+}
+_SUPPRESSED = re.compile(rb"Suppressed (\d{1,12}) messages from ")
+_BLOB = re.compile(rb"\[[\d.]+[BKM] blob data\]$")
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
+_WRITER = re.compile(rb"(\S+) \S+\[(\d+)\]: $")
+
+
+class Piece(NamedTuple):
+    """One journal entry, or one line of a file."""
+
+    data: bytes
+    time: float | None
+    writer: bytes
+    """The host and process, where the log tells them."""
+    split: bytes = b""
+    """journald's _LINE_BREAK."""
+
+
+@dataclass
+class Line:
+    kind: str
+    """client (Receive OpenAI), received or finished."""
+    data: bytes
+    time: float | None
+    writer: bytes
+    exact: bool
+    """False if bytes may have been lost between its pieces."""
+
+
+@dataclass
+class Tally:
+    """What a log held, to explain a search that finds nothing."""
+
+    entries: int = 0
+    outside: int = 0
+    """Request lines outside the window."""
+    request_lines: int = 0
+    client_lines: int = 0
+    suppressed: int = 0
+    withheld: int = 0
+    """Entries that journalctl left out of a copy made without --all."""
+    oldest: float | None = None
+    cut_short: bool = False
+
+
+def exported(stream: IO[bytes]) -> Iterator[Piece]:
+    """`journalctl --output=export`, which journalctl writes several times as fast as JSON."""
+    fields: dict[bytes, bytes] = {}
+    for line in stream:
+        name, equals, value = line.partition(b"=")
+        if equals:
+            fields[name] = value[:-1]
+        elif line != b"\n":
+            fields[line[:-1]] = stream.read(min(int.from_bytes(stream.read(8), "little"), 1 << 28) + 1)[:-1]
+        elif fields:
+            yield _entry(fields)
+            fields = {}
+
+
+def _entry(fields: dict[bytes, bytes]) -> Piece:
+    micros = fields.get(b"__REALTIME_TIMESTAMP", b"")
+    return Piece(
+        fields.get(b"MESSAGE", b""),
+        int(micros) / 1e6 if micros.isdigit() and len(micros) < 18 else None,
+        fields.get(b"_HOSTNAME", b"") + b" " + fields.get(b"_PID", b""),
+        fields.get(b"_LINE_BREAK", b""),
+    )
+
+
+def saved(file: io.BufferedReader, tally: Tally) -> Iterator[Piece]:
+    """A log in any form in which people keep one."""
+    try:
+        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        start = stream.peek(16)
+        if start.startswith(b"__CURSOR="):
+            yield from exported(stream)
+        elif start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            yield from _printed((line.encode() for line in io.TextIOWrapper(stream, "utf-16", "replace")), tally)
+        else:
+            yield from _printed(stream, tally)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        tally.cut_short = True
+
+
+def _rows(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Lines without their endings and colours, and each entry of --output=json-pretty as one."""
+    pretty: list[bytes] = []
+    for line in lines:
+        line = line.removeprefix(codecs.BOM_UTF8)
+        # Neither log format leaves a carriage return unescaped, so one can only end a line.
+        for row in (_COLOUR.sub(b"", line) if b"\x1b" in line else line).splitlines():
+            if row == b"{" or (pretty and row[:1] in b"\t }"):
+                pretty.append(row)
+                if row != b"}":
+                    continue
+                row = b"".join(pretty)
+            pretty = []
+            yield row
+
+
+def _printed(lines: Iterable[bytes], tally: Tally) -> Iterator[Piece]:
+    unfinished: dict[bytes, re.Pattern[bytes]] = {}
+    for row in _rows(lines):
+        if row.lstrip(b"\x1e \t").startswith((b"{", b"data: {")) and b'"MESSAGE"' in row:
+            with contextlib.suppress(ValueError, TypeError, RecursionError):
+                yield _json_entry(json.loads(row[row.index(b"{") :]), tally)
+                continue
+        tally.withheld += row.endswith(b" blob data]") and bool(_BLOB.search(row))
+        # Text output does not mark a split. The next piece has a prefix like the first, and no time stamp after it.
+        for writer, shape in unfinished.items():
+            if (prefix := shape.match(row)) and not _STAMP.match(row, prefix.end()):
+                piece = Piece(row[prefix.end() :], None, writer)
+                break
+        else:
+            start = _STAMP.search(row, 0, _PREFIX_MAX) or _EVENT.search(row, 0, _PREFIX_MAX)
+            before = row[: start.start()] if start else b""
+            named = _WRITER.search(before)
+            when = _local_time(start[1]) if start and start.re is _STAMP else None
+            piece = Piece(row[len(before) :], when, b" ".join(named.groups()) if named else b"" if start else b"-")
+            if _looks_split(piece.data):
+                unfinished[piece.writer] = _shape(before, bool(named))
+        if _looks_split(piece.data):
+            yield piece._replace(split=b"line-max")
+        else:
+            unfinished.pop(piece.writer, None)
+            yield piece
+
+
+def _looks_split(data: bytes) -> bool:
+    return len(data) == LINE_MAX or (LINE_MAX - 1024 < len(data) < LINE_MAX and not data.endswith((b")", b"}")))
+
+
+def _shape(prefix: bytes, names_writer: bool) -> re.Pattern[bytes]:
+    """The prefix with any time in it."""
+    kept = len(b" ".join(prefix.split(b" ")[-3:])) if names_writer else 0
+    clock, writer = prefix[: len(prefix) - kept], prefix[len(prefix) - kept :]
+    return re.compile(re.sub(rb"\d+", rb"\\d+", re.escape(clock)) + re.escape(writer))
+
+
+def _json_entry(entry: dict[str, Any], tally: Tally) -> Piece:
+    tally.withheld += entry.get("MESSAGE") is None
+    names = ("__REALTIME_TIMESTAMP", *FIELDS.split(","))
+    # A value that is not valid text, such as a piece that ends inside a character, is a list of bytes.
+    values = {name: entry[name] for name in names if entry.get(name) is not None}
+    return _entry(
+        {
+            name.encode(): bytes(value) if isinstance(value, list) else str(value).encode(errors="replace")
+            for name, value in values.items()
+        }
+    )
+
+
+@lru_cache(maxsize=64)
+def _local_time(stamp: bytes) -> float | None:
+    try:
+        year, month, day, hour, minute, second = map(int, re.split(rb"\D", stamp))
+        return time.mktime((year, month, day, hour, minute, second, 0, 0, -1)) if 1970 < year < 9000 else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def request_lines(pieces: Iterable[Piece], tally: Tally) -> Iterator[Line]:
+    """Joins the pieces of each request line, and passes over everything else."""
+    unfinished: dict[bytes, tuple[Line, list[bytes]]] = {}
+    for data, when, writer, split in pieces:
+        tally.entries += 1
+        if tally.oldest is None:
+            tally.oldest = when
+        stamp = _STAMP.match(data)
+        # A line of exactly the limit is marked as split, and has no closing piece.
+        if stamp and writer in unfinished:
+            yield _joined(*unfinished.pop(writer))
+        if split == b"line-max":
+            # journald strips the spaces that end a piece, and the piece's length tells how many there were.
+            data += b" " * (LINE_MAX - len(data) if LINE_MAX // 2 < len(data) < LINE_MAX else -len(data) % 1024)
+        if writer in unfinished:
+            line, parts = unfinished[writer]
+            parts.append(data)
+        elif (event := _EVENT.match(data, stamp.end() if stamp else 0)) and (event[1] or event[2]) in _KINDS:
+            line, parts = Line(_KINDS[event[1] or event[2]], b"", when, writer, True), [data[event.start() :]]
+            unfinished[writer] = line, parts
+        else:
+            if not stamp and (notice := _SUPPRESSED.search(data, 0, _PREFIX_MAX)):
+                tally.suppressed += int(notice[1])
+                for line, _ in unfinished.values():
+                    line.exact = False
+            continue
+        if split == b"pid-change":
+            line.exact = False
+        elif split != b"line-max":
+            yield _joined(*unfinished.pop(writer))
+    for line, parts in unfinished.values():
+        yield _joined(line, parts)
+
+
+def _joined(line: Line, parts: list[bytes]) -> Line:
+    line.data = b"".join(parts).rstrip()
+    return line

@@ -1,0 +1,86 @@
+"""Searching one worker's journal and log files on its host, so that only the matches travel."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import subprocess
+import tempfile
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+
+from . import journal, loglines, logstate, units
+from .logjoin import Joiner, Logged, Search
+from .loglines import Piece, Tally
+from .logstate import Logging
+from .server import find_server
+from .units import Problem
+
+_BUFFER = 1 << 20
+_SET_PIPE_SIZE = 1031  # fcntl names it only from Python 3.10
+
+
+@dataclass
+class Found:
+    requests: list[Logged] = field(default_factory=list)
+    omitted: int = 0
+    tally: Tally = field(default_factory=Tally)
+    gaps: list[str] = field(default_factory=list)
+    """What could not be searched, and why."""
+    since: float | None = None
+    logging: Logging | None = None
+    """Looked up only if the window held no client's text, and a server runs."""
+
+
+def search(unit: str, wanted: Search, declared_folders: list[str]) -> Found:
+    joiner, found = Joiner(wanted), Found()
+
+    @contextlib.contextmanager
+    def part() -> Iterator[None]:
+        try:
+            yield
+        except PermissionError as error:
+            found.gaps.append(f"access to {error.filename or 'the server'} was denied: log in as root, or with sudo")
+        except (Problem, OSError) as error:
+            found.gaps.append(str(error))
+        joiner.finish()
+
+    server, tally = None, found.tally
+    with part():
+        server = find_server(units.state(unit))
+    with part():
+        for path in logstate.files(server, declared_folders):
+            if path.stat().st_mtime < (joiner.since or 0):
+                tally.outside += 1
+                continue
+            with open(path, "rb", _BUFFER) as file:
+                joiner.read(loglines.request_lines(loglines.saved(file, tally), tally), tally)  # type: ignore[arg-type]
+    with part():
+        journal.require_access()
+        journal.sync()
+        bounds = (("since", joiner.since), ("until", joiner.until))
+        window = [f"--{name}=@{when:.6f}" for name, when in bounds if when is not None]
+        joiner.read(loglines.request_lines(_journal(unit, *window), tally), tally)
+        if joiner.since and not joiner.found:
+            with contextlib.closing(_journal(unit)) as whole:
+                first = next(whole, None)
+            tally.oldest = min(filter(None, (tally.oldest, first and first.time)), default=None)
+    if server and not (joiner.found or tally.client_lines or found.gaps):
+        with part():
+            found.logging = logstate.current(unit, server)
+    found.requests, found.omitted, found.since = joiner.found, joiner.omitted, joiner.since
+    return found
+
+
+def _journal(unit: str, *window: str) -> Generator[Piece, None, None]:
+    argv = ["journalctl", "--quiet", "--all", "--output=export", f"--output-fields={loglines.FIELDS}"]
+    argv += [f"--unit={unit}.service", *window]
+    with tempfile.TemporaryFile() as errors:
+        with subprocess.Popen(argv, _BUFFER, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors) as child:
+            assert child.stdout
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(child.stdout, _SET_PIPE_SIZE, _BUFFER)
+            yield from loglines.exported(child.stdout)
+        if child.returncode:
+            errors.seek(0)
+            raise Problem(f"journalctl: {errors.read().decode(errors='replace').strip()[:200] or child.returncode}")
