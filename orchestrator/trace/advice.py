@@ -1,0 +1,31 @@
+"""The next step after each verdict."""
+
+import shlex
+
+from orchestrator.encoding import RULES
+from orchestrator.trace.traced import Traced
+
+
+def next_step(traced: Traced, inventory: str | None) -> str:
+    judgement = traced.judgement
+    bisect = shlex.join(["dsv4ops", "bisect", *(["-i", inventory] if inventory else []), "--gate", "parity"])
+    match judgement.verdict:
+        case "intact":
+            return f"the model was given the whole conversation, so suspect kernels or caches: {bisect}"
+        case "no-history":
+            return "if this was not the first message, look at the client or at a proxy in front of the router"
+        case "partial":
+            return "see the whole prompt: trace again with --capture 10m, and have the request sent again"
+        case "unknown":
+            return "trace again with --capture 10m, and have the request sent again"
+    patches = judgement.fixed_by
+    if not patches:
+        broken = f'it breaks the rule "{RULES[judgement.rules[0]].statement}"; ' if judgement.rules else ""
+        return f"{broken}no shipped patch is known to fix this: --save it into cases/, then: dsv4ops audit"
+    named = f"the shipped patch{'es' if len(patches) > 1 else ''} {', '.join(patches)}"
+    verb = "may fix" if judgement.rules_are_guessed else "fix" if len(patches) > 1 else "fixes"
+    step = f"{named} {verb} this; see that the stack has it on (dsv4ops patch list), then: dsv4ops rollout --canary"
+    all_held = len(judgement.turns) > 2 and all(turn.state == "held" for turn in judgement.turns)
+    if judgement.rules == ("tool-schemas",) and not judgement.rules_are_guessed and all_held:
+        step += f"\nevery turn is in the prompt, so if the model still forgets, suspect kernels or caches: {bisect}"
+    return step

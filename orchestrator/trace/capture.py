@@ -1,0 +1,87 @@
+"""Turning request logging on, waiting for a match, and turning it off again."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from orchestrator.errors import CannotTell, Dsv4Error
+from orchestrator.fleet import parallel
+from orchestrator.fleet.lock import operator
+from orchestrator.fleet.model import Worker
+from orchestrator.fleet.ssh import Sessions
+from orchestrator.remote import capture as remote
+from orchestrator.remote.capture import Capture
+from orchestrator.remote.logjoin import Search
+from orchestrator.remote.logsearch import Found
+from orchestrator.trace.search import on_workers
+from orchestrator.trace.wording import clock
+
+_PAUSE = 1.0
+_OVERLAP = 10
+_GRACE = 15
+"""Seconds to wait for a match's Finish lines. A long reply takes longer, but its prefill, with the prompt, does not."""
+
+
+def capture(
+    sessions: Sessions, workers: Sequence[Worker], search: Search, seconds: float, tell: Callable[[str], None]
+) -> dict[Worker, Found]:
+    end = time.monotonic() + seconds
+    with _logging_on(sessions, workers, seconds, tell) as (captures, still_on):
+        tell(f"request logging is on until {clock(time.time() + seconds)} at the latest; send the request now")
+
+        def look(after: float) -> dict[Worker, Found]:
+            # Each host's own clock, so that none needs to agree with ours.
+            windows = {each: replace(search, since=f"@{captures[each].started + after:.3f}") for each in workers}
+            return on_workers(sessions, windows, max(seconds, 120))
+
+        searched, matched = 0.0, False
+        while not matched and time.monotonic() < end:
+            time.sleep(_PAUSE)
+            now = time.monotonic() - (end - seconds)
+            recent = look(max(searched - _OVERLAP, 0))
+            searched, matched = now, any(found.requests for found in recent.values())
+        end = min(end, time.monotonic() + _GRACE)
+        while not _is_complete(found := look(0)) and time.monotonic() < end:
+            time.sleep(_PAUSE)
+    for worker, why in still_on.items():
+        found[worker].gaps.append(why)
+    return found
+
+
+def _is_complete(found: Mapping[Worker, Found]) -> bool:
+    requests = [logged for each in found.values() for logged in each.requests]
+    return any("finished" in logged.lines for logged in requests) and all(
+        "finished" in logged.lines for logged in requests if logged.rid
+    )
+
+
+@contextmanager
+def _logging_on(
+    sessions: Sessions, workers: Sequence[Worker], seconds: float, tell: Callable[[str], None]
+) -> Iterator[tuple[dict[Worker, Capture], dict[Worker, str]]]:
+    """Yields the captures, and a mapping that afterwards holds the workers on which ours could not be ended."""
+    token = secrets.token_hex(6)
+    still_on: dict[Worker, str] = {}
+    opened = list(workers)
+
+    def start(worker: Worker) -> Capture:
+        held = sessions[worker.machine].call(remote.start, worker.unit, operator(), token, seconds)
+        if held.token != token:
+            message = f"{held.owner} has a capture open until {clock(held.deadline)}"
+            raise CannotTell(message, "wait for its end, or search what it logs: leave out --capture")
+        return held
+
+    try:
+        results = parallel.attempt(workers, start)
+        opened = [worker for worker, result in results.items() if not isinstance(result, Dsv4Error)]
+        yield parallel.require(results), still_on
+    finally:
+        stopped = parallel.attempt(opened, lambda each: sessions[each.machine].call(remote.stop, each.unit, token))
+        for worker, error in stopped.items():
+            if isinstance(error, Dsv4Error):
+                still_on[worker] = f"request logging stays on until the host's timer ends it: {error.message}"
+                tell(f"{worker.name}: {still_on[worker]}")
+        if opened and not still_on:
+            tell("request logging is back as it was; what it logged stays in the logs")

@@ -1,0 +1,87 @@
+"""Prompts as the log shows them, whole or cut, beside the ones that the reference encoder gives."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.encoding import NoReference, render
+from orchestrator.encoding.chat import Chat
+from orchestrator.encoding.controls import ASSISTANT, BOS, DSML, END_THINK, EOS, TASKS, THINK, USER
+from orchestrator.encoding.diagnose import differ_in_style_only
+from orchestrator.encoding.readings import readings
+from orchestrator.encoding.vocabulary import Piece, Vocabulary
+from orchestrator.remote.logevents import Cut
+
+REMINDER = "<｜latest_reminder｜>"
+CONTROL = re.compile(
+    "(" + "|".join(map(re.escape, (BOS, EOS, USER, ASSISTANT, THINK, END_THINK, DSML, REMINDER, *TASKS.values()))) + ")"
+)
+Prompt = str | Cut
+
+
+@dataclass(frozen=True)
+class Expected:
+    chat: Chat
+    """With its mode and effort settled."""
+    text: str
+    deliberate: str | None
+
+
+def pieces(text: str) -> list[Piece]:
+    return [Piece(part, control=bool(index % 2)) for index, part in enumerate(CONTROL.split(text)) if part]
+
+
+def decoded(ids: list[int] | Cut, vocabulary: Vocabulary) -> Prompt:
+    def text(part: list[int]) -> str:
+        return "".join(piece.text for piece in vocabulary.pieces(part))
+
+    # The cut may fall inside a character.
+    return Cut(text(ids.head).rstrip("\ufffd"), text(ids.tail).lstrip("\ufffd")) if isinstance(ids, Cut) else text(ids)
+
+
+def expectations(chat: Chat, revision: str) -> list[Expected]:
+    """Every prompt that the request may rightly get. Raises NoReference if there is none."""
+    found = []
+    for reading in readings(chat, either=True):
+        with suppress(NoReference):
+            found.append(Expected(reading.chat, render(_as_request(reading.chat), revision), reading.deliberate))
+    return found or [Expected(chat, render(_as_request(chat), revision), None)]
+
+
+def _as_request(chat: Chat) -> dict[str, Any]:
+    formats = {"json_schema": chat.schema is not None, "json_object": chat.json_mode, "text": True}
+    return {
+        "messages": [message.model_dump() for message in chat.messages],
+        "tools": [{"function": function} for function in chat.tools],
+        "tool_choice": "required" if chat.forced_call else "auto",
+        "response_format": {"type": next(kind for kind, asked in formats.items() if asked), "schema": chat.schema},
+        "chat_template_kwargs": {"thinking": bool(chat.thinking)},
+        "reasoning_effort": chat.effort,
+        "continue_final_message": chat.continued,
+        "task": chat.task,
+    }
+
+
+def completed(prompt: Prompt, expected: str) -> str:
+    """The prompt, with what the log cut taken from the reference: any difference left is one that was visible."""
+    if isinstance(prompt, str):
+        return prompt
+    start = _offset(expected[::-1], prompt.head[::-1])
+    return str(prompt.head + expected[len(expected) - start : _offset(expected, prompt.tail)] + prompt.tail)
+
+
+def _offset(text: str, tail: str) -> int:
+    """Where `tail`, which may be a little off, starts in `text`: by its longest opening that occurs there."""
+    usual, length = max(len(text) - len(tail), 0), len(tail)
+    while length >= 16:
+        around = (text.rfind(tail[:length], 0, usual + length), text.find(tail[:length], usual))
+        if places := [place for place in around if place >= 0]:
+            return min(places, key=lambda place: abs(place - usual))
+        length //= 2
+    return usual
+
+
+def agrees(prompt: Prompt, expected: str) -> bool:
+    actual = completed(prompt, expected)
+    return actual == expected or differ_in_style_only(pieces(expected), pieces(actual))

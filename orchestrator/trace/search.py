@@ -1,0 +1,137 @@
+"""Looking for requests on the fleet, or in saved logs, and judging what is found."""
+
+import secrets
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cache
+from io import BufferedReader
+from pathlib import Path
+
+from orchestrator.encoding import probe_plan
+from orchestrator.encoding.vocabulary import Vocabulary, load_vocabulary
+from orchestrator.errors import BadInput, Dsv4Error
+from orchestrator.fleet import parallel
+from orchestrator.fleet.model import Worker
+from orchestrator.fleet.ssh import Session, Sessions
+from orchestrator.fleet.tokenizers import fetch_tokenizer
+from orchestrator.remote import checkpoint, collect, loglines, logsearch
+from orchestrator.remote.logjoin import Joiner, Search
+from orchestrator.remote.logsearch import Found
+from orchestrator.trace.served import read_served
+from orchestrator.trace.traced import Copy, Traced, merged
+from orchestrator.trace.verdict import Reference, judge
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the operator says of the checkpoint. It wins over what a worker shows."""
+
+    revision: str | None = None
+    tokenizer: Path | None = None
+
+    def over(self, reference: Reference) -> Reference:
+        path = self.tokenizer
+        vocabulary = (lambda: load_vocabulary(path)) if path else reference.vocabulary
+        return Reference(self.revision or reference.revision, vocabulary)
+
+
+@dataclass(frozen=True)
+class Place:
+    """One worker's logs, or one saved file."""
+
+    name: str
+    found: Found
+    reference: Reference = field(default_factory=Reference)
+
+
+@dataclass(frozen=True)
+class Trace:
+    requests: list[Traced]
+    """Oldest first."""
+    places: list[Place]
+    has_older: bool
+    """Whether older matches were left out."""
+
+    @property
+    def gaps(self) -> list[tuple[str, str]]:
+        return [(place.name, gap) for place in self.places for gap in place.found.gaps]
+
+
+def judged(places: list[Place], given: Given, most: int) -> Trace:
+    served = [(read_served(place.name, logged), place) for place in places for logged in place.found.requests]
+    requests = merged(Copy(each, judge(each, given.over(place.reference))) for each, place in served)
+    return Trace(requests[-most:], places, len(requests) > most or any(place.found.omitted for place in places))
+
+
+def in_files(paths: Sequence[Path], search: Search) -> list[Place]:
+    return [_in_file(path, search) for path in paths]
+
+
+def _in_file(path: Path, search: Search) -> Place:
+    """A folder is read as one log, since a request may span a rotation."""
+    name = "stdin" if str(path) == "-" else str(path)
+    # One file may hold both roles' copies of each request.
+    joiner, tally = Joiner(replace(search, most=2 * search.most)), loglines.Tally()
+    try:
+        files = [file for file in path.iterdir() if file.is_file()] if path.is_dir() else None
+        for file in [path] if files is None else sorted(files, key=lambda file: (file.stat().st_mtime, file.name)):
+            with _opened(file) as stream:
+                joiner.read(loglines.request_lines(loglines.saved(stream, tally), tally), tally)
+    except OSError as error:
+        raise BadInput(f"{error.filename or name}: {error.strerror}") from error
+    joiner.finish()
+    gaps = ["the gzip stream is cut short or damaged; only its start was searched"] if tally.cut_short else []
+    if tally.withheld:
+        gaps.append(f"journalctl left out {tally.withheld} long entries; save it again with: journalctl -o json --all")
+    return Place(name, Found(joiner.found, joiner.omitted, tally, gaps, joiner.since))
+
+
+def _opened(path: Path) -> AbstractContextManager[BufferedReader]:
+    return nullcontext(BufferedReader(sys.stdin.buffer)) if str(path) == "-" else path.open("rb")  # type: ignore[type-var]
+
+
+def on_workers(sessions: Sessions, searches: Mapping[Worker, Search], seconds: float) -> dict[Worker, Found]:
+    def read(worker: Worker) -> Found:
+        folders = worker.settings.flags.get("--log-requests-target", [])
+        return sessions[worker.machine].within(seconds, logsearch.search, worker.unit, searches[worker], folders)
+
+    return {
+        worker: Found(gaps=[result.message + (f" ({result.hint})" if result.hint else "")])
+        if isinstance(result, Dsv4Error)
+        else result
+        for worker, result in parallel.attempt(searches, read).items()
+    }
+
+
+def with_references(sessions: Sessions, found: Mapping[Worker, Found]) -> list[Place]:
+    matched = [worker for worker in found if found[worker].requests]
+    learnt = parallel.attempt(matched, lambda worker: _reference(sessions[worker.machine], worker))
+    places = []
+    for worker, each in found.items():
+        reference = learnt.get(worker)
+        declared = Reference(worker.settings.checkpoint)
+        places.append(Place(worker.name, each, reference if isinstance(reference, Reference) else declared))
+    return places
+
+
+def _reference(session: Session, worker: Worker) -> Reference:
+    """From the checkpoint that the worker serves. One that is down still has its declared revision."""
+    facts = session.call(collect.collect, collect.Query(worker.unit, worker.settings.root, secrets.token_hex(16), []))
+    if not (facts.process and facts.model and facts.model.folder):
+        return Reference(worker.settings.checkpoint)
+    folder, process = facts.model.folder, facts.process
+    seen = session.call(checkpoint.inspect, folder, process.python, process.user, probe_plan([]))
+    return Reference(seen["revision"] or worker.settings.checkpoint, _lazily(session, folder, seen["tokenizer_sha256"]))
+
+
+def _lazily(session: Session, folder: str, digest: str | None) -> Callable[[], Vocabulary | None]:
+    @cache
+    def vocabulary() -> Vocabulary | None:
+        try:
+            return load_vocabulary(fetch_tokenizer(session, folder, digest))
+        except Dsv4Error:
+            return None  # the verdict then rests on the text, and says so where that is not enough
+
+    return vocabulary

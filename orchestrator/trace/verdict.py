@@ -1,0 +1,228 @@
+"""Is the prompt that a worker logged the one that the request should get?"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from orchestrator.encoding import REVISIONS, RULES, recipe
+from orchestrator.encoding.chat import Chat, parse
+from orchestrator.encoding.controls import END_THINK, THINK
+from orchestrator.encoding.diagnose import diagnose
+from orchestrator.encoding.diff import common_length, first_difference
+from orchestrator.encoding.vocabulary import Vocabulary
+from orchestrator.errors import BadInput
+from orchestrator.remote.logevents import KEPT, Cut, strings
+from orchestrator.trace.prompts import CONTROL, Expected, Prompt, agrees, completed, decoded, expectations, pieces
+from orchestrator.trace.served import Served
+from orchestrator.trace.suspects import suspects
+from orchestrator.trace.turns import Turn, line_up
+
+Verdict = Literal["intact", "no-history", "differs", "partial", "unknown"]
+# Where the two references write the same thing with a different number of tokens.
+_STYLE = re.compile(r'invoke name="[^"]*">\n</|\de-?\d')
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What is known of the checkpoint that served a request."""
+
+    revision: str = "preview"
+    vocabulary: Callable[[], Vocabulary | None] = lambda: None
+    """Called only where the logged text is not enough: loading a tokenizer takes seconds."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    reason: str
+    chat: Chat | None = None
+    prompt: Prompt | None = None
+    reading: Chat | None = None
+    """`chat`, with the mode and effort that fit the prompt best."""
+    turns: list[Turn] = field(default_factory=list)
+    diff: str = ""
+    rules: tuple[str, ...] = ()
+    rules_are_guessed: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def missing_turns(self) -> list[Turn]:
+        return [turn for turn in self.turns if turn.state == "missing" and self.verdict == "differs"]
+
+    @property
+    def fixed_by(self) -> list[str]:
+        return list(dict.fromkeys(patch for rule in self.rules for patch in RULES[rule].fixed_by))
+
+    @property
+    def thinking(self) -> bool | None:
+        """As the prompt's ending shows it; else as the request asks."""
+        ending = self.prompt.tail if isinstance(self.prompt, Cut) else self.prompt or ""
+        if ending.endswith((THINK, END_THINK)):
+            return bool(ending.endswith(THINK))
+        chat = self.reading or self.chat
+        return chat.thinking if chat else None
+
+
+def judge(served: Served, reference: Reference) -> Judgement:
+    if served.request is None or "messages" not in served.request:
+        return Judgement("unknown", _why_no_request(served), prompt=served.text)
+    chat = None
+    try:
+        chat = parse(served.request)
+        candidates = expectations(chat, reference.revision)
+    except (BadInput, UnicodeError) as error:
+        why = error.message if isinstance(error, BadInput) else "it holds half of a surrogate pair"
+        why = "the log level cut its list of messages" if "messages" in served.cut_fields else why
+        turns = line_up(chat, served.text, None) if chat else []
+        return Judgement("unknown", f"there is no reference prompt: {why}", chat, served.text, turns=turns)
+    spells_control = any(map(CONTROL.search, strings([served.request["messages"], list(chat.tools)])))
+    needs_ids = served.ids is not None and (spells_control or not isinstance(served.text, str))
+    vocabulary = reference.vocabulary() if needs_ids else None
+    prompt = decoded(served.ids, vocabulary) if vocabulary and served.ids else served.text
+    if prompt is None:
+        return Judgement("unknown", _why_no_prompt(served), chat, turns=line_up(chat, None, None))
+    if served.cut_fields and not any(agrees(prompt, each.text) for each in candidates):
+        prompt = _ends(prompt)
+    match = next((each for each in candidates if agrees(prompt, each.text)), None)
+    nearest = match or _nearest(candidates, prompt)
+    seen = Judgement("unknown", "", chat, prompt, nearest.chat, line_up(chat, prompt, nearest.text))
+    if match is None:
+        judged = _doubted(served, _differing(served, seen, nearest, reference.revision))
+    elif vocabulary and not served.cut_fields and (other := _by_ids(served, seen, match, reference, vocabulary)):
+        judged = _doubted(served, other)
+    else:
+        judged = _agreeing(seen, unproven=spells_control and not vocabulary)
+    return replace(judged, notes=(*judged.notes, *_notes(served, judged, chat, match)))
+
+
+def _why_no_request(served: Served) -> str:
+    if "Receive OpenAI" in served.damaged:
+        return _damaged(served)
+    if served.request is not None or served.sent_as_text:
+        return "this is no chat request, so there are no messages to compare the prompt with"
+    if served.text is None and served.ids is None:
+        return _damaged(served) or "the log level is below 2, so it holds neither the messages nor the prompt"
+    return "the log lacks its Receive OpenAI line, which holds the messages that the client sent"
+
+
+def _why_no_prompt(served: Served) -> str:
+    if served.damaged:
+        return _damaged(served)
+    if served.ids is not None:
+        return (
+            "the log has no Finish line with its prompt's text (still running, or aborted); --tokenizer reads its ids"
+        )
+    if served.logged.rid is None:
+        return "no Receive line follows it: it was refused, or was a call to /tokenize, or the line is not in the log"
+    return "the log holds no single prompt for it"
+
+
+def _damaged(served: Served) -> str:
+    return f"its {served.damaged[0]} line is cut short or damaged" if served.damaged else ""
+
+
+def _ends(prompt: Prompt) -> Prompt:
+    """As far as a prompt can be compared with one rendered from messages that were cut."""
+    if isinstance(prompt, Cut):
+        return Cut(prompt.head[:KEPT], prompt.tail[-KEPT:])
+    return Cut(prompt[:KEPT], prompt[-KEPT:]) if len(prompt) > 2 * KEPT else prompt
+
+
+def _nearest(candidates: list[Expected], prompt: Prompt) -> Expected:
+    def closeness(expected: Expected) -> tuple[bool, int]:
+        actual = completed(prompt, expected.text)
+        return actual.endswith(expected.text[-len(THINK) :]), common_length(expected.text, actual)
+
+    return max(candidates, key=closeness)
+
+
+def _differing(served: Served, seen: Judgement, nearest: Expected, revision: str) -> Judgement:
+    assert seen.chat and seen.prompt is not None and served.request
+    expected = pieces(nearest.text)
+    diagnosis = diagnose(expected, pieces(completed(seen.prompt, nearest.text)), bool(nearest.chat.tools))
+    tested = suspects(served.request, seen.chat)
+    rules = [diagnosis.rule] if diagnosis.rule else [rule for rule in tested if rule != "tool-schemas"]
+    # A field that the server ignores looks like a fault in what that field should have brought.
+    for rule, cause in (("reasoning-with-tools", "reasoning-alias"), ("effort-text", "thinking-switches")):
+        rules += [cause] if diagnosis.rule == rule and cause in tested else []
+    rules += ["tool-schemas"] if diagnosis.schemas_too else []
+    notes = [
+        f"the prompt is right for the {other} checkpoint; if that is the one served, pass --checkpoint {other}"
+        for other in REVISIONS
+        if other != revision and diagnosis.rule == "effort-text"
+        if any(agrees(seen.prompt, each.text) for each in expectations(seen.chat, other))
+    ]
+    reason = "the prompt is not the one that the reference encoder gives"
+    if diagnosis.rule == "tool-schemas":
+        reason = "only the tool schemas are written otherwise than by the reference encoder"
+    return replace(
+        seen,
+        verdict="differs",
+        reason=reason,
+        diff=first_difference(expected, diagnosis.actual, show_text=True),
+        rules=tuple(rules),
+        rules_are_guessed=diagnosis.rule is None,
+        notes=tuple(notes),
+    )
+
+
+def _by_ids(
+    served: Served, seen: Judgement, match: Expected, reference: Reference, vocabulary: Vocabulary
+) -> Judgement | None:
+    """The visible text agrees. The ids, or their number, can still show a difference."""
+    assert seen.chat and seen.prompt is not None and served.request
+    wanted, ids = recipe.encode(match.chat, reference.revision, vocabulary), served.ids
+    if isinstance(ids, list) and ids != wanted and seen.prompt == match.text:
+        expected, actual = vocabulary.pieces(wanted), vocabulary.pieces(ids)
+        rule = "tokenizer" if expected == actual else "control-tokens"
+        diff = first_difference(expected, actual, show_text=True)
+        return replace(seen, verdict="differs", reason="the text is right, but not its ids", diff=diff, rules=(rule,))
+    count = served.reply.prompt_tokens if served.reply else None
+    if isinstance(ids, Cut) and count and abs(count - len(wanted)) > 2 * len(_STYLE.findall(match.text)):
+        reason = f"what is visible agrees, but the prompt has {count:,} tokens and the reference {len(wanted):,}"
+        rules = tuple(suspects(served.request, seen.chat))
+        return replace(seen, verdict="differs", reason=reason, rules=rules, rules_are_guessed=True)
+    return None
+
+
+def _agreeing(seen: Judgement, unproven: bool) -> Judgement:
+    assert seen.chat
+    if isinstance(seen.prompt, Cut):
+        return replace(seen, verdict="partial", reason="the log level cut the prompt, and what is visible agrees")
+    if unproven:
+        reason = "the text agrees, but a message spells a control token; --tokenizer tells whether it stayed text"
+        return replace(seen, reason=reason)
+    if _has_history(seen.chat):
+        return replace(seen, verdict="intact", reason="the prompt is the one that the reference encoder gives")
+    return replace(seen, verdict="no-history", reason="the prompt is right, but the client sent no earlier turn")
+
+
+def _doubted(served: Served, judged: Judgement) -> Judgement:
+    """Agreement proves itself. A difference blames the encoder only if the log cannot be the cause."""
+    logged, asked = served.logged, [turn for turn in judged.turns if turn.role == "user"]
+    unrelated = served.sent_as_text or (asked and all(turn.state == "missing" for turn in asked))
+    if logged.rivals or (logged.room is None and unrelated):
+        why = "they may belong to different requests"
+    elif not logged.exact:
+        why = "bytes of their lines were lost or changed on the way to the log"
+    elif "arguments" in served.cut_fields:
+        why = "the log level cut a call's arguments, which changes how they are rendered"
+    else:
+        return judged
+    return replace(judged, verdict="unknown", reason=f"the messages and the prompt disagree, but {why}", rules=())
+
+
+def _has_history(chat: Chat) -> bool:
+    spoken = [message for message in chat.messages if message.role in ("user", "assistant", "tool")]
+    return len(spoken) > 1 + chat.continued
+
+
+def _notes(served: Served, judged: Judgement, chat: Chat, match: Expected | None) -> list[str]:
+    notes = [match.deliberate] if match and match.deliberate else []
+    if judged.verdict != "no-history" and not _has_history(chat):
+        notes.append("the client sent no earlier turn")
+    if served.logged.rivals and judged.verdict not in ("intact", "no-history"):
+        among = served.logged.rivals + 1
+        notes.append(f"the pairing is uncertain: Receive OpenAI has no rid, and {among} such lines could be this one's")
+    return notes
