@@ -6,14 +6,17 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from orchestrator.errors import BadInput
 from orchestrator.stack import layout
 from orchestrator.stack.applier import Effect, apply_diffs
-from orchestrator.stack.base import Base
+from orchestrator.stack.base import Base, open_base
 from orchestrator.stack.dependencies import infer_needs
 from orchestrator.stack.diff import FileDiff
 from orchestrator.stack.git import Git
+from orchestrator.stack.model import Stack
 from orchestrator.stack.outcome import Applied, Outcome, Rejected, Status
 from orchestrator.stack.patchfile import Patch
+from orchestrator.stack.platforms import Platform
 from orchestrator.stack.tree import Tree
 
 _WAY_OUT = (
@@ -26,6 +29,17 @@ _WAY_OUT = (
 def scratch_git() -> Iterator[Git]:
     with tempfile.TemporaryDirectory(prefix="dsv4ops-") as folder:
         yield Git(Path(folder))
+
+
+def apply_in_full(stack: Stack, selection: Collection[str], platform: Platform | None = None) -> tuple[Base, Applied]:
+    """Raises unless every selected patch applies. A corrupt one is refused before the base is fetched."""
+    for patch in stack.patches:
+        if patch.fault and patch.name in selection:
+            raise BadInput(f"{patch.name} is corrupt: {patch.fault}")
+    base = open_base(stack, platform)
+    applied = apply_series(stack.patches, base, selection)
+    applied.require_success()
+    return base, applied
 
 
 def apply_series(patches: Sequence[Patch], base: Base, selection: Collection[str] | None = None) -> Applied:
@@ -47,8 +61,8 @@ def apply_series(patches: Sequence[Patch], base: Base, selection: Collection[str
             except Rejected as error:
                 outcomes.append(Outcome(patch, error.status, requires, error.cause, error.detail))
             else:
-                for path, file in effect.written.items():
-                    tree.write(path, file)
+                tree.update(effect.written)
+                for path in effect.written:
                     authors[path].append(patch.name)
                 outcomes.append(
                     Outcome(patch, Status.APPLIED, requires, notes=tuple(effect.notes), written=effect.written)

@@ -11,8 +11,8 @@ from typing import Any
 from orchestrator.errors import BadInput
 from orchestrator.remote import staging
 from orchestrator.stack import overlay
-from orchestrator.stack.apply import apply_series
-from orchestrator.stack.base import Base, open_base
+from orchestrator.stack.apply import apply_in_full
+from orchestrator.stack.base import Base
 from orchestrator.stack.builder import Builder, LocalBuilder
 from orchestrator.stack.components import Built, Changes, Workshop
 from orchestrator.stack.layout import installed_path
@@ -41,13 +41,7 @@ def build_release(
 
     `builder`, `gpus` and `announce` matter only on a git base, where a component's build may take hours.
     """
-    selection = stack.selection(with_, without)
-    for patch in stack.patches:
-        if patch.fault and patch.name in selection:
-            raise BadInput(f"{patch.name} is corrupt: {patch.fault}")
-    base = open_base(stack, platform)
-    applied = apply_series(stack.patches, base, selection)
-    applied.require_success()
+    base, applied = apply_in_full(stack, stack.selection(with_, without), platform)
     identity = release_id(base, applied)
     if isinstance(base, WheelBase):
         return _assemble(identity, applied, base, applied.changes, ())

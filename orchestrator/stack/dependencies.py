@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from orchestrator.stack.base import Base
 from orchestrator.stack.diff import FileDiff, Hunk, split_lines
 from orchestrator.stack.layout import is_development_only
-from orchestrator.stack.locate import Fit, locate
+from orchestrator.stack.locate import locate
 from orchestrator.stack.model import refuse_cycles
 from orchestrator.stack.patchfile import Patch
 
@@ -17,11 +17,16 @@ _Phrase = tuple[str, ...]
 
 def infer_needs(patches: Sequence[Patch], base: Base) -> Needs:
     """Each patch's direct needs, in series order. Patches that are off or do not apply have them too."""
-    history = _History(base)
+    as_listed = _History(base)
+    # What does not fit the patches that are on was most likely made on top of some that are off.
+    all_on = None if all(patch.enabled for patch in patches) else _History(base)
     order = {patch.name: index for index, patch in enumerate(patches)}
     needs = {}
     for patch in patches:
-        names = {*(history.add(patch) - {patch.name}), *patch.header.requires} & order.keys()
+        fits, inferred = as_listed.add(patch, patch.enabled)
+        fits_otherwise, otherwise = all_on.add(patch, True) if all_on else (False, set())
+        inferred = otherwise if fits_otherwise and not fits else inferred
+        names = {*(inferred - {patch.name}), *patch.header.requires} & order.keys()
         needs[patch.name] = tuple(sorted(names, key=order.__getitem__))
     refuse_cycles(needs)
     return needs
@@ -55,6 +60,7 @@ class _Blame:
     origin: str = ""  # who made, moved, deleted or wholly replaced it
     authors: list[str] = field(default_factory=list)
     cuts: list[str] = field(default_factory=lambda: [""])
+    opaque: bool = False  # a binary patch replaced it, so its lines are unknown and each change needs the last
 
     def under(self, hunk: Hunk, at: int) -> set[str]:
         end = at + len(hunk.before)
@@ -87,7 +93,8 @@ class _History:
         self.blob_makers: dict[str, str] = {}
         self.mode_setters: dict[str, str] = {}
 
-    def add(self, patch: Patch) -> set[str]:
+    def add(self, patch: Patch, enabled: bool) -> tuple[bool, set[str]]:
+        """Whether it fits, and what it needs."""
         needs: set[str] = set()
         written: dict[str, _Blame] = {}
         fits = True
@@ -95,16 +102,17 @@ class _History:
         for diff in held:
             needs |= self._whole_file_needs(patch.name, diff)
             fits &= self._replay(patch.name, diff, written, needs)
-        if fits and patch.enabled:
+        if fits and enabled:
             self.files.update(written)
         else:
             self._remember(patch.name, held)
-        return needs
+        return fits, needs
 
     def _whole_file_needs(self, name: str, diff: FileDiff) -> set[str]:
         """Binary contents and modes have no lines to blame, so they go by who last set them, on or off."""
         old_blob, _, new_blob = (blob[:7] for blob in diff.blobs.partition(".."))
-        needs = {self.blob_makers.get(old_blob, "")} if diff.binary and diff.old else set()
+        unreadable = diff.old and (diff.binary or self._file(diff.old).opaque)
+        needs = {self.blob_makers.get(old_blob, "")} if unreadable else set()
         if diff.new and new_blob:
             self.blob_makers[new_blob] = name
         if diff.old and diff.new:
@@ -136,16 +144,18 @@ class _History:
         if diff.new and diff.new != diff.old and target.lines is not None:
             needs.add(self.absent_origins.get(diff.new, ""))
             return False
-        fits: list[Fit | None] = locate(source.lines or [], diff.hunks)
-        placed = [(fit.at, hunk) for fit, hunk in zip(fits, diff.hunks, strict=True) if fit]
+        hunks = () if source.opaque else diff.hunks
+        fits = locate(source.lines or [], hunks)
+        placed = [(fit.at, hunk) for fit, hunk in zip(fits, hunks, strict=True) if fit]
         needs.update(*(source.under(hunk, at) for at, hunk in placed))
-        if misfits := [hunk for fit, hunk in zip(fits, diff.hunks, strict=True) if not fit]:
+        if misfits := [hunk for fit, hunk in zip(fits, hunks, strict=True) if not fit]:
             needs |= self._suppliers(path, source, misfits)
             return False
         if diff.binary:
             needs.update(source.authors, source.cuts)
         result = source.patched(name, placed)
-        if creates or diff.old != diff.new or diff.binary is not None:
+        result.opaque = source.opaque or diff.binary is not None
+        if creates or diff.old != diff.new or result.opaque:
             result.origin = name
         if diff.vacates:
             written[path] = _Blame(None, name)

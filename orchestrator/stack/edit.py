@@ -8,7 +8,6 @@ from orchestrator.errors import BadInput, Refused
 from orchestrator.stack.apply import apply_series
 from orchestrator.stack.base import Base, open_base
 from orchestrator.stack.dependencies import infer_needs, needed_by
-from orchestrator.stack.messages import patch_name
 from orchestrator.stack.model import Stack
 from orchestrator.stack.outcome import Applied, Status
 from orchestrator.stack.readback import Rewrite, read_back, refuse_if_stale
@@ -67,8 +66,6 @@ def lay_out(
     state.pending = [Step(each, commits.get(each, ""), ()) for each in names[shown_count:]]
     state.opened_at = commits[names[shown_count - 1]] if shown_count else root
     state.stopped = name or ""
-    for reject in work.rejects():
-        reject.unlink()
     work.check_out(state.opened_at)
     work.remember(state)
     if name and name not in commits:
@@ -108,20 +105,21 @@ def refresh(stack: Stack, name: str | None) -> tuple[Rewrite, Applied]:
 def _fold(work: WorkTree, state: WorkState, name: str) -> None:
     """Squash the uncommitted changes into `name`, and `fixup!` commits into theirs."""
     commits = work.git.text("rev-list", f"{state.root}..HEAD").split()
-    messages = {commit_id: work.message(commit_id) for commit_id in commits}
-    has_fixups = any(message.startswith(("fixup! ", "squash! ", "amend! ")) for message in messages.values())
+    described = {commit_id: work.describe(commit_id) for commit_id in commits}
+    has_fixups = any(message.startswith(("fixup! ", "squash! ", "amend! ")) for message, _ in described.values())
     if uncommitted := work.status():
-        target = next((each for each in commits if name and patch_name(messages[each]) == name), None)
+        target = next((each for each in commits if described[each].patch == name), None)
         if target is None:
             raise BadInput(
                 f"{shown(work.folder)} has uncommitted changes: {', '.join(list(uncommitted)[:10])}",
                 "commit them there, or name the patch in the work tree that they are for: `dsv4ops patch refresh NAME`",
             )
+        work.git.run("add", "--all")
         if target == commits[0]:
-            work.git.run("add", "--all")
             work.git.run("commit", "--quiet", "--amend", "--allow-empty", "--no-edit", "--cleanup=verbatim")
         else:
-            has_fixups |= work.commit_all(f"fixup! {target}\n")
+            work.git.run("commit", "--quiet", "--allow-empty", f"--message=fixup! {target}")
+            has_fixups = True
     squash = ("rebase", "--interactive", "--autosquash", "--empty=drop", state.root)
     if has_fixups and work.git.attempt(*squash)[0]:
         hint = f"follow `git status` in {shown(work.folder)} to finish its rebase, then run `dsv4ops patch refresh`"

@@ -50,11 +50,9 @@ def order_that_applies(patches: Sequence[Patch], applied: Applied, base: Base) -
 
     def fits(patch: Patch) -> bool:
         try:
-            effect = apply_patch(patch, tree, base, scratch)
+            tree.update(apply_patch(patch, tree, base, scratch).written)
         except Rejected:
             return False
-        for path, file in effect.written.items():
-            tree.write(path, file)
         return True
 
     rounds = 0

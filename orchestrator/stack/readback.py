@@ -59,8 +59,7 @@ def read_back(stack: Stack, base: Base, work: WorkTree, state: WorkState) -> Rew
     tree, fates = Tree(base), dict(state.fates)
     patches: dict[str, Patch] = {}
     with scratch_git() as scratch:
-        for message, diffs in _commits(work, state.root):
-            name = messages.patch_name(message)
+        for (message, name), diffs in _commits(work, state.root):
             original = stack.patch(name) if name in state.originals and name not in patches and name else None
             if not original:
                 taken = {
@@ -68,7 +67,7 @@ def read_back(stack: Stack, base: Base, work: WorkTree, state: WorkState) -> Rew
                     *(each.name for each in stack.patches),
                     *(p.stem for p in stack.folder.glob("*.patch")),
                 }
-                name = free_name(name or message.partition("\n")[0].lower(), taken)
+                name = free_name(message.partition("\n")[0].lower(), taken)
             blank = original or Patch(str(name), stack.folder / f"{name}.patch")
             patch = _rewritten(blank, messages.preamble(message, original), diffs + _skipped(blank, diffs, tree, base))
             try:
@@ -82,13 +81,12 @@ def read_back(stack: Stack, base: Base, work: WorkTree, state: WorkState) -> Rew
                 patch = original if same and not messages.is_reworded(original, message) else patch
                 fates.setdefault(patch.name, fate)
             patches[patch.name] = patch
-            for path, file in effect.written.items():
-                tree.write(path, file)
+            tree.update(effect.written)
     dropped = [name for name in state.originals if name not in patches]
     return _rewrite(stack, state, patches, dropped, fates)
 
 
-def _commits(work: WorkTree, root: str) -> Iterator[tuple[str, tuple[FileDiff, ...]]]:
+def _commits(work: WorkTree, root: str) -> Iterator[tuple[messages.Description, tuple[FileDiff, ...]]]:
     previous = root
     if work.git.attempt("merge-base", "--is-ancestor", root, "HEAD")[0]:
         raise BadInput(f"the branch in {shown(work.folder)} no longer starts at the base's commit {root[:12]}")
@@ -102,7 +100,7 @@ def _commits(work: WorkTree, root: str) -> Iterator[tuple[str, tuple[FileDiff, .
         except CorruptDiff as error:
             raise BadInput(f"commit {commit[:12]} in {shown(work.folder)}: {error}") from error
         if diffs:
-            yield work.message(commit), diffs
+            yield work.describe(commit), diffs
         previous = commit
 
 

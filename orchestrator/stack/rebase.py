@@ -163,6 +163,10 @@ def _ledger(replay: Replay, rewrite: Rewrite, old: Base) -> Ledger:
         (step.name for step in state.pending), Fate(Verdict.BLOCKED, f"it waits for {state.stopped}")
     )
     fates = waiting | rewrite.fates
+    for patch in stack.patches:
+        if patch.header.env and patch.name in fates and fates[patch.name].verdict is Verdict.UPSTREAMED:
+            detail = f"off, it no longer sets {', '.join(patch.header.env)}: declare that in the inventory if needed"
+            fates[patch.name] = replace(fates[patch.name], detail=detail)
     rows = [Row(patch.name, fates.get(patch.name, Fate(Verdict.OFF)), needs[patch.name]) for patch in stack.patches]
     applied = apply_series(rewrite.stack.patches, replay.base)
     complete = not applied.failures and all(

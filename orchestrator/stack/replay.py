@@ -12,7 +12,6 @@ from orchestrator.stack.git import GitFailed
 from orchestrator.stack.gitfiles import GitFiles
 from orchestrator.stack.layout import installed_path
 from orchestrator.stack.locate import locate
-from orchestrator.stack.messages import commit_message, patch_name
 from orchestrator.stack.model import Stack
 from orchestrator.stack.outcome import Rejected, Status
 from orchestrator.stack.patchfile import Patch
@@ -59,7 +58,7 @@ class Replay:
             raise Refused(f"{self.state.stopped} is not resolved yet", "\n".join(open_points))
         self.work.git.run("add", "--all")
         self.work.git.run("reset", "--quiet", "--soft", self.state.conflict_on)
-        changed = self.work.commit_all(commit_message(self.stack.patch(self.state.stopped)))
+        changed = self.work.commit_all(self.stack.patch(self.state.stopped))
         self._move_on(Fate(Verdict.RESOLVED) if changed else Fate(Verdict.UPSTREAMED, "nothing of it was kept"))
 
     def skip(self) -> str:
@@ -93,14 +92,14 @@ class Replay:
         for name in step.needs:
             if name in self.state.fates and self.state.fates[name].verdict in _NOT_CARRIED:
                 return Fate(Verdict.BLOCKED, f"it needs {name}")
-        if patch_name(self.work.message(head)) == step.name:  # an earlier run was killed just after committing it
+        if self.work.describe(head).patch == step.name:  # an earlier run was killed just after committing it
             return None
         patch = self.stack.patch(step.name)
         if not step.commit:
             return self._apply(patch, head)
         status, _, said = self.work.git.attempt("cherry-pick", "--no-commit", step.commit)
         if status == 0:
-            return None if self.work.commit_all(commit_message(patch)) else _UPSTREAMED
+            return None if self.work.commit_all(patch) else _UPSTREAMED
         unmerged = {path: code for path, code in self.work.status().items() if code in _UNMERGED}
         if not unmerged:
             raise GitFailed("cherry-pick", said)
@@ -138,9 +137,8 @@ class Replay:
             if error.status is Status.CONFLICT:
                 self._apply_what_fits(patch, tree)
             return Fate(Verdict(error.status), error.cause, error.detail)
-        for path, file in effect.written.items():
-            self.work.write(path, file)
-        self.work.commit_all(commit_message(patch))
+        self.work.write(effect.written)
+        self.work.commit_all(patch)
         return None
 
     def _apply_what_fits(self, patch: Patch, tree: Tree) -> None:
@@ -152,13 +150,11 @@ class Replay:
             try:
                 with scratch_git() as scratch:
                     part = replace(diff, hunks=tuple(hunk for hunk in diff.hunks if hunk not in rest))
-                    for path, file in apply_diffs(tree, [part], scratch).written.items():
-                        tree.write(path, file)
-                        self.work.write(path, file)
+                    tree.update(apply_diffs(tree, [part], scratch).written)
                 left = replace(diff, hunks=rest) if rest else None
             except Rejected:
                 left = diff
             if left:
                 rejects[diff.path] = rejects.get(diff.path, "") + left.render()
-        for path, text in rejects.items():
-            self.work.write(f"{path}.rej", File(encode(text)))
+        self.work.write(tree.changes())
+        self.work.write({f"{path}.rej": File(encode(text)) for path, text in rejects.items()}, staged=False)

@@ -3,6 +3,7 @@
 import email
 import email.policy
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from orchestrator.stack.header import mail_subject
 from orchestrator.stack.series import Entry, read_series
 from orchestrator.userfiles import shown
 
-_PATCH_FILE = re.compile(r"(.+?)\.(?:patch|diff)(?:[._-](.+))?", re.IGNORECASE)
+_PATCH_FILE = re.compile(r"(.+)\.(?:patch|diff)(?:[._-](.+))?", re.IGNORECASE)
 _HAS_DIFF = re.compile(r"^(diff --git |@@ -\d)", re.MULTILINE)
 _ENVELOPE = re.compile(r"^From \S+ +\w{3} \w{3} +\d+ [\d:]+ .*\n(?=[\w-]+:)", re.MULTILINE)
 
@@ -64,6 +65,7 @@ def _from_folder(folder: Path) -> Haul:
     entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
     if not any(path.is_file() and _PATCH_FILE.fullmatch(path.name) for path in entries):
         entries = [path for path in folder.rglob("*") if path.is_file() and "/." not in f"/{path.relative_to(folder)}"]
+    counts = Counter(path.name for path in entries)
     for path in sorted(entries, key=_natural):
         match = _PATCH_FILE.fullmatch(path.name) if path.is_file() else None
         if not match or (match[2] and not _HAS_DIFF.search(clean_text(path.read_bytes()))):
@@ -71,8 +73,10 @@ def _from_folder(folder: Path) -> Haul:
             why = f"a subfolder, with {count} patch files" if path.is_dir() else "not a patch"
             haul.left_out.append(f"{path.relative_to(folder)} ({why})")
             continue
+        stem = f"{path.parent.name}-{match[1]}" if counts[path.name] > 1 else match[1]
         # An active x.patch sorts before x.patch.OLD, and so keeps the plain name.
-        stem = f"{match[1]}-{match[2]}" if match[2] and haul.name(match[1]) != free_name(match[1]) else match[1]
+        if match[2] and haul.name(stem) != free_name(stem):
+            stem += f"-{match[2]}"
         comment = f" # was .{free_name(match[2])}" if match[2] else ""
         haul.lines.append(Incoming(haul.name(stem), path, path.read_bytes(), not match[2], comment=comment))
     return haul

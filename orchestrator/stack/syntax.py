@@ -20,7 +20,7 @@ def _fault(file: File | None) -> str | None:
         with warnings.catch_warnings(action="ignore"):
             compile(file.data if file else b"", "", "exec", dont_inherit=True)
     except SyntaxError as error:
-        return f"line {error.lineno}: {error.msg}"
+        return f"line {error.lineno or 1}: {error.msg}"
     except ValueError as error:
         return str(error)
     return None

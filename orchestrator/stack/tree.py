@@ -1,6 +1,6 @@
 """Source files by repository path: a base, and changes on top of it in memory."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -37,9 +37,9 @@ class Tree:
         ordered = sorted(self.written.items(), key=lambda item: (item[1] is not None, item[0]))
         return {path: file for path, file in ordered if file != self.base.read(path)}
 
-    def write(self, path: str, file: File | None) -> None:
-        self.written[path] = file
-        self._folders.update(_parents(path))
+    def update(self, files: Mapping[str, File | None]) -> None:
+        self.written.update(files)
+        self._folders.update(*map(_parents, files))
 
     def obstacle(self, path: str) -> str | None:
         """A file that keeps `path` from being one too, by lying above or below it."""

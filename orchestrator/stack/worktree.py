@@ -1,7 +1,7 @@
 """A git repository that holds a base, and one commit for each patch."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
@@ -9,9 +9,10 @@ from orchestrator.errors import BadInput
 from orchestrator.stack.base import Base
 from orchestrator.stack.diff import decode, encode
 from orchestrator.stack.git import Git
-from orchestrator.stack.messages import commit_message
+from orchestrator.stack.messages import Description, author, commit_message, describe
 from orchestrator.stack.model import Stack
 from orchestrator.stack.outcome import Applied, Status
+from orchestrator.stack.patchfile import Patch
 from orchestrator.stack.tree import File
 from orchestrator.stack.workstate import WorkState
 from orchestrator.userfiles import shown
@@ -74,7 +75,7 @@ class WorkTree:
     def import_base(self, base: Base) -> str:
         ref = f"refs/bases/{hashlib.sha256(repr(base.pin).encode()).hexdigest()[:16]}"
         if not self.git.commit_id(ref):
-            self._import(_commit(ref, f"sglang {base.version}\n", None, base.files()))
+            self._import(_commit(ref, "base <>", f"sglang {base.version}\n", None, base.files()))
         return self.git.text("rev-parse", ref)
 
     def import_patches(self, root: str, applied: Applied) -> dict[str, str]:
@@ -85,8 +86,10 @@ class WorkTree:
         ref = "refs/heads/as-opened"
         self._import(
             chain.from_iterable(
-                _commit(ref, commit_message(outcome.patch), None if index else root, outcome.written.items())
-                for index, outcome in enumerate(outcomes)
+                _commit(
+                    ref, author(each.patch), commit_message(each.patch), None if index else root, each.written.items()
+                )
+                for index, each in enumerate(outcomes)
             )
         )
         commits = self.git.text("rev-list", "--reverse", f"{root}..{ref}").split()
@@ -97,12 +100,14 @@ class WorkTree:
 
     def check_out(self, commit: str) -> None:
         self.git.run("checkout", "--quiet", "--force", "-B", BRANCH, commit)
+        for reject in self.rejects():
+            reject.unlink()
 
     def head(self) -> str:
         return self.git.text("rev-parse", "HEAD")
 
-    def message(self, commit: str) -> str:
-        return decode(self.git.run("cat-file", "commit", commit)).partition("\n\n")[2]
+    def describe(self, commit: str) -> Description:
+        return describe(decode(self.git.run("cat-file", "commit", commit)))
 
     def status(self) -> dict[str, str]:
         """Each uncommitted path, with git's two letters for it."""
@@ -110,7 +115,8 @@ class WorkTree:
         return {record[3:]: record[:2] for record in listing.split("\0") if record}
 
     def rejects(self) -> list[Path]:
-        return sorted(self.folder.rglob("*.rej"))
+        listing = decode(self.git.run("ls-files", "-z", "--others", "--ignored", "--exclude=*.rej"))
+        return [self.folder / path for path in listing.split("\0") if path]
 
     def is_mid_operation(self) -> bool:
         """Whether the user began a git rebase or merge and has not finished it."""
@@ -119,21 +125,25 @@ class WorkTree:
     def has_unsaved_work(self, state: WorkState) -> bool:
         return bool(state.target or self.head() != state.opened_at or self.is_mid_operation() or self.status())
 
-    def write(self, path: str, file: File | None) -> None:
-        target = self.folder / path
-        if file is None:
-            target.unlink(missing_ok=True)
-            return
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(file.data)
-        target.chmod(0o755 if file.executable else 0o644)
+    def write(self, files: Mapping[str, File | None], staged: bool = True) -> None:
+        for path, file in files.items():
+            target = self.folder / path
+            if file is None:
+                target.unlink(missing_ok=True)
+                continue
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(file.data)
+            target.chmod(0o755 if file.executable else 0o644)
+        if staged:  # by name, or git would pass over a new file that the base's .gitignore matches
+            self.git.run("update-index", "--add", "--remove", "-z", "--stdin", stdin=encode("\0".join([*files, ""])))
 
-    def commit_all(self, message: str) -> bool:
+    def commit_all(self, patch: Patch) -> bool:
         """False if there was nothing to commit."""
         self.git.run("add", "--all")
         if self.git.attempt("diff", "--cached", "--quiet")[0] == 0:
             return False
-        self.git.run("commit", "--quiet", "--cleanup=verbatim", "--file=-", stdin=encode(message))
+        options = ("--quiet", "--cleanup=verbatim", f"--author={author(patch)}", "--file=-")
+        self.git.run("commit", *options, stdin=encode(commit_message(patch)))
         return True
 
     def set_aside(self) -> str:
@@ -146,15 +156,15 @@ class WorkTree:
         self.git.run("branch", "--force", branch, commit)
         self.git.attempt("rebase", "--quit")
         self.git.run("reset", "--quiet", "--hard")
-        for reject in self.rejects():
-            reject.unlink()
         return branch
 
 
-def _commit(ref: str, message: str, parent: str | None, files: Iterable[tuple[str, File | None]]) -> Iterator[bytes]:
+def _commit(
+    ref: str, who: str, message: str, parent: str | None, files: Iterable[tuple[str, File | None]]
+) -> Iterator[bytes]:
     """In the language of git fast-import. Without a parent, it follows the stream's last commit to `ref`."""
     text = encode(message)
-    yield b"commit %s\ncommitter dsv4ops <> 0 +0000\ndata %d\n%s\n" % (ref.encode(), len(text), text)
+    yield b"commit %s\ncommitter %s 0 +0000\ndata %d\n%s\n" % (ref.encode(), who.encode(), len(text), text)
     if parent:
         yield f"from {parent}\n".encode()
     for path, file in files:

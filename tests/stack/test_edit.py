@@ -74,10 +74,10 @@ def test_reordered_dropped_and_reworded_commits(ws):
     far, _, first, root = git(work, "rev-list", "HEAD").split()
     git(work, "reset", "--hard", root)
     git(work, "cherry-pick", far, first)
-    git(work, "commit", "--amend", "-m", "Better\n\nEnv: X=2\n\nPatch: first")
+    git(work, "commit", "--amend", "-m", "Better\n\nKind: kernel")
     assert changed_by(ws, "patch", "refresh") == {"first.patch", "series"}
     assert ws.series == "# top\nfar.patch\nfirst.patch\n#off on_first.patch\n"
-    assert (ws.stack / "first.patch").read_text().startswith("Subject: Better\nEnv: X=2\n\ndiff")
+    assert (ws.stack / "first.patch").read_text().startswith("Subject: Better\nEnv: X=1\nKind: kernel\n\ndiff")
 
 
 def test_uncommitted_work_is_never_discarded(ws):

@@ -65,6 +65,11 @@ def test_a_folder_comes_in_as_it_is_into_a_new_stack(ws, theirs):
     assert snapshot(folder) == before
 
 
+def test_numbered_subfolders_are_read_when_no_patch_lies_above_them(ws, theirs):
+    ws.run("patch", "import", theirs({"2-first/fix.patch": FIRST, "10-next/fix.patch": ON_FIRST, "README": ""}))
+    assert ws.series == "2-first-fix.patch\n10-next-fix.patch\n"
+
+
 def test_a_folder_under_patches_becomes_a_stack_where_it_lies(ws):
     folder = write_files(ws.root / "patches/mine", {"1.patch": FIRST, "2.patch": ON_FIRST})
     ws.run("patch", "import", folder, "--stack", "mine", "--base", ws.wheel)

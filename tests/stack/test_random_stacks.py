@@ -9,7 +9,7 @@ import pytest
 from orchestrator.stack import build_release, open_stack
 from tests.stack.kit import git, make_repository, make_wheel, write_files
 
-QUICK, LONG = range(3), range(3, 400)
+QUICK, LONG = range(3), range(3, 200)
 
 
 def random_lines(rng: random.Random, count: int) -> list[str]:

@@ -73,9 +73,10 @@ def test_the_ledger_has_every_verdict_and_changes_nothing(ws, tmp_path):
 def test_a_rebase_rewrites_what_it_must_and_gives_the_release_that_the_ledger_promised(ws, tmp_path):
     ws.rebased_by_hand(f"# ours\nbase:\n  wheel: {ws.wheel}  # why\n# end\n")
     c = diff("", "c = 1\n", "python/sglang/c.py")
-    ws.put(first="Subject: One\n\n" + FIRST, other=OTHER, far="Requires: other\n\n" + FAR, c=c)
+    ws.put(first="Subject: One\n\n" + FIRST, other="Env: X=1\n\n" + OTHER, far="Requires: other\n\n" + FAR, c=c)
     new = new_base(tmp_path, a="top = 0\n" + edited(A, 12, to="0"), b=edited(B, 20))
     promised = ws.json("patch", "rebase", new, "--dry-run")
+    assert "no longer sets X" in promised["patches"][1]["detail"]
     assert ws.json("patch", "rebase", new) == promised
     assert ws.series == "first.patch\n#off other.patch\nfar.patch\nc.patch\n"
     assert (ws.stack / "stack.yaml").read_text() == f'# ours\nbase:\n  wheel: "{new}"  # why\n# end\n'
@@ -97,8 +98,9 @@ def test_a_fix_that_upstream_took_is_not_applied_again_to_a_look_alike(ws, tmp_p
 
 
 def test_a_patch_that_was_made_for_the_new_base_applies_there(ws, tmp_path):
-    ws.put(on_first=ON_FIRST)
+    ws.put(on_first=ON_FIRST + diff("", "ignored by git\n", "python/sglang/table.orig"))
     assert verdicts(ws.json("patch", "rebase", new_base(tmp_path, a=edited(A, 10)))) == {"on_first": "clean"}
+    assert "sglang/table.orig" in ws.files()
 
 
 @pytest.fixture
