@@ -38,7 +38,7 @@ def show_plan(plan: Plan, as_json: bool) -> None:
 
 def show_rollback(run: Run, as_json: bool) -> None:
     say = output.progress if as_json else output.say
-    say(f"undoing rollout {run.id} of release {run.release}, by {run.owner} ({run.outcome})")
+    say(f"undoing {run.kind} {run.id} of release {run.release}, by {run.owner} ({run.outcome})")
     for step in run.steps:
         if step.restart and step.stage not in ("pending", "out", "restored"):
             earlier = f"release {step.previous}" if step.previous else "its earlier unit"

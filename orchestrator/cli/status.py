@@ -19,7 +19,7 @@ def status(inventory: InventoryName = None, limit: Limit = None, as_json: AsJson
     from dataclasses import asdict
 
     from orchestrator.audit.gather import gather
-    from orchestrator.fleet import lock
+    from orchestrator.fleet import lock, record
     from orchestrator.fleet.ssh import Sessions
     from orchestrator.rollout.status import summarise
 
@@ -29,7 +29,7 @@ def status(inventory: InventoryName = None, limit: Limit = None, as_json: AsJson
     run = state.rollout
     if as_json:
         holder = state.lock and {"owner": state.lock.owner, "purpose": state.lock.purpose, "since": state.lock.since}
-        rollout = run and {"id": run.id, "release": run.release, "owner": run.owner, "state": state.rollout_state}
+        rollout = run and {**run.model_dump(include={"id", "kind", "release", "owner"}), "state": state.rollout_state}
         output.emit_json(
             {
                 "workers": list(map(asdict, state.workers)),
@@ -59,7 +59,9 @@ def status(inventory: InventoryName = None, limit: Limit = None, as_json: AsJson
         if run:
             ways = {"held": "; next: dsv4ops promote, or rollback", "running": "", "undoing": ""}
             way = ways.get(state.rollout_state or "", "; next: dsv4ops rollout --resume, or rollback")
-            output.say(f"rollout {run.id} of release {run.release}, by {run.owner}: {state.rollout_state}{way}")
+            if way and run.kind == "bisect":
+                way = f"; {record.AFTER_BISECT}"
+            output.say(f"{run.kind} {run.id} of release {run.release}, by {run.owner}: {state.rollout_state}{way}")
     return (
         Exit.STUCK if state.rollout_state in ("interrupted", "stuck") else Exit.UNKNOWN if state.problems else Exit.OK
     )
@@ -83,9 +85,8 @@ def history(
     if as_json:
         return output.emit_json({"rollouts": [run.model_dump(mode="json") for run in runs]})
     for run in runs:
-        output.say(
-            f"{run.id}  {run.started:%Y-%m-%d %H:%M} UTC  {run.owner}  release {run.release}  {run.outcome}", "cyan"
-        )
+        what = "bisect" if run.kind == "bisect" else f"release {run.release}"
+        output.say(f"{run.id}  {run.started:%Y-%m-%d %H:%M} UTC  {run.owner}  {what}  {run.outcome}", "cyan")
         previous = dict.fromkeys(step.previous or "unmanaged" for step in run.steps)
         output.say(f"  {run.stack}, {len(run.patches)} patches, {len(run.steps)} workers, from {', '.join(previous)}")
         for line in [*([f"undone: {run.cause}"] if run.cause else []), *run.stuck, *run.events]:

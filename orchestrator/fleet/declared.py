@@ -52,12 +52,16 @@ def keys(worker: Worker) -> dict[str, str]:
     return {name: key for name, key in given.items() if key}
 
 
+def jit_caches(parent: str) -> dict[str, str]:
+    return {name: f"{parent}/{folder}" for name, folder in _CACHES.items()}
+
+
 def environment(worker: Worker, release: str, python: str, patch_env: Mapping[str, str]) -> dict[str, str]:
     root, declared = worker.settings.root, worker.settings.env
     return {
         # JIT builds look for ninja and nvcc.
         "PATH": f"{posixpath.dirname(python)}:{_SYSTEM_PATH}",
-        **{name: f"{root}/cache/{release}/{folder}" for name, folder in _CACHES.items()},
+        **jit_caches(f"{root}/cache/{release}"),
         **patch_env,
         **declared,
         "PYTHONPATH": ":".join(filter(None, [f"{root}/releases/{release}", declared.get("PYTHONPATH")])),

@@ -12,6 +12,7 @@ from orchestrator.fleet.settings import Role
 FORMAT = 1
 RECENT = 50
 """How far back a rollback looks, and so how far back a run can be unfinished."""
+AFTER_BISECT = "its owner can carry on with it; dsv4ops bisect reset, or dsv4ops rollback, restores its workers"
 Verdict = Literal["pass", "fail", "inconclusive", "not-applicable"]
 Outcome = Literal["running", "held", "undoing", "stuck", "done", "rolled-back", "abandoned"]
 
@@ -65,6 +66,8 @@ class Options(BaseModel):
 class Run(BaseModel):
     format: int = FORMAT
     id: str
+    kind: Literal["rollout", "bisect"] = "rollout"
+    """A bisect borrows pairs for its trials, and always ends by undoing itself."""
     owner: str
     started: datetime = Field(default_factory=now)
     finished: datetime | None = None
@@ -102,4 +105,5 @@ def unfinished(runs: Sequence[Run]) -> Run | None:
 def undoable(runs: Sequence[Run]) -> list[Run]:
     """Oldest first. A run that only repaired drift left nothing to go back to."""
     standing = (run for run in runs if run.outcome in ("done", "abandoned") and not run.pruned)
+    standing = (run for run in standing if run.kind == "rollout")
     return [run for run in standing if any(step.restart and not step.repair for step in run.steps)]

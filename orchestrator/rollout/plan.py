@@ -8,7 +8,7 @@ from orchestrator.audit.gather import gather, require_all
 from orchestrator.errors import CannotTell
 from orchestrator.fleet import declared, lock, parallel
 from orchestrator.fleet.model import Inventory, Pair, Worker
-from orchestrator.fleet.record import Options
+from orchestrator.fleet.record import AFTER_BISECT, Options
 from orchestrator.fleet.ssh import Sessions
 from orchestrator.remote import readiness
 from orchestrator.rollout import drift, waves
@@ -66,15 +66,20 @@ def refuse_if_busy(evidence: Evidence) -> None:
                 f"the fleet is locked: {lock.describe(seen.lock)}", "wait, or break the lock: dsv4ops unlock"
             )
         if run := seen.unfinished:
+            if run.kind == "bisect":
+                raise CannotTell(f"a bisect by {run.owner} has workers out of the router", AFTER_BISECT)
             state, way = ("is held", "promote") if run.outcome == "held" else ("did not finish", "rollout --resume")
             raise CannotTell(
                 f"the rollout of {run.release} by {run.owner} {state}", f"dsv4ops {way}, or dsv4ops rollback"
             )
 
 
-def make_plan(inventory: Inventory, sessions: Sessions, base_version: str, build: Build, options: Options) -> Plan:
+def make_plan(
+    inventory: Inventory, sessions: Sessions, base_version: str, build: Build, options: Options, has_lock: bool = False
+) -> Plan:
     evidence = require_all(gather(sessions, inventory.chosen, ["env", "logging", "code", "health"], inventory.routers))
-    refuse_if_busy(evidence)
+    if not has_lock:
+        refuse_if_busy(evidence)
     pythons = {worker: declared.runtime_python(worker, base_version) for worker in inventory.chosen}
 
     def survey(worker: Worker) -> readiness.Host:

@@ -44,12 +44,13 @@ class Controller:
                     staging.stage(plan.restarts, self.sessions)
                 self.progress.step("importing the patched modules")
                 staging.check_imports(plan.restarts, self.sessions)
-            number = int(known[-1].id.partition("-")[0]) + 1 if known else 1
-            return self._carry_on(self._fleet(ledger, _new_run(number, plan, stack, options)), cases)
+            return self._carry_on(self._fleet(ledger, _new_run(known, plan, stack, options)), cases)
 
     def resume(self, cases: Sequence[Case], promote: bool, more: Options, confirm: Callable[[Run], None]) -> Run:
         with interrupts.handled(interrupts.interrupt), self._locked("resuming a rollout") as ledger:
             run = record.unfinished(self.history())
+            if run and run.kind == "bisect":
+                raise BadInput(f"run {run.id} is a bisect by {run.owner}, not a rollout", record.AFTER_BISECT)
             if run is None or (promote and run.outcome != "held"):
                 hint = "finish the interrupted one with: dsv4ops rollout --resume" if run else "see: dsv4ops status"
                 raise BadInput("no rollout is held" if promote else "no rollout is unfinished", hint)
@@ -128,7 +129,7 @@ class Controller:
         with interrupts.handled(
             lambda: self.progress.step("the rollback goes on: stopping now would leave a mixed fleet")
         ):
-            self.progress.step(f"undoing the rollout: {cause}")
+            self.progress.step(f"undoing the {run.kind}: {cause}")
             run.outcome, run.cause, fleet.undoing = "undoing", cause, True
             try:
                 fleet.save()
@@ -159,7 +160,12 @@ def _stuck(run: Run, why: str) -> Run:
     return run
 
 
-def _new_run(number: int, plan: Plan, stack: str, options: Options) -> Run:
+def next_id(known: Sequence[Run]) -> str:
+    number = int(known[-1].id.partition("-")[0]) + 1 if known else 1
+    return f"{number:06}-{secrets.token_hex(2)}"
+
+
+def _new_run(known: Sequence[Run], plan: Plan, stack: str, options: Options) -> Run:
     canary = plan.canary.workers if plan.canary else ()
 
     def step(change: Change) -> Step:
@@ -180,7 +186,7 @@ def _new_run(number: int, plan: Plan, stack: str, options: Options) -> Run:
         )
 
     return Run(
-        id=f"{number:06}-{secrets.token_hex(2)}",
+        id=next_id(known),
         owner=lock.operator(),
         stack=stack,
         release=plan.release.id,

@@ -50,7 +50,7 @@ def summarise(inventory: Inventory, evidence: Evidence) -> Status:
         if facts and not process and facts.state.active == "active":
             problems[worker.host], facts = facts.gaps["process"], None
         trouble = facts.health_problem or facts.gaps.get("process") if facts else None
-        notes = [trouble, f"rollout: {step.stage}" if step else None]
+        notes = [trouble, f"{run.kind}: {step.stage}" if run and step else None]
         in_some = [worker.url in urls for urls in listed]
         workers.append(
             WorkerStatus(

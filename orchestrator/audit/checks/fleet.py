@@ -9,6 +9,7 @@ from orchestrator.audit.checks.wording import some
 from orchestrator.audit.evidence import Seen, SeenRouter
 from orchestrator.audit.finding import Finding, Result, Unchecked, at
 from orchestrator.fleet.model import Worker
+from orchestrator.fleet.record import AFTER_BISECT
 
 
 def _effective(*names: str) -> Callable[[Seen], Any]:
@@ -66,8 +67,8 @@ def _release(seen: Seen) -> str | None:
 def check_router(seen: SeenRouter, declared: Sequence[Worker], audited: Sequence[Worker]) -> Iterator[Result]:
     router, facts, run = seen.router, seen.facts, seen.unfinished
     if run and run.outcome != "held" and not seen.lock:
-        message = f"the rollout of {run.release} by {run.owner} did not finish"
-        fix = "dsv4ops rollout --resume, or dsv4ops rollback"
+        message = f"the {run.kind} of {run.release} by {run.owner} did not finish"
+        fix = AFTER_BISECT if run.kind == "bisect" else "dsv4ops rollout --resume, or dsv4ops rollback"
         yield at(router, Finding("fleet.unfinished-rollout", "fail", run.id, message, fix))
     if facts.members is None:
         unit = router.settings.router_unit

@@ -1,7 +1,7 @@
 """What a pair did on one release. Kept on the routers, so that a later rollout can compare with it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal
 
@@ -12,7 +12,7 @@ from orchestrator.audit.gather import gather, require_all
 from orchestrator.encoding import Case
 from orchestrator.errors import BadInput, CannotTell
 from orchestrator.fleet.lock import Ledger
-from orchestrator.rollout.gates import audited, generation, latency, parity, recall
+from orchestrator.rollout.gates import NAMES, audited, generation, latency, parity, recall
 from orchestrator.rollout.gates.probe import Probe, RequestFailed
 from orchestrator.rollout.operations import Fleet
 
@@ -54,8 +54,9 @@ def describe(evidence: Evidence) -> Measurements:
     )
 
 
-def measure(probe: Probe, cases: Sequence[Case]) -> Measurements:
-    found = describe(require_all(gather(probe.sessions, probe.pair.workers, ["encoding"], cases=cases)))
+def measure(probe: Probe, cases: Sequence[Case], gates: Collection[str] = NAMES) -> Measurements:
+    checks = {"encoding"}.intersection(gates)
+    found = describe(require_all(gather(probe.sessions, probe.pair.workers, checks, cases=cases)))
 
     @contextmanager
     def part(gate: str) -> Iterator[None]:
@@ -65,11 +66,11 @@ def measure(probe: Probe, cases: Sequence[Case]) -> Measurements:
             found.problems[gate] = error.message
 
     with part("parity"):
-        found.traces = parity.measure(probe, parity.ladder(found.limit), repeats=2)
+        found.traces = parity.measure(probe, parity.ladder(found.limit), repeats=2) if "parity" in gates else []
     with part("recall"):
-        found.recalled = recall.measure(probe, found.model, found.limit)
+        found.recalled = recall.measure(probe, found.model, found.limit) if "recall" in gates else {}
     with part("latency"):
-        found.seconds = latency.measure(probe, found.limit)
+        found.seconds = latency.measure(probe, found.limit) if "latency" in gates else {}
     return found
 
 

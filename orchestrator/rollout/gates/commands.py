@@ -8,7 +8,8 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -67,29 +68,36 @@ def forwarded(probe: Probe, model: str) -> Iterator[str]:
             server.shutdown()
 
 
-def judge(name: str, line: str, probe: Probe, model: str, release: str) -> GateResult:
-    timeout = probe.pair.decode.settings.gate_timeout
-    with forwarded(probe, model) as url, tempfile.TemporaryFile() as output:
-        env = {
-            **os.environ,
-            "OPENAI_BASE_URL": url,
-            "OPENAI_API_KEY": "unused",
-            "OPENAI_MODEL": model,
-            "DSV4OPS_RELEASE": release,
-        }
+def client_variables(url: str, model: str) -> dict[str, str]:
+    return {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "unused", "OPENAI_MODEL": model}
+
+
+def run_line(
+    line: str, variables: Mapping[str, str], timeout: float, stop: threading.Event | None = None
+) -> tuple[int | None, str]:
+    """The exit code, None if it had to be killed, and the last line of its output. No child of it is left."""
+    deadline, env = time.monotonic() + timeout, {**os.environ, **variables}
+    with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             line, shell=True, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
         try:
-            code: int | None = process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            code = None
+            while (code := process.poll()) is None and time.monotonic() < deadline and not (stop and stop.is_set()):
+                time.sleep(0.01)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
         output.seek(max(output.seek(0, os.SEEK_END) - 400, 0))
-        last = "".join(output.read().decode(errors="replace").strip().splitlines()[-1:])
+        return code, "".join(output.read().decode(errors="replace").strip().splitlines()[-1:])
+
+
+def judge(
+    name: str, line: str, probe: Probe, model: str, release: str, stop: threading.Event | None = None
+) -> GateResult:
+    timeout = probe.pair.decode.settings.gate_timeout
+    with forwarded(probe, model) as url:
+        code, last = run_line(line, {**client_variables(url, model), "DSV4OPS_RELEASE": release}, timeout, stop)
     verdict: Verdict = "pass" if code == 0 else "inconclusive" if code is None or code in _CANNOT_TELL else "fail"
     ending = f"no end after {timeout:.0f} s (dsv4_gate_timeout)" if code is None else f"exit {code}"
     return GateResult(
