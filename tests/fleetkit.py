@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,7 +55,7 @@ class Fleet:
         result = subprocess.CompletedProcess(arguments, None, *process.communicate())
         result.returncode = process.returncode
         print(f"$ dsv4ops {' '.join(arguments)}\n{result.stderr}{result.stdout[:6000]}[exit {result.returncode}]")
-        assert not any(sign in result.stderr for sign in ("Traceback (most recent call last):\n  File", "unexpected "))
+        assert not any(sign in result.stderr for sign in ("/orchestrator/cli/", "unexpected "))
         assert expect is None or result.returncode in (expect if isinstance(expect, tuple) else (expect,))
         return result
 
@@ -84,6 +85,12 @@ class Fleet:
     def restart(self, host):
         self.sh(host, f"systemctl daemon-reload && systemctl restart {unit(host)}")
         assert wait_until(lambda: self.worker(host).get("/health", 30).ok, 300, 0.2)
+
+    def restart_router(self, expect):
+        self.sh("router1", f"systemctl restart {unit('router1')}")
+        assert wait_until(lambda: self.members() >= expect, 60, 0.2)
+        time.sleep(1.5)  # long enough for it to take in a worker that it should not
+        assert self.members() == expect
 
     def fingerprint(self):
         """Changes if any unit was edited or restarted."""

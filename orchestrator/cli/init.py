@@ -18,7 +18,7 @@ app = group("")
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Make a workspace with the shipped stacks and an example inventory."""
     sources = {Path("patches", stack.name): stack for stack in sorted(shipped("patches").iterdir()) if stack.is_dir()}
-    sources[Path("inventories", "example")] = shipped("inventories") / "example"
+    sources |= {Path("inventories", path.name): path for path in sorted(shipped("inventories").glob("example*"))}
     if taken := [str(folder / name) for name in sources if (folder / name).exists()]:
         raise BadInput(f"already there: {', '.join(taken)}", "choose another folder; init overwrites nothing")
     try:
@@ -33,5 +33,5 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     for name in sources:
         output.say(f"created {folder / name}")
     output.say(
-        f"next: describe your fleet in {folder / 'inventories' / 'example'}, then run `dsv4ops audit` in {folder}"
+        f"next: in {folder}, copy inventories/example to a name of your own and edit it, or try `dsv4ops lab up`"
     )

@@ -33,6 +33,9 @@ def up(
     also: Annotated[
         list[str] | None, typer.Option(metavar="VERSION", help="Install this SGLang's runtime too, to roll out to.")
     ] = None,
+    with_drift: Annotated[
+        bool, typer.Option("--with-drift", help="Have one worker log requests, and give one a stray variable.")
+    ] = False,
 ) -> None:
     """Start hosts that serve unpatched SGLang from hand-written units, and write inventories/lab/."""
     from orchestrator.lab.runtime import ensure_runtime
@@ -40,7 +43,7 @@ def up(
 
     lab = current_lab()
     runtimes = [ensure_runtime(version, output.progress) for version in dict.fromkeys([base, *(also or [])])]
-    bring_up(lab, pairs, runtimes, Path("inventories/lab"), output.progress)
+    bring_up(lab, pairs, runtimes, Path("inventories/lab"), output.progress, with_drift)
     output.say(f"up: {', '.join(lab.addresses)}; the router is at {router_url(lab)}")
     output.say("try: dsv4ops audit -i lab")
 

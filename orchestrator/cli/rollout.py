@@ -44,7 +44,7 @@ def rollout(
 ) -> Exit:
     """Bring the fleet to the declared release and settings, pair by pair."""
     from orchestrator.cli import rollout_view
-    from orchestrator.cli.build import remote_builder
+    from orchestrator.cli.build import fleet_gpus, remote_builder
     from orchestrator.cli.progress import Display
     from orchestrator.fleet.record import Options
     from orchestrator.fleet.ssh import Sessions
@@ -84,7 +84,7 @@ def rollout(
                 without=without or (),
                 platform=platform,
                 builder=builder,
-                gpus=gpus,
+                gpus=fleet_gpus(fleet) or gpus,
                 announce=output.progress,
             ),
             options,

@@ -1,6 +1,6 @@
 """Calling a function of `orchestrator.remote` on a host where nothing is installed.
 
-The package's source travels on stdin with each call and is imported from memory. Calls go out pickled; replies come
+The package's source travels on stdin and is imported from memory. Calls go out pickled; replies come
 back as JSON and are checked against the function's return type, so a host cannot make the controller run anything.
 """
 
@@ -25,8 +25,7 @@ R = TypeVar("R")
 BOOT = """
 import base64, importlib.util, json, sys, zlib
 line = next(line for line in sys.stdin.buffer if line.startswith(b"dsv4ops "))
-packed, request = (zlib.decompress(base64.b64decode(part)) for part in line.split()[1:])
-sources = json.loads(packed)
+sources = json.loads(zlib.decompress(base64.b64decode(line.split()[1])))
 class Importer:
     def find_spec(self, name, path=None, target=None):
         if name in sources:
@@ -36,7 +35,7 @@ class Importer:
     def exec_module(self, module):
         exec(compile(sources[module.__name__], module.__name__, "exec"), module.__dict__)
 sys.meta_path.insert(0, Importer())
-importlib.import_module("orchestrator.remote.serve").main(request)
+importlib.import_module("orchestrator.remote.serve").main(sys.stdin.buffer.readline())
 """
 
 
@@ -59,15 +58,25 @@ def _sources() -> str:
     return _pack(json.dumps({"orchestrator": "", remote.__name__: "", **sources}).encode())
 
 
+def call_line(
+    function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any], timeout: float
+) -> str:
+    return _pack(pickle.dumps((function, tuple(arguments), dict(options), timeout), protocol=4)) + "\n"
+
+
+def greeting() -> str:
+    """What a new process must be sent before its first call."""
+    return f"dsv4ops {_sources()}\n"
+
+
 def request(
     function: Callable[..., Any],
     arguments: Sequence[Any],
     options: Mapping[str, Any] | None = None,
     timeout: float = 3600,
-    linger: bool = False,
 ) -> str:
-    call = pickle.dumps((function, tuple(arguments), dict(options or {}), timeout, linger), protocol=4)
-    return f"dsv4ops {_sources()} {_pack(call)}\n"
+    """All the input of a process that makes one call, as in a playbook."""
+    return greeting() + call_line(function, arguments, options or {}, timeout)
 
 
 @cache

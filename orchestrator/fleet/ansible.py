@@ -72,13 +72,15 @@ def play(playbook: str, jobs: list[Job], sessions: Sessions) -> Outcome:
     ) as private:
         hosts = {alias: _host_variables(job, sessions) for alias, job in aliases.items()}
         Path(private, "hosts.json").write_text(json.dumps({"all": {"hosts": dict.fromkeys(hosts)}}))
+        # The default wakes a thousand times a second while a task runs.
+        Path(private, "ansible.cfg").write_text("[defaults]\ninternal_poll_interval = 0.02\n")
         Path(private, "host_vars").mkdir()
         for alias, variables in hosts.items():
             Path(private, "host_vars", f"{alias}.json").write_text(json.dumps(_inert(variables)))
         config = ansible_runner.RunnerConfig(
             private_data_dir=private,
-            project_dir=str(shipped("playbooks")),
-            playbook=f"{playbook}.yml",
+            project_dir=os.getcwd(),  # paths in ssh options are relative to the workspace
+            playbook=str(shipped("playbooks") / f"{playbook}.yml"),
             inventory=f"{private}/hosts.json",
             forks=_FORKS,
             envvars=_environment(private),
@@ -101,6 +103,7 @@ def play(playbook: str, jobs: list[Job], sessions: Sessions) -> Outcome:
 def _environment(private: str) -> dict[str, str]:
     return {
         **ansible_environment(),
+        "ANSIBLE_CONFIG": f"{private}/ansible.cfg",
         "ANSIBLE_HOST_KEY_CHECKING": "true",
         "ANSIBLE_PIPELINING": "true",
         "ANSIBLE_RETRY_FILES_ENABLED": "false",

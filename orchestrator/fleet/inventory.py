@@ -93,7 +93,7 @@ def _machine(host: str, variables: Mapping[str, Any]) -> Machine:
 
     if first("connection") not in (None, "ssh", "smart", "ansible.builtin.ssh"):
         raise BadInput(f'inventory: {host}: ansible_connection is "{first("connection")}"', "dsv4ops needs ssh")
-    address, port, become = str(first("host", "ssh_host") or host), first("port", "ssh_port"), first("become")
+    address, port, become = str(first("host", "ssh_host") or host), first("ssh_port", "port"), first("become")
     if not re.fullmatch(r"\w[\w.:%-]*|::[\w:.]*", address):
         raise BadInput(f'inventory: {host}: "{address}" is not a host name or an address')
     try:
@@ -107,7 +107,7 @@ def _machine(host: str, variables: Mapping[str, Any]) -> Machine:
     return Machine(
         address=address,
         port=port,
-        user=first("user", "ssh_user"),
+        user=first("ssh_user", "user"),
         key_file=first("ssh_private_key_file", "private_key_file"),
         ssh_arguments=tuple(arguments),
         python="python3" if python.startswith("auto") else python,

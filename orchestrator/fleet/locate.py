@@ -13,8 +13,8 @@ def _all(workspace: Path) -> dict[str, Path]:
 
 
 def own_inventories(workspace: Path) -> dict[str, Path]:
-    """The example that `init` leaves behind is no candidate: its hosts do not exist."""
-    return {name: path for name, path in _all(workspace).items() if name != EXAMPLE}
+    """The examples that `init` leaves behind are no candidates: their hosts do not exist."""
+    return {name: path for name, path in _all(workspace).items() if not name.startswith(EXAMPLE)}
 
 
 def find_inventory(workspace: Path, name: str | None) -> Path:
@@ -25,7 +25,7 @@ def find_inventory(workspace: Path, name: str | None) -> Path:
         if own:
             raise BadInput(f"there are several inventories: {', '.join(own)}", "name one with -i")
         hint = "name one with -i NAME|PATH, or start a test fleet: dsv4ops lab up"
-        raise BadInput("there is no inventory under inventories/, the example aside", hint)
+        raise BadInput("there is no inventory under inventories/, the examples aside", hint)
     if name in known or (name and (workspace / name).exists()):
         return known.get(name, workspace / name)
     raise BadInput(f'no inventory "{name}"', did_you_mean(name, known) or "give a name under inventories/, or a path")

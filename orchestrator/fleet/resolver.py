@@ -33,11 +33,12 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
         manager.extra_vars["dsv4_stack"] = stack
     HostVars(inventory, manager, loader)
     groups = inventory.get_groups_dict()
+    configured = _configured_connection()
     hosts: dict[str, dict[str, Any]] = {}
     for name in dict.fromkeys(name for group in _GROUPS for name in groups.get(group, [])):
         variables = manager.get_vars(host=inventory.get_host(name))
         templar = Templar(loader=loader, variables=variables)
-        hosts[name] = {}
+        hosts[name] = dict(configured)
         for key in (key for key in variables if key.startswith(_WANTED)):
             try:
                 hosts[name][key] = _plain(templar.template(variables[key]))
@@ -48,6 +49,23 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
         "hosts": hosts,
         "matches": {term: [host.name for host in inventory.get_hosts(term)] for term in limit},
     }
+
+
+def _configured_connection() -> dict[str, Any]:
+    """What ansible.cfg and ANSIBLE_* variables say about logging in. An inventory's own variables win."""
+    from ansible import constants
+    from ansible.plugins.loader import connection_loader
+
+    connection_loader.get("ssh", class_only=True)
+    options = {"remote_user": "user", "private_key_file": "private_key_file", "port": "port"}
+    found = {}
+    for option in (*options, "ssh_args", "ssh_common_args", "ssh_extra_args"):
+        value, origin = constants.config.get_config_value_and_origin(
+            option, plugin_type="connection", plugin_name="ssh"
+        )
+        if origin != "default":
+            found[f"ansible_{options.get(option, option)}"] = _plain(value)
+    return found
 
 
 def _plain(value: Any) -> Any:

@@ -15,7 +15,7 @@ Role = Literal["prefill", "decode"]
 ROLES: tuple[Role, Role] = ("prefill", "decode")
 _PREFIX = "dsv4_"
 _LAYERED = ("env", "flags", "service")
-_OWN_FLAGS = {
+OWN_FLAGS = {
     "model-path": "model_path",
     "model": "model_path",
     "served-model-name": "model_name",
@@ -69,8 +69,8 @@ def _flags(value: Any) -> dict[str, list[str]]:
 
 def _worker_flags(flags: dict[str, list[str]]) -> dict[str, list[str]]:
     for flag in flags:
-        if flag[2:] in _OWN_FLAGS:
-            raise ValueError(f"set {_PREFIX}{_OWN_FLAGS[flag[2:]]} in place of {flag}")
+        if flag[2:] in OWN_FLAGS:
+            raise ValueError(f"set {_PREFIX}{OWN_FLAGS[flag[2:]]} in place of {flag}")
         if flag in ("--disaggregation-mode", "--config"):
             raise ValueError(f"dsv4ops sets {flag} itself")
     return flags

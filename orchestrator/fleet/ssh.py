@@ -19,7 +19,7 @@ from orchestrator.fleet import agent
 from orchestrator.fleet.agent import HostError
 from orchestrator.fleet.model import Machine
 from orchestrator.fleet.sshconfig import Route, known_keys, route_to
-from orchestrator.remote.serve import REPLY
+from orchestrator.remote.serve import REPLY, SILENCE_LIMIT
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -64,6 +64,7 @@ class Session:
         self._proxy: subprocess.Popen[bytes] | None = None
         self._route: Route | None = None
         self._refusal: tuple[float, HostError] | None = None
+        self._idle: list[tuple[float, paramiko.Channel]] = []
         self._connecting = threading.Lock()
         self._channels = threading.Semaphore(_CHANNELS)
 
@@ -77,18 +78,18 @@ class Session:
 
     def within(self, seconds: float, function: Callable[P, R], /, *arguments: P.args, **options: P.kwargs) -> R:
         with self._channels:
-            channel, output = self._ask(agent.request(function, arguments, options, seconds), seconds)
-            channel.close()
+            channel, output = self._ask(agent.call_line(function, arguments, options, seconds), seconds)
+            self._idle.append((time.monotonic(), channel))
         return agent.reply(function, output)
 
     def hold(self, function: Callable[P, R], /, *arguments: P.args, **options: P.kwargs) -> tuple[R, paramiko.Channel]:
         """The remote process lives on until the channel closes, or this process dies or falls silent."""
-        channel, output = self._ask(agent.request(function, arguments, options, 60, linger=True), 60)
+        channel, output = self._ask(agent.call_line(function, arguments, options, 60), 60)
 
         def beat() -> None:
             with contextlib.suppress(*_FAILURES):
                 while not channel.closed:
-                    channel.send(b".")
+                    channel.send(b"\n")
                     time.sleep(5)
 
         threading.Thread(target=beat, daemon=True).start()
@@ -102,26 +103,40 @@ class Session:
             self._proxy.communicate()
         self._connection = self._proxy = None
 
-    def _ask(self, request: str, seconds: float) -> tuple[paramiko.Channel, str]:
-        deadline = time.monotonic() + seconds
-        client = self._connect(seconds)
-        command = agent.command(self.machine.python)
+    def _idle_channel(self) -> paramiko.Channel | None:
+        """Starting Python costs more than most calls do, so a process that has answered is asked again."""
+        with contextlib.suppress(IndexError):
+            while True:
+                since, channel = self._idle.pop()
+                if time.monotonic() - since < SILENCE_LIMIT / 2 and not (channel.closed or channel.eof_received):
+                    return channel
+                channel.close()
+        return None
+
+    def _start(self, client: Any, seconds: float) -> tuple[paramiko.Channel, str]:
+        """A new process, and what it must be sent first."""
+        command, greeting, password = agent.command(self.machine.python), agent.greeting(), self.machine.become_password
         if self.needs_sudo:
-            password = self.machine.become_password
             command = ["sudo", *(["-S", "-p", ""] if password else ["-n"]), "--", *command]
-            request = f"{password}\n{request}" if password else request
-        received = bytearray()
+            greeting = f"{password}\n{greeting}" if password else greeting
+        # Connection.run() feeds stdin at 90 bytes a second and corrupts multi-byte characters.
+        channel = client.get_transport().open_session(timeout=min(seconds, 20))
+        channel.set_combine_stderr(True)
+        channel.exec_command(shlex.join(command))
+        return channel, greeting
+
+    def _ask(self, line: str, seconds: float) -> tuple[paramiko.Channel, str]:
+        deadline = time.monotonic() + seconds
+        client, received = self._connect(seconds), bytearray()
         try:
-            # Connection.run() feeds stdin at 90 bytes a second and corrupts multi-byte characters.
-            channel = client.get_transport().open_session(timeout=min(seconds, 20))
-            channel.set_combine_stderr(True)
-            channel.settimeout(min(seconds, 20))
-            channel.exec_command(shlex.join(command))
+            idle = self._idle_channel()
+            channel, greeting = (idle, "") if idle else self._start(client, seconds)
+            channel.settimeout(seconds)
             with contextlib.suppress(OSError):  # if sudo refused, its words say more
-                channel.sendall(request.encode())
+                channel.sendall((greeting + line).encode())
             while not (received.endswith(b"\n") and REPLY.encode() in received and received.rstrip().endswith(b"}")):
                 channel.settimeout(max(deadline - time.monotonic(), 0.01))
-                if not (chunk := channel.recv(1 << 20)) or b"Sorry, try again" in chunk:
+                if not (chunk := channel.recv(1 << 20)) or (greeting and chunk.startswith(b"Sorry, try again")):
                     channel.close()
                     raise self._died(received.decode(errors="replace") + chunk.decode(errors="replace"))
                 received += chunk

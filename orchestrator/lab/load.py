@@ -41,6 +41,10 @@ class Load:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._stop.set()
+        self.wait()
+
+    def wait(self) -> None:
+        """Until the clients stop, which they do by themselves after `longest` seconds."""
         for thread in self._threads:
             thread.join()
 

@@ -49,9 +49,9 @@ def bring_up(
     runtimes: Sequence[Runtime],
     inventory: Path,
     announce: Announce,
-    unit_extras: Mapping[str, tuple[str, str]] | None = None,
+    with_drift: bool = False,
 ) -> None:
-    """Serve the first runtime; the others are only installed. `unit_extras` adds (flags, env lines) to a host."""
+    """Serve the first runtime; the others are only installed."""
     if inventory.exists() and not _is_ours(inventory):
         raise BadInput(f"{inventory} exists, and the lab did not write it", "move it out of the way")
     workers = {f"{role}{number}": role for role in ("prefill", "decode") for number in range(1, pairs + 1)}
@@ -62,7 +62,9 @@ def bring_up(
         _write_inventory(lab, workers, runtimes, inventory)
         announce(f"starting {len(workers)} SGLang {runtimes[0].version} workers on the CPU")
         for host, role in workers.items():
-            _start_worker(lab, host, role, runtimes, (unit_extras or {}).get(host, ("", "")))
+            flags = {"log-requests": True} if with_drift and host == "prefill1" else {}
+            env = {"SGLANG_DEFAULT_THINKING": "1"} if with_drift and host == f"decode{pairs}" else {}
+            _start_worker(lab, host, role, runtimes, flags, env)
         for host, role in workers.items():
             _await(lab, host, role, f"http://{lab.addresses[host]}:30000", "/health", 150 * len(workers))
         _start_router(lab, workers)
@@ -101,13 +103,20 @@ def _words(flags: Mapping[str, object]) -> list[str]:
     return [f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items()]
 
 
-def _start_worker(lab: Lab, host: str, role: str, runtimes: Sequence[Runtime], extras: tuple[str, str]) -> None:
+def _start_worker(
+    lab: Lab,
+    host: str,
+    role: str,
+    runtimes: Sequence[Runtime],
+    more_flags: Mapping[str, bool],
+    more_env: Mapping[str, str],
+) -> None:
     address = lab.addresses[host]
-    env = {**_env(runtimes), **dict.fromkeys(_ADDRESS_ENV, address)}
-    lab.write(host, "/etc/default/sglang", "".join(f"{name}={value}\n" for name, value in env.items()) + extras[1])
+    env = {**_env(runtimes), **dict.fromkeys(_ADDRESS_ENV, address), **more_env}
+    lab.write(host, "/etc/default/sglang", "".join(f"{name}={value}\n" for name, value in env.items()))
     flags = {"model-path": MODEL, "served-model-name": MODEL_NAME, "host": address, "port": 30000, **_FLAGS}
     flags |= {"disaggregation-mode": role, **(_DECODE_FLAGS.get(runtimes[0].version, {}) if role == "decode" else {})}
-    _start(lab, host, role, _venv(runtimes[0]), [*_words(flags), *filter(None, extras[:1])])
+    _start(lab, host, role, _venv(runtimes[0]), _words({**flags, **more_flags}))
 
 
 def _start_router(lab: Lab, workers: Mapping[str, str]) -> None:

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable
 
 MASKED = re.compile(r"<secret:[0-9a-f]{12}>")
+PLACEHOLDER = "<secret>"
+"""What `adopt` declares for a secret. It matches any secret in an audit, and stops a rollout."""
 _SECRET_NAME = re.compile(
     r"(^|_)(API_?KEY|KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH(ORIZATION)?|COOKIE|DSN|WEBHOOK)(_|$)"
     r"|PASSWORD|STORAGE_BACKEND_EXTRA_CONFIG$|LINKER_CONFIG$|OTLP_HEADERS$",
@@ -29,10 +31,14 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def mask(name: str, value: str, salt: str) -> str:
-    if MASKED.fullmatch(value) or not (is_secret(name, value) or name.endswith("api_key")):
+    if MASKED.fullmatch(value) or value == PLACEHOLDER or not (is_secret(name, value) or name.endswith("api_key")):
         return value
     digest = hmac.new(salt.encode(), value.encode(errors="surrogateescape"), hashlib.sha256).hexdigest()
     return f"<secret:{digest[:12]}>"
+
+
+def stands_for(declared: str | None, found: str | None) -> bool:
+    return declared == PLACEHOLDER and bool(found and MASKED.fullmatch(found))
 
 
 def scrub(text: str, secrets: Iterable[str | None]) -> str:

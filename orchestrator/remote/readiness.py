@@ -76,3 +76,8 @@ def staged(root: str, release: str, base: str, digest: str) -> Staged:
     except Problem:
         intact = False
     return Staged(Path(root, "bases", f"{base}.whl").exists(), intact)
+
+
+def holds(texts: dict[str, str]) -> bool:
+    """Whether each of these files has just this text."""
+    return all(os.path.isfile(path) and Path(path).read_bytes() == text.encode() for path, text in texts.items())

@@ -1,23 +1,25 @@
-"""Answer one call from the controller."""
+"""Answer calls from the controller."""
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import dataclasses
 import json
 import os
 import pickle
-import select
 import signal
 import sys
 import traceback
+import zlib
+from collections.abc import Callable
 from typing import Any
 
 from .units import Problem
 
 REPLY = "dsv4ops-reply:"
 SILENCE_LIMIT = 90
-"""Seconds without a heartbeat after which a lingering call ends, and so lets go of what it holds."""
+"""Seconds without a call or a heartbeat after which this process ends, and so lets go of what it holds."""
 
 
 def _give_up(*_: Any) -> None:
@@ -25,24 +27,29 @@ def _give_up(*_: Any) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def main(request: bytes) -> None:
-    function, arguments, options, timeout, linger = pickle.loads(request)
+def main(line: bytes) -> None:
+    """Serve this line and each later one. Exits 1 if the last call failed, which is how Ansible tells."""
     with contextlib.suppress(PermissionError):  # already a session leader
         os.setpgid(0, 0)
     signal.signal(signal.SIGALRM, _give_up)
-    signal.alarm(int(timeout) + 5)
     os.umask(0o022)
-    reply: dict[str, Any]
+    reply: dict[str, Any] = {}
+    while line:
+        if line.strip():  # an empty line is a heartbeat
+            reply = _answer(*pickle.loads(zlib.decompress(base64.b64decode(line))))
+            print("\n" + REPLY + json.dumps(reply, default=dataclasses.asdict), flush=True)
+        signal.alarm(SILENCE_LIMIT)
+        line = sys.stdin.buffer.readline()
+    sys.exit("problem" in reply)
+
+
+def _answer(function: Callable[..., Any], arguments: Any, options: Any, timeout: float) -> dict[str, Any]:
+    signal.alarm(int(timeout) + 5)
     try:
-        reply = {"result": function(*arguments, **options)}
+        return {"result": function(*arguments, **options)}
     except (Problem, OSError) as error:
-        reply = {"problem": str(error)}
+        return {"problem": str(error)}
     except Exception as error:
         # Its message could quote a prompt or a key.
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        reply = {"problem": f"unexpected {type(error).__name__} in {frame.filename}:{frame.lineno}"}
-    print("\n" + REPLY + json.dumps(reply, default=dataclasses.asdict), flush=True)
-    signal.alarm(0)
-    while linger and select.select([0], [], [], SILENCE_LIMIT)[0] and os.read(0, 4096):
-        pass
-    sys.exit("problem" in reply)
+        return {"problem": f"unexpected {type(error).__name__} in {frame.filename}:{frame.lineno}"}

@@ -8,6 +8,7 @@ from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding, Result
 from orchestrator.fleet.declared import OWN_VARIABLES
 from orchestrator.remote.masking import mask
+from orchestrator.remote.unitsyntax import directives
 from orchestrator.rollout.deployment import Deployment
 
 _REPAIRABLE = (
@@ -55,6 +56,14 @@ def _differences(seen: Seen, target: Deployment) -> Iterator[str]:
     for sign, these, those in (("+", after, before), ("-", before, after)):
         if changed := [name for name in these if name not in those]:
             yield f"patches {sign} {some(changed, 20)}"
+    kept = {key for _, key, _ in directives(target.files["unit"])}
+    unit = seen.facts.unit
+    if (
+        lost := [key for key, each in unit.service.items() if each.source == unit.path and key not in kept]
+        if unit
+        else []
+    ):
+        yield f"the unit loses {', '.join(f'{key}=' for key in lost)} (dsv4_service can keep them)"
     if launch is None:
         return
     wanted = {name: mask(name, value, seen.salt) for name, value in target.env.items()}

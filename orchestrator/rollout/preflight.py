@@ -17,6 +17,7 @@ from orchestrator.fleet.model import Inventory
 from orchestrator.fleet.record import Options
 from orchestrator.remote import registry
 from orchestrator.remote.flags import parse_flags
+from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.rollout.plan import Change, Plan
 from orchestrator.userfiles import read_text
 
@@ -140,6 +141,13 @@ def _overrides(change: Change) -> Iterator[str]:
 def _settings(change: Change, known: Mapping[str, Mapping[str, object]], rules: registry.EnvRules) -> Iterator[str]:
     settings = change.worker.settings
     dests = {name: str(entry["dest"]) for name, entry in known.items()}
+    given = {
+        **settings.env,
+        **declared.keys(change.worker),
+        **{flag: " ".join(each) for flag, each in settings.flags.items()},
+    }
+    for name in (name for name, value in given.items() if value == PLACEHOLDER):
+        yield f"{name} is still the placeholder {PLACEHOLDER}; put its value in the inventory"
     for flag in parse_flags(declared.flag_words(settings.flags), dests).values():
         if not flag.known:
             yield f"the release has no flag {flag.name}; {did_you_mean(flag.name, known) or 'remove it'}"
@@ -168,7 +176,7 @@ def _agreement(inventory: Inventory, dests: Mapping[str, str]) -> Iterator[str]:
             sides = "; ".join(f"{value} on {some(workers)}" for value, workers in camps.items())
             yield f"prefill and decode workers must agree on {subject}, which is {sides}"
     if len({(worker.settings.api_key, worker.settings.admin_api_key) for worker in inventory.workers}) > 1:
-        yield "dsv4_api_key and dsv4_admin_api_key must be the same everywhere: the router forwards one key to both roles"
+        yield "the API keys must be the same on every worker: the router forwards one key to both roles"
 
 
 def _routers(plan: Plan, inventory: Inventory) -> Iterator[str]:

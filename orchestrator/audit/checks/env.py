@@ -9,7 +9,7 @@ from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding, Result
 from orchestrator.fleet import declared
 from orchestrator.remote.launch import Launch
-from orchestrator.remote.masking import mask
+from orchestrator.remote.masking import mask, stands_for
 from orchestrator.remote.units import Setting
 
 _SYSTEMD = (
@@ -106,7 +106,7 @@ def _same(name: str, one: str | None, other: str | None, launch: Launch) -> bool
     if kind.startswith("EnvFloat"):
         with suppress(ValueError):
             return float(one) == float(other)
-    return one == other
+    return one == other or stands_for(one, other)
 
 
 def _drift(name: str, wanted: str | None, live: str | None, on_disk: Setting | None, launch: Launch) -> Finding:

@@ -11,7 +11,7 @@ from orchestrator.fleet import declared
 from orchestrator.fleet.settings import as_text
 from orchestrator.remote.flags import Flag, parse_flags
 from orchestrator.remote.launch import Launch
-from orchestrator.remote.masking import mask
+from orchestrator.remote.masking import mask, stands_for
 
 # The server fills in most undeclared fields itself, but never these, which change what a client gets.
 _NEVER_SELF_SET = (
@@ -39,6 +39,8 @@ def same(one: Flag | None, other: Flag | None) -> bool:
     """0.90 is 0.9, and JSON is the same however it is spaced."""
     if one is None or other is None:
         return one is other
+    if any(stands_for(*pair) or stands_for(*pair[::-1]) for pair in zip(one.values, other.values, strict=False)):
+        return True
     return list(map(_parsed, one.values)) == list(map(_parsed, other.values))
 
 

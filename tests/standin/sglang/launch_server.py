@@ -3,6 +3,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from sglang.srt import kernel
 from sglang.srt.server_args import parse
 from sglang.srt.worker import Worker, log
 
@@ -15,6 +16,8 @@ class Handler(BaseHTTPRequestHandler):
             worker.rooms.pop(path[4:], None)
         elif path == "/metrics" and args.enable_metrics:
             self.send(200, worker.metrics())
+        elif path == "/layout":
+            self.send(200, kernel.KV_LAYOUT)
         elif path.startswith("/health"):
             self.send(200, "")
         elif self.is_allowed(args.api_key):

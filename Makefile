@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest
+
+.PHONY: demo test test-fast test-full lint setup lock
+
+demo: setup
+	$(BIN)/dsv4ops demo $(DEMO_FLAGS)
+
+test: setup lint
+	$(PYTEST) -m "not full"
+
+# Needs neither root, nor a lab, nor SGLang.
+test-fast: lint
+	$(PYTEST) -m "not (lab or runtime or full)"
+
+test-full: setup lint
+	$(PYTEST)
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PATH="$(CURDIR)/$(BIN):$$PATH" LC_ALL=C.UTF-8 ansible-lint --offline playbooks </dev/null
+
+setup:
+	@sh scripts/system-packages.sh
+	@$(MAKE) --no-print-directory .venv/.installed
+
+.venv/.installed: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	touch $@
+
+# Pins what .venv holds now.
+lock:
+	$(BIN)/pip freeze --exclude-editable | grep -E '^[A-Za-z0-9_.-]+==' > requirements.lock

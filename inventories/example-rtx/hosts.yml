@@ -1,0 +1,16 @@
+---
+# RTX PRO 6000 machines with four cards each: two for prefill and two for decode.
+# With rtx-01 alone this is a one-machine fleet, where every rollout needs --allow-downtime.
+prefill:
+  hosts:
+    rtx-01.gpu.example:
+    rtx-02.gpu.example:
+decode:
+  hosts:
+    rtx-01.gpu.example:
+    rtx-02.gpu.example:
+    # A second worker of one role on a machine is an alias of it: see host_vars/.
+    rtx-02-b.gpu.example:
+router:
+  hosts:
+    rtx-01.gpu.example:

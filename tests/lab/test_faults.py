@@ -1,0 +1,194 @@
+"""Whatever goes wrong during a rollout, it ends all old, all new, or in exit 4 with instructions that work."""
+
+import shutil
+import signal
+import threading
+import time
+
+import pytest
+
+from orchestrator.lab.system import run
+from tests.conftest import lab_name
+from tests.fleetkit import KERNEL, WORKERS, Fleet, standin_fleet, unit
+
+pytestmark = [pytest.mark.lab, pytest.mark.full]
+
+# The line that announces each step of a canary rollout.
+STEPS = [
+    "staging release",
+    "prefill1, decode1: draining",
+    "measuring the baseline",
+    "prefill1, decode1: stopping",
+    "running the patches' checks",
+    "prefill1, decode1: starting",
+    "prefill1, decode1: loading",
+    "at the gates",
+    "prefill1, decode1: serving",
+    "admitting: ",
+    "prefill2, decode2: draining",
+    "prefill2, decode2: restarting",
+    "prefill2, decode2: loading",
+    "prefill2, decode2: serving",
+]
+
+
+@pytest.fixture(scope="module")
+def shared(request, tmp_path_factory, standin_runtime):
+    with standin_fleet(lab_name(request), tmp_path_factory.mktemp("faults") / "workspace", standin_runtime) as fleet:
+        fleet.declare(dsv4_soak_seconds=1, dsv4_latency_max_ratio=5)
+        fleet.add_patch("rounding", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.01", "Check: true")
+        yield fleet
+
+
+@pytest.fixture
+def fleet(shared):
+    """Whichever release the last test left, this one rolls out the other."""
+    shared.old = set(shared.releases().values())
+    shared.run("patch", "enable", "rounding")
+    if {shared.json("build")["release"]} == shared.old:
+        shared.run("patch", "disable", "rounding")
+    if not (shared.stack / "checked.patch").exists():
+        shared.add_patch("checked", KERNEL, "FAILS_USERS = False", "FAILS_USERS = 0", "Check: true")
+    shared.new = {shared.json("build")["release"]}
+    return shared
+
+
+def rollout_until(fleet, line, *arguments):
+    process = fleet.start("rollout", "--yes", *arguments)
+    for said in process.stderr:
+        print(said, end="")
+        if line in said:
+            return process
+    pytest.fail(f"the rollout ended before: {line}")
+
+
+def finish(process):
+    said = process.stderr.read() + process.stdout.read()
+    print(said)
+    assert "Traceback" not in said
+    return process.wait(), said
+
+
+def settled(fleet):
+    status = fleet.json("status")
+    assert (status["lock"], status["rollout"]) == (None, None)
+    assert all(each["healthy"] and each["in_router"] for each in status["workers"])
+    assert "held" not in fleet.sh("router1", f"systemctl cat {unit('router1')}")
+    return {each["release"] for each in status["workers"]}
+
+
+def colleague(fleet, folder):
+    """Another checkout, with the inventory and nothing else: no patches, no cache of ours."""
+    shutil.copytree(fleet.workspace / "inventories", folder / "inventories")
+    return Fleet(fleet.lab, folder, fleet.source)
+
+
+@pytest.mark.parametrize("line", STEPS)
+def test_the_controller_is_killed(fleet, tmp_path, line):
+    other, resumes = colleague(fleet, tmp_path), STEPS.index(line) % 2
+    with fleet.load(pause=0.2) as load:
+        process = rollout_until(fleet, line, "--canary")
+        time.sleep(0.7 * ("ing" in line and "serving" not in line))  # into the playbook, and not just before it
+        process.kill()
+        finish(process)
+        status = other.json("status", expect=0 if line == STEPS[0] else 4)
+        assert {each["host"] for each in status["workers"] if each["in_router"]} == fleet.members()
+        if line != STEPS[0]:
+            assert status["rollout"]["state"] == "interrupted"
+            assert "did not finish" in fleet.run("rollout", "--yes", expect=3).stderr
+            other.run(*(("rollout", "--resume") if resumes else ("rollback",)), "--yes")
+    assert settled(other) == (fleet.new if resumes else fleet.old)
+    assert load.failures == []
+
+
+@pytest.mark.parametrize("line", ["prefill1, decode1: restarting", "prefill2, decode2: loading"])
+def test_ctrl_c_rolls_back(fleet, line):
+    with fleet.load(pause=0.2) as load:
+        process = rollout_until(fleet, line)
+        for _ in range(3):  # an impatient operator
+            process.send_signal(signal.SIGINT)
+            time.sleep(1.5)
+        assert finish(process)[0] == 130
+    assert (settled(fleet), load.failures) == (fleet.old, [])
+
+
+def test_a_host_is_cut_off(fleet):
+    process = rollout_until(fleet, "prefill2, decode2: restarting")
+    run("ip", "link", "set", fleet.lab.link("decode2"), "down")
+    code, said = finish(process)
+    run("ip", "link", "set", fleet.lab.link("decode2"), "up")
+    assert code == 4
+    assert "decode2: " in said.partition("is stuck")[2]
+    assert "run dsv4ops rollback" in said
+    assert {"prefill1", "decode1"} <= fleet.members() <= set(WORKERS) - {"decode2"}
+    fleet.run("rollback", "--yes")
+    assert settled(fleet) == fleet.old
+
+
+@pytest.mark.parametrize("host", ["decode2", "router1"])
+def test_a_disk_fills(fleet, host):
+    process = rollout_until(fleet, "wave: prefill2")
+    fleet.sh(host, "mount -o remount,size=$(df --output=used -k / | tail -1 | tr -d ' ')k /")
+    code, said = finish(process)
+    fleet.sh(host, "mount -o remount,size=3g /")
+    assert "No space left" in said
+    assert code in (3, 4)
+    if code == 4:
+        fleet.run("rollback", "--yes")
+    assert settled(fleet) == fleet.old
+
+
+def test_the_router_is_stopped(fleet):
+    process = rollout_until(fleet, "prefill1, decode1: loading")
+    fleet.sh("router1", f"systemctl stop {unit('router1')}")
+    code, said = finish(process)
+    assert code == 3
+    assert "is stopped" in said
+    fleet.restart_router(expect=set(WORKERS))
+    assert settled(fleet) == fleet.old
+
+
+def test_the_router_restarts(fleet):
+    process = rollout_until(fleet, "prefill1, decode1: restarting")
+    process.send_signal(signal.SIGSTOP)
+    fleet.restart_router(expect={"prefill2", "decode2"})
+    fleet.sh("router1", f"systemctl restart {unit('router1')}")
+    process.send_signal(signal.SIGCONT)
+    assert finish(process)[0] == 0
+    assert settled(fleet) == fleet.new
+
+
+def test_the_lock_names_its_owner_and_can_be_broken(fleet):
+    process = rollout_until(fleet, "prefill1, decode1: loading")
+    process.send_signal(signal.SIGSTOP)
+    assert f"(pid {process.pid}) has held the lock for" in fleet.run("rollback", "--yes", expect=3).stderr
+    fleet.run("unlock", "--yes")
+    process.send_signal(signal.SIGCONT)
+    code, said = finish(process)
+    assert code == 4
+    assert "was broken" in said
+    fleet.run("rollout", "--resume", "--yes")
+    assert settled(fleet) == fleet.new
+
+
+def test_a_drain_has_a_deadline_and_drops_nothing(fleet):
+    fleet.declare(dsv4_drain_timeout=1)
+    request = {"input_ids": [1], "sampling_params": {"max_new_tokens": 5000}, "bootstrap_room": 1}
+    request["bootstrap_host"] = fleet.lab.addresses["prefill1"]
+    replies = []
+
+    def send(host):
+        replies.append(fleet.worker(host).post("/generate", request, 120))
+
+    process = rollout_until(fleet, "importing")
+    clients = [threading.Thread(target=send, args=[host]) for host in ("prefill1", "decode1")]
+    for client in clients:
+        client.start()
+    code, said = finish(process)
+    for client in clients:
+        client.join()
+    fleet.declare(dsv4_drain_timeout=600)
+    assert code == 3
+    assert "1 requests are still in flight" in said
+    assert [reply.status for reply in replies] == [200, 200]
+    assert settled(fleet) == fleet.old

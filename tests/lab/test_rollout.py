@@ -1,0 +1,161 @@
+"""Rollouts on real hosts behind the real router, with stand-in workers."""
+
+import json
+
+import pytest
+
+from tests.fleetkit import KERNEL, WORKERS, unit
+from tests.lab.contract import check_contract
+
+pytestmark = pytest.mark.lab
+UNITS = "/etc/systemd/system"
+
+
+def verdicts(result):
+    return {gate["name"]: gate["verdict"] for gate in result["gates"]}
+
+
+def live_env(fleet, host):
+    pid = fleet.sh(host, f"systemctl show --value -p MainPID {unit(host)}").strip()
+    return dict(entry.split("=", 1) for entry in fleet.sh(host, f"cat /proc/{pid}/environ").split("\0") if entry)
+
+
+def test_the_stand_in_keeps_the_contract(standin):
+    check_contract(standin)
+
+
+def test_a_failed_gate_restores_the_hand_written_units(standin):
+    standin.sh("decode1", f"mkdir {UNITS}/{unit('decode1')}.service.d")
+    standin.lab.write("decode1", f"{UNITS}/{unit('decode1')}.service.d/debug.conf", "[Service]\nEnvironment=STRAY=1\n")
+    standin.restart("decode1")
+    standin.add_patch("short-window", KERNEL, "WINDOW = None", "WINDOW = 64")
+    before = standin.fingerprint()
+    with standin.load(pause=0.1) as load:
+        result = standin.json("rollout", "--canary", "--yes", expect=1)
+    assert (result["outcome"], verdicts(result)["parity"], load.failures) == ("rolled-back", "fail", [])
+    after = standin.fingerprint()
+    assert all(after[host].split()[1] == before[host].split()[1] for host in before)
+    assert after["decode2"] == before["decode2"]
+    assert standin.members() == set(WORKERS)
+    assert "top logprobs are off" in standin.run("history").stdout
+    assert "no rollout to roll back" in standin.run("rollback", "--yes", expect=1).stderr
+
+
+def test_a_rollout_repairs_drift_changes_only_what_it_must_and_rolls_back(standin):
+    awkward = """a "b" 'c' 100% $HOME ${X} {{ 1 + 1 }} `id` \\n \\ é\n#two lines"""
+    quoted = json.dumps(awkward)
+    standin.variables_file.with_name("decode.yml").write_text(
+        f"dsv4_host_env:\n  AWKWARD: !unsafe {quoted}\n  SWITCH: on\n"
+        f"dsv4_host_flags:\n  weight-version: !unsafe {quoted}\n"
+    )
+    standin.add_patch("rounding", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.01", "Env: SGLANG_DSA_FUSE_TOPK=0")
+    release = standin.json("rollout", "--yes")["release"]
+    assert set(standin.releases().values()) == {release}
+    env = live_env(standin, "decode1")
+    assert (env["AWKWARD"], env["SWITCH"], env["SGLANG_DSA_FUSE_TOPK"]) == (awkward, "1", "0")
+    assert standin.worker("decode1").get("/server_info").body["weight_version"] == awkward
+    standin.run("audit", "--strict", "--only", "env,logging,code,fleet")
+
+    before = standin.fingerprint()
+    assert standin.json("rollout", "--yes")["outcome"] == "unchanged"
+    assert standin.fingerprint() == before
+
+    standin.sh("prefill1", f"echo '# hot' >> /opt/dsv4ops/releases/{release}/{KERNEL}")
+    standin.sh("decode2", f"systemctl set-environment STRAY=1 && systemctl restart {unit('decode2')}")
+    assert "systemctl unset-environment STRAY" in standin.run("rollout", "--yes", expect=1).stderr
+    standin.sh("decode2", "systemctl unset-environment STRAY")
+    found = standin.json("audit", "--only", "env,code", expect=1)["findings"]
+    assert {(each["host"], each["id"]) for each in found} == {("prefill1", "code.modified"), ("decode2", "env.added")}
+    assert "the patch rounding" in next(each["message"] for each in found if each["check"] == "code")
+    standin.run("rollout", "--yes")
+    after = standin.fingerprint()
+    assert [host for host in before if after[host] != before[host]] == ["prefill1", "decode2"]
+    standin.run("audit", "--strict", "--only", "env,code")
+
+    (standin.stack / "series").write_text("does-not-exist.patch\n")
+    standin.sh("decode1", f"systemctl stop {unit('decode1')}")
+    assert standin.json("rollback", "--yes")["outcome"] == "rolled-back"
+    assert set(standin.releases().values()) == {None}
+    assert "set up by hand" in standin.sh("decode1", f"systemctl cat {unit('decode1')}")
+    assert standin.members() == set(WORKERS)
+
+
+@pytest.mark.full
+def test_a_held_canary_stays_out_of_a_restarted_router_until_it_is_promoted(standin):
+    ask = """python3 -c 'import json, os, urllib.request as web
+body = json.dumps({"messages": [{"role": "user", "content": "hi"}], "max_tokens": 2}).encode()
+print(len(json.load(web.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body))["choices"]), "choice")'"""
+    standin.declare(dsv4_soak_seconds=3, dsv4_gate_commands={"smoke": ask})
+    standin.add_patch(
+        "rounding", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.01", "Check: python -c 'import sglang.srt.kernel'"
+    )
+    with standin.load(pause=0.1) as load:
+        held = standin.json("rollout", "--canary", "--hold", "--yes")
+    assert (held["outcome"], load.failures) == ("held", [])
+    assert {verdicts(held)[name] for name in ("check", "parity", "mixed-pairs", "latency", "smoke", "soak")} == {"pass"}
+    standin.restart_router(expect={"prefill2", "decode2"})
+    marked = standin.json("audit", "--only", "fleet")["findings"]
+    assert {each["host"] for each in marked if each["id"] == "fleet.in-rollout"} == set(WORKERS)
+    assert "is held" in standin.run("rollout", "--yes", expect=3).stderr
+    assert standin.json("promote", "--yes")["outcome"] == "done"
+    standin.restart_router(expect=set(WORKERS))
+    assert standin.sh("router1", f"ls {UNITS}").count("router") == 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("gate", "old", "new", "header", "variables"),
+    [
+        ("check", "ROUNDING = 0.0", "ROUNDING = 0.01", "Check: python -c 'raise SystemExit(3)'", {}),
+        ("start", "import time", "import time, sys\nassert 'launch_server' not in sys.argv[0], 'planted'", "", {}),
+        ("latency", "STEP_SECONDS = 0.004", "STEP_SECONDS = 0.016", "", {}),
+        ("mixed-pairs", "KV_LAYOUT = 1", "KV_LAYOUT = 2", "", {}),
+        ("soak", "FAILS_USERS = False", "FAILS_USERS = True", "", {"dsv4_soak_seconds": 5}),
+        ("smoke", "ROUNDING = 0.0", "ROUNDING = 0.01", "", {"dsv4_gate_commands": {"smoke": "exit 1"}}),
+        ("generation", "    time.sleep(STEP_SECONDS)", "    assert seen_by_prefill", "", {}),
+    ],
+    ids=lambda value: value if isinstance(value, str) and value.replace("-", "").isalpha() else "",
+)
+def test_each_gate_rejects_its_fault(standin, gate, old, new, header, variables):
+    standin.declare(**variables)
+    standin.add_patch("fault", KERNEL, old, new, header)
+    with standin.load(pause=0.1):
+        result = standin.json("rollout", "--canary", "--yes", expect=1)
+    assert (result["gates"][-1]["name"], result["gates"][-1]["verdict"]) == (gate, "fail")
+    assert set(standin.releases().values()) == {None}
+    assert standin.members() == set(WORKERS)
+
+
+@pytest.mark.full
+def test_incompatible_generations_never_share_the_router(standin):
+    standin.declare(dsv4_soak_seconds=2)
+    standin.add_patch("layout", KERNEL, "KV_LAYOUT = 1", "KV_LAYOUT = 2")
+    for command in (("rollout", "--canary", "--allow-downtime"), ("rollback",)):
+        process, seen = standin.start(*command, "--yes"), 0
+        while process.poll() is None:
+            members = standin.members()
+            layouts = {host: standin.worker(host).get("/layout").body for host in members}
+            if members == standin.members():
+                assert len({layout for layout in layouts.values() if isinstance(layout, int)}) <= 1, layouts
+                seen += 1
+        assert process.returncode == 0, process.communicate()
+        assert seen > 20
+        assert standin.members() == set(WORKERS)
+
+
+@pytest.mark.full
+def test_an_override_is_on_the_record_and_old_releases_are_pruned(standin):
+    standin.declare(dsv4_keep_rollouts=1)
+    standin.add_patch("short-window", KERNEL, "WINDOW = None", "WINDOW = 64", on=False)
+    standin.add_patch("rounding", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.01", on=False)
+    first = standin.json("rollout", "--yes")["release"]
+    accept = ("--accept", "parity", "--reason", "a shorter window is intended")
+    second = standin.json("rollout", "--canary", "--with", "short-window", *accept, "--yes")["release"]
+    assert "accepted: a shorter window is intended" in standin.run("history").stdout
+    fix = ("rollout", "--canary", "--with", "rounding", "--yes")
+    assert "no measurements" in standin.run(*fix, "--baseline", "0123456789ab", expect=2).stderr
+    third = standin.json(*fix, "--baseline", first)["release"]
+    assert set(standin.sh("decode2", "ls /opt/dsv4ops/releases").split()) == {second, third}
+    standin.run("rollback", "--yes")
+    assert set(standin.releases().values()) == {second}
+    standin.run("rollback", "--yes", expect=1)

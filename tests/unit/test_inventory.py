@@ -1,0 +1,139 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+import orchestrator
+from orchestrator.audit import varsfiles
+from orchestrator.errors import BadInput
+from orchestrator.fleet import declared
+from orchestrator.fleet.inventory import load_inventory
+from orchestrator.fleet.locate import find_inventory
+from orchestrator.fleet.settings import Settings, read_settings
+from orchestrator.lab.runtime import ensure_runtime
+from orchestrator.paths import shipped
+from orchestrator.remote import registry
+from tests.unit import kit
+
+HOSTS = "[prefill]\na.example\n[decode]\nb.example\n[router]\na.example\n"
+
+
+def test_layers_merge_from_the_fleet_down_to_a_hosts_role():
+    variables = {
+        "dsv4_env": {"A": 1, "B": True, "C": 0.5},
+        "dsv4_prefill_env": {"A": 9},
+        "dsv4_decode_env": {"A": 2, "C": None},
+        "dsv4_host_decode_env": {"D": "true"},
+        "dsv4_flags": {"--tp_size": 2, "enable-metrics": True, "sizes": [1, 2], "json": {"a": 1}, "seed": -1},
+        "dsv4_host_flags": {"tp-size": 4, "enable_metrics": False},
+    }
+    settings = read_settings("h", variables, "decode")
+    assert settings.env == {"A": "2", "B": "1", "D": "true"}
+    assert declared.flag_words(settings.flags) == [
+        "--tp-size",
+        "4",
+        "--sizes",
+        "1",
+        "2",
+        "--json",
+        '{"a": 1}',
+        "--seed=-1",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"flgas": {}}, '"dsv4_flgas" is not a setting'),
+        ({"env": ["A=1"]}, "dsv4_env: must be a mapping"),
+        ({"env": {"A B": 1}}, "cannot be the name"),
+        ({"decode_flags": {"port": 1}}, "dsv4_decode_flags: set dsv4_port"),
+        ({"flags": {"--tp 2": True}}, "not the name of a flag"),
+        ({"service": {"Nice": "1\nExecStart=x"}}, "on one line"),
+        ({"root": "/opt/a b"}, "absolute path"),
+        ({"unit": "a; b"}, "a unit's name"),
+        ({"port": 70000}, "dsv4_port"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, cause):
+    with pytest.raises(BadInput, match=cause):
+        kit.worker(**settings)
+
+
+def test_an_unquoted_0731_is_still_that_checkpoint():
+    assert kit.worker(checkpoint=0o731).settings.checkpoint == "0731"
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ("[decode]\na.example\n", "both have the address"),
+        ("[all:vars]\ndsv4_user={{ nowhere }}\n", "dsv4_user: .*nowhere"),
+        ("[all:vars]\nansible_connection=local\n", "ansible_connection"),
+        ("[decode\n", "hosts"),
+    ],
+)
+def test_a_bad_inventory_is_refused(tmp_path, more, cause):
+    (tmp_path / "hosts").write_text(HOSTS + more)
+    with pytest.raises(BadInput, match=cause):
+        load_inventory(tmp_path / "hosts")
+
+
+def test_ansible_cfg_says_how_to_log_in_unless_the_inventory_does(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ansible.cfg").write_text("[defaults]\nremote_user = ops\n")
+    Path("hosts").write_text(HOSTS + "[decode:vars]\nansible_user=other\n")
+    assert [each.machine.user for each in load_inventory(Path("hosts")).workers] == ["ops", "other"]
+
+
+def test_the_only_inventory_is_found_and_the_examples_do_not_count(tmp_path):
+    for name in ("example", "example-rtx", "prod"):
+        (tmp_path / "inventories" / name).mkdir(parents=True)
+    assert find_inventory(tmp_path, None).name == "prod"
+    (tmp_path / "inventories/test.yml").touch()
+    with pytest.raises(BadInput, match="several inventories: prod, test"):
+        find_inventory(tmp_path, None)
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize("name", ["example", "example-rtx"])
+def test_the_examples_use_only_what_their_sglang_has(name):
+    package = str(ensure_runtime().package)
+    flags, variables = registry.flag_registry(package), registry.env_registry(package)
+    for worker in load_inventory(shipped("inventories") / name).workers:
+        assert worker.address.endswith(".example")
+        assert worker.settings.flags.keys() <= flags.keys()
+        assert {each for each in worker.settings.env if each.startswith("SGLANG")} <= variables.keys()
+
+
+def test_adopt_replaces_only_its_own_variables_and_keeps_a_copy(tmp_path):
+    (tmp_path / "group_vars").mkdir()
+    before = "---\n# top\ndsv4_env:\n  A: 1\n\n# about the key\nkey: !vault |\n  abc\ndsv4_user: old\n"
+    (tmp_path / "group_vars/all.yml").write_text(before)
+    edit = varsfiles.edit(tmp_path, "group_vars", "all", {"dsv4_user": "{{ x }}"}, ["dsv4_env"])
+    assert edit.save().read_text() == before
+    assert (
+        edit.path.read_text() == "---\n# top\n\n# about the key\nkey: !vault |\n  abc\ndsv4_user: !unsafe '{{ x }}'\n"
+    )
+
+
+def test_the_manual_lists_every_setting():
+    manual = (shipped("patches").parent / "docs/inventory.md").read_text()
+    assert [name for name in Settings.model_fields if f"`dsv4_{name}`" not in manual] == []
+
+
+def test_imports_point_one_way():
+    layers = [["cli"], ["lab"], ["bisect"], ["rollout"], ["audit", "trace"], ["encoding", "fleet", "stack"], ["remote"]]
+    depth = {name: index for index, layer in enumerate(layers) for name in layer}
+    only = {"git": "stack", "fabric": "fleet", "ansible_runner": "fleet", "torch": None, "sglang": None}
+    root, wrong = Path(orchestrator.__file__).parent, []
+    for path in (path for name in depth for path in root.glob(f"{name}/**/*.py") if "data" not in path.parts[-2:]):
+        home = path.relative_to(root).parts[0]
+        for node in ast.walk(ast.parse(path.read_text())):
+            names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
+            names += [f"{node.module}.{each.name}" for each in node.names] if isinstance(node, ast.ImportFrom) else []
+            for top, inner in ((*name.split("."), "")[:2] for name in names):
+                is_upward = top == "orchestrator" and inner != home and depth.get(inner, len(layers)) <= depth[home]
+                if is_upward or only.get(top, home) != home:
+                    wrong.append(f"{path.relative_to(root)} imports {top}.{inner}")
+    assert wrong == []

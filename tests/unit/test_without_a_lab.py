@@ -1,0 +1,24 @@
+import pytest
+from typer.testing import CliRunner
+
+from orchestrator.cli.main import app
+
+
+@pytest.fixture(autouse=True)
+def not_root(monkeypatch):
+    monkeypatch.setattr("os.geteuid", lambda: 1000)
+    monkeypatch.setattr("sys.platform", "linux")
+
+
+def test_the_lab_says_why_in_one_line():
+    result = CliRunner().invoke(app, ["lab", "up"])
+    assert (result.exit_code, result.stderr) == (3, "error: the lab needs root to create its hosts' namespaces\n")
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize(("ci", "code"), [("", 0), ("true", 3)])
+def test_the_demo_still_builds_and_in_ci_that_is_a_failure(capfd, ci, code):
+    result = CliRunner().invoke(app, ["demo"], env={"CI": ci})
+    assert "with 13 of 16 patches" in capfd.readouterr().out
+    assert result.exit_code == code
+    assert "the lab needs root" in result.output
