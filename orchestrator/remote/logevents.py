@@ -45,7 +45,7 @@ def parse_event(text: str) -> Event:
         fields = json.loads(text) if text.startswith("{") else _Reader(text, text.index("obj=")).fields("")
     except (ValueError, OverflowError, RecursionError) as error:
         raise Damaged from error
-    obj, out = fields.get("obj"), fields.get("out", {})
+    obj, out = fields.get("obj"), fields.get("out", None if text.startswith("Finish") else {})
     if not (isinstance(obj, dict) and isinstance(out, dict)):
         raise Damaged
     if text.startswith("{"):

@@ -48,25 +48,29 @@ class Logged:
     exact: bool = True
 
 
-@dataclass
-class _Open:
-    rid: str | None
-    room: int | None
-    lines: list[Line] = field(default_factory=list)
-    clients: list[Line] = field(default_factory=list)
-    """The client lines that could be its own, the likeliest first."""
-
-    @property
-    def size(self) -> int:
-        return sum(len(line.data) for line in (*self.lines, *self.clients[:1]))
-
-
 @dataclass(eq=False)
 class _Client:
     line: Line
     room: int | None
     guessed: bool = False
     """Given to some request, but perhaps to the wrong one."""
+
+
+@dataclass
+class _Open:
+    rid: str | None
+    room: int | None
+    lines: list[Line] = field(default_factory=list)
+    clients: list[_Client] = field(default_factory=list)
+    """The client lines that could be its own, the likeliest first."""
+
+    @property
+    def likeliest(self) -> list[Line]:
+        return [*(client.line for client in self.clients[:1]), *self.lines]
+
+    @property
+    def size(self) -> int:
+        return sum(len(line.data) for line in self.likeliest)
 
 
 def _room(line: Line) -> int | None:
@@ -133,7 +137,7 @@ class Joiner:
 
     def _give_up(self, client: _Client) -> None:
         if not client.guessed:
-            self._keep(_Open(None, client.room, clients=[client.line]))
+            self._keep(_Open(None, client.room, clients=[client]))
 
     def _add(self, line: Line) -> None:
         named = _RID.search(line.data, 0, 2048)
@@ -154,20 +158,20 @@ class Joiner:
         while (self._held > _HELD_BYTES or len(self._open) > 20_000) and len(self._open) > 1:
             self._close(next(iter(self._open)))
 
-    def _claim(self, line: Line, room: int | None) -> list[Line]:
+    def _claim(self, line: Line, room: int | None) -> list[_Client]:
         candidates = [each for each in self._waiting if (each.line.writer, each.room) == (line.writer, room)]
         free = [each for each in candidates if not each.guessed]
         if not free:
             return []
         if room is not None:
             self._waiting.remove(free[0])
-            return [free[0].line]
+            return [free[0]]
         # A stream starts a moment later, in turn; any other request is received right after its client line.
         guess = free[0] if _STREAMS.search(line.data) else free[-1]
         guess.guessed = True
         if len(free) == 1:
             self._waiting = [each for each in self._waiting if each not in candidates]
-        return [guess.line, *(each.line for each in candidates if each is not guess)]
+        return [guess, *(each for each in candidates if each is not guess)]
 
     def _close(self, key: tuple[bytes, str]) -> None:
         request = self._open.pop(key)
@@ -178,13 +182,16 @@ class Joiner:
         rid = request.rid or ""
         if not rid.startswith(self._search.rid) if self._search.rid else rid.startswith((OWN_RID, "HEALTH_CHECK")):
             return
-        if not self._says([*request.clients, *reversed(request.lines)]):
+        if not self._says([*(client.line for client in request.clients), *reversed(request.lines)]):
             return
-        lines, rivals = [*request.clients[:1], *request.lines], max(len(request.clients) - 1, 0)
+        rivals = max(len(request.clients) - 1, 0)
         if rivals:
-            lines[0] = max(request.clients, key=lambda client: _agreement(client, request.lines[-1]))
-            if not self._says(lines):
-                return
+            guess = request.clients[0]
+            request.clients.sort(key=lambda client: -_agreement(client.line, request.lines[-1]))
+            guess.guessed, request.clients[0].guessed = request.clients[0].guessed, True
+        lines = request.likeliest
+        if rivals and not self._says(lines):
+            return
         texts = {line.kind: line.data.decode(errors="replace") for line in lines}
         exact = all(line.exact and texts[line.kind].encode() == line.data for line in lines)
         writer = lines[0].writer.decode(errors="replace").strip()

@@ -20,7 +20,7 @@ from orchestrator.trace.wording import clock
 
 _PAUSE = 1.0
 _OVERLAP = 10
-_GRACE = 15
+_GRACE = 8
 """Seconds to wait for a match's Finish lines. A long reply takes longer, but its prefill, with the prompt, does not."""
 
 

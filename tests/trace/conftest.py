@@ -1,0 +1,3 @@
+from tests.encoding.conftest import tokenizer
+
+__all__ = ["tokenizer"]
