@@ -101,7 +101,10 @@ def import_(
     stack: StackName = None,
     inventory: InventoryName = None,
 ) -> None:
-    """Bring in a folder, a quilt or StGit series, a mailbox or a commit range. A new stack is created."""
+    """Bring in patches as they are kept today.
+
+    SOURCE is a folder, a quilt or StGit series, a mailbox or a commit range. A stack that is new is created.
+    """
     from orchestrator.stack.config import parse_source
     from orchestrator.stack.importing import import_patches
     from orchestrator.stack.model import stack_folder

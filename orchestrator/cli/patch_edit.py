@@ -21,7 +21,7 @@ def edit(
     stack: StackName = None,
     inventory: InventoryName = None,
 ) -> None:
-    """Open the stack as a git work tree with one commit for each patch, and print its path."""
+    """Open the stack as a git work tree. It has one commit for each patch, and its path is printed."""
     from orchestrator.stack.edit import open_for_editing
     from orchestrator.stack.transaction import editing
 

@@ -89,7 +89,7 @@ def _source(tree: Tree, diff: FileDiff, batch: Sequence[FileDiff]) -> File:
         return File(b"")
     if file := tree.read(diff.old):
         return file
-    if len(diff.hunks) == 1 and diff.hunks[0].old_start == 0:  # a bare diff's way to create a file
+    if diff.may_create:
         return File(b"")
     raise Rejected(Status.CONFLICT, f"{name}: no such file in the base")
 

@@ -136,7 +136,7 @@ class _History:
         source = (None if diff.copy else written.get(path)) or self._file(path)
         target = written.get(diff.path) or self._file(diff.path)
         needs |= {source.origin, target.origin}
-        creates = diff.old is None or (source.lines is None and len(diff.hunks) == 1 and not diff.hunks[0].before)
+        creates = source.lines is None and diff.may_create
         if source.lines is None and not creates:
             needs |= {self.absent_origins.get(path, ""), *self._suppliers(path, source, diff.hunks)}
             # A test or doc that the wheel leaves out is skipped, and does not keep the patch from applying.
@@ -173,7 +173,7 @@ class _History:
 
     def _remember(self, name: str, diffs: Sequence[FileDiff]) -> None:
         for diff in diffs:
-            if diff.old != diff.new or (diff.hunks and not diff.hunks[0].before):
+            if diff.old != diff.new or diff.may_create:
                 self.absent_origins.update(dict.fromkeys(diff.paths if diff.vacates else [diff.path], name))
             for hunk in diff.hunks:
                 self.absent_phrases[diff.path].update(dict.fromkeys(_phrases(hunk.after) - _phrases(hunk.before), name))

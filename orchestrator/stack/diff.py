@@ -78,6 +78,11 @@ class FileDiff:
         """Whether the old path is gone afterwards."""
         return self.old is not None and self.old != self.new and not self.copy
 
+    @property
+    def may_create(self) -> bool:
+        """A bare diff need not say /dev/null: adding to nothing is also its way to make a file."""
+        return self.old is None or (not self.blobs and len(self.hunks) == 1 and self.hunks[0].old_start == 0)
+
     def render(self) -> str:
         old, new = _quoted(f"a/{self.old or self.new}"), _quoted(f"b/{self.path}")
         mode, other = ("100755", "100644") if self.executable else ("100644", "100755")

@@ -25,8 +25,8 @@ class SettingChange:
 def setting_changes(old: Base, new: Base, variables: Collection[str], flags: Collection[str]) -> list[SettingChange]:
     if not (variables or flags):
         return []
-    before, after = (_defaults(base, variables, flags) for base in (old, new))
-    return list(_compare(before, after))
+    flags = flags if f"{PACKAGE}srt/server_args.py" in old.paths else ()
+    return list(_compare(_defaults(old, variables, flags), _defaults(new, variables, flags)))
 
 
 def _compare(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[SettingChange]:

@@ -97,6 +97,7 @@ def test_same_inputs_give_the_same_bytes_whatever_the_folder_umask_time_zone_and
         assert file(there).read_bytes() == file(here).read_bytes()
 
 
+@pytest.mark.runtime
 def test_pip_installs_the_wheel_and_its_record_is_true(ws, tmp_path):
     ws.put(first=FIRST)
     result = ws.json("build", "--wheel", "out")

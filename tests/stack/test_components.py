@@ -117,6 +117,7 @@ def test_a_base_that_cannot_be_had_is_named(ws, repository, tmp_path):
     assert "not laid out as SGLang" in ws.refuses("build")
 
 
+@pytest.mark.runtime
 def test_a_build_that_goes_wrong_says_how(ws, repository, tmp_path):
     foreign = make_wheel(tmp_path, {}, tag="cp27-cp27m-win32")
     for kernel, code, cause in [

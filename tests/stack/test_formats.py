@@ -49,6 +49,12 @@ def test_paths_with_or_without_a_prefix(ws, old, new):
     assert ws.files() == {"sglang/srt/a.py": sha256(edited(A, 10))}
 
 
+@pytest.mark.parametrize("old", ["/dev/null", "a/sglang/n.py", "a/sglang/n.py\t1970-01-01 00:00:00.000000000 +0000"])
+def test_each_way_in_which_a_bare_diff_makes_a_file(ws, old):
+    ws.put(new=f"--- {old}\n+++ b/sglang/n.py\n@@ -0,0 +1 @@\n+x = 1\n")
+    assert ws.files() == {"sglang/n.py": sha256("x = 1\n")}
+
+
 SYMLINK = "diff --git a/python/sglang/l b/python/sglang/l\nnew file mode 120000\n" + diff("", "..\n", "python/sglang/l")
 RENAME = "diff --git a/python/sglang/srt/a.py b/python/sglang/x\nrename from python/sglang/srt/a.py\nrename to ../x\n"
 HEAD = "diff --git a/python/sglang/srt/a.py b/python/sglang/srt/a.py\nindex 1111111..2222222 100644\n"
