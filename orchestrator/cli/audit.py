@@ -104,7 +104,7 @@ def _target(fleet: "Inventory", stack: str | None) -> "Target | str | None":
     from orchestrator.stack import open_stack
     from orchestrator.stack.identity import identify
 
-    if not (stack or fleet.stack or any(Path("patches").glob("*/stack.yaml"))):
+    if not (stack or fleet.stack or len(list(Path("patches").glob("*/stack.yaml"))) == 1):
         return None
     try:
         return Target(identify(open_stack(Path.cwd(), stack or fleet.stack)).release)

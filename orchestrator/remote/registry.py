@@ -100,7 +100,8 @@ def env_rules(package_dir: str, names: list[str]) -> EnvRules:
     rules.booleans = [word for node in words if isinstance(node, ast.List) for word in _literal(node, [])]
     _read_retirements(tree, rules)
     for path in [package / "srt/entrypoints/engine.py", *_argument_sources(package)]:
-        if any(name.encode() in path.read_bytes() for name in names):
+        source = path.read_bytes()
+        if any(name.encode() in source for name in names):
             rules.overrides += [found for found in _overrides(_parse(path), None) if found.name in names]
     strangers = {name for name in names if name.startswith("SGL") and name not in rules.types}
     if strangers:

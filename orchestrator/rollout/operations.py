@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from orchestrator.errors import CannotTell, Dsv4Error, Refused
@@ -19,6 +19,11 @@ from orchestrator.rollout import interrupts
 from orchestrator.rollout.progress import Progress
 
 _POLL = 10
+_ROUTER_START = 30
+
+
+def _accounts_for(facts: router.RouterFacts, worker: Worker) -> bool:
+    return worker.url in facts.held or any(member.url == worker.url for member in facts.members or ())
 
 
 @dataclass
@@ -30,6 +35,7 @@ class Fleet:
     progress: Progress
     undoing: bool = False
     """A rollback goes on where a rollout would stop: past a stopped router, or a record that cannot be written."""
+    _lost: set[Worker] = field(default_factory=set)
 
     def step(self, worker: Worker) -> Step:
         step = self.run.step(worker)
@@ -59,18 +65,28 @@ class Fleet:
         self.save()
 
     def serving(self) -> set[Worker]:
-        facts = parallel.each(
-            self.inventory.routers, lambda at: self.sessions[at.machine].call(router.describe, at.access, "")
-        )
-        listed = [
-            {member.url for member in each.members if member.healthy}
-            for each in facts.values()
-            if each.members is not None
-        ]
+        """A router that is restarting lists nobody, and taking that at its word would put every worker in one wave."""
+        deadline = time.monotonic() + _ROUTER_START
+        while True:
+            routers = parallel.each(self.inventory.routers, self._describe)
+            running = [facts for facts in routers.values() if facts.active not in ("inactive", "failed")]
+            if not self.undoing and len(running) < len(routers):
+                raise CannotTell("a router is stopped")
+            expected = [worker for worker in self.at("pending", "done", "restored") if self.step(worker).was_serving]
+            absent = {worker for worker in expected for facts in running if not _accounts_for(facts, worker)}
+            problem = next((facts.problem for facts in running if facts.members is None), None)
+            if not (problem or absent - self._lost) or time.monotonic() > deadline:
+                break
+            time.sleep(0.5)
+        if problem:
+            raise CannotTell(problem)
+        self._lost = absent
+        listed = [{member.url for member in facts.members or () if member.healthy} for facts in running]
         dead = {worker for worker in self.at("pending") if not self.step(worker).was_healthy}
-        return {
-            worker for worker in self.inventory.workers if listed and all(worker.url in urls for urls in listed)
-        } - dead
+        return {each for each in self.inventory.workers if listed and all(each.url in urls for urls in listed)} - dead
+
+    def _describe(self, at: Router) -> router.RouterFacts:
+        return self.sessions[at.machine].call(router.describe, at.access, "")
 
     def is_healthy(self, worker: Worker) -> bool:
         return self.sessions[worker.machine].call(watch.is_healthy, worker.unit)

@@ -134,7 +134,7 @@ def _overrides(change: Change) -> Iterator[str]:
                 "move that to the inventory, and remove it"
             )
     for name in facts.launch.manager_variables if facts.launch else ():
-        if name not in change.target.env and not ignores(name) and not env.is_ambient(name, change.seen):
+        if name not in change.target.env and not ignores(name) and not env.is_systemds(name):
             yield f"systemd gives every unit {name}; run systemctl unset-environment {name}, or set dsv4_env_ignore"
 
 

@@ -46,7 +46,7 @@ def test_adopt_describes_a_fleet_and_the_audit_then_shows_only_where_it_disagree
 
 
 @pytest.mark.full
-def test_bare_hosts_behind_a_jump_host_with_sudo_keys_and_unequal_roles_on_one_machine(
+def test_bare_hosts_with_a_jump_host_sudo_keys_two_routers_and_both_roles_on_one_machine(
     hosts, tmp_path, standin_runtime
 ):
     lab = hosts("gpu", "spare", "front", "jump", shares={standin_runtime.model: MODEL, ensure_router(): ROUTER_VENV})
@@ -64,6 +64,7 @@ def test_bare_hosts_behind_a_jump_host_with_sudo_keys_and_unequal_roles_on_one_m
         f"[prefill]\ngpu ansible_host={address['gpu']}\n"
         f"[decode]\ngpu\ngpu-b ansible_host={address['gpu']} dsv4_unit=second-decode dsv4_decode_port=30002\n"
         f"spare ansible_host={address['spare']}\n[router]\nfront ansible_host={address['front']}\n"
+        f"jump ansible_host={address['jump']}\n"
     )
     fleet.variables_file.write_text("{}")
     fleet.declare(

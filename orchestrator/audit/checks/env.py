@@ -42,10 +42,14 @@ _SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "VIRTUAL_ENV", "VIRTUAL_ENV_PROM
 _TRUE = ("true", "1", "yes", "y", "on")
 
 
+def is_systemds(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in _SYSTEMD)
+
+
 def is_ambient(name: str, seen: Seen) -> bool:
     """Set by systemd or a shell for itself, and not by the unit's files."""
     on_disk = seen.facts.unit is not None and name in seen.facts.unit.env
-    return not on_disk and any(fnmatchcase(name, pattern) for pattern in (*_SYSTEMD, *_SHELL))
+    return not on_disk and (is_systemds(name) or name in _SHELL)
 
 
 def expected_env(seen: Seen) -> dict[str, str]:
