@@ -133,3 +133,9 @@ def test_bad_usage_names_its_cause(arguments, complaint, tmp_path, monkeypatch):
     result = invoke(*arguments)
     assert result.exit_code == 2
     assert complaint in result.stderr
+
+
+def test_text_that_the_terminal_cannot_encode_is_escaped():
+    result = CliRunner(charset="ascii").invoke(app, [PHRASE, "--file", "-"], input=as_bytes(logged(chat())))
+    assert result.exit_code == 0
+    assert "\\xe9 \\u2713" in result.stdout

@@ -12,6 +12,7 @@ from tests.fleetkit import Fleet, standin_fleet
 from tests.trace.kit import ANSWER, FIRST, FOLLOW_UP, PHRASE, as_bytes, chat, logged
 
 pytestmark = pytest.mark.lab
+KEY = "only-for-admins"
 PAIR = ("prefill1", "decode1")
 
 
@@ -60,6 +61,10 @@ def test_a_search_that_finds_nothing_says_why(hosts, tmp_path):
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory, standin_runtime):
     with standin_fleet("test-trace-capture", tmp_path_factory.mktemp("fleet"), standin_runtime, pairs=1) as fleet:
+        fleet.sh(
+            "decode1", f"sed -i 's/--disaggregation-mode/--admin-api-key {KEY} &/' /etc/systemd/system/sglang-*.service"
+        )
+        fleet.restart("decode1")
         yield fleet
 
 
@@ -93,7 +98,7 @@ def test_a_capture_ends_with_its_match(fleet):
 
 
 def test_the_hosts_end_a_capture_whose_controller_died(fleet):
-    process = capturing(fleet, "never said", "--capture", "4s")
+    process = capturing(fleet, "never said", "--capture", "8s")
     process.kill()
     process.communicate()
     assert is_logging(fleet, "while it is open")
@@ -104,7 +109,7 @@ def test_the_hosts_end_a_capture_whose_controller_died(fleet):
 @pytest.mark.full
 def test_an_open_capture_is_audited_keeps_others_out_and_ends_on_ctrl_c(fleet):
     assert "needs consent" in fleet.run("trace", PHRASE, "--capture", "1m", expect=2).stderr
-    assert fleet.worker("decode1").post("/configure_logging", {"log_requests": True, "log_requests_level": 1}).ok
+    assert fleet.worker("decode1", KEY).post("/configure_logging", {"log_requests": True, "log_requests_level": 1}).ok
     process = capturing(fleet, "never said", "--capture", "5m")
     findings = fleet.json("audit", "--only", "logging", expect=None)["findings"]
     captures = [each for each in findings if each["id"] == "logging.capture"]
