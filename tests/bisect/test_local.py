@@ -164,6 +164,7 @@ def test_verdicts_are_not_reused_after_a_patch_changes(six):
     assert "resuming" not in six.run(*arguments, code=3).stderr
 
 
+@pytest.mark.full
 def test_sigterm_ends_the_command_too(six):
     process = subprocess.Popen([*CLI, *local("echo $$ > new; mv new pid; exec sleep 60")], stderr=subprocess.DEVNULL)
     assert wait_until(Path("pid").exists, 60, 0.02)

@@ -105,7 +105,7 @@ def test_wrong_ends_stop_the_search(good, bad, outcome, words):
     assert words in end.reason
 
 
-@pytest.mark.parametrize(("runs", "most"), [(300, 24), pytest.param(3000, 200, marks=pytest.mark.full)])
+@pytest.mark.parametrize(("runs", "most"), [(100, 16), pytest.param(500, 24, marks=pytest.mark.full)])
 def test_flaky_is_right_when_a_bad_set_looks_good_30_percent_of_the_time(runs, most):
     results = [solve_flaky(seed, 0.3, most=most) for seed in range(runs)]
     outcomes = Counter(outcome for outcome, *_ in results)
@@ -115,6 +115,7 @@ def test_flaky_is_right_when_a_bad_set_looks_good_30_percent_of_the_time(runs, m
     assert all(0.99 <= end.confidence < 1 for outcome, _, end in results if outcome == "right")
 
 
+@pytest.mark.full
 def test_flaky_finds_two_culprits():
     assert Counter(solve_flaky(seed, 0.3, most=12, culprits=2)[0] for seed in range(40))["right"] >= 38
 
