@@ -19,6 +19,14 @@
         name: "{{ job.unit }}.service"
         state: stopped
 
+    # A unit stopped between two crashes keeps its count of restarts, so its next start would look like a crash.
+    - name: Forget earlier crashes  # noqa: command-instead-of-module
+      when: job.start
+      ansible.builtin.command:
+        argv: [systemctl, reset-failed, "{{ job.unit }}.service"]
+      changed_when: true
+      failed_when: false
+
     - name: Remove stray drop-ins
       when: job.start
       ansible.builtin.file:

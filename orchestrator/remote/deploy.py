@@ -145,6 +145,9 @@ def put_back(place: Place, run: str) -> bool:
         raise Problem(f"{place.snapshot(run)} has format {snapshot['format']}: upgrade dsv4ops")
     if units.state(place.unit).active != "inactive":
         units.systemctl("stop", f"{place.unit}.service")
+    # A unit stopped between two crashes keeps its count of restarts, so its next start would look like a crash.
+    with contextlib.suppress(Problem):
+        units.systemctl("reset-failed", f"{place.unit}.service")
     if not snapshot["enabled"] and units.state(place.unit).enabled:
         units.systemctl("disable", f"{place.unit}.service")
     for name, kept in snapshot["files"].items():
