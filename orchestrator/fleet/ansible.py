@@ -128,7 +128,7 @@ def _host_variables(job: Job, sessions: Sessions) -> dict[str, Any]:
         "ansible_user": machine.user,
         "ansible_ssh_private_key_file": machine.key_file,
         "ansible_ssh_args": shlex.join(options),
-        "ansible_python_interpreter": machine.python if "/" in machine.python else f"/usr/bin/env {machine.python}",
+        "ansible_python_interpreter": machine.python,
         "ansible_become": sessions[machine].needs_sudo,
         "ansible_become_password": machine.become_password,
         "agent": agent.command(machine.python),

@@ -102,7 +102,7 @@ class Lab:
             for host in hosts:
                 self._boot(host, [packages, *(part for share in shares.items() for part in share)])
             for host, address in addresses.items():
-                if not wait_until(lambda: _listens(address, 22), 30 + len(hosts)):  # noqa: B023
+                if not self._await_sshd(host, address, 30 + len(hosts)):
                     raise CannotTell(f"lab host {host} did not boot", (self.folder / host / "boot.log").read_text())
         except BaseException:
             self.down()
@@ -121,6 +121,12 @@ class Lab:
                     with contextlib.suppress(CannotTell):  # the kernel may get there first
                         run("ip", "link", "delete", link["ifname"])
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _await_sshd(self, host: str, address: str, seconds: float) -> bool:
+        def has_died() -> bool:
+            return "populated 0" in (self.cgroup / host / "cgroup.events").read_text()
+
+        return wait_until(lambda: has_died() or _listens(address, 22), seconds) and not has_died()
 
     def _bridge(self) -> str:
         return f"dsv4lab{(self.folder / 'slot').read_text()}"

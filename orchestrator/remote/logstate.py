@@ -11,7 +11,7 @@ from pathlib import Path
 from . import journal
 from .logevents import Damaged, parse_event
 from .server import Server
-from .sinks import _log_files
+from .sinks import log_files
 
 _SWITCH = r"^\[[^\]]*\] (Config logging: obj=.*)"
 _DESTS = {f"--{dest}": dest.replace("-", "_") for dest in ("log-requests", "log-requests-level", "log-requests-target")}
@@ -30,7 +30,7 @@ def current(unit: str, server: Server) -> Logging:
     state = Logging("log_requests" in flags, int(level) if level.isdigit() else 2)
     entries = journal.entries(unit, f"--since=@{int(server.started)}", f"--grep={_SWITCH}", "--case-sensitive=true")
     lines = [entry.text for entry in sorted(entries, key=lambda entry: entry.time) if entry.time >= server.started]
-    for path in _log_files(server):
+    for path in log_files(server):
         with contextlib.suppress(FileNotFoundError), open(path, encoding="utf-8", errors="replace") as file:
             lines += _since_start(file)
     for switch in filter(None, (re.match(_SWITCH, line) for line in lines)):
@@ -57,7 +57,7 @@ def files(server: Server | None, declared_folders: list[str]) -> list[Path]:
     if server:
         target = server.flags(_DESTS).get("log_requests_target")
         folders += [Path(server.cwd, name) for name in (target.values if target else ()) if name.lower() != "stdout"]
-        written = [Path(path) for path in _log_files(server)]
+        written = [Path(path) for path in log_files(server)]
     # Listing, unlike globbing, does not take a folder that we may not read for an empty one.
     found = {path for folder in folders if folder.is_dir() for path in folder.iterdir() if ".log" in path.name}
     found |= {path for live in written for path in live.parent.iterdir() if path.name.startswith(live.name)}

@@ -99,7 +99,7 @@ def env_rules(package_dir: str, names: list[str]) -> EnvRules:
     words = (node for statement in _class_body(tree, "EnvBool") for node in ast.walk(statement))
     rules.booleans = [word for node in words if isinstance(node, ast.List) for word in _literal(node, [])]
     _read_retirements(tree, rules)
-    for path in [package / "srt/entrypoints/engine.py", *_argument_sources(package)]:
+    for path in [*package.glob("srt/entrypoints/engine.py"), *_argument_sources(package)]:
         source = path.read_bytes()
         if any(name.encode() in source for name in names):
             rules.overrides += [found for found in _overrides(_parse(path), None) if found.name in names]

@@ -74,7 +74,7 @@ class Sinks:
     keys_in: list[str] = field(default_factory=list)
 
 
-def _log_files(server: Server) -> list[str]:
+def log_files(server: Server) -> list[str]:
     """What the unit's processes are writing to: a redirect, tee, --log-requests-target, a custom handler."""
     found = set()
     for pid in server.unit_pids:
@@ -157,7 +157,7 @@ class _Scan:
 
 
 def inspect(unit: str, invocation: str, server: Server, effective: dict[str, Any]) -> Sinks:
-    scan, files = _Scan(server.keys), _log_files(server)
+    scan, files = _Scan(server.keys), log_files(server)
     for entry in journal.entries(unit, f"--grep={_WORTH_READING}", "--case-sensitive=true"):
         scan.line("the journal", entry.text, entry.time, entry.invocation == invocation)
     for path in files:

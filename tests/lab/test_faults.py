@@ -36,21 +36,20 @@ STEPS = [
 def shared(request, tmp_path_factory, standin_runtime):
     with standin_fleet(lab_name(request), tmp_path_factory.mktemp("faults") / "workspace", standin_runtime) as fleet:
         fleet.declare(dsv4_soak_seconds=1, dsv4_latency_max_ratio=5)
-        fleet.add_patch("rounding", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.01", "Check: true")
-        yield fleet
+        fleet.add_patch("one", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.01", "Check: true", on=False)
+        fleet.add_patch("other", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.02", "Check: true", on=False)
+        yield fleet, {name: fleet.json("build", "--with", name)["release"] for name in ("one", "other")}
 
 
 @pytest.fixture
 def fleet(shared):
     """Whichever release the last test left, this one rolls out the other."""
-    shared.old = set(shared.releases().values())
-    shared.run("patch", "enable", "rounding")
-    if {shared.json("build")["release"]} == shared.old:
-        shared.run("patch", "disable", "rounding")
-    if not (shared.stack / "checked.patch").exists():
-        shared.add_patch("checked", KERNEL, "FAILS_USERS = False", "FAILS_USERS = 0", "Check: true")
-    shared.new = {shared.json("build")["release"]}
-    return shared
+    fleet, releases = shared
+    fleet.old = set(fleet.releases().values())
+    name = "other" if fleet.old == {releases["one"]} else "one"
+    (fleet.stack / "series").write_text(f"{name}.patch\n")
+    fleet.new = {releases[name]}
+    return fleet
 
 
 def rollout_until(fleet, line, *arguments):

@@ -57,4 +57,4 @@ def test_variables_that_it_dropped_and_logging_at_run_time_are_found(fleet):
 
 def test_a_conversation_is_traced(fleet):
     fleet.restart_router(expect=set(PAIR))
-    check_trace(fleet)
+    check_trace(fleet, ADMIN_KEY)

@@ -7,7 +7,7 @@ from orchestrator.encoding import load_request, render
 from tests.trace.kit import ANSWER, FOLLOW_UP, PHRASE, TOOLS, chat
 
 
-def check_trace(fleet):
+def check_trace(fleet, admin_key=None):
     # Marks this run's requests, since the journal may hold an earlier run's.
     mark = f"project {secrets.token_hex(4)}"
     system = {"role": "system", "content": f"You are the coding agent of {mark}."}
@@ -23,7 +23,7 @@ def check_trace(fleet):
     def configure(**settings):
         for host in fleet.lab.addresses:
             if not host.startswith("router"):
-                assert fleet.worker(host).post("/configure_logging", settings).ok
+                assert fleet.worker(host, admin_key).post("/configure_logging", settings).ok
 
     capture = fleet.start("trace", "tic-tac-toe html PAGE", "--capture", "45s", "--yes", "--json")
     try:
