@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest
+PARALLEL := $(PYTEST) --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-fast test-full lint setup lock
 
@@ -8,14 +9,16 @@ demo: setup
 	$(BIN)/dsv4ops demo $(DEMO_FLAGS)
 
 test: setup lint
-	$(PYTEST) -m "not full"
+	$(PYTEST) -m "real and not full"
+	$(PARALLEL) -m "not (real or full)"
 
 # Needs neither root, nor a lab, nor SGLang.
 test-fast: lint
-	$(PYTEST) -m "not (lab or runtime or full)"
+	$(PARALLEL) -m "not (lab or runtime or full)"
 
 test-full: setup lint
-	$(PYTEST)
+	$(PYTEST) -m real
+	$(PARALLEL) -m "not real"
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -105,10 +105,8 @@ def collect(query: Query) -> WorkerFacts:
     def part(name: str) -> Iterator[None]:
         try:
             yield
-        except PermissionError as error:
-            facts.gaps[name] = f"this user may not read {error.filename or 'the server'}: log in as root, or with sudo"
         except (Problem, OSError, SyntaxError) as error:
-            facts.gaps[name] = scrub(str(error), keys)
+            facts.gaps[name] = scrub(units.explain(error), keys)
 
     unit = server = None
     with part("unit"):

@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from .units import Problem
+from .units import Problem, explain
 
 REPLY = "dsv4ops-reply:"
 SILENCE_LIMIT = 90
@@ -48,7 +48,7 @@ def _answer(function: Callable[..., Any], arguments: Any, options: Any, timeout:
     try:
         return {"result": function(*arguments, **options)}
     except (Problem, OSError) as error:
-        return {"problem": str(error)}
+        return {"problem": explain(error)}
     except Exception as error:
         # Its message could quote a prompt or a key.
         frame = traceback.extract_tb(error.__traceback__)[-1]

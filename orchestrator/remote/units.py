@@ -32,6 +32,12 @@ class Problem(Exception):
     """Something on the host is in the way. The message is safe to show."""
 
 
+def explain(error: Exception) -> str:
+    if isinstance(error, PermissionError) and os.geteuid():
+        return f"this user may not read or write {error.filename or 'what is needed'}: log in as root, or with sudo"
+    return str(error)
+
+
 @dataclass
 class Setting:
     value: str

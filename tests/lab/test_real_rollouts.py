@@ -7,9 +7,10 @@ import pytest
 
 from orchestrator.lab.hosts import Lab
 from orchestrator.lab.runtime import ensure_runtime
+from tests.bisect.on_real import check_bisect
 from tests.fleetkit import WORKERS, Fleet, real_fleet
 
-pytestmark = [pytest.mark.lab, pytest.mark.full]
+pytestmark = [pytest.mark.lab, pytest.mark.real, pytest.mark.full]
 
 PLANTED = Path(__file__).parents[1] / "encoding/planted"
 ATTENTION = "sglang/srt/layers/attention/torch_native_backend.py"
@@ -62,7 +63,7 @@ def fleet(tmp_path_factory):
 
 
 def roll(fleet, *arguments, expect=0):
-    with fleet.load() as load:
+    with fleet.load(pause=1) as load:
         result = fleet.json(*arguments, "--yes", expect=expect)
     print(f"clients: {load.sent} sent, {len(load.failures)} failed")
     assert load.sent > 20
@@ -113,19 +114,23 @@ def test_the_audit_catches_reasoning_that_is_stripped_or_kept_against_the_rule(f
     assert {host for host, _ in failed} == set(planted)
 
 
-def test_a_fleet_on_the_bad_kernel_is_bisected_and_rolls_forward_to_the_fix(fleet):
-    from tests.bisect.on_real import check_bisect
-
+def test_a_fleet_on_the_bad_kernel_rolls_forward_to_the_fix(fleet):
     good = fleet.json("build")["release"]
-    fleet.run("patch", "enable", "short-window")
-    try:
-        roll(fleet, "rollout")
-        check_bisect(fleet)
-    finally:
-        fleet.run("patch", "disable", "short-window")
+    assert roll(fleet, "rollout", "--with", "short-window")["release"] != good
     result = roll(fleet, "rollout", "--canary", "--baseline", good)
     assert result["outcome"] == "done"
     assert set(fleet.releases().values()) == {good}
+
+
+def test_a_bisect_finds_the_bad_kernel(fleet):
+    series = (fleet.stack / "series").read_text()
+    others = [line for line in series.splitlines(keepends=True) if "short-window" not in line]
+    middle = others.index("call-arguments.patch\n")
+    (fleet.stack / "series").write_text("".join([*others[:middle], "short-window.patch\n", *others[middle:]]))
+    try:
+        check_bisect(fleet)
+    finally:
+        (fleet.stack / "series").write_text(series)
 
 
 def test_the_fleet_moves_to_another_base_and_back(fleet):

@@ -17,7 +17,7 @@ from tests.lab.contract import check_contract
 from tests.lab.real_drift import ADMIN_KEY, check_run_time_logging, found, plant_at_launch
 from tests.trace.on_real import check_trace
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.real]
 
 
 @pytest.fixture(scope="module")
