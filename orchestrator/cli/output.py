@@ -20,7 +20,9 @@ def printable(text: str) -> str:
 
 
 def _write(stream: TextIO, text: str, colour: str | None) -> None:
-    text = printable(text)
+    # Users' text, and DeepSeek's control tokens, need not fit the terminal's encoding.
+    encoding = stream.encoding or "utf-8"
+    text = printable(text).encode(encoding, "backslashreplace").decode(encoding)
     if colour and stream.isatty() and not os.environ.get("NO_COLOR"):
         text = typer.style(text, fg=colour)
     print(text, file=stream, flush=True)

@@ -1,7 +1,5 @@
 """Printing what `trace` found, and choosing its exit code."""
 
-import io
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,8 +67,6 @@ def _as_json(trace: Trace, view: View) -> dict[str, Any]:
 
 
 def _print(trace: Trace, view: View) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # users' text need not fit the terminal's encoding
     if view.summary:
         blocks = [text.summary_lines(each, view.full) for each in conversations(trace.requests)]
     else:
