@@ -83,7 +83,8 @@ def log_files(server: Server) -> list[str]:
                 mode = int(read_text(f"/proc/{pid}/fdinfo/{descriptor}").partition("flags:")[2].split()[0], 8)
                 if mode & os.O_ACCMODE == os.O_WRONLY and os.path.isfile(target):
                     found.add(target)
-    return sorted(found)
+    # The metrics export holds prompts too, but it is a sink of its own and no sign of request logging.
+    return sorted(path for path in found if not _FILES.search(os.path.basename(path)))
 
 
 def _lines(path: str, offset: int = 0) -> Iterator[str]:
