@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -14,6 +15,8 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("runtime") and sys.platform != "linux":
+        pytest.skip("SGLang has wheels for Linux only")
     if item.get_closest_marker("lab") and (reason := obstacle()):
         if os.environ.get("CI") == "true":
             pytest.fail(reason)

@@ -6,14 +6,17 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
 
 from orchestrator.audit.catalogue import FINDINGS
 from orchestrator.audit.finding import Finding, Report
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.userfiles import read_yaml, shown
 
-_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+# A subject pasted from a mail or a page may have no-break spaces.
+_Text = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(lambda text: " ".join(text.split()))
+]
 
 
 def _day(value: Any) -> date:
@@ -43,7 +46,7 @@ class Waiver(BaseModel):
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal[1] = 1
+    format: Literal[1, "1"] = 1
     waivers: Annotated[list[Waiver], BeforeValidator(lambda value: value or [])] = []
 
 

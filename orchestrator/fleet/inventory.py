@@ -19,6 +19,10 @@ from orchestrator.userfiles import check_yaml, shown
 
 def load_inventory(path: Path, limit: str | None = None, stack: str | None = None) -> Inventory:
     """`stack` stands in for dsv4_stack, so that variables may depend on which stack is rolled out."""
+    if path.is_file() and path.suffix in (".YML", ".YAML", ".JSON"):
+        raise BadInput(
+            f"{shown(path)}: Ansible knows this format only by the ending {path.suffix.lower()}", "rename it"
+        )
     folder = path if path.is_dir() else path.parent
     candidates = [*folder.glob("*_vars/*"), *folder.glob("*_vars/*/*"), *(path.glob("*") if path.is_dir() else [path])]
     for file in candidates:

@@ -69,7 +69,9 @@ def _facts(traced: Traced) -> Iterator[str]:
     if judgement.chat:
         yield f"tools offered: {len(judgement.chat.tools)}"
     if "temperature" in traced.served.sampling:
-        yield f"temperature {traced.served.sampling['temperature']}"
+        # The router hands it on as a 32-bit float, so 0.2 arrives as 0.20000000298.
+        temperature = traced.served.sampling["temperature"]
+        yield f"temperature {round(temperature, 6) if isinstance(temperature, float) else temperature}"
     if reply is None:
         yield "no finish in the log"
         return

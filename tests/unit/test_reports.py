@@ -95,6 +95,11 @@ def test_a_malformed_waiver_file_stops_the_run(tmp_path, content, cause):
         waivers(tmp_path, content)
 
 
+def test_a_pasted_subject_matches(tmp_path):
+    content = "- {id: env.*, reason: r, expires: 2030-01-01, subject: request\u00a0log}"
+    assert waivers(tmp_path, content)[0].subject == "request log"
+
+
 def test_waiver_dates_are_days(tmp_path):
     assert waivers(tmp_path, "- {id: env.*, reason: r, expires: 2030-01-01 10:00:00}")[0].expires == date(2030, 1, 1)
 
