@@ -89,7 +89,7 @@ def _in_file(path: Path, search: Search) -> Place:
 
 
 def _opened(path: Path) -> AbstractContextManager[BufferedReader]:
-    return nullcontext(BufferedReader(sys.stdin.buffer)) if str(path) == "-" else path.open("rb")  # type: ignore[type-var]
+    return nullcontext(BufferedReader(sys.stdin.buffer)) if str(path) == "-" else path.open("rb")  # type: ignore[arg-type]
 
 
 def on_workers(sessions: Sessions, searches: Mapping[Worker, Search], seconds: float) -> dict[Worker, Found]:

@@ -69,7 +69,7 @@ def _shown(message: Message) -> str:
 
 
 def _state(contents: _Contents, message: Message, is_last: bool) -> State:
-    speaker = "user" if message.role == "tool" else message.role
+    speaker: str = "user" if message.role == "tool" else message.role
     # SGLang may show a final assistant message as the user's.
     speaker = "any" if is_last and speaker == "assistant" else speaker
     texts = [message.content, *(f'invoke name="{call.function.name}"' for call in message.tool_calls)]
