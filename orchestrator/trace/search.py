@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache
-from io import BufferedReader
+from io import BufferedReader, RawIOBase
 from pathlib import Path
+from typing import cast
 
 from orchestrator.encoding import probe_plan
 from orchestrator.encoding.vocabulary import Vocabulary, load_vocabulary
@@ -89,7 +90,7 @@ def _in_file(path: Path, search: Search) -> Place:
 
 
 def _opened(path: Path) -> AbstractContextManager[BufferedReader]:
-    return nullcontext(BufferedReader(sys.stdin.buffer)) if str(path) == "-" else path.open("rb")  # type: ignore[arg-type]
+    return nullcontext(BufferedReader(cast(RawIOBase, sys.stdin.buffer))) if str(path) == "-" else path.open("rb")
 
 
 def on_workers(sessions: Sessions, searches: Mapping[Worker, Search], seconds: float) -> dict[Worker, Found]:
