@@ -151,4 +151,7 @@ def _reason(result: Mapping[str, Any]) -> str:
     if REPLY in result.get("stdout", ""):
         return str(json.loads(result["stdout"].rpartition(REPLY)[2]).get("problem"))
     text = result.get("stderr") or result.get("msg") or "it failed, and its output is hidden because it may hold keys"
+    # A module that cannot even start says why only on its own stderr.
+    if crash := str(result.get("module_stderr") or "").strip().splitlines()[-1:]:
+        text = crash[0] + (" (is the disk full?)" if "temporary directory" in crash[0] else "")
     return " ".join(str(text).split())[-400:]

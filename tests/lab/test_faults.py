@@ -87,7 +87,8 @@ def test_the_controller_is_killed(fleet, tmp_path, line):
     other, resumes = colleague(fleet, tmp_path), STEPS.index(line) % 2
     with fleet.load(pause=0.2) as load:
         process = rollout_until(fleet, line, "--canary")
-        time.sleep(0.7 * ("ing" in line and "serving" not in line))  # into the playbook, and not just before it
+        if line.endswith(("stopping", "starting")):
+            time.sleep(1.5)  # into the playbook, and not just before it
         process.kill()
         finish(process)
         status = other.json("status", expect=0 if line == STEPS[0] else 4)
@@ -130,7 +131,7 @@ def test_a_disk_fills(fleet, host):
     fleet.sh(host, "mount -o remount,size=$(df --output=used -k / | tail -1 | tr -d ' ')k /")
     code, said = finish(process)
     fleet.sh(host, "mount -o remount,size=3g /")
-    assert "No space left" in said
+    assert "No space left" in said or "is the disk full" in said
     assert code in (3, 4)
     if code == 4:
         fleet.run("rollback", "--yes")
