@@ -129,7 +129,7 @@ DRIFTS = {
     "another encoder": Drift(f"echo '#' >> {MODEL}/encoding/encoding_dsv4.py", "fleet.mismatch", "checkpoint encoder"),
     "stopped worker": Drift("systemctl stop $U", "fleet.down"),
     "crash loop": Drift(
-        "dropin RestartSec=60; flag --no-such-flag; systemctl daemon-reload; systemctl restart $U", "fleet.restart-loop"
+        "dropin RestartSec=1h; flag --no-such-flag; systemctl daemon-reload; systemctl restart $U", "fleet.restart-loop"
     ),
     "out of the router": Drift("true", "fleet.not-in-router"),
     "wrong GPU": Drift("gpu 'NVIDIA GB200, 10.0, 580.65.06'", "fleet.gpu", "GB200", B200),
