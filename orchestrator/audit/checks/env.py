@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from orchestrator.audit.checks.variables import TRUE
 from orchestrator.audit.checks.wording import plain, quoted
 from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding, Result
@@ -39,7 +40,6 @@ _SYSTEMD = (
     *(f"{kind}_DIRECTORY" for kind in ("RUNTIME", "STATE", "CACHE", "LOGS", "CONFIGURATION", "CREDENTIALS")),
 )
 _SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT")
-_TRUE = ("true", "1", "yes", "y", "on")
 
 
 def is_systemds(name: str) -> bool:
@@ -106,7 +106,7 @@ def _same(name: str, one: str | None, other: str | None, launch: Launch) -> bool
         return one == other
     kind = launch.rules.types.get(name, "")
     if kind.startswith("EnvBool") and {one.lower(), other.lower()} <= set(launch.rules.booleans):
-        return (one.lower() in _TRUE) == (other.lower() in _TRUE)
+        return (one.lower() in TRUE) == (other.lower() in TRUE)
     if kind.startswith("EnvFloat"):
         with suppress(ValueError):
             return float(one) == float(other)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from orchestrator.audit.checks.variables import TRUE
 from orchestrator.audit.checks.wording import count, quoted
 from orchestrator.audit.evidence import Seen, SeenRouter
 from orchestrator.audit.finding import Finding, Result, Severity, Unchecked
@@ -96,7 +97,7 @@ def _by_variable(env: Mapping[str, str]) -> Iterator[Finding]:
     level = env.get("SGLANG_KERNEL_API_LOGLEVEL", "")
     if level.isdigit() and int(level) >= 10:
         yield sink("SGLANG_KERNEL_API_LOGLEVEL", "fail", "dumps kernels' tensors, which are computed from prompts")
-    if env.get("SGLANG_CUDA_COREDUMP", "").lower() in ("1", "true", "yes", "y", "on"):
+    if env.get("SGLANG_CUDA_COREDUMP", "").lower() in TRUE:
         yield sink("SGLANG_CUDA_COREDUMP", "warn", "dumps GPU memory, prompts included, on a fault")
     if env.get("SGLANG_LOGGING_CONFIG_PATH"):
         yield sink("SGLANG_LOGGING_CONFIG_PATH", "warn", "installs log handlers, which can send the log anywhere")

@@ -15,6 +15,7 @@ _SUCCESSORS = {
     "SGLANG_REASONING_EFFORT": "SGLANG_DSV4_REASONING_EFFORT",
     "SGLANG_SM120_TRITON_FLASHMLA": "SGLANG_SM120_FLASHMLA_BACKEND",
 }
+TRUE = ("true", "1", "yes", "y", "on")
 _CHOICES = {"SGLANG_DSV4_REASONING_EFFORT": ("", "none", "minimal", "low", "medium", "high", "xhigh", "max")}
 
 
@@ -79,7 +80,7 @@ def _unparsable(name: str, value: str, rules: EnvRules) -> Finding | None:
 
 
 def _differs(value: str, forced: str) -> bool:
-    spellings = {"True": ("true", "1", "yes", "y", "on"), "False": ("false", "0", "no", "n", "off")}
+    spellings = {"True": TRUE, "False": ("false", "0", "no", "n", "off")}
     return value.lower() not in spellings.get(forced, (forced.lower(),))
 
 
