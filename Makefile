@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest
 PARALLEL := $(PYTEST) --numprocesses 2 --dist loadfile
 
-.PHONY: demo test test-fast test-full lint setup lock
+.PHONY: demo test test-fast test-full bench lint setup lock
 
 demo: setup
 	$(BIN)/dsv4ops demo $(DEMO_FLAGS)
@@ -19,6 +19,10 @@ test-fast: lint
 test-full: setup lint
 	$(PYTEST) -m real
 	$(PARALLEL) -m "not real"
+
+# Every group, or those in GROUPS. Leave the machine idle meanwhile.
+bench: setup
+	$(BIN)/python -m benchmarks $(GROUPS)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -1,23 +1,16 @@
-"""A search of a 1 GB journal on a lab host, beside journalctl | grep on the same host. Needs root, as the lab does."""
+"""A search of a 1 GB journal on a lab host, beside journalctl | grep on the same host."""
 
 import json
-import os
-import resource
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.kit import DSV4OPS, Ran, Row, medians, memory, run, scratch, within
 from orchestrator.encoding import render
 from orchestrator.lab.hosts import Lab, wait_until
 
 LOG_BYTES = 10**9
-RUNS = 3
 UNIT = "sglang-dsv4-prefill"
 PHRASE = "tic-tac-toe HTML page"
-DSV4OPS = str(Path(sys.executable).with_name("dsv4ops"))
 JOURNALD = "[Journal]\nSystemMaxUse=2500M\nSystemKeepFree=50M\nRateLimitBurst=0\n"
 # Level 3 lines of requests with 1 to 60 kB of text, each followed by 40 of the scheduler's short lines.
 WRITER = r"""
@@ -74,39 +67,34 @@ def write_inventory(path: Path, lab: Lab, python: str) -> str:
     return str(path)
 
 
-def seconds(command: list[str], expected: str) -> float:
-    start = time.perf_counter()
-    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    assert expected in printed, printed
-    return time.perf_counter() - start
+def expecting(text: str, command: list[str], folder: Path) -> Ran:
+    ran = run(command, folder)
+    assert text in ran.stdout, ran.stdout
+    return ran
 
 
-def main() -> int:
-    lab = Lab(f"bench-trace-{os.getpid()}")
+def rows() -> Iterator[Row]:
+    lab = Lab("bench-trace")
+    lab.down()
     lab.up(["gpu"])
     try:
-        with tempfile.TemporaryDirectory(prefix="dsv4ops-bench-") as folder:
+        with scratch() as folder:
             size = fill(lab)
-            plain = write_inventory(Path(folder, "plain.json"), lab, "/usr/bin/python3")
-            measured = write_inventory(Path(folder, "measured.json"), lab, "/usr/local/bin/measured")
+            assert size >= LOG_BYTES, f"journald kept only {size} bytes"
+            plain = write_inventory(folder / "plain.json", lab, "/usr/bin/python3")
+            measured = write_inventory(folder / "measured.json", lab, "/usr/local/bin/measured")
             grep = lab.ssh_command("gpu", f"journalctl -u {UNIT} | grep -aF '{PHRASE}'")
             trace = [DSV4OPS, "trace", PHRASE, "-i"]
-            seconds([*trace, measured], "1 intact")
-            rounds = [(seconds(grep, PHRASE), seconds([*trace, plain], "1 intact")) for _ in range(RUNS)]
+            here = expecting("1 intact", [*trace, measured], folder).peak_mb
+            by_hand, ours = medians(
+                lambda _: expecting(PHRASE, grep, folder).seconds,
+                lambda _: expecting("1 intact", [*trace, plain], folder).seconds,
+                runs=3,
+                warm_up=False,
+            )
             on_host = max(int(line.split()[1]) for line in lab.sh("gpu", "cat /tmp/peaks").splitlines()) / 1024
-            here = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
     finally:
         lab.down()
-    by_hand, ours = (statistics.median(column) for column in zip(*rounds, strict=True))
-    held = [ours <= 1.5 * by_hand and size >= LOG_BYTES, max(on_host, here) < 200]
-    figures = [
-        f"trace of {size / 1e9:.2f} GB: {ours:.1f} s; journalctl | grep -aF: {by_hand:.1f} s; {ours / by_hand:.2f}x",
-        f"peak memory: {on_host:.0f} MB on the host, {here:.0f} MB on the controller",
-    ]
-    for holds, figure in zip(held, figures, strict=True):
-        print(f"{'ok  ' if holds else 'MISS'} {figure}")
-    return 0 if all(held) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    yield within(f"trace in a journal of {size / 1e9:.1f} GB", ours, "journalctl | grep", by_hand, 1.5)
+    yield memory("its peak memory on the host", on_host, 200)
+    yield memory("its peak memory on the controller", here, 200)

@@ -5,7 +5,7 @@ command -v dpkg-query >/dev/null || exit 0
 
 missing=
 for package in python3 python3-venv python3-dev git gcc libc6-dev quilt cron openssh-client iproute2 systemd dbus \
-  util-linux libibverbs1 libnl-3-200 libnl-route-3-200 libnuma1 libcurl4 libgomp1; do
+  curl procps unzip zip util-linux libibverbs1 libnl-3-200 libnl-route-3-200 libnuma1 libcurl4 libgomp1; do
   case $(dpkg-query --show --showformat='${db:Status-Status}' "$package" "${package}t64" 2>/dev/null) in
     installed* | *-installedinstalled) ;;
     *) missing="$missing $package" ;;

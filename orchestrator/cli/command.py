@@ -19,6 +19,7 @@ class Exit(IntEnum):
     UNKNOWN = 3
     STUCK = 4
     INTERRUPTED = 130
+    BROKEN_PIPE = 141
 
 
 _CODES = {Refused: Exit.NO, BadInput: Exit.USAGE, CannotTell: Exit.UNKNOWN, NeedsPerson: Exit.STUCK}
@@ -45,7 +46,11 @@ def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
         except KeyboardInterrupt:
             output.progress("interrupted")
             code = Exit.INTERRUPTED
-        except (typer.Exit, BrokenPipeError):
+        except BrokenPipeError:
+            # As a shell reports it. Typer's exit 1 would read as a definite "no".
+            output.discard_the_rest()
+            code = Exit.BROKEN_PIPE
+        except typer.Exit:
             raise
         except Exception as error:
             if debug:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli import output
+from orchestrator.cli import completion, output
 from orchestrator.cli.command import command, group
 from orchestrator.errors import CannotTell
 
@@ -51,7 +51,8 @@ def up(
 @app.command(context_settings={"allow_interspersed_args": False})
 @command
 def ssh(
-    host: str, words: Annotated[list[str] | None, typer.Argument(metavar="[CMD]...", show_default=False)] = None
+    host: Annotated[str, typer.Argument(autocompletion=completion.lab_hosts)],
+    words: Annotated[list[str] | None, typer.Argument(metavar="[CMD]...", show_default=False)] = None,
 ) -> None:
     """Run a command, or a shell, on a lab host."""
     words = words or []

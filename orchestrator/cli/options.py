@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.cli import completion
+
 InventoryName = Annotated[
     str | None,
     typer.Option(
@@ -12,19 +14,36 @@ InventoryName = Annotated[
         envvar="DSV4OPS_INVENTORY",
         metavar="NAME|PATH",
         help="A name under inventories/, or a path. Not needed if there is only one.",
+        autocompletion=completion.inventories,
     ),
 ]
 StackName = Annotated[
     str | None,
-    typer.Option("--stack", metavar="NAME", help="A name under patches/. Default: the inventory's, or the only one."),
+    typer.Option(
+        "--stack",
+        metavar="NAME",
+        help="A name under patches/. Default: the inventory's, or the only one.",
+        autocompletion=completion.stacks,
+    ),
 ]
 Limit = Annotated[
-    str | None, typer.Option("--limit", metavar="PATTERN", help="Only hosts matching an Ansible pattern.")
+    str | None,
+    typer.Option(
+        "--limit", metavar="PATTERN", help="Only hosts matching an Ansible pattern.", autocompletion=completion.hosts
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for consent.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
-With = Annotated[list[str] | None, typer.Option("--with", metavar="PATCH", help="Turn a patch on for this command.")]
+With = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--with", metavar="PATCH", help="Turn a patch on for this command.", autocompletion=completion.patches
+    ),
+]
 Without = Annotated[
-    list[str] | None, typer.Option("--without", metavar="PATCH", help="Turn a patch off for this command.")
+    list[str] | None,
+    typer.Option(
+        "--without", metavar="PATCH", help="Turn a patch off for this command.", autocompletion=completion.patches
+    ),
 ]

@@ -3,14 +3,16 @@
 import json
 import os
 import re
+import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 import typer
 
 from orchestrator.errors import BadInput
 
+_NARROWEST_COLUMN = 16
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -47,9 +49,37 @@ def emit_json(result: Mapping[str, Any]) -> None:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in (header, *rows):
-        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    """Into a pipe, a row is always one line."""
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    for line in _table_lines(header, rows, columns):
+        say(line.rstrip())
+
+
+def _table_lines(header: Sequence[str], rows: Sequence[Sequence[str]], columns: int) -> Iterator[str]:
+    """The last column wraps. If it has no room at all, each row is told as a list of its cells."""
+    *widths, last = (max(map(len, column)) for column in zip(header, *rows, strict=True))
+    indent = sum(widths) + 2 * len(widths)
+    if indent + min(last, _NARROWEST_COLUMN) <= columns:
+        for *cells, text in (header, *rows):
+            lead = "".join(cell.ljust(width + 2) for cell, width in zip(cells, widths, strict=True))
+            yield from _wrapped(text, columns, lead, " " * indent) if len(text) > columns - indent else [lead + text]
+        return
+    for first, *others in rows:
+        told = (f"{title.lower()}: {cell}".lstrip(": ") for title, cell in zip(header[1:], others, strict=True) if cell)
+        yield from _wrapped("; ".join(told), columns, f"{first}  ", "    ")
+
+
+def _wrapped(text: str, columns: int, first: str, later: str) -> list[str]:
+    import textwrap
+
+    return textwrap.wrap(text, columns, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
+
+
+def discard_the_rest() -> None:
+    """Once the reader has gone: Python would complain of what it cannot flush at exit."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(nowhere, stream.fileno())
 
 
 def consent(question: str, yes: bool) -> None:

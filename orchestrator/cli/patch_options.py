@@ -5,20 +5,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import workspace
-from orchestrator.errors import Dsv4Error
-
-
-def complete_patch(context: typer.Context, incomplete: str) -> list[str]:
-    """Of every stack unless --stack came first: reading the inventory is too slow for a key press."""
-    from orchestrator.stack.series import read_series
-
-    try:
-        files = Path.cwd().glob(f"patches/{context.params.get('stack') or '*'}/series")
-        names = {entry.name for file in files for entry in read_series(file).entries}
-    except Dsv4Error:
-        return []
-    return sorted(name for name in names if name.startswith(incomplete))
+from orchestrator.cli import completion, workspace
 
 
 def find_stack(stack: str | None, inventory: str | None) -> tuple[Path, str | None]:
@@ -30,13 +17,13 @@ def find_stack(stack: str | None, inventory: str | None) -> tuple[Path, str | No
     return here, workspace.stack_name(stack, inventory)
 
 
-Name = Annotated[str, typer.Argument(metavar="NAME", autocompletion=complete_patch)]
-OptionalName = Annotated[str | None, typer.Argument(metavar="[NAME]", autocompletion=complete_patch)]
-Names = Annotated[list[str], typer.Argument(metavar="NAME...", autocompletion=complete_patch)]
+Name = Annotated[str, typer.Argument(metavar="NAME", autocompletion=completion.patches)]
+OptionalName = Annotated[str | None, typer.Argument(metavar="[NAME]", autocompletion=completion.patches)]
+Names = Annotated[list[str], typer.Argument(metavar="NAME...", autocompletion=completion.patches)]
 Before = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Just before this patch.", autocompletion=complete_patch)
+    str | None, typer.Option(metavar="NAME", help="Just before this patch.", autocompletion=completion.patches)
 ]
 After = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Just after this patch.", autocompletion=complete_patch)
+    str | None, typer.Option(metavar="NAME", help="Just after this patch.", autocompletion=completion.patches)
 ]
 Cascade = Annotated[bool, typer.Option("--cascade", help="Do the same to the patches that dependencies draw in.")]

@@ -20,17 +20,26 @@ def open_inventory(name: str | None, limit: str | None = None, stack: str | None
 
 def optional_inventory(name: str | None, stack: str | None = None) -> "Inventory | None":
     """For commands that work without a fleet: the one named, else the only one, else none."""
-    from orchestrator.fleet.locate import own_inventories
+    return open_inventory(name, None, stack) if _optional_path(name) else None
 
-    return open_inventory(name, None, stack) if name or len(own_inventories(Path.cwd())) == 1 else None
+
+def _optional_path(name: str | None) -> Path | None:
+    from orchestrator.fleet.locate import find_inventory, own_inventories
+
+    return find_inventory(Path.cwd(), name) if name or len(own_inventories(Path.cwd())) == 1 else None
 
 
 def stack_name(stack: str | None, inventory: str | None) -> str | None:
     """--stack, else the inventory's dsv4_stack. None leaves the choice to `open_stack`."""
     if stack or (not inventory and len(list(Path("patches").glob("*/stack.yaml"))) < 2):
         return stack
-    fleet = optional_inventory(inventory)
-    return fleet.stack if fleet else None
+    from orchestrator.fleet.outline import Memo
+
+    path = _optional_path(inventory)
+    outline = Memo(path).recall() if path else None
+    if outline and outline.is_certain:
+        return outline.stack
+    return open_inventory(inventory).stack if path else None
 
 
 def declared_settings(inventory: str | None) -> tuple[set[str], set[str]]:

@@ -4,6 +4,7 @@ The package's source travels on stdin and is imported from memory. Calls go out 
 back as JSON and are checked against the function's return type, so a host cannot make the controller run anything.
 """
 
+import ast
 import base64
 import json
 import pickle
@@ -52,10 +53,18 @@ def _pack(data: bytes) -> str:
 
 
 @cache
-def _sources() -> str:
+def _modules() -> dict[str, str]:
     files = (path for path in Path(remote.__file__).parent.glob("*.py") if path.stem != "__init__")
-    sources = {f"{remote.__name__}.{path.stem}": path.read_text(encoding="utf-8") for path in files}
-    return _pack(json.dumps({"orchestrator": "", remote.__name__: "", **sources}).encode())
+    return {path.stem: path.read_text(encoding="utf-8") for path in files}
+
+
+def _needed_by(module: str) -> set[str]:
+    needed = ["serve", module]
+    for name in needed:  # grows as imports are found
+        for node in ast.walk(ast.parse(_modules()[name])):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                needed += {*([node.module] if node.module else (each.name for each in node.names))} - {*needed}
+    return set(needed)
 
 
 def call_line(
@@ -64,9 +73,12 @@ def call_line(
     return _pack(pickle.dumps((function, tuple(arguments), dict(options), timeout), protocol=4)) + "\n"
 
 
-def greeting() -> str:
-    """What a new process must be sent before its first call."""
-    return f"dsv4ops {_sources()}\n"
+@cache
+def greeting(only_for: str | None = None) -> str:
+    """What a new process must be sent before its first call: every module, or one and those that it imports."""
+    names = _needed_by(only_for) if only_for else _modules()
+    sources = {f"{remote.__name__}.{name}": _modules()[name] for name in sorted(names)}
+    return f"dsv4ops {_pack(json.dumps({'orchestrator': '', remote.__name__: '', **sources}).encode())}\n"
 
 
 def request(
@@ -76,7 +88,7 @@ def request(
     timeout: float = 3600,
 ) -> str:
     """All the input of a process that makes one call, as in a playbook."""
-    return greeting() + call_line(function, arguments, options or {}, timeout)
+    return greeting(function.__module__.rpartition(".")[2]) + call_line(function, arguments, options or {}, timeout)
 
 
 @cache

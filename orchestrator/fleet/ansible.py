@@ -121,7 +121,7 @@ def _host_variables(job: Job, sessions: Sessions) -> dict[str, Any]:
     machine = job.machine
     # ssh takes the first value that it is given for an option.
     options = [*STRICT, *machine.ssh_arguments, "-o", "ControlMaster=auto", "-o", "ControlPersist=5s"]
-    options += ["-o", "ServerAliveInterval=5", "-o", "ServerAliveCountMax=6"]
+    options += ["-o", "ServerAliveInterval=5", "-o", "ServerAliveCountMax=6", "-o", "Compression=yes"]
     variables = {
         "ansible_host": machine.address,
         "ansible_port": machine.port,

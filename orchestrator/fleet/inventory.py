@@ -13,6 +13,8 @@ from typing import Any
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.fleet.environment import ansible_environment
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker
+from orchestrator.fleet.outline import Memo
+from orchestrator.fleet.resolver import TYPED
 from orchestrator.fleet.settings import ROLES, read_settings
 from orchestrator.userfiles import check_yaml, shown
 
@@ -31,6 +33,7 @@ def load_inventory(path: Path, limit: str | None = None, stack: str | None = Non
     if limit is not None and not limit.strip():
         raise BadInput("--limit is empty", "leave it out to take every host")
     terms = [term.strip().lstrip("!&") for term in re.split(r",|:(?![^\[]*\])", limit or "") if term.strip()]
+    memo = Memo(path)
     resolved = _resolve(path, [*terms, *filter(None, [limit])], stack)
     groups, hosts = resolved["groups"], resolved["hosts"]
     for group in (*ROLES, "router"):
@@ -62,6 +65,8 @@ def load_inventory(path: Path, limit: str | None = None, stack: str | None = Non
         builders=tuple((host, machines[host]) for host in groups.get("builder", ())),
         stack=stacks.pop(),
     )
+    if stack is None:
+        memo.keep([*hosts, *filter(groups.get, groups)], inventory.stack, resolved["stack_is_literal"])
     if not inventory.selected:
         raise BadInput(f'--limit "{limit}" leaves no host')
     return inventory
@@ -78,7 +83,7 @@ def _resolve(path: Path, limit: Sequence[str], stack: str | None) -> dict[str, A
         env={**os.environ, **ansible_environment()},
     )
     try:
-        resolved: dict[str, Any] = json.loads(result.stdout.splitlines()[-1])
+        resolved: dict[str, Any] = json.loads(result.stdout.splitlines()[-1], object_hook=_typed)
     except (IndexError, ValueError):
         resolved = {"error": "".join(result.stderr.strip().splitlines()[-1:])}
     if "error" in resolved:
@@ -87,6 +92,14 @@ def _resolve(path: Path, limit: Sequence[str], stack: str | None) -> dict[str, A
         vault = "name a password file in ANSIBLE_VAULT_PASSWORD_FILE" if "ecrypt" in resolved["error"] else None
         raise BadInput(f"{shown(path)}: {resolved['error']}", vault or "".join(relevant[-1:]) or None)
     return resolved
+
+
+def _typed(mapping: dict[str, Any]) -> Any:
+    """A number that is still a number, in JSON too, but whose text is what the operator typed."""
+    if TYPED not in mapping:
+        return mapping
+    number, text = mapping[TYPED]
+    return type("Typed", (type(number),), {"__str__": lambda self: text})(number)
 
 
 def _machine(host: str, variables: Mapping[str, Any]) -> Machine:

@@ -7,18 +7,18 @@ from orchestrator.errors import BadInput, did_you_mean
 EXAMPLE = "example"
 
 
-def _all(workspace: Path) -> dict[str, Path]:
+def all_inventories(workspace: Path) -> dict[str, Path]:
     entries = sorted(path for path in (workspace / "inventories").glob("[!.]*") if not path.name.endswith(("~", ".md")))
     return {path.name if path.is_dir() else path.stem: path for path in entries if not path.name.endswith("_vars")}
 
 
 def own_inventories(workspace: Path) -> dict[str, Path]:
     """The examples that `init` leaves behind are no candidates: their hosts do not exist."""
-    return {name: path for name, path in _all(workspace).items() if not name.startswith(EXAMPLE)}
+    return {name: path for name, path in all_inventories(workspace).items() if not name.startswith(EXAMPLE)}
 
 
 def find_inventory(workspace: Path, name: str | None) -> Path:
-    known, own = _all(workspace), own_inventories(workspace)
+    known, own = all_inventories(workspace), own_inventories(workspace)
     if name is None:
         if len(own) == 1:
             return next(iter(own.values()))

@@ -3,14 +3,19 @@
 `ansible-inventory --list` would leave templates and vault values unresolved.
 """
 
+import functools
 import json
+import os
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 _CONNECTION = ("ansible_host", "ansible_port", "ansible_user", "ansible_ssh_", "ansible_private_key_file")
 _WANTED = ("dsv4_", "ansible_become", "ansible_python_interpreter", "ansible_connection", *_CONNECTION)
 _GROUPS = ("prefill", "decode", "router", "canary", "builder")
+_NUMBER = re.compile(r"(?:&\S+\s+)?([-+]?[\d.:]+)(?!\w)")
+TYPED = "dsv4ops: a number as typed"
 
 
 def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
@@ -35,18 +40,26 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
     groups = inventory.get_groups_dict()
     configured = _configured_connection()
     hosts: dict[str, dict[str, Any]] = {}
+    is_literal = True
+
+    @functools.cache
+    def lines_of(path: str) -> list[str]:
+        return str(loader.get_text_file_contents(path)).splitlines() if os.path.isfile(path) else []
+
     for name in dict.fromkeys(name for group in _GROUPS for name in groups.get(group, [])):
         variables = manager.get_vars(host=inventory.get_host(name))
         templar = Templar(loader=loader, variables=variables)
         hosts[name] = dict(configured)
         for key in (key for key in variables if key.startswith(_WANTED)):
             try:
-                hosts[name][key] = _plain(templar.template(variables[key]))
+                hosts[name][key] = _plain(templar.template(variables[key]), lines_of)
             except Exception as error:
                 return {"error": f"{name}: {key}: {_cause(error)}"}
+        is_literal &= "{" not in str(variables.get("dsv4_stack"))
     return {
         "groups": groups,
         "hosts": hosts,
+        "stack_is_literal": is_literal,
         "matches": {term: [host.name for host in inventory.get_hosts(term)] for term in limit},
     }
 
@@ -68,12 +81,27 @@ def _configured_connection() -> dict[str, Any]:
     return found
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, lines_of: Callable[[str], list[str]] = lambda path: []) -> Any:
     if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
+        return {str(key): _plain(each, lines_of) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return [_plain(each, lines_of) for each in value]
+    if isinstance(value, int | float) and (text := _as_typed(value, lines_of)):
+        return {TYPED: [value, text]}
     return value if isinstance(value, int | float | None) else str(value)
+
+
+def _as_typed(number: float, lines_of: Callable[[str], list[str]]) -> str | None:
+    """Its text in the file, if that is not how it prints: YAML makes 1.1 of 1.10, 8 of 010 and 750 of 12:30."""
+    import yaml
+    from ansible._internal._datatag._tags import Origin
+
+    origin = Origin.get_tag(number)
+    if not (origin and origin.path and origin.line_num and origin.col_num):
+        return None
+    line = "".join(lines_of(origin.path)[origin.line_num - 1 : origin.line_num])
+    typed = _NUMBER.match(line, origin.col_num - 1)
+    return typed[1] if typed and typed[1] != str(number) and yaml.safe_load(typed[1]) == number else None
 
 
 def _cause(error: BaseException) -> str:

@@ -8,23 +8,14 @@ import json
 import os
 import pwd
 import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import files, staging, units, unitsyntax
+from . import files, units, unitsyntax
 from .code import PatchInfo, read_manifest
 from .masking import is_secret, scrub
 from .server import run_as
 from .units import Problem
-
-_COMPILE = """
-import compileall, py_compile, sys
-mode = py_compile.PycInvalidationMode.CHECKED_HASH
-for path in sys.stdin.read().splitlines():
-    compileall.compile_file(path, quiet=2, force=True, invalidation_mode=mode)
-"""
-_NEVER_SERVED = ("sglang/test/", "sglang/multimodal_gen/")
 
 
 @dataclass
@@ -55,59 +46,6 @@ class CheckResult:
     patch: str
     passed: bool
     output: str
-
-
-def assemble(root: str, release: str, base: str, sent_wheel: str, python: str) -> None:
-    """Build the release's folder from the base and the overlay, with its bytecode, which the service cannot write."""
-    folder, wheel = Path(root, "releases", release), Path(root, "bases", f"{base}.whl")
-    incoming = Path(root, "incoming", release)
-    if (incoming / sent_wheel).exists():
-        wheel.parent.mkdir(exist_ok=True)
-        os.replace(incoming / sent_wheel, wheel)
-    try:
-        staging.stage(str(wheel), str(incoming / "overlay.zip"), str(folder))
-    except staging.StagingError as error:
-        wheel.unlink(missing_ok=True)  # so that the next run sends it again
-        raise Problem(str(error)) from None
-    shutil.rmtree(incoming)
-    sources = {name for name in read_manifest(folder)["files"] if name.endswith(".py")}
-    pending = sorted(name for name in sources - _borrow_bytecode(folder) if not name.startswith(_NEVER_SERVED))
-    shares = max(1, min(8, (os.cpu_count() or 1) // 2))
-    compilers = [subprocess.Popen(["nice", python, "-I", "-c", _COMPILE], stdin=subprocess.PIPE) for _ in range(shares)]
-    for index, compiler in enumerate(compilers):
-        assert compiler.stdin
-        with compiler.stdin:
-            compiler.stdin.write("\n".join(str(folder / name) for name in pending[index::shares]).encode())
-    for compiler in compilers:
-        compiler.wait()
-
-
-def _borrow_bytecode(folder: Path) -> set[str]:
-    """Copy it from the newest other release where the source is the same. Python checks its hash anyway."""
-    others = [each for each in folder.parent.glob("[!.]*/manifest.json") if each.parent != folder]
-    borrowed = set()
-    with contextlib.suppress(Problem, ValueError):
-        other = max(others, key=os.path.getmtime).parent
-        theirs = read_manifest(other)["files"]
-        for name, entry in read_manifest(folder)["files"].items():
-            if name.endswith(".py") and theirs.get(name, {}).get("sha256") == entry["sha256"]:
-                for compiled in (other / name).parent.glob(f"__pycache__/{Path(name).stem}.*.pyc"):
-                    target = folder / compiled.relative_to(other)
-                    target.parent.mkdir(exist_ok=True)
-                    shutil.copyfile(compiled, target)
-                    borrowed.add(name)
-    return borrowed
-
-
-def write_deployment(place: Place, identifier: str, release: str, user: str, texts: dict[str, str]) -> None:
-    """systemd reads `env` as root. Only the service reads `keys.yaml`."""
-    account, folder = pwd.getpwnam(user), place.deployment(identifier)
-    for name, text in texts.items():
-        files.replace(folder / name, text.encode(), 0o600 if name in ("env", "keys.yaml") else 0o644)
-    cache = Path(place.root, "cache", release)
-    cache.mkdir(parents=True, exist_ok=True)
-    for path in filter(Path.exists, (cache, folder / "keys.yaml")):
-        os.chown(path, account.pw_uid, account.pw_gid)
 
 
 def remember(place: Place, run: str, drop_ins: list[str]) -> bool:

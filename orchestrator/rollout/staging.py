@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from orchestrator.errors import Refused
 from orchestrator.fleet import agent, parallel
 from orchestrator.fleet.ansible import Job, play
-from orchestrator.fleet.model import Inventory, Machine, Worker
+from orchestrator.fleet.model import Inventory, Machine, Worker, names
 from orchestrator.fleet.ssh import Sessions
-from orchestrator.remote import deploy
+from orchestrator.remote import deploy, install
 from orchestrator.rollout.plan import Change
 
+# A smaller overlay rides along with the call: Ansible's copy sends some 300 kB of its own code for each file.
+_INLINE_BYTES = 2**20
 _IMPORT = """
 import importlib, sys, traceback
 for name in sys.argv[1:]:
@@ -25,28 +27,29 @@ for name in sys.argv[1:]:
 
 
 def stage(changes: Sequence[Change], sessions: Sessions) -> None:
-    lacking = {
-        (change.worker.machine, change.worker.settings.root): change for change in changes if not change.staged.intact
-    }
-    play("stage_release", [_release_job(change) for change in lacking.values()], sessions).require()
-    play("stage_deployment", [_deployment_job(change) for change in changes], sessions).require()
+    machines: dict[Machine, list[Change]] = {}
+    for change in changes:
+        machines.setdefault(change.worker.machine, []).append(change)
+    play("stage", [_job(each) for each in machines.values()], sessions).require()
 
 
-def _release_job(change: Change) -> Job:
-    release, root = change.target.release, change.worker.settings.root
-    sources = [release.overlay, *([] if change.staged.has_base else [release.base_wheel])]
-    arguments = (root, release.id, release.base_sha256, release.base_wheel.name, change.target.python)
-    variables = {
-        "uploads": [{"source": source, "folder": f"{root}/incoming/{release.id}"} for source in sources],
-        "assemble": agent.request(deploy.assemble, arguments),
-    }
-    return Job(change.worker.name, change.worker.machine, variables)
-
-
-def _deployment_job(change: Change) -> Job:
-    worker, target = change.worker, change.target
-    arguments = (worker.place, target.id, target.release.id, worker.settings.user, target.files)
-    return Job(worker.name, worker.machine, {"write": agent.request(deploy.write_deployment, arguments)})
+def _job(changes: Sequence[Change]) -> Job:
+    """For the workers of one machine."""
+    releases, uploads = [], []
+    for root, change in {each.worker.settings.root: each for each in changes if not each.staged.intact}.items():
+        release = change.target.release
+        overlay = release.overlay.read_bytes() if release.overlay.stat().st_size < _INLINE_BYTES else None
+        sources = [*([] if overlay else [release.overlay]), *([] if change.staged.has_base else [release.base_wheel])]
+        uploads += [{"source": source, "folder": f"{root}/incoming/{release.id}"} for source in sources]
+        releases.append(
+            install.Parts(root, release.id, release.base_sha256, release.base_wheel.name, change.target.python, overlay)
+        )
+    deployments = [
+        install.DeploymentFiles(worker.place, target.id, target.release.id, worker.settings.user, target.files)
+        for worker, target in ((each.worker, each.target) for each in changes)
+    ]
+    variables = {"uploads": uploads, "install": agent.request(install.install, (releases, deployments))}
+    return Job(names(each.worker for each in changes), changes[0].worker.machine, variables)
 
 
 def check_imports(changes: Sequence[Change], sessions: Sessions) -> None:

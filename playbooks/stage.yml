@@ -1,11 +1,11 @@
 ---
-# One job for each machine that lacks an intact copy of the release. Every worker keeps serving.
-- name: Stage a release
+# One job for each machine. Every worker keeps serving: a new unit takes effect only in switch.yml.
+- name: Stage a release and its deployments
   hosts: all
   gather_facts: false
   strategy: ansible.builtin.free
   tasks:
-    - name: Send the base and the overlay
+    - name: Send the base and compiled kernels
       ansible.builtin.copy:
         src: "{{ item.source }}"
         dest: "{{ item.folder }}/"
@@ -13,8 +13,8 @@
         directory_mode: "0755"
       loop: "{{ job.uploads }}"
 
-    - name: Assemble and verify the release
+    - name: Assemble the release, and write the units, environments and keys
       ansible.builtin.command:
         argv: "{{ agent }}"
-        stdin: "{{ job.assemble }}"
+        stdin: "{{ job.install }}"
       changed_when: true

@@ -1,0 +1,1 @@
+"""Speed, each figure beside its peer's. docs/performance.md has the results."""

@@ -1,0 +1,32 @@
+"""Lab fleets to measure on."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from pathlib import Path
+
+from benchmarks.kit import DSV4OPS, Ran, run
+from tests.fleetkit import Fleet, standin_fleet
+from tests.standin.build import build_standin
+
+
+@contextmanager
+def quietly(fleet: AbstractContextManager[Fleet]) -> Iterator[Fleet]:
+    """Only the rows go to stdout."""
+    results = sys.stdout
+    with redirect_stdout(sys.stderr), fleet as up, redirect_stdout(results):
+        yield up
+
+
+def standins(folder: Path, workers: int) -> AbstractContextManager[Fleet]:
+    """A real host for each stand-in worker, and one for the real router."""
+    home = folder / f"{workers}-workers"
+    home.mkdir()
+    return quietly(standin_fleet(f"bench-{workers}", home / "workspace", build_standin(home), workers // 2))
+
+
+def audit(fleet: Fleet, *options: str) -> Ran:
+    ran = run([DSV4OPS, "audit", "--json", *options], fleet.workspace, codes=(0, 1))
+    assert json.loads(ran.stdout)["unchecked"] == [], ran.stdout
+    return ran

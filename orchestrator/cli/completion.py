@@ -1,0 +1,68 @@
+"""Names for the shell to complete. A key press never prints an error."""
+
+import functools
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import typer
+
+from orchestrator.errors import Dsv4Error
+
+Completer = Callable[[typer.Context, str], list[str]]
+
+
+def _completer(names: Callable[[typer.Context], Iterable[str]], separators: str = "") -> Completer:
+    """With `separators`, the word is a list, and its last item is completed."""
+
+    def complete(context: typer.Context, incomplete: str) -> list[str]:
+        done = incomplete[: max((incomplete.rfind(each) + 1 for each in separators), default=0)]
+        try:
+            return sorted({done + name for name in names(context) if (done + name).startswith(incomplete)})
+        except (Dsv4Error, OSError):
+            return []
+
+    return complete
+
+
+@_completer
+def patches(context: typer.Context) -> Iterable[str]:
+    """Of every stack, unless --stack came first."""
+    from orchestrator.stack.series import read_series
+
+    files = Path.cwd().glob(f"patches/{Path(context.params.get('stack') or '*').name or '*'}/series")
+    return (entry.name for file in files for entry in read_series(file).entries)
+
+
+@_completer
+def stacks(context: typer.Context) -> Iterable[str]:
+    from orchestrator.stack.model import stack_names
+
+    return stack_names(Path.cwd())
+
+
+@_completer
+def inventories(context: typer.Context) -> Iterable[str]:
+    from orchestrator.fleet.locate import all_inventories
+
+    return all_inventories(Path.cwd())
+
+
+@functools.partial(_completer, separators=",!&")
+def hosts(context: typer.Context) -> Iterable[str]:
+    from orchestrator.fleet.locate import find_inventory
+    from orchestrator.fleet.outline import Memo
+
+    path = find_inventory(Path.cwd(), context.params.get("inventory"))
+    if (outline := Memo(path).recall()) is None:
+        from orchestrator.fleet.inventory import load_inventory
+
+        load_inventory(path)
+        outline = Memo(path).recall()
+    return outline.names if outline else ()
+
+
+@_completer
+def lab_hosts(context: typer.Context) -> Iterable[str]:
+    from orchestrator.cli.lab import current_lab
+
+    return current_lab().addresses

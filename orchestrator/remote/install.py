@@ -1,0 +1,112 @@
+"""Putting a release and its deployments on a machine. No unit changes yet."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import files, staging
+from .code import read_manifest
+from .deploy import Place
+from .units import Problem
+
+_COMPILE = """
+import compileall, py_compile, sys
+mode = py_compile.PycInvalidationMode.CHECKED_HASH
+for path in sys.stdin.read().splitlines():
+    compileall.compile_file(path, quiet=2, force=True, invalidation_mode=mode)
+"""
+_NEVER_SERVED = ("sglang/test/", "sglang/multimodal_gen/")
+
+
+@dataclass
+class Parts:
+    """What a release is made of."""
+
+    root: str
+    release: str
+    base: str
+    sent_wheel: str
+    python: str
+    overlay: bytes | None = field(repr=False)
+    """None if it was large, and was uploaded."""
+
+
+@dataclass
+class DeploymentFiles:
+    place: Place
+    id: str
+    release: str
+    user: str
+    texts: dict[str, str] = field(repr=False)
+
+
+def install(releases: list[Parts], deployments: list[DeploymentFiles]) -> None:
+    for parts in releases:
+        _compile(_assemble(parts), parts.python)
+    for deployment in deployments:
+        _write(deployment)
+
+
+def _assemble(parts: Parts) -> Path:
+    folder, wheel = Path(parts.root, "releases", parts.release), Path(parts.root, "bases", f"{parts.base}.whl")
+    incoming = Path(parts.root, "incoming", parts.release)
+    if (incoming / parts.sent_wheel).exists():
+        wheel.parent.mkdir(exist_ok=True)
+        os.replace(incoming / parts.sent_wheel, wheel)
+    if parts.overlay is not None:
+        files.replace(incoming / "overlay.zip", parts.overlay, 0o644)
+    try:
+        staging.stage(str(wheel), str(incoming / "overlay.zip"), str(folder))
+    except staging.StagingError as error:
+        wheel.unlink(missing_ok=True)  # so that the next run sends it again
+        raise Problem(str(error)) from None
+    shutil.rmtree(incoming)
+    return folder
+
+
+def _compile(folder: Path, python: str) -> None:
+    """The service cannot write bytecode there itself."""
+    sources = {name for name in read_manifest(folder)["files"] if name.endswith(".py")}
+    pending = sorted(name for name in sources - _borrow_bytecode(folder) if not name.startswith(_NEVER_SERVED))
+    shares = max(1, min(8, (os.cpu_count() or 1) // 2))
+    compilers = [subprocess.Popen(["nice", python, "-I", "-c", _COMPILE], stdin=subprocess.PIPE) for _ in range(shares)]
+    for index, compiler in enumerate(compilers):
+        assert compiler.stdin
+        with compiler.stdin:
+            compiler.stdin.write("\n".join(str(folder / name) for name in pending[index::shares]).encode())
+    for compiler in compilers:
+        compiler.wait()
+
+
+def _borrow_bytecode(folder: Path) -> set[str]:
+    """Copy it from the newest other release where the source is the same. Python checks its hash anyway."""
+    others = [each for each in folder.parent.glob("[!.]*/manifest.json") if each.parent != folder]
+    borrowed = set()
+    with contextlib.suppress(Problem, ValueError):
+        other = max(others, key=os.path.getmtime).parent
+        theirs = read_manifest(other)["files"]
+        for name, entry in read_manifest(folder)["files"].items():
+            if name.endswith(".py") and theirs.get(name, {}).get("sha256") == entry["sha256"]:
+                for compiled in (other / name).parent.glob(f"__pycache__/{Path(name).stem}.*.pyc"):
+                    target = folder / compiled.relative_to(other)
+                    target.parent.mkdir(exist_ok=True)
+                    shutil.copyfile(compiled, target)
+                    borrowed.add(name)
+    return borrowed
+
+
+def _write(deployment: DeploymentFiles) -> None:
+    """systemd reads `env` as root. Only the service reads `keys.yaml`."""
+    account, folder = pwd.getpwnam(deployment.user), deployment.place.deployment(deployment.id)
+    for name, text in deployment.texts.items():
+        files.replace(folder / name, text.encode(), 0o600 if name in ("env", "keys.yaml") else 0o644)
+    cache = Path(deployment.place.root, "cache", deployment.release)
+    cache.mkdir(parents=True, exist_ok=True)
+    for path in filter(Path.exists, (cache, folder / "keys.yaml")):
+        os.chown(path, account.pw_uid, account.pw_gid)
