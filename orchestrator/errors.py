@@ -12,6 +12,10 @@ class Dsv4Error(Exception):
         self.message = message
         self.hint = hint
 
+    @property
+    def in_one_line(self) -> str:
+        return self.message + (f" ({self.hint})" if self.hint else "")
+
 
 class Refused(Dsv4Error):
     """The answer is no, as for a patch that does not apply."""

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from orchestrator.paths import shipped
 from orchestrator.remote.web import Endpoint
 from tests.standin.build import SOURCE, WHEEL
 
-CLI = [sys.executable, "-P", "-m", "orchestrator"]
+CLI = (sys.executable, "-P", "-m", "orchestrator")
 WORKERS = ("prefill1", "prefill2", "decode1", "decode2")
 KERNEL = "sglang/srt/kernel.py"
 
@@ -40,6 +41,7 @@ class Fleet:
     workspace: Path
     source: Path
     """The folder that holds the unpatched `sglang/`."""
+    command: Sequence[str] = CLI
 
     @property
     def env(self):
@@ -47,7 +49,9 @@ class Fleet:
 
     def start(self, *arguments, **options):
         defaults = {"cwd": self.workspace, "env": self.env, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen([*CLI, *arguments], stdin=subprocess.DEVNULL, text=True, **{**defaults, **options})
+        return subprocess.Popen(
+            [*self.command, *arguments], stdin=subprocess.DEVNULL, text=True, **{**defaults, **options}
+        )
 
     def run(self, *arguments, expect=0, **options):
         """Returns a CompletedProcess. `expect` is an exit code, several, or None for any."""

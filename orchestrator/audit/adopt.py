@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.audit.checks import env
-from orchestrator.audit.checks.wording import plain, some
 from orchestrator.audit.evidence import Evidence, Seen, SeenRouter
+from orchestrator.audit.values import plain
 from orchestrator.errors import BadInput, CannotTell
 from orchestrator.fleet.settings import OWN_FLAGS, ROLES, Settings
 from orchestrator.remote.masking import MASKED, PLACEHOLDER, mask
+from orchestrator.wording import some
 
 Key = tuple[str, str | None]
 """A setting, and a name within it if it is a mapping."""

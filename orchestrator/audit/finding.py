@@ -66,10 +66,6 @@ def at(place: Worker | Router, result: Result) -> Result:
     return replace(result, host=host, role=role)
 
 
-def place_name(host: str, role: str) -> str:
-    return host if role in host else f"{host}/{role}"
-
-
 @dataclass
 class Report:
     inventory: str

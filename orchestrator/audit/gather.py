@@ -54,11 +54,7 @@ def gather(
     return Evidence(
         workers=[result for result in results.values() if isinstance(result, Seen)],
         routers=[result for result in results.values() if isinstance(result, SeenRouter)],
-        unreachable={
-            place: result.message + (f" ({result.hint})" if result.hint else "")
-            for place, result in results.items()
-            if isinstance(result, Dsv4Error)
-        },
+        unreachable={place: result.in_one_line for place, result in results.items() if isinstance(result, Dsv4Error)},
     )
 
 

@@ -7,9 +7,10 @@ import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from orchestrator.audit.finding import Report, place_name
+from orchestrator.audit.finding import Report
 from orchestrator.audit.history import History, Posted
 from orchestrator.errors import BadInput, CannotTell
+from orchestrator.fleet.model import place_name
 from orchestrator.userfiles import read_text
 
 _MOST_LINES = 30

@@ -85,8 +85,7 @@ class ScriptJudge:
 
 
 def require_gate(name: str, inventory: Inventory) -> None:
-    own = {gate for worker in inventory.workers for gate in worker.settings.gate_commands}
-    known = [gate for gate in ("start", *NAMES, *sorted(own)) if gate not in _WITH_USERS]
+    known = [gate for gate in ("start", *NAMES, *sorted(inventory.own_gates)) if gate not in _WITH_USERS]
     if name in _WITH_USERS:
         raise UnusableTest(f"--gate {name} cannot test a trial: {_WITH_USERS[name]}", "send such requests with --run")
     if name not in known:

@@ -14,7 +14,7 @@ from orchestrator.errors import BadInput, CannotTell, Dsv4Error, NeedsPerson, Re
 from orchestrator.fleet import lock, parallel, record
 from orchestrator.fleet.lock import LockLost
 from orchestrator.fleet.model import Inventory, Pair, Worker, of_role
-from orchestrator.fleet.record import Options, Run, Step
+from orchestrator.fleet.record import Options, Run
 from orchestrator.fleet.settings import ROLES
 from orchestrator.fleet.ssh import Sessions
 from orchestrator.rollout import interrupts, preflight, waves
@@ -139,20 +139,8 @@ class Lender(Controller):
         spares = self.spares(releases, count)
         confirm(spares.pairs)
         plan, differing = spares.plan, {change.worker for change in spares.plan.restarts}
-        steps = [
-            Step(
-                host=change.worker.host,
-                role=change.worker.role,
-                deployment=change.target.id,
-                python=change.target.python,
-                restart=True,
-                previous=change.seen.facts.process.release if change.seen.facts.process else None,
-                was_serving=change.worker in plan.serving,
-                was_healthy=change.healthy,
-                set_aside=change.set_aside,
-            )
-            for change in plan.changes
-        ]
+        # Whatever a pair runs now, some trial will restart it.
+        steps = [plan.step(change).model_copy(update={"restart": True, "repair": False}) for change in plan.changes]
         run = Run(
             id=next_id(self.history()),
             kind="bisect",

@@ -77,9 +77,7 @@ class _Manifest(BaseModel):
 
 
 def make_scope(stack: Stack, good_release: str | None, elsewhere: FindManifests = lambda _: ()) -> Scope:
-    for patch in stack.patches:
-        if patch.fault and patch.enabled:
-            raise BadInput(f"{patch.name} is corrupt: {patch.fault}")
+    stack.refuse_corrupt(stack.selection())
     base = open_base(stack)
     needs, bad = infer_needs(stack.patches, base), stack.selection()
     pinned = {patch.name for patch in stack.patches if patch.enabled and patch.header.pinned}

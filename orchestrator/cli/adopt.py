@@ -100,7 +100,6 @@ def provision(
     as_json: AsJson = False,
 ) -> None:
     """Make bare hosts ready: the service's user, a runtime, and the router's unit."""
-    from orchestrator.cli.build import fleet_gpus, remote_builder
     from orchestrator.fleet import lock
     from orchestrator.fleet.ssh import Sessions
     from orchestrator.rollout.provision import plan_work
@@ -113,7 +112,7 @@ def provision(
 
     def pins(platform: "Platform") -> tuple[str, ...]:
         return build_release(
-            opened, platform=platform, builder=remote_builder(fleet), gpus=fleet_gpus(fleet)
+            opened, platform=platform, builder=workspace.remote_builder(fleet), gpus=fleet.gpus
         ).base_requirements
 
     with Sessions() as sessions:

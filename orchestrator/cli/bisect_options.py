@@ -65,7 +65,6 @@ class Setting:
 def open_setting(local: bool, inventory: str | None, stack: str | None, limit: str | None, good: str | None) -> Setting:
     from orchestrator.bisect.local import Releases
     from orchestrator.bisect.scope import make_scope
-    from orchestrator.cli.build import fleet_gpus, remote_builder
     from orchestrator.stack import open_stack
 
     if local:
@@ -82,7 +81,7 @@ def open_setting(local: bool, inventory: str | None, stack: str | None, limit: s
         raise BadInput(f'--limit "{limit}" leaves no worker')
     opened = open_stack(Path.cwd(), stack or fleet.stack)
     scope = make_scope(opened, good, lambda release: _manifests_on_hosts(fleet, release))
-    return Setting(Releases(opened, scope, output.progress, remote_builder(fleet), fleet_gpus(fleet)), fleet)
+    return Setting(Releases(opened, scope, output.progress, workspace.remote_builder(fleet), fleet.gpus), fleet)
 
 
 def _manifests_on_hosts(inventory: "Inventory", release: str) -> list[str]:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.audit.checks.wording import count
 from orchestrator.bisect.driver import seconds_left
 from orchestrator.bisect.journal import State
 from orchestrator.bisect.scope import Scope
@@ -17,6 +16,7 @@ from orchestrator.fleet.locate import own_inventories
 from orchestrator.stack import open_stack
 from orchestrator.stack.layout import installed_path
 from orchestrator.userfiles import shown
+from orchestrator.wording import count
 
 _EXITS = {"found": Exit.OK, "ends-agree": Exit.NO, "inconclusive": Exit.UNKNOWN}
 

@@ -1,7 +1,7 @@
 """`dsv4ops build`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,10 +10,6 @@ from orchestrator.cli.command import command, group
 from orchestrator.cli.options import AsJson, InventoryName, StackName, With, Without
 from orchestrator.cli.patch_options import find_stack
 from orchestrator.cli.patch_report import print_notes
-
-if TYPE_CHECKING:
-    from orchestrator.fleet.model import Inventory
-    from orchestrator.stack.builder import Builder
 
 app = group("")
 
@@ -47,8 +43,8 @@ def build(
         with_=with_ or (),
         without=without or (),
         platform=Platform.parse(platform) if platform else None,
-        builder=remote_builder(fleet) if fleet else None,
-        gpus=gpu or (fleet_gpus(fleet) if fleet else ()),
+        builder=workspace.remote_builder(fleet) if fleet else None,
+        gpus=gpu or (fleet.gpus if fleet else ()),
         announce=output.progress,
     )
     print_notes(release.notes)
@@ -69,15 +65,3 @@ def build(
     output.say(f"release {release.id}: sglang {release.base_version} with {count}")
     for path in written:
         output.say(str(path))
-
-
-def remote_builder(inventory: "Inventory") -> "Builder | None":
-    """None, which builds on this machine, unless the inventory has a builder group."""
-    from orchestrator.fleet.builder import RemoteBuilder
-
-    return RemoteBuilder(inventory.builders) if inventory.builders else None
-
-
-def fleet_gpus(inventory: "Inventory") -> list[str]:
-    """Of all workers, whatever --limit says: one build serves the whole fleet."""
-    return sorted({worker.settings.gpu_compute_cap for worker in inventory.workers if worker.settings.gpu_compute_cap})

@@ -44,7 +44,6 @@ def rollout(
 ) -> Exit:
     """Bring the fleet to the declared release and settings, pair by pair."""
     from orchestrator.cli import rollout_view
-    from orchestrator.cli.build import fleet_gpus, remote_builder
     from orchestrator.cli.progress import Display
     from orchestrator.fleet.record import Options
     from orchestrator.fleet.ssh import Sessions
@@ -70,7 +69,7 @@ def rollout(
 
     opened, cases = open_stack(Path.cwd(), stack or fleet.stack), workspace.encoding_cases() if canary else []
     base = identify(opened, with_ or (), without or ()).base_version
-    builder = remote_builder(fleet)
+    builder = workspace.remote_builder(fleet)
     with Sessions() as sessions, Display().shown() as display:
         controller = Controller(fleet, sessions, display)
         known = controller.history()
@@ -84,7 +83,7 @@ def rollout(
                 without=without or (),
                 platform=platform,
                 builder=builder,
-                gpus=fleet_gpus(fleet) or gpus,
+                gpus=fleet.gpus or gpus,
                 announce=output.progress,
             ),
             options,
@@ -103,7 +102,7 @@ def rollout(
 def _accepted(gates: list[str], reason: str | None, fleet: "Inventory") -> dict[str, str]:
     from orchestrator.rollout.gates import NAMES
 
-    own = {name for worker in fleet.workers for name in worker.settings.gate_commands}
+    own = fleet.own_gates
     if taken := own & {*NAMES, "start", "capacity"}:
         raise BadInput(f'dsv4_gate_commands: "{min(taken)}" is the name of a built-in gate')
     for gate in gates:

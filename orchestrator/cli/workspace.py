@@ -9,6 +9,7 @@ from orchestrator.errors import BadInput
 if TYPE_CHECKING:
     from orchestrator.encoding import Case
     from orchestrator.fleet.model import Inventory
+    from orchestrator.stack.builder import Builder
 
 
 def open_inventory(name: str | None, limit: str | None = None, stack: str | None = None) -> "Inventory":
@@ -40,6 +41,13 @@ def stack_name(stack: str | None, inventory: str | None) -> str | None:
     if outline and outline.is_certain:
         return outline.stack
     return open_inventory(inventory).stack if path else None
+
+
+def remote_builder(inventory: "Inventory") -> "Builder | None":
+    """None, which builds on this machine, unless the inventory has a builder group."""
+    from orchestrator.fleet.builder import RemoteBuilder
+
+    return RemoteBuilder(inventory.builders) if inventory.builders else None
 
 
 def declared_settings(inventory: str | None) -> tuple[set[str], set[str]]:

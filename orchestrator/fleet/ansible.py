@@ -112,7 +112,6 @@ def _environment(private: str) -> dict[str, str]:
         "ANSIBLE_SSH_CONTROL_PATH_DIR": f"{private}/ssh",
         # A module would log its arguments, and so our keys, to the host's journal.
         "ANSIBLE_NO_TARGET_SYSLOG": "true",
-        "PYTHONDONTWRITEBYTECODE": "1",
     }
 
 

@@ -1,6 +1,6 @@
 """The fleet that an inventory declares."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +23,10 @@ class Machine:
     become_password: str | None = field(default=None, repr=False)
 
 
+def place_name(host: str, role: str) -> str:
+    return host if role in host else f"{host}/{role}"
+
+
 def _url(address: str, port: int) -> str:
     return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
 
@@ -36,7 +40,7 @@ class Worker:
 
     @property
     def name(self) -> str:
-        return self.host if self.role in self.host else f"{self.host}/{self.role}"
+        return place_name(self.host, self.role)
 
     @property
     def unit(self) -> str:
@@ -109,6 +113,20 @@ class Inventory:
     @property
     def chosen(self) -> list[Worker]:
         return [worker for worker in self.workers if worker.host in self.selected]
+
+    @property
+    def gpus(self) -> list[str]:
+        """Of all workers, whatever --limit says: one build serves the whole fleet."""
+        return sorted({cap for worker in self.workers if (cap := worker.settings.gpu_compute_cap)})
+
+    @property
+    def own_gates(self) -> set[str]:
+        return {name for worker in self.workers for name in worker.settings.gate_commands}
+
+    def listed_by_all(self, routers: Collection[router.RouterFacts]) -> set[Worker]:
+        """The workers that every one of these routers sends traffic to."""
+        listed = [{member.url for member in facts.members or () if member.healthy} for facts in routers]
+        return {worker for worker in self.workers if listed and all(worker.url in urls for urls in listed)}
 
 
 def names(workers: Iterable[Worker]) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import pwd
 import subprocess
 from typing import Any
+
+from .staging import file_sha256
 
 _TIMEOUT = 60
 
@@ -82,8 +83,7 @@ def inspect(folder: str, python: str, user: str | None, plan: dict[str, Any]) ->
 
 def _sha256(path: str) -> str | None:
     try:
-        with open(path, "rb") as file:
-            return hashlib.sha256(file.read()).hexdigest()
+        return file_sha256(path)
     except OSError:
         return None
 

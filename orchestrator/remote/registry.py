@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -158,8 +158,10 @@ def flag_registry(package_dir: str) -> dict[str, dict[str, Any]]:
     defaults = {name: _literal(value) for name, value in map(_assigned, _class_body(tree, "ServerArgs"))}
     flags: dict[str, dict[str, Any]] = {}
 
-    def add(names: list[str], dest: str, default: Any, switch: bool) -> None:
-        flags.update({name: {"dest": dest, "default": _plain(default), "switch": switch} for name in names})
+    def add(names: list[str], dest: str, default: Any, switch: bool, options: Collection[str | None] = ()) -> None:
+        needs_value = not (switch or {"action", "nargs"} & set(options))
+        entry = {"dest": dest, "default": _plain(default), "switch": switch, "needs_value": needs_value}
+        flags.update(dict.fromkeys(names, entry))
 
     # From 1.0 on, most flags are annotated fields.
     for path in sorted(package.glob("srt/arg_groups/fields/*.py")):
@@ -175,7 +177,7 @@ def flag_registry(package_dir: str) -> dict[str, dict[str, Any]]:
                     names = [name, *_literal(options.get("aliases"), [])]
                     if "action" in options and "BooleanOptional" in ast.unparse(options["action"]):
                         add([f"--no-{name[2:]}"], f"no_{dest}", False, True)
-                    add(names, dest, defaults[dest], switch)
+                    add(names, dest, defaults[dest], switch, options)
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "add_argument":
             names = [name for name in (_literal(argument, "") for argument in node.args) if name.startswith("--")]
@@ -187,7 +189,7 @@ def flag_registry(package_dir: str) -> dict[str, dict[str, Any]]:
                 dest = dest if dest in defaults else next((name for name in spelled if name in defaults), dest)
                 action = ast.unparse(options["action"]) if "action" in options else ""
                 switch = bool(re.search(r"store_(true|false|const)|StoreTrue|BooleanOptional", action))
-                add(names, dest, defaults.get(dest, _literal(options.get("default"))), switch)
+                add(names, dest, defaults.get(dest, _literal(options.get("default"))), switch, options)
                 if "BooleanOptional" in action:
                     add([f"--no-{name[2:]}" for name in names], f"no_{dest}", False, True)
     return flags

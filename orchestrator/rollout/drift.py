@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from orchestrator.audit.checks import check_worker, env, flags
-from orchestrator.audit.checks.wording import quoted, some
 from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding, Result
+from orchestrator.audit.values import quoted
 from orchestrator.fleet.declared import OWN_VARIABLES
 from orchestrator.remote.masking import mask
 from orchestrator.remote.unitsyntax import directives
 from orchestrator.rollout.deployment import Deployment
+from orchestrator.wording import some
 
 _REPAIRABLE = (
     *("env.added", "env.missing", "env.changed", "env.not-restarted", "env.service"),

@@ -81,9 +81,8 @@ class Fleet:
         if problem:
             raise CannotTell(problem)
         self._lost = absent
-        listed = [{member.url for member in facts.members or () if member.healthy} for facts in running]
         dead = {worker for worker in self.at("pending") if not self.step(worker).was_healthy}
-        return {each for each in self.inventory.workers if listed and all(each.url in urls for urls in listed)} - dead
+        return self.inventory.listed_by_all(running) - dead
 
     def _describe(self, at: Router) -> router.RouterFacts:
         return self.sessions[at.machine].call(router.describe, at.access, "")

@@ -8,7 +8,7 @@ from orchestrator.audit.gather import gather, require_all
 from orchestrator.errors import CannotTell
 from orchestrator.fleet import declared, lock, parallel
 from orchestrator.fleet.model import Inventory, Pair, Worker
-from orchestrator.fleet.record import AFTER_BISECT, Options
+from orchestrator.fleet.record import AFTER_BISECT, Options, Step
 from orchestrator.fleet.ssh import Sessions
 from orchestrator.remote import readiness
 from orchestrator.rollout import drift, waves
@@ -57,6 +57,23 @@ class Plan:
     @property
     def pending(self) -> list[Worker]:
         return [change.worker for change in self.changes if change.reasons or change.worker not in self.serving]
+
+    def step(self, change: Change) -> Step:
+        """The change as a run records it."""
+        process, unit, target = change.seen.facts.process, change.seen.facts.unit, change.target
+        return Step(
+            host=change.worker.host,
+            role=change.worker.role,
+            deployment=target.id,
+            python=target.python,
+            restart=bool(change.reasons),
+            repair=bool((unit and unit.sha256 == target.unit_sha256) or (process and process.deployment == target.id)),
+            previous=process.release if process else None,
+            was_serving=change.worker in self.serving,
+            was_healthy=change.healthy,
+            set_aside=change.set_aside,
+            canary=self.canary is not None and change.worker in self.canary.workers,
+        )
 
 
 def refuse_if_busy(evidence: Evidence) -> None:
@@ -131,9 +148,8 @@ def _stray_drop_ins(seen: Seen, target: Deployment) -> list[str]:
 
 def _serving(inventory: Inventory, evidence: Evidence, changes: Sequence[Change]) -> set[Worker]:
     """A router takes minutes to notice a dead worker, so its word alone is not enough."""
-    listed = [{member.url for member in seen.facts.members or () if member.healthy} for seen in evidence.routers]
     dead = {change.worker for change in changes if not change.healthy}
-    return {worker for worker in inventory.workers if all(worker.url in urls for urls in listed)} - dead
+    return inventory.listed_by_all([seen.facts for seen in evidence.routers]) - dead
 
 
 def _schedule(plan: Plan, inventory: Inventory, options: Options) -> None:

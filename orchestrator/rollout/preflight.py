@@ -10,7 +10,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.audit.checks import env, variables
-from orchestrator.audit.checks.wording import some
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory
@@ -20,6 +19,7 @@ from orchestrator.remote.flags import parse_flags
 from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.rollout.plan import Change, Plan
 from orchestrator.userfiles import read_text
+from orchestrator.wording import some
 
 _OVERRIDING = {"ExecStart", "User", "WorkingDirectory", "RootDirectory", "RootImage", "Type", "UnsetEnvironment"}
 _MUST_AGREE = (
@@ -153,6 +153,8 @@ def _settings(change: Change, known: Mapping[str, Mapping[str, object]], rules: 
             yield f"the release has no flag {flag.name}; {did_you_mean(flag.name, known) or 'remove it'}"
         elif known[flag.name]["switch"] and flag.values:
             yield f"{flag.name} is a switch and takes no value; write true or false, without quotes"
+        elif known[flag.name]["needs_value"] and not flag.values:
+            yield f"{flag.name} needs a value, and YAML reads true, on and yes as a bare switch; put it in quotes"
     for name, value in change.target.env.items():
         finding = None if settings.ignores(name) else variables.judge(name, value, rules)
         if finding and finding.id != "env.renamed":

@@ -10,12 +10,12 @@ from orchestrator.errors import BadInput, CannotTell, Dsv4Error, Refused
 from orchestrator.fleet import lock, record
 from orchestrator.fleet.lock import Ledger, LockLost
 from orchestrator.fleet.model import Inventory
-from orchestrator.fleet.record import RECENT, Options, Run, Step
+from orchestrator.fleet.record import RECENT, Options, Run
 from orchestrator.fleet.ssh import Sessions
 from orchestrator.rollout import forward, interrupts, staging
 from orchestrator.rollout.gates import baseline
 from orchestrator.rollout.operations import Fleet
-from orchestrator.rollout.plan import Change, Plan
+from orchestrator.rollout.plan import Plan
 from orchestrator.rollout.progress import Progress
 from orchestrator.rollout.undo import undo
 
@@ -117,7 +117,7 @@ class Controller:
         except KeyboardInterrupt:
             return self._undo(fleet, INTERRUPTED)
         except Dsv4Error as error:
-            return self._undo(fleet, error.message + (f" ({error.hint})" if error.hint else ""))
+            return self._undo(fleet, error.in_one_line)
         except Exception as error:  # a fault of our own must not leave the fleet half changed either
             return self._undo(fleet, f"unexpected {type(error).__name__}: {error}")
         if finished:
@@ -167,24 +167,6 @@ def next_id(known: Sequence[Run]) -> str:
 
 def _new_run(known: Sequence[Run], plan: Plan, stack: str, options: Options) -> Run:
     canary = plan.canary.workers if plan.canary else ()
-
-    def step(change: Change) -> Step:
-        process = change.seen.facts.process
-        return Step(
-            host=change.worker.host,
-            role=change.worker.role,
-            deployment=change.target.id,
-            python=change.target.python,
-            restart=bool(change.reasons),
-            repair=(change.seen.facts.unit is not None and change.seen.facts.unit.sha256 == change.target.unit_sha256)
-            or (process is not None and process.deployment == change.target.id),
-            previous=process.release if process else None,
-            was_serving=change.worker in plan.serving,
-            was_healthy=change.healthy,
-            set_aside=change.set_aside,
-            canary=change.worker in canary,
-        )
-
     return Run(
         id=next_id(known),
         owner=lock.operator(),
@@ -194,5 +176,5 @@ def _new_run(known: Sequence[Run], plan: Plan, stack: str, options: Options) -> 
         checks={patch.name: patch.check for patch in plan.release.patches if patch.check},
         options=options,
         incompatible=plan.incompatible,
-        steps=[step(change) for change in plan.changes if change.worker in (*plan.pending, *canary)],
+        steps=[plan.step(change) for change in plan.changes if change.worker in (*plan.pending, *canary)],
     )

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from orchestrator.errors import BadInput
 from orchestrator.stack import layout
 from orchestrator.stack.applier import Effect, apply_diffs
 from orchestrator.stack.base import Base, open_base
@@ -33,9 +32,7 @@ def scratch_git() -> Iterator[Git]:
 
 def apply_in_full(stack: Stack, selection: Collection[str], platform: Platform | None = None) -> tuple[Base, Applied]:
     """Raises unless every selected patch applies. A corrupt one is refused before the base is fetched."""
-    for patch in stack.patches:
-        if patch.fault and patch.name in selection:
-            raise BadInput(f"{patch.name} is corrupt: {patch.fault}")
+    stack.refuse_corrupt(selection)
     base = open_base(stack, platform)
     applied = apply_series(stack.patches, base, selection)
     applied.require_success()

@@ -31,9 +31,7 @@ def switch(stack: Stack, names: Sequence[str], enabled: bool, cascade: bool) -> 
         message = f"{these} needs what is off: {those}" if enabled else f"{these} is needed by {those}"
         raise BadInput(message, f"pass --cascade to {'enable' if enabled else 'disable'} those too")
     changed = [name for name in unswitched if name in asked or name in drawn_in]
-    for patch in map(stack.patch, changed if enabled else ()):
-        if patch.fault:
-            raise BadInput(f"{patch.name} is corrupt: {patch.fault}")
+    stack.refuse_corrupt(changed if enabled else ())
     after = stack.edited(stack.series.switched(changed, enabled))
     applied = apply_series(after.patches, base)
     if changed:

@@ -1,6 +1,6 @@
 """A stack as it lies in a workspace."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -45,6 +45,11 @@ class Stack:
         known = {patch.name: patch for patch in (*self.patches, *patches)}
         listed = (replace(known[entry.name], enabled=entry.enabled) for entry in series.entries)
         return replace(self, series=series, patches=tuple(listed))
+
+    def refuse_corrupt(self, names: Collection[str]) -> None:
+        for patch in self.patches:
+            if patch.fault and patch.name in names:
+                raise BadInput(f"{patch.name} is corrupt: {patch.fault}")
 
     def unlisted(self) -> list[str]:
         listed = {entry.file for entry in self.series.entries}

@@ -99,9 +99,7 @@ def on_workers(sessions: Sessions, searches: Mapping[Worker, Search], seconds: f
         return sessions[worker.machine].within(seconds, logsearch.search, worker.unit, searches[worker], folders)
 
     return {
-        worker: Found(gaps=[result.message + (f" ({result.hint})" if result.hint else "")])
-        if isinstance(result, Dsv4Error)
-        else result
+        worker: Found(gaps=[result.in_one_line]) if isinstance(result, Dsv4Error) else result
         for worker, result in parallel.attempt(searches, read).items()
     }
 

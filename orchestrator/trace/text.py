@@ -4,6 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from orchestrator import wording
 from orchestrator.remote.logevents import Cut
 from orchestrator.trace.advice import next_step
 from orchestrator.trace.summary import Conversation
@@ -123,8 +124,7 @@ def _settings(sampling: Mapping[str, float]) -> str:
 
 def verdict_counts(requests: Sequence[Traced]) -> str:
     counts = Counter(request.judgement.verdict for request in requests)
-    total = f"{len(requests)} request{'' if len(requests) == 1 else 's'}"
-    return f"{total}: " + ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    return f"{wording.count(len(requests), 'request')}: " + ", ".join(f"{n} {verdict}" for verdict, n in counts.items())
 
 
 def summary_lines(conversation: Conversation, full: bool) -> Iterator[Line]:

@@ -110,7 +110,7 @@ def test_the_preflight_lists_every_problem(fleet):
     fleet.add_patch("blackwell", KERNEL, "WINDOW = None", "WINDOW = 0", "Gpu: sm120")
     fleet.declare(
         dsv4_runtime_lock="lock.txt",
-        dsv4_flags={"max-runing-requests": 4, "enable-metrics": None, "log-requests": "true"},
+        dsv4_flags={"max-runing-requests": 4, "enable-metrics": None, "log-requests": "true", "device": True},
         dsv4_env={"SGLANG_DEFAULT_THINKNG": 1, "HF_TOKEN": "<secret>"},
         dsv4_prefill_flags={"page-size": 64},
         dsv4_prefill_user="nobody-here",
@@ -130,6 +130,7 @@ def test_the_preflight_lists_every_problem(fleet):
         "blackwell is for sm120, and the host has no GPU",
         'no flag --max-runing-requests; did you mean "--max-running-requests"',
         "--log-requests is a switch",
+        "--device needs a value",
         'never reads SGLANG_DEFAULT_THINKNG; did you mean "SGLANG_DEFAULT_THINKING"',
         "HF_TOKEN is still the placeholder",
         "must agree on --page-size",

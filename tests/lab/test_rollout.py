@@ -46,6 +46,7 @@ def test_a_rollout_repairs_drift_changes_only_what_it_must_and_rolls_back(standi
     quoted = json.dumps(awkward)
     standin.variables_file.with_name("decode.yml").write_text(
         f"dsv4_host_env:\n  AWKWARD: !unsafe {quoted}\n  SWITCH: on\n"
+        '  ONE: 1\n  FRACTION: 0.90\n  WORD: "true"\n'
         f"dsv4_host_flags:\n  weight-version: !unsafe {quoted}\n"
     )
     standin.add_patch("rounding", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.01", "Env: SGLANG_DSA_FUSE_TOPK=0")
@@ -53,6 +54,7 @@ def test_a_rollout_repairs_drift_changes_only_what_it_must_and_rolls_back(standi
     assert set(standin.releases().values()) == {release}
     env = live_env(standin, "decode1")
     assert (env["AWKWARD"], env["SWITCH"], env["SGLANG_DSA_FUSE_TOPK"]) == (awkward, "1", "0")
+    assert (env["ONE"], env["FRACTION"], env["WORD"]) == ("1", "0.90", "true")
     assert standin.worker("decode1").get("/server_info").body["weight_version"] == awkward
     standin.run("audit", "--strict", "--only", "env,logging,code,fleet")
 

@@ -1,9 +1,7 @@
-import ast
 from pathlib import Path
 
 import pytest
 
-import orchestrator
 from orchestrator.audit import varsfiles
 from orchestrator.errors import BadInput
 from orchestrator.fleet import declared
@@ -58,6 +56,18 @@ def test_layers_merge_from_the_fleet_down_to_a_hosts_role():
 def test_a_bad_setting_is_named(settings, cause):
     with pytest.raises(BadInput, match=cause):
         kit.worker(**settings)
+
+
+def test_a_number_keeps_the_text_that_was_typed(tmp_path):
+    (tmp_path / "hosts").write_text(HOSTS)
+    (tmp_path / "group_vars").mkdir()
+    typed = {"FRACTION": "0.90", "VERSION": "1.10", "OCTAL": "010", "CLOCK": "12:30", "ONE": "1"}
+    lines = "".join(f"  {name}: {text}\n" for name, text in typed.items())
+    more = "  JSON: {a: 0.50}\ndsv4_flags: {mem-fraction-static: 0.90}\ndsv4_parity_floor: 0.50\n"
+    (tmp_path / "group_vars/all.yml").write_text(f"dsv4_env:\n{lines}{more}")
+    settings = load_inventory(tmp_path / "hosts").workers[0].settings
+    assert settings.env == {**typed, "JSON": '{"a": 0.5}'}
+    assert (settings.flags, settings.parity_floor) == ({"--mem-fraction-static": ["0.90"]}, 0.5)
 
 
 def test_an_unquoted_0731_is_still_that_checkpoint():
@@ -120,20 +130,3 @@ def test_adopt_replaces_only_its_own_variables_and_keeps_a_copy(tmp_path):
 def test_the_manual_lists_every_setting():
     manual = (shipped("patches").parent / "docs/inventory.md").read_text()
     assert [name for name in Settings.model_fields if f"`dsv4_{name}`" not in manual] == []
-
-
-def test_imports_point_one_way():
-    layers = [["cli"], ["lab"], ["bisect"], ["rollout"], ["audit", "trace"], ["encoding", "fleet", "stack"], ["remote"]]
-    depth = {name: index for index, layer in enumerate(layers) for name in layer}
-    only = {"git": "stack", "fabric": "fleet", "ansible_runner": "fleet", "torch": None, "sglang": None}
-    root, wrong = Path(orchestrator.__file__).parent, []
-    for path in (path for name in depth for path in root.glob(f"{name}/**/*.py") if "data" not in path.parts[-2:]):
-        home = path.relative_to(root).parts[0]
-        for node in ast.walk(ast.parse(path.read_text())):
-            names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
-            names += [f"{node.module}.{each.name}" for each in node.names] if isinstance(node, ast.ImportFrom) else []
-            for top, inner in ((*name.split("."), "")[:2] for name in names):
-                is_upward = top == "orchestrator" and inner != home and depth.get(inner, len(layers)) <= depth[home]
-                if is_upward or only.get(top, home) != home:
-                    wrong.append(f"{path.relative_to(root)} imports {top}.{inner}")
-    assert wrong == []

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from orchestrator.audit.checks.wording import count, some
 from orchestrator.audit.evidence import Seen, Target
 from orchestrator.audit.finding import Finding, Result
+from orchestrator.wording import count, some
 
 _MOST_FILES = 20
 _WORDING = {"modified": "was edited", "missing": "was deleted", "extra": "was added"}

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from orchestrator.audit.checks.wording import count, some
 from orchestrator.audit.evidence import Conformance, Seen
 from orchestrator.audit.finding import Finding, Result, Unchecked, at
 from orchestrator.encoding import CaseResult
+from orchestrator.wording import count, some
 
 
 def check(seen: Seen) -> Iterator[Result]:

@@ -5,9 +5,9 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from orchestrator.audit.checks.variables import TRUE
-from orchestrator.audit.checks.wording import plain, quoted
 from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding, Result
+from orchestrator.audit.values import plain, quoted
 from orchestrator.fleet import declared
 from orchestrator.remote.launch import Launch
 from orchestrator.remote.masking import mask, stands_for

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestrator.audit.checks.wording import plain, quoted
 from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding, Result
+from orchestrator.audit.values import plain, quoted
 from orchestrator.fleet import declared
 from orchestrator.fleet.settings import as_text
 from orchestrator.remote.flags import Flag, parse_flags

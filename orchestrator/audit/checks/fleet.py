@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from orchestrator.audit.checks.wording import some
 from orchestrator.audit.evidence import Seen, SeenRouter
 from orchestrator.audit.finding import Finding, Result, Unchecked, at
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.record import AFTER_BISECT
+from orchestrator.wording import some
 
 
 def _effective(*names: str) -> Callable[[Seen], Any]:

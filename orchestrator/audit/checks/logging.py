@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from orchestrator.audit.checks.variables import TRUE
-from orchestrator.audit.checks.wording import count, quoted
 from orchestrator.audit.evidence import Seen, SeenRouter
 from orchestrator.audit.finding import Finding, Result, Severity, Unchecked
+from orchestrator.audit.values import quoted
 from orchestrator.remote.sinks import Sinks
+from orchestrator.wording import count
 
 _LEVELS = {
     0: "request ids and options, but no text",

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from orchestrator.audit.checks.wording import plain, quoted
 from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding
+from orchestrator.audit.values import plain, quoted
 from orchestrator.errors import did_you_mean
 from orchestrator.fleet.declared import OWN_VARIABLES
 from orchestrator.remote.registry import EnvRules, Override

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
-from orchestrator.audit.finding import Finding, Report, Unchecked, place_name
+from orchestrator.audit.finding import Finding, Report, Unchecked
+from orchestrator.fleet.model import place_name
 
 T = TypeVar("T", Finding, Unchecked)
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import jinja2
 
-from orchestrator.audit.finding import Report, place_name
+from orchestrator.audit.finding import Report
 from orchestrator.audit.reports.grouping import age, grouped, label, summary
+from orchestrator.fleet.model import place_name
 
 _WORST_FIRST = ("fail", "unchecked", "warn", "waived")
 

@@ -7,8 +7,9 @@ from xml.etree import ElementTree
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from orchestrator.audit.finding import Finding, Report, place_name
+from orchestrator.audit.finding import Finding, Report
 from orchestrator.audit.reports.text import explanation
+from orchestrator.fleet.model import place_name
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from orchestrator.audit.checks import check_worker
-from orchestrator.audit.checks.wording import some
 from orchestrator.audit.evidence import Evidence, Seen
 from orchestrator.audit.finding import Finding, Unchecked
 from orchestrator.audit.gather import gather, require_all
@@ -11,6 +10,7 @@ from orchestrator.fleet.model import Worker, names
 from orchestrator.fleet.record import GateResult
 from orchestrator.rollout.drift import is_drift
 from orchestrator.rollout.operations import Fleet
+from orchestrator.wording import some
 
 
 def identity(fleet: Fleet, workers: Sequence[Worker], evidence: Evidence | None = None) -> GateResult:

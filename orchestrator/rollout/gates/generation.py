@@ -3,12 +3,12 @@
 import time
 from collections.abc import Sequence
 
-from orchestrator.audit.checks.wording import some
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.model import Pair, Worker, of_role
 from orchestrator.fleet.record import GateResult
 from orchestrator.fleet.ssh import Sessions
 from orchestrator.rollout.gates.probe import Probe, RequestFailed, generate, token_ids
+from orchestrator.wording import some
 
 _NEW_TOKENS = 4
 _TRIES = 3

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.audit.checks.wording import some
 from orchestrator.fleet.record import GateResult
 from orchestrator.remote.pair import Call
 from orchestrator.rollout.gates.probe import Probe
+from orchestrator.wording import some
 
 _FACT = "QUINCE-4817"
 _MARKUP = ("DSML", "</think>", "<think>")

@@ -1,6 +1,4 @@
-"""Values and lists as a finding shows them."""
-
-from collections.abc import Sequence
+"""Values as a finding shows them."""
 
 from orchestrator.remote.masking import MASKED
 
@@ -15,11 +13,3 @@ def quoted(value: str | None) -> str:
         return "unset"
     text = MASKED.sub("<secret>", value)
     return f'"{text}"' if len(text) <= 120 else f'"{text[:80]}...{text[-30:]}"'
-
-
-def some(items: Sequence[str], most: int = 4) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
