@@ -92,7 +92,7 @@ def rows() -> Iterator[Row]:
             lambda _: audit(fleet, "--only=env,logging").seconds,
             lambda _: with_pyinfra(fleet, folder, lines),
             lambda _: with_ssh(fleet, folder),
-            runs=5,
+            runs=9,
         )
         (ansible,) = medians(lambda _: with_ansible(fleet, folder, lines), runs=3, warm_up=False)
     yield faster(WORK, ours, "ansible-playbook", ansible, 10)

@@ -73,8 +73,8 @@ def _conformance(
     # Token ids are of no use once judged, and a large fleet's would fill the memory.
     encoding, facts.encoding = facts.encoding, None
     try:
+        tokenizer = fetch_tokenizer(session, facts.model.folder, encoding.checkpoint.get("tokenizer_sha256"))
         with _judging:
-            tokenizer = fetch_tokenizer(session, facts.model.folder, encoding.checkpoint.get("tokenizer_sha256"))
             oracle = Oracle(tokenizer, encoding.checkpoint, worker.settings.checkpoint)
             results = oracle.judge(cases, encoding.observed)
     except Dsv4Error as error:

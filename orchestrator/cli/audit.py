@@ -48,6 +48,9 @@ def audit(
     as_json: AsJson = False,
 ) -> Exit:
     """Compare the live fleet with what is declared. Changes nothing."""
+    checks = _checks(only)
+    fleet = workspace.open_inventory(inventory, limit, stack, "orchestrator.audit.gather")
+
     from orchestrator.audit import history
     from orchestrator.audit.gather import gather
     from orchestrator.audit.reports import machine, text
@@ -56,11 +59,10 @@ def audit(
     from orchestrator.audit.webhook import post_changes, webhook_url
     from orchestrator.fleet.ssh import Sessions
 
-    checks, url = _checks(only), webhook and webhook_url(webhook)
+    url = webhook and webhook_url(webhook)
     waivers = waivers or next((path for path in map(Path, ("waivers.yaml", "waivers.yml")) if path.exists()), None)
     accepted = load_waivers(waivers) if waivers else []
     chosen_cases = workspace.encoding_cases(cases or []) if "encoding" in checks else []
-    fleet = workspace.open_inventory(inventory, limit, stack)
     target = _target(fleet, stack) if "code" in checks else None
     undelivered = []
     with history.opened(history.history_path(fleet)) as past, Sessions() as sessions:
@@ -115,6 +117,9 @@ def _target(fleet: "Inventory", stack: str | None) -> "Target | str | None":
 
 
 def _write_files(report: "Report", html: Path | None, junit: Path | None, prometheus: Path | None) -> list[str]:
+    if not (html or junit or prometheus):
+        return []
+
     from orchestrator.audit.reports.html import as_html
     from orchestrator.audit.reports.machine import as_junit, as_prometheus
     from orchestrator.userfiles import write_atomic

@@ -1,6 +1,7 @@
 """Turning -i, --stack and --limit into the things that they name."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,19 @@ if TYPE_CHECKING:
     from orchestrator.stack.builder import Builder
 
 
-def open_inventory(name: str | None, limit: str | None = None, stack: str | None = None) -> "Inventory":
-    from orchestrator.fleet.inventory import load_inventory
+def open_inventory(
+    name: str | None, limit: str | None = None, stack: str | None = None, for_module: str | None = None
+) -> "Inventory":
+    """`for_module` is what the command will import next, and is imported while Ansible reads the inventory."""
     from orchestrator.fleet.locate import find_inventory
+    from orchestrator.fleet.reading import Reading
 
-    return load_inventory(find_inventory(Path.cwd(), name), limit, stack)
+    reading = Reading(find_inventory(Path.cwd(), name), limit, stack)
+    if for_module:
+        import_module(for_module)
+    from orchestrator.fleet.inventory import inventory_from
+
+    return inventory_from(reading)
 
 
 def optional_inventory(name: str | None, stack: str | None = None) -> "Inventory | None":

@@ -6,11 +6,15 @@ back as JSON and are checked against the function's return type, so a host canno
 
 import ast
 import base64
+import importlib.util
 import json
+import marshal
 import pickle
+import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
@@ -21,20 +25,29 @@ from orchestrator.errors import CannotTell
 from orchestrator.remote.serve import REPLY
 
 R = TypeVar("R")
+# Every host's thread misses a cache at the same moment, and each would do the same work.
+_preparing = threading.Lock()
+# These also travel compiled, for hosts whose Python is our version: compiling is a tenth of an audit's work on a host.
+_EVERY_AUDIT = ("code", "collect", "deploy", "launch", "registry", "server", "sinks", "staging", "units")
 
 # Lines before ours are skipped: sudo leaves a password unread if it needs none.
 BOOT = """
-import base64, importlib.util, json, sys, zlib
-line = next(line for line in sys.stdin.buffer if line.startswith(b"dsv4ops "))
-sources = json.loads(zlib.decompress(base64.b64decode(line.split()[1])))
+import gc
+gc.set_threshold(50_000)
+import binascii, importlib.util, marshal, sys, zlib
+words = next(line for line in sys.stdin.buffer if line.startswith(b"dsv4ops ")).split()
+modules = {}
+for packed in words[1::2] if words[2:3] == [importlib.util.MAGIC_NUMBER.hex().encode()] else words[1:2]:
+    modules.update(marshal.loads(zlib.decompress(binascii.a2b_base64(packed))))
 class Importer:
     def find_spec(self, name, path=None, target=None):
-        if name in sources:
+        if name in modules:
             return importlib.util.spec_from_loader(name, self, is_package=name.count(".") < 2)
     def create_module(self, spec):
         pass
     def exec_module(self, module):
-        exec(compile(sources[module.__name__], module.__name__, "exec"), module.__dict__)
+        code = modules[module.__name__]
+        exec(compile(code, module.__name__, "exec") if isinstance(code, bytes) else code, module.__dict__)
 sys.meta_path.insert(0, Importer())
 importlib.import_module("orchestrator.remote.serve").main(sys.stdin.buffer.readline())
 """
@@ -53,15 +66,14 @@ def _pack(data: bytes) -> str:
 
 
 @cache
-def _modules() -> dict[str, str]:
-    files = (path for path in Path(remote.__file__).parent.glob("*.py") if path.stem != "__init__")
-    return {path.stem: path.read_text(encoding="utf-8") for path in files}
+def _modules() -> dict[str, Path]:
+    return {path.stem: path for path in Path(remote.__file__).parent.glob("*.py") if path.stem != "__init__"}
 
 
 def _needed_by(module: str) -> set[str]:
     needed = ["serve", module]
     for name in needed:  # grows as imports are found
-        for node in ast.walk(ast.parse(_modules()[name])):
+        for node in ast.walk(ast.parse(_modules()[name].read_bytes())):
             if isinstance(node, ast.ImportFrom) and node.level:
                 needed += {*([node.module] if node.module else (each.name for each in node.names))} - {*needed}
     return set(needed)
@@ -73,12 +85,22 @@ def call_line(
     return _pack(pickle.dumps((function, tuple(arguments), dict(options), timeout), protocol=4)) + "\n"
 
 
-@cache
 def greeting(only_for: str | None = None) -> str:
     """What a new process must be sent before its first call: every module, or one and those that it imports."""
-    names = _needed_by(only_for) if only_for else _modules()
-    sources = {f"{remote.__name__}.{name}": _modules()[name] for name in sorted(names)}
-    return f"dsv4ops {_pack(json.dumps({'orchestrator': '', remote.__name__: '', **sources}).encode())}\n"
+    with _preparing:
+        return _greeting(only_for)
+
+
+@cache
+def _greeting(only_for: str | None) -> str:
+    names = sorted(_needed_by(only_for) if only_for else _modules())
+    sources = {f"{remote.__name__}.{name}": _modules()[name].read_bytes() for name in names}
+    words = [_pack(marshal.dumps({"orchestrator": b"", remote.__name__: b"", **sources}, 4))]
+    if not only_for:
+        loaders = [SourceFileLoader(f"{remote.__name__}.{name}", str(_modules()[name])) for name in _EVERY_AUDIT]
+        compiled = {loader.name: loader.get_code(loader.name) for loader in loaders}
+        words += [importlib.util.MAGIC_NUMBER.hex(), _pack(marshal.dumps(compiled))]
+    return f"dsv4ops {' '.join(words)}\n"
 
 
 def request(
@@ -101,8 +123,10 @@ def reply(function: Callable[..., R], output: str) -> R:
     answer = json.loads(output.rpartition(REPLY)[2].partition("\n")[0])
     if "problem" in answer:
         raise HostError(answer["problem"])
+    with _preparing:
+        adapter = _adapter(function)
     try:
-        result: R = _adapter(function).validate_python(answer["result"])
+        result: R = adapter.validate_python(answer["result"])
     except ValidationError as invalid:
         place = ".".join(map(str, invalid.errors()[0]["loc"]))
         raise HostError(f"its answer to {function.__name__} makes no sense at {place}") from None

@@ -1,46 +1,31 @@
 """Loading an Ansible inventory."""
 
-import json
-import os
 import re
 import shlex
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import BadInput, did_you_mean
-from orchestrator.fleet.environment import ansible_environment
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker
-from orchestrator.fleet.outline import Memo
-from orchestrator.fleet.resolver import TYPED
+from orchestrator.fleet.reading import Reading
 from orchestrator.fleet.settings import ROLES, read_settings
-from orchestrator.userfiles import check_yaml, shown
+from orchestrator.userfiles import shown
 
 
 def load_inventory(path: Path, limit: str | None = None, stack: str | None = None) -> Inventory:
     """`stack` stands in for dsv4_stack, so that variables may depend on which stack is rolled out."""
-    if path.is_file() and path.suffix in (".YML", ".YAML", ".JSON"):
-        raise BadInput(
-            f"{shown(path)}: Ansible knows this format only by the ending {path.suffix.lower()}", "rename it"
-        )
-    folder = path if path.is_dir() else path.parent
-    candidates = [*folder.glob("*_vars/*"), *folder.glob("*_vars/*/*"), *(path.glob("*") if path.is_dir() else [path])]
-    for file in candidates:
-        if file.suffix in (".yml", ".yaml") and file.is_file():
-            check_yaml(file)
-    if limit is not None and not limit.strip():
-        raise BadInput("--limit is empty", "leave it out to take every host")
-    terms = [term.strip().lstrip("!&") for term in re.split(r",|:(?![^\[]*\])", limit or "") if term.strip()]
-    memo = Memo(path)
-    resolved = _resolve(path, [*terms, *filter(None, [limit])], stack)
+    return inventory_from(Reading(path, limit, stack))
+
+
+def inventory_from(reading: Reading) -> Inventory:
+    resolved, path, limit = reading.result(), reading.path, reading.limit
     groups, hosts = resolved["groups"], resolved["hosts"]
     for group in (*ROLES, "router"):
         if not groups.get(group):
             hint = did_you_mean(group, set(groups) - {group}) or "it needs the groups prefill, decode and router"
             raise BadInput(f'{shown(path)}: the group "{group}" has no hosts', hint.replace("did you mean", "it has"))
-    for term in terms:
+    for term in reading.terms:
         if not resolved["matches"][term]:
             raise BadInput(f'--limit: no host or group matches "{term}"', did_you_mean(term, [*hosts, *groups]))
     machines = {host: _machine(host, variables) for host, variables in hosts.items()}
@@ -65,41 +50,11 @@ def load_inventory(path: Path, limit: str | None = None, stack: str | None = Non
         builders=tuple((host, machines[host]) for host in groups.get("builder", ())),
         stack=stacks.pop(),
     )
-    if stack is None:
-        memo.keep([*hosts, *filter(groups.get, groups)], inventory.stack, resolved["stack_is_literal"])
+    if reading.stack is None:
+        reading.memo.keep([*hosts, *filter(groups.get, groups)], inventory.stack, resolved["stack_is_literal"])
     if not inventory.selected:
         raise BadInput(f'--limit "{limit}" leaves no host')
     return inventory
-
-
-def _resolve(path: Path, limit: Sequence[str], stack: str | None) -> dict[str, Any]:
-    result = subprocess.run(
-        [sys.executable, "-P", str(Path(__file__).with_name("resolver.py"))],
-        input=json.dumps({"source": str(path), "limit": limit, "stack": stack}),
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        # A dynamic inventory or a lookup may need the operator's cloud credentials.
-        env={**os.environ, **ansible_environment()},
-    )
-    try:
-        resolved: dict[str, Any] = json.loads(result.stdout.splitlines()[-1], object_hook=_typed)
-    except (IndexError, ValueError):
-        resolved = {"error": "".join(result.stderr.strip().splitlines()[-1:])}
-    if "error" in resolved:
-        details = re.findall(r"(?m)^\[WARNING\]: (Failed to parse.*)", result.stderr)
-        relevant = [line for line in details if f"'{'yaml' if 'y' in path.suffix else 'ini'}'" in line] or details
-        vault = "name a password file in ANSIBLE_VAULT_PASSWORD_FILE" if "ecrypt" in resolved["error"] else None
-        raise BadInput(f"{shown(path)}: {resolved['error']}", vault or "".join(relevant[-1:]) or None)
-    return resolved
-
-
-def _typed(mapping: dict[str, Any]) -> Any:
-    """A number that is still a number, in JSON too, but whose text is what the operator typed."""
-    if TYPED not in mapping:
-        return mapping
-    number, text = mapping[TYPED]
-    return type("Typed", (type(number),), {"__str__": lambda self: text})(number)
 
 
 def _machine(host: str, variables: Mapping[str, Any]) -> Machine:

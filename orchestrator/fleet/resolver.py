@@ -4,6 +4,7 @@
 """
 
 import functools
+import gc
 import json
 import os
 import re
@@ -52,7 +53,8 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
         hosts[name] = dict(configured)
         for key in (key for key in variables if key.startswith(_WANTED)):
             try:
-                hosts[name][key] = _plain(templar.template(variables[key]), lines_of)
+                value = variables[key]
+                hosts[name][key] = _plain(templar.template(value) if _has_template(value) else value, lines_of)
             except Exception as error:
                 return {"error": f"{name}: {key}: {_cause(error)}"}
         is_literal &= "{" not in str(variables.get("dsv4_stack"))
@@ -62,6 +64,13 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
         "stack_is_literal": is_literal,
         "matches": {term: [host.name for host in inventory.get_hosts(term)] for term in limit},
     }
+
+
+def _has_template(value: Any) -> bool:
+    """True unless it plainly has none: Ansible is slow to find that out."""
+    if isinstance(value, dict | list):
+        return any(map(_has_template, [*value, *value.values()] if isinstance(value, dict) else value))
+    return "{" in value or "#jinja2" in value if isinstance(value, str) else not isinstance(value, int | float | None)
 
 
 def _configured_connection() -> dict[str, Any]:
@@ -110,6 +119,7 @@ def _cause(error: BaseException) -> str:
 
 
 if __name__ == "__main__":
+    gc.disable()  # it lives for a second, a fifth of which would go to looking for garbage
     try:
         result = resolve(**json.load(sys.stdin))
     except Exception as failure:

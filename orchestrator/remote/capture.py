@@ -15,7 +15,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import files, logstate
+from . import files
 from .server import require_server
 from .units import Problem, systemctl
 
@@ -72,6 +72,8 @@ def read(unit: str) -> Capture | None:
 
 def start(unit: str, owner: str, token: str, seconds: float) -> Capture:
     """Returns the capture that is open, which is someone else's if its token differs."""
+    from . import logstate  # not above: every audit calls `read`, and hosts compile what is imported
+
     if os.geteuid():
         raise Problem("a capture needs root, for the timer that ends it: log in as root, or with sudo")
     server, folder = require_server(unit), _FOLDER / unit

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import base64
 import csv
 import hashlib
@@ -16,20 +17,31 @@ from .staging import tree_digest
 from .units import Problem, read_text
 
 RELEASE_VARIABLE = "DSV4OPS_RELEASE"
-# Imports nothing of SGLang's, which would take many seconds and touch the GPU.
+# Imports nothing of SGLang's, which would take many seconds and touch the GPU. Importing importlib.metadata would be
+# a third of an audit's work on a host, so it is left out where no distribution can have a plugin.
 _LOCATE = """
-import importlib.util, json, os, sys
-from importlib import metadata
+import os, sys
 sys.path[0] = sys.argv[1]
-spec = importlib.util.find_spec("sglang")
+specs = (finder.find_spec("sglang", None) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+spec = next(filter(None, specs), None)
 found = {"package": spec and spec.origin and os.path.dirname(os.path.abspath(spec.origin)), "plugins": {}}
-for dist in metadata.distributions():
-    for point in dist.entry_points:
-        if point.group.startswith("sglang.srt."):
-            found["plugins"][point.name] = dist.metadata["Name"]
-for dist in metadata.distributions(name="sglang"):
-    found.setdefault("installed", str(dist._path))
-print(json.dumps(found))
+may_have_plugins = any(map(os.path.isfile, sys.path))
+may_have_plugins |= sum(hasattr(finder, "find_distributions") for finder in sys.meta_path) > 1
+for folder in filter(os.path.isdir, sys.path):
+    for name in os.listdir(folder) if os.access(folder, os.R_OK) else ():
+        if name.lower().endswith((".dist-info", "egg-info")):
+            if name.lower().rpartition(".")[0].partition("-")[0] == "sglang":
+                found.setdefault("installed", os.path.join(folder, name))
+            if os.access(points := os.path.join(folder, name, "entry_points.txt"), os.R_OK):
+                with open(points, "rb") as file:
+                    may_have_plugins |= b"sglang.srt." in file.read()
+if may_have_plugins:
+    from importlib import metadata
+    for dist in metadata.distributions():
+        for point in dist.entry_points:
+            if point.group.startswith("sglang.srt."):
+                found["plugins"][point.name] = dist.metadata["Name"]
+print(ascii(found))
 """
 
 
@@ -66,7 +78,7 @@ class Code:
 def locate(server: Server) -> Location:
     script = next((word for word in server.argv[1:3] if os.path.isfile(os.path.join(server.cwd, word))), None)
     first = os.path.dirname(os.path.realpath(os.path.join(server.cwd, script))) if script else server.cwd
-    found = server.run_python(_LOCATE, first)
+    found = ast.literal_eval(server.run_python(_LOCATE, first))
     if not found["package"]:
         raise Problem(f"{server.python} no longer finds the sglang package that the server started from")
     if allowed := server.env.get("SGLANG_PLUGINS", "").strip():

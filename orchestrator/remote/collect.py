@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import capture, checkpoint, code, launch, prompts, sinks, units
+from . import capture, code, launch, sinks, units
 from .capture import Capture
 from .code import Code, Location, PatchInfo
 from .deploy import Place
@@ -158,11 +158,17 @@ def collect(query: Query) -> WorkerFacts:
         with part("encoding"):
             if facts.model.folder is None:
                 raise Problem(f"found no folder for the model {facts.effective['tokenizer_path']}")
-            facts.encoding = Encoding(
-                checkpoint.inspect(facts.model.folder, server.python, server.user, query.encoding_plan),
-                prompts.collect(server.endpoint(), facts.effective["served_model_name"], query.encoding_plan),
-            )
+            facts.encoding = _encoding(server, facts.model.folder, facts.effective, query.encoding_plan)
     return facts
+
+
+def _encoding(server: Server, folder: str, effective: dict[str, Any], plan: dict[str, Any]) -> Encoding:
+    from . import checkpoint, prompts  # hosts compile what is imported, at each connection
+
+    return Encoding(
+        checkpoint.inspect(folder, server.python, server.user, plan),
+        prompts.collect(server.endpoint(), effective["served_model_name"], plan),
+    )
 
 
 def _masked_unit(unit: units.Unit, salt: str) -> units.Unit:

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,13 @@ class EnvRules:
 
 
 def _parse(path: Path) -> ast.Module:
-    return ast.parse(path.read_bytes(), str(path))
+    return _parse_source(path.read_bytes(), str(path))
+
+
+@lru_cache(maxsize=4)
+def _parse_source(source: bytes, name: str) -> ast.Module:
+    """server_args.py is read for its flags and again for its overrides, and has thousands of lines."""
+    return ast.parse(source, name)
 
 
 def _literal(node: ast.AST | None, otherwise: Any = _COMPUTED) -> Any:

@@ -40,7 +40,7 @@ def main(line: bytes) -> None:
             print("\n" + REPLY + json.dumps(reply, default=dataclasses.asdict), flush=True)
         signal.alarm(SILENCE_LIMIT)
         line = sys.stdin.buffer.readline()
-    sys.exit("problem" in reply)
+    os._exit("problem" in reply)  # every reply was flushed, and tidying up Python's objects only costs the host time
 
 
 def _answer(function: Callable[..., Any], arguments: Any, options: Any, timeout: float) -> dict[str, Any]:

@@ -67,7 +67,7 @@ class Server:
     def _config_arguments(self, path: str) -> list[str]:
         if self._config is None:
             self._config = []
-            for key, value in self.run_python(_READ_CONFIG, path).items():
+            for key, value in json.loads(self.run_python(_READ_CONFIG, path)).items():
                 values = value if isinstance(value, list) else [] if value is True else [value]
                 if value is not False and value is not None:
                     texts = [json.dumps(each) if isinstance(each, dict) else str(each) for each in values]
@@ -93,24 +93,26 @@ class Server:
         key = (self.keys or [""])[-1] if admin else self.option("api_key")
         return Endpoint(f"http://{f'[{host}]' if ':' in host else host}:{self.port}", key)
 
-    def run_python(self, source: str, *arguments: str) -> Any:
-        """Run as the server does (its Python, user, folder and environment), and return the JSON printed last."""
+    def run_python(self, source: str, *arguments: str) -> str:
+        """Run as the server does (its Python, user, folder and environment), and return the line printed last."""
         result = run_as(self.uid, [self.python, "-B", "-c", source, *arguments], self.env, self.cwd, 60)
         if result.returncode:
             # The rest of a traceback can quote a file that holds keys.
             cause = [line for line in result.stderr.splitlines() if line[:1].strip()][-1:]
             raise Problem(f"{self.python} failed: {''.join(cause).partition(':')[0] or result.returncode}")
-        return json.loads(result.stdout.splitlines()[-1])
+        return result.stdout.splitlines()[-1]
 
     def owns_port(self) -> bool:
         """False if something else, such as a server started by hand, answers in its place."""
-        listening = set()
+        listening, ours = set(), {target for pid in self.unit_pids for _, target in open_files(pid)}
         for table in ("tcp", "tcp6"):
             with contextlib.suppress(FileNotFoundError):
                 for row in map(str.split, units.read_text(f"/proc/{self.pid}/net/{table}").splitlines()[1:]):
                     if row[3] == "0A" and int(row[1].rpartition(":")[2], 16) == self.port:
                         listening.add(f"socket:[{row[9]}]")
-        return not listening or any(target in listening for pid in self.unit_pids for _, target in open_files(pid))
+            if listening & ours:  # the kernel takes long to list a table
+                return True
+        return not listening
 
 
 def run_as(

@@ -105,13 +105,23 @@ def _send_marker(unit: str, server: Server, effective: dict[str, Any], files: li
     # The access log's line proves that we read where the server writes, and that journald dropped nothing.
     has_access_log = (effective.get("log_level_http") or effective.get("log_level") or "").lower() in ("info", "debug")
     has_access_log &= not effective.get("uvicorn_access_log_exclude_prefixes")
-    for pause in (0.0, 0.3, 1.0, 2.0):
-        time.sleep(pause)
-        journal.sync()
+
+    def look() -> tuple[Marker, bool]:
         places = {"the journal": "\n".join(entry.text for entry in journal.entries(unit, f"--since=@{since}"))}
         places.update({path: "".join(_lines(path, size)) for path, size in sizes.items()})
         found = Marker(*([place for place, log in places.items() if word in log] for word in (rid, text)))
-        if found.logged_in or not has_access_log or any(control in log for log in places.values()):
+        return found, any(control in log for log in places.values())
+
+    # That line comes last, and is usually there already, which spares the host's disk a sync of the journal.
+    if has_access_log and not files:
+        found, is_complete = look()
+        if is_complete:
+            return found
+    for pause in (0.0, 0.3, 1.0, 2.0):
+        time.sleep(pause)
+        journal.sync()
+        found, is_complete = look()
+        if found.logged_in or is_complete or not has_access_log:
             return found
     raise Problem("the server's output reached neither the journal nor a file that it has open (a rate limit?)")
 

@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_group
 
+from orchestrator.cli.main import make_app
 from orchestrator.fleet.outline import Memo
 from tests.stack.kit import BASE, diff, make_wheel, write_files
 
@@ -68,6 +70,13 @@ def on_a_terminal(*arguments, **env):
 )
 def test_completion_knows_the_workspaces_names(line, names):
     assert completions(line) == names
+
+
+def test_each_command_is_there_when_it_is_loaded_alone():
+    everything = get_group(make_app()).commands
+    for name in everything:
+        assert name in (alone := get_group(make_app(name)).commands)
+        assert len(alone) < len(everything)
 
 
 def test_an_edited_inventory_is_read_again():

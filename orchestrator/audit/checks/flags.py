@@ -39,6 +39,8 @@ def same(one: Flag | None, other: Flag | None) -> bool:
     """0.90 is 0.9, and JSON is the same however it is spaced."""
     if one is None or other is None:
         return one is other
+    if one.values == other.values:
+        return True
     if any(stands_for(*pair) or stands_for(*pair[::-1]) for pair in zip(one.values, other.values, strict=False)):
         return True
     return list(map(_parsed, one.values)) == list(map(_parsed, other.values))

@@ -1,6 +1,7 @@
 """Variables that do not do what their author thinks, by the registry of the SGLang that is deployed."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding
@@ -51,15 +52,20 @@ def judge(name: str, value: str, rules: EnvRules) -> Finding | None:
     if name.startswith("SGL_") and modern in rules.types:
         message = f"{name} is the old name of {modern}: SGLang 0.5 lets it win, and 1.0 refuses to start"
         return Finding("env.renamed", "warn", name, message, f"use {modern}")
-    known = [*rules.types, *rules.read_directly]
     # Any other program's variable is none of our business, unless it is nearly one of SGLang's.
     ours = name.upper().startswith("SGL")
-    if suggestion := did_you_mean(name.upper(), [each for each in known if each[:3] == "SGL"], 0.88 if ours else 0.93):
+    if suggestion := _suggestion(name.upper(), (*rules.types, *rules.read_directly), 0.88 if ours else 0.93):
         return Finding("env.typo", "fail", name, f"this SGLang never reads {name}; {suggestion}", "correct the name")
     if ours:
         fix = "remove it; or, if another library reads it, add it to dsv4_env_ignore"
         return Finding("env.unknown", "warn", name, f"this SGLang never reads {name}", fix)
     return None
+
+
+@cache
+def _suggestion(name: str, known: tuple[str, ...], cutoff: float) -> str | None:
+    """Slow among SGLang's hundreds of names, and the same for every worker of a release."""
+    return did_you_mean(name, [each for each in known if each[:3] == "SGL"], cutoff)
 
 
 def _unparsable(name: str, value: str, rules: EnvRules) -> Finding | None:

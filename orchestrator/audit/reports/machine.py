@@ -5,8 +5,6 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
-
 from orchestrator.audit.finding import Finding, Report
 from orchestrator.audit.reports.text import explanation
 from orchestrator.fleet.model import place_name
@@ -64,6 +62,8 @@ def _told(findings: list[Finding]) -> str:
 
 def as_prometheus(report: Report) -> str:
     """Every series is written each time, zeros too, so that an alert can tell "none" from "no audit"."""
+    from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
     registry = CollectorRegistry()
 
     def gauge(name: str, text: str, *labels: str) -> Gauge:
