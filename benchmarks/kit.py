@@ -51,6 +51,7 @@ def span(seconds: float) -> str:
 class Ran:
     seconds: float
     stdout: str
+    stderr: str
     peak_mb: float
     """Of its largest process."""
 
@@ -68,7 +69,7 @@ def run(command: Sequence[str | Path], folder: Path, codes: Collection[int] = (0
         errors.seek(0)
         if process.returncode not in codes:
             sys.exit(f"{command[0]} exited {process.returncode}:\n{out.read()[-2000:]}{errors.read()[-2000:]}")
-        return Ran(seconds, out.read(), usage.ru_maxrss / 1024)
+        return Ran(seconds, out.read(), errors.read(), usage.ru_maxrss / 1024)
 
 
 def medians(*trials: Callable[[int], float], runs: int, warm_up: bool = True) -> list[float]:

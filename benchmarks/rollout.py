@@ -1,44 +1,47 @@
 """A canary rollout on two pairs of real SGLang under client load, beside `systemctl restart` pair by pair."""
 
 import json
-import statistics
-import time
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.build import VERSION
 from benchmarks.fleets import quietly
 from benchmarks.kit import DSV4OPS, Row, run, scratch, within
-from orchestrator.lab.hosts import wait_until
-from tests.fleetkit import WORKERS, Fleet, real_fleet, unit
+from orchestrator.lab.load import Load
+from tests.fleetkit import Fleet, real_fleet, unit
 
 RUNS = 3
 PAIRS = (("prefill1", "decode1"), ("prefill2", "decode2"))
+# The gate still runs, and for twice as long if it fails.
+NOISE = ("--accept=latency", "--reason=the lab's hosts share their cores")
 TOGGLED = "sglang/srt/layers/sampler.py"
 
 
 def start_up(fleet: Fleet, host: str) -> float:
-    """From the start of the new process to its first healthy answer. The old one's exit is not counted."""
-    fleet.sh(host, f"systemctl restart {unit(host)}")
-    started = time.monotonic()
-    assert wait_until(lambda: fleet.worker(host).get("/health", 30).ok, 600, 0.2)
-    return time.monotonic() - started
+    """Of its present process, by the journal: from the unit's start to the server's word that it is ready."""
+    shown = fleet.sh(host, f"systemctl show -p InvocationID,ExecMainStartTimestampMonotonic {unit(host)}")
+    started = dict(line.split("=") for line in shown.split())
+    ready = fleet.sh(host, f"journalctl -o json -g 'ready to roll' _SYSTEMD_INVOCATION_ID={started['InvocationID']}")
+    return (int(json.loads(ready)["__MONOTONIC_TIMESTAMP"]) - int(started["ExecMainStartTimestampMonotonic"])) / 1e6
 
 
-def by_hand(fleet: Fleet) -> tuple[float, int, int]:
-    """(the slower start-up of each pair, summed; failed requests; all requests)."""
-    with fleet.load(pause=1) as load, ThreadPoolExecutor() as pool:
-        seconds = sum(max(pool.map(lambda host: start_up(fleet, host), pair)) for pair in PAIRS)
-    fleet.restart_router(expect=set(WORKERS))  # it would take minutes to trust them again
-    return seconds, len(load.failures), load.sent
-
-
-def canary(fleet: Fleet, number: int) -> tuple[float, int, int]:
-    """Of a release that was never built or staged. It includes the plan, the build and the staging."""
+def canary(fleet: Fleet, number: int) -> tuple[float, float, Load]:
+    """(its time, that of its start-ups, the clients). The release was never built or staged before."""
     with fleet.load(pause=1) as load:
-        ran = run([DSV4OPS, "rollout", "--canary", "--yes", "--json", f"--with=new{number}"], fleet.workspace)
+        ran = run([DSV4OPS, "rollout", "--canary", "--yes", "--json", f"--with=new{number}", *NOISE], fleet.workspace)
     assert json.loads(ran.stdout)["outcome"] == "done"
-    return ran.seconds, len(load.failures), load.sent
+    own = sum(max(start_up(fleet, host) for host in pair) for pair in PAIRS)
+    print(f"{ran.stderr}{ran.seconds:.0f} s, of which start-ups took {own:.0f} s", file=sys.stderr)
+    return ran.seconds, own, load
+
+
+def by_hand(fleet: Fleet) -> Load:
+    """Each pair is healthy again before the next goes."""
+    with fleet.load(pause=1) as load, ThreadPoolExecutor() as pool:
+        for pair in PAIRS:
+            list(pool.map(fleet.restart, pair))
+    return load
 
 
 def rows() -> Iterator[Row]:
@@ -47,8 +50,10 @@ def rows() -> Iterator[Row]:
         for number in range(RUNS):
             fleet.add_patch(f"new{number}", TOGGLED, "import logging\n", f"import logging  # {number}\n", on=False)
         run([DSV4OPS, "rollout", "--yes"], fleet.workspace)
-        rounds = [(*canary(fleet, number), *by_hand(fleet)) for number in range(RUNS)]
-    ours, failed, sent, own, failed_by_hand, sent_by_hand = zip(*rounds, strict=True)
-    yield within("rollout --canary, no soak", statistics.median(ours), "its two start-ups", statistics.median(own), 1.5)
-    beside = f"systemctl restart: {sum(failed_by_hand)} of {sum(sent_by_hand)}"
-    yield Row("failed client requests", f"{sum(failed)} of {sum(sent)}", beside, "", "0", not sum(failed))
+        rounds = [canary(fleet, number) for number in range(RUNS)]
+        theirs = by_hand(fleet)
+    ours, own, _ = sorted(rounds, key=lambda each: each[0] / each[1])[RUNS // 2]
+    yield within("rollout --canary, no soak", ours, "its two start-ups", own, 1.5)
+    failed, sent = sum(len(load.failures) for *_, load in rounds), sum(load.sent for *_, load in rounds)
+    beside = f"systemctl restart: {len(theirs.failures)} of {theirs.sent}"
+    yield Row("failed client requests", f"{failed} of {sent}", beside, "", "0", not failed)
