@@ -190,18 +190,41 @@ def test_by_hand_the_pair_stays_out_between_commands(standin):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("gate", ["latency", "check", "own"])
+@pytest.mark.parametrize("gate", ["latency", "check", "generation", "logging", "own"])
 def test_other_gates(standin, gate):
     standin.declare(dsv4_gate_commands={"own": ASK})
     if gate == "latency":
         standin.add_patch("guilty", KERNEL, "STEP_SECONDS = 0.004", "STEP_SECONDS = 0.04")
     elif gate == "check":
         add_harmless(standin, "guilty", header="Check: false")
+    elif gate == "generation":
+        standin.add_patch("guilty", KERNEL, "    time.sleep(STEP_SECONDS)", "    assert seen_by_prefill")
+    elif gate == "logging":
+        line = "        if kernel.FAILS_USERS"
+        standin.add_patch("guilty", "sglang/srt/worker.py", line, f"        print(body, flush=True)\n{line}")
     else:
         add_broken_chat(standin)
     with left_as_it_was(standin):
         answer = standin.json("bisect", "--gate", gate, "--yes")
     assert answer["culprits"] == [answer["candidates"]]
+
+
+@pytest.mark.full
+def test_a_good_release_that_only_the_hosts_know_narrows_the_search(standin, tmp_path_factory):
+    add_harmless(standin, *"ab")
+    good = standin.json("rollout", "--yes")["release"]
+    add_short_window(standin)
+    elsewhere = {**standin.env, "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("another-laptop"))}
+    result = standin.run("bisect", "--gate", "parity", "--good", good, "--yes", "--json", env=elsewhere)
+    answer = json.loads(result.stdout)
+    assert (answer["candidates"], answer["culprits"]) == (["short-window"], [["short-window"]])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("gate", ["identity", "env"])
+def test_a_gate_blames_no_harmless_patch(standin, gate):
+    add_harmless(standin, "a", header="Env: SGLANG_DSA_FUSE_TOPK=0")
+    assert "both are good" in standin.run("bisect", "--gate", gate, "--yes", expect=1).stderr
 
 
 @pytest.mark.full
