@@ -11,7 +11,7 @@ from orchestrator.stack.model import Stack
 from orchestrator.stack.pins import LOCK, read_pins, record_pin
 from orchestrator.stack.platforms import Platform
 from orchestrator.stack.pypi import cached_wheels, fetch_base
-from orchestrator.stack.wheelbase import WheelBase
+from orchestrator.stack.wheelbase import WheelBase, open_wheel
 from orchestrator.userfiles import shown
 
 Base = WheelBase | GitBase
@@ -44,7 +44,7 @@ def find_base(config: Config, platform: Platform | None, pins: Mapping[str, str]
     source = config.base
     if isinstance(source, GitSource):
         return GitBase(source, config.components, pins)
-    base = WheelBase(source.path) if isinstance(source, WheelSource) else _from_pypi(source.version, platform, pins)
+    base = open_wheel(source.path) if isinstance(source, WheelSource) else _from_pypi(source.version, platform, pins)
     if not (base.paths and base.version):
         raise BadInput(f"{shown(base.path)} is not a wheel of SGLang: it lacks sglang/ or its metadata")
     if platform and not platform.runs(base.path.name):
@@ -70,8 +70,8 @@ def _from_pypi(version: str, platform: Platform | None, pins: Mapping[str, str])
             raise
         path = fetch_base(version, chosen := Platform())
     with suppress(BadInput):
-        base = WheelBase(path)
+        base = open_wheel(path)
         if pins.get(path.name, base.sha256) == base.sha256:
             return base
     # The fault may lie with the cache and not with the index.
-    return WheelBase(fetch_base(version, chosen, anew=True))
+    return open_wheel(fetch_base(version, chosen, anew=True))

@@ -4,7 +4,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from orchestrator.errors import BadInput
@@ -93,3 +93,17 @@ class WheelBase:
                     hashes[name] = staging.stream_sha256(stream)
             write_atomic(memo, json.dumps(hashes))
             return hashes
+
+
+def open_wheel(path: Path) -> WheelBase:
+    """The same object while the file is unchanged: hashing and listing a wheel is a fifth of a build."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise BadInput(f"{shown(path)}: {error.strerror}") from error
+    return _opened(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=2)
+def _opened(path: Path, _version: tuple[int, ...]) -> WheelBase:
+    return WheelBase(path)

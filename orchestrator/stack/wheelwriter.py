@@ -17,7 +17,7 @@ from typing import NamedTuple
 from orchestrator.errors import BadInput
 from orchestrator.remote import staging
 from orchestrator.stack.release import Release
-from orchestrator.stack.wheelbase import WheelBase
+from orchestrator.stack.wheelbase import WheelBase, open_wheel
 from orchestrator.userfiles import shown, write_atomic
 
 _UTF8_NAMES = 0x800
@@ -36,7 +36,7 @@ class _Member(NamedTuple):
 
 def write_wheels(release: Release, folder: Path) -> list[Path]:
     """Write SGLang's wheel and then those of the components, and return their paths."""
-    base = WheelBase(release.base_wheel)
+    base = open_wheel(release.base_wheel)
     version = f"{base.version}{'.' if '+' in base.version else '+'}dsv4ops.r{release.id}"
     dist_info = f"sglang-{version}.dist-info"
     members = list(_members(release, base, version, dist_info))
