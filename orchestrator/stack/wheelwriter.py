@@ -53,6 +53,8 @@ def _members(release: Release, base: WheelBase, version: str, dist_info: str) ->
     with zipfile.ZipFile(release.overlay) as overlay:
         changes = json.loads(overlay.read(staging.RECIPE))["changes"]
     hashes, raw = base.hashes(), memoryview(base.path.read_bytes())
+    stem = base.dist_info.removesuffix(".dist-info")
+    renamed = (f"{stem}.dist-info/", f"{stem}.data/")
     for path in sorted(base.entries.keys() | changes.keys(), key=lambda path: (path.startswith(base.dist_info), path)):
         entry = base.entries.get(path)
         if path in changes:
@@ -65,10 +67,7 @@ def _members(release: Release, base: WheelBase, version: str, dist_info: str) ->
             )
             yield _fresh(f"{dist_info}/METADATA", metadata)
         elif entry and not path.startswith(f"{base.dist_info}/RECORD"):
-            name = path
-            for suffix in (".dist-info/", ".data/"):
-                if path.startswith(old_prefix := base.dist_info.removesuffix(".dist-info") + suffix):
-                    name = f"sglang-{version}{suffix}{path.removeprefix(old_prefix)}"
+            name = f"sglang-{version}{path.removeprefix(stem)}" if path.startswith(renamed) else path
             # Copied still compressed: deflating the whole package again would take most of a build's time.
             start = entry.header_offset + 30 + sum(struct.unpack_from("<HH", raw, entry.header_offset + 26))
             stored, executable = raw[start : start + entry.compress_size], staging.is_executable(entry)
