@@ -124,7 +124,8 @@ def _cases(gate: str | None, case: str | None, request: Path | None) -> "Sequenc
         return [Case(request.stem, load_request(request))]
     known = {each.name: each for each in workspace.encoding_cases()} if gate == "encoding" else {}
     if case and case not in known:
-        raise BadInput(f'--case: there is no case "{case}"', did_you_mean(case, known))
+        hint = did_you_mean(case, known) or "dsv4ops audit --only encoding names the cases that fail"
+        raise BadInput(f'--case: there is no case "{case}"', hint)
     return [known[case]] if case else list(known.values())
 
 

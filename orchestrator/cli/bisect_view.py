@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.bisect.driver import seconds_left
-from orchestrator.bisect.journal import State
+from orchestrator.bisect.journal import State, Trial
 from orchestrator.bisect.scope import Scope
 from orchestrator.bisect.space import GOOD_END, Ask, Chosen, Conclusion
 from orchestrator.cli import output
@@ -38,9 +38,13 @@ class Commentary:
         self.say(f"{_standing(state, ask, width)}; trying {sets}")
 
     def judged(self, state: State) -> None:
-        trial = state.trials[-1]
-        evidence = f" ({trial.evidence})" if trial.evidence else ""
-        self.say(f"trial {len(state.trials)}, {_named(state.scope, trial.chosen)}: {trial.verdict}{evidence}")
+        for line in f"trial {len(state.trials)}, {_told(state.scope, state.trials[-1])}".splitlines():
+            self.say(line)
+
+
+def _told(scope: Scope, trial: Trial) -> str:
+    first, *rest = trial.evidence.splitlines() or [""]
+    return "\n    ".join([f"{_named(scope, trial.chosen)}: {trial.verdict}{first and f' ({first})'}", *rest])
 
 
 def _named(scope: Scope, chosen: Chosen) -> str:
@@ -58,8 +62,9 @@ def _standing(state: State, ask: Ask, width: int) -> str:
 def _grid(state: State) -> None:
     columns = [state.scope.patches(trial.chosen) for trial in state.trials]
     rows = [[name, *("x" if name in on else "." for on in columns)] for name in state.scope.needs]
-    verdicts = ["verdict", *(trial.verdict for trial in state.trials)]
-    output.table(["PATCH", *map(str, range(1, len(columns) + 1))], [*rows, verdicts])
+    if state.trials:
+        rows.append(["verdict", *(trial.verdict for trial in state.trials)])
+    output.table(["PATCH", *map(str, range(1, len(columns) + 1))], rows)
 
 
 def _remedy(state: State, end: Conclusion) -> str:
@@ -106,9 +111,7 @@ def _why_not(state: State, end: Conclusion) -> str:
     if end.suspects:
         return f"suspects: {', '.join(end.suspects)}"
     ends = {trial.chosen: trial for trial in state.trials if trial.chosen in (GOOD_END, state.scope.space.bad_end)}
-    lines = [
-        f"{_named(state.scope, at)}: {each.verdict} ({each.evidence})".removesuffix(" ()") for at, each in ends.items()
-    ]
+    lines = [_told(state.scope, trial) for trial in ends.values()]
     verdicts = {trial.verdict for trial in ends.values()}
     if any(trial.verdict == "skip" and trial.release is None and trial.evidence for trial in ends.values()):
         lines.append("if a set that does not build or boot is the regression, pass --on-broken bad")

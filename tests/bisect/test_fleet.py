@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import signal
 import sys
@@ -228,10 +229,26 @@ def test_a_gate_blames_no_harmless_patch(standin, gate):
 
 
 @pytest.mark.full
-def test_a_saved_request_is_the_test(standin, standin_runtime):
+def test_recall_finds_the_patch_only_with_a_model_that_can_recall(standin):
+    add_harmless(standin, "a")
+    assert "cannot recall a fact" in standin.run("bisect", "--gate", "recall", "--yes", expect=3).stderr
+    reply, echo = '" ".join(map(str, tokens))', 'body["messages"][0]["content"]'
+    standin.add_patch("reads", "sglang/launch_server.py", reply, echo, "Pinned: yes")
+    line = "        if kernel.FAILS_USERS"
+    forget = '        body["messages"] = body.get("messages", [])[-1:]'
+    standin.add_patch("guilty", "sglang/srt/worker.py", line, f"{forget}\n{line}")
+    assert standin.json("bisect", "--gate", "recall", "--yes")["culprits"] == [["guilty"]]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("choice", ["--request=cases/saved.json", "--case=saved"])
+def test_a_saved_request_is_the_test(standin, standin_runtime, choice):
     request = {"messages": [{"role": "user", "content": "hello"}], "chat_template_kwargs": {"thinking": False}}
-    (standin.workspace / "saved.json").write_text(json.dumps(request))
+    (standin.workspace / "cases").mkdir()
+    (standin.workspace / "cases/saved.json").write_text(json.dumps(request))
     ids = load_vocabulary(standin_runtime.model / "tokenizer.json").encode(render(request, "preview"))
     standin.add_patch("encoder", "sglang/srt/worker.py", "list(text.encode())", repr(list(ids)), "Pinned: yes")
     standin.add_patch("guilty", "sglang/launch_server.py", '"prompt_token_ids": ids', '"prompt_token_ids": ids[1:]')
-    assert standin.json("bisect", "--request", "saved.json", "--yes")["culprits"] == [["guilty"]]
+    result = standin.run("bisect", choice, "--yes", "--json")
+    assert json.loads(result.stdout)["culprits"] == [["guilty"]]
+    assert re.search(r"bad \(cases that passed before now fail: saved\)\n.*\] {5}\S", result.stderr)
