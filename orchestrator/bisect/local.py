@@ -13,7 +13,7 @@ from orchestrator.bisect.space import Chosen
 from orchestrator.errors import BadInput, Refused
 from orchestrator.fleet.declared import jit_caches
 from orchestrator.stack import Platform, Release, Stack, build_release
-from orchestrator.stack.builder import Builder
+from orchestrator.stack.release.builder import Builder
 
 
 class DoesNotBuild(Refused):

@@ -11,13 +11,13 @@ from pydantic import BaseModel, ValidationError
 from orchestrator.bisect.space import Chosen, Space
 from orchestrator.errors import BadInput
 from orchestrator.remote.staging import MANIFEST
-from orchestrator.stack.apply import apply_series
-from orchestrator.stack.base import Base, open_base
-from orchestrator.stack.build import release_id
-from orchestrator.stack.dependencies import Needs, dependents_of, infer_needs, needed_by
+from orchestrator.stack.applying.apply import apply_series
+from orchestrator.stack.applying.dependencies import Needs, dependents_of, infer_needs, needed_by
+from orchestrator.stack.bases.base import Base, open_base
 from orchestrator.stack.layout import installed_path
-from orchestrator.stack.model import Stack
-from orchestrator.stack.release import releases_dir
+from orchestrator.stack.release.build import release_id
+from orchestrator.stack.release.built import releases_dir
+from orchestrator.stack.series.model import Stack
 
 FindManifests = Callable[[str], Sequence[str]]
 """The texts of a release's manifests, from somewhere other than the local cache."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from orchestrator.stack.dependencies import Needs, dependents_of, needed_by
+from orchestrator.stack.applying.dependencies import Needs, dependents_of, needed_by
 
 Verdict = Literal["good", "bad", "skip"]
 Chosen = frozenset[str]

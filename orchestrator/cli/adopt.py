@@ -104,7 +104,7 @@ def provision(
     from orchestrator.fleet.ssh import Sessions
     from orchestrator.rollout.provision import plan_work
     from orchestrator.stack import build_release, open_stack
-    from orchestrator.stack.identity import identify
+    from orchestrator.stack.release.identity import identify
 
     say = output.progress if as_json else output.say
     fleet = workspace.open_inventory(inventory, limit, stack)

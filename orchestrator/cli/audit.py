@@ -104,7 +104,7 @@ def _target(fleet: "Inventory", stack: str | None) -> "Target | str | None":
     """A stack that does not build must not stop the night's audit of everything else."""
     from orchestrator.audit.evidence import Target
     from orchestrator.stack import open_stack
-    from orchestrator.stack.identity import identify
+    from orchestrator.stack.release.identity import identify
 
     if not (stack or fleet.stack or len(list(Path("patches").glob("*/stack.yaml"))) == 1):
         return None

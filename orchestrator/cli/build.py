@@ -33,7 +33,7 @@ def build(
     """Build a release: the base with the series applied."""
     from orchestrator.stack import Platform, build_release, open_stack
     from orchestrator.stack.config import GitSource
-    from orchestrator.stack.wheelwriter import write_wheels
+    from orchestrator.stack.release.wheelwriter import write_wheels
 
     opened = open_stack(*find_stack(stack, inventory))
     # Loading an inventory takes longer than a whole build on a wheel, which has nothing to compile.

@@ -27,7 +27,7 @@ def _completer(names: Callable[[typer.Context], Iterable[str]], separators: str 
 @_completer
 def patches(context: typer.Context) -> Iterable[str]:
     """Of every stack, unless --stack came first."""
-    from orchestrator.stack.series import read_series
+    from orchestrator.stack.series.listfile import read_series
 
     files = Path.cwd().glob(f"patches/{Path(context.params.get('stack') or '*').name or '*'}/series")
     return (entry.name for file in files for entry in read_series(file).entries)
@@ -35,7 +35,7 @@ def patches(context: typer.Context) -> Iterable[str]:
 
 @_completer
 def stacks(context: typer.Context) -> Iterable[str]:
-    from orchestrator.stack.model import stack_names
+    from orchestrator.stack.series.model import stack_names
 
     return stack_names(Path.cwd())
 

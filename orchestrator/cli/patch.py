@@ -16,7 +16,7 @@ for module in (patch_arrange, patch_edit, patch_rebase):
 def list_patches(stack: StackName = None, inventory: InventoryName = None, as_json: AsJson = False) -> None:
     """Show the series: order, kind, state, size and dependencies."""
     from orchestrator.stack import open_stack
-    from orchestrator.stack.listing import known_needs
+    from orchestrator.stack.applying.listing import known_needs
 
     opened = open_stack(*find_stack(stack, inventory))
     inferred = known_needs(opened)
@@ -62,7 +62,7 @@ def show(name: Name, stack: StackName = None, inventory: InventoryName = None) -
     import sys
 
     from orchestrator.stack import open_stack
-    from orchestrator.stack.diffparser import clean_text
+    from orchestrator.stack.diffs.parser import clean_text
 
     patch = open_stack(*find_stack(stack, inventory)).patch(name)
     print_notes([patch.fault] if patch.fault else [])
@@ -84,10 +84,10 @@ def check(
 ) -> Exit:
     """Say of every patch whether it applies, and if not, why."""
     from orchestrator.stack import open_stack
-    from orchestrator.stack.apply import apply_series
-    from orchestrator.stack.base import open_base
-    from orchestrator.stack.build import release_id
-    from orchestrator.stack.syntax import syntax_warnings
+    from orchestrator.stack.applying.apply import apply_series
+    from orchestrator.stack.applying.syntax import syntax_warnings
+    from orchestrator.stack.bases.base import open_base
+    from orchestrator.stack.release.build import release_id
 
     opened = open_stack(*find_stack(stack, inventory))
     selection = opened.selection(with_ or (), without or ())

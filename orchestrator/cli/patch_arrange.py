@@ -29,8 +29,8 @@ def disable(names: Names, cascade: Cascade = False, stack: StackName = None, inv
 
 
 def _switch(where: tuple[Path, str | None], names: list[str], enabled: bool, cascade: bool) -> None:
-    from orchestrator.stack import arrange
-    from orchestrator.stack.transaction import editing
+    from orchestrator.stack.applying import arrange
+    from orchestrator.stack.series.transaction import editing
 
     with editing(*where) as opened:
         changed, applied = arrange.switch(opened, names, enabled, cascade)
@@ -53,8 +53,8 @@ def add(
     inventory: InventoryName = None,
 ) -> None:
     """Copy one patch into the stack, by default at its end."""
-    from orchestrator.stack import arrange
-    from orchestrator.stack.transaction import editing
+    from orchestrator.stack.applying import arrange
+    from orchestrator.stack.series.transaction import editing
 
     with editing(*find_stack(stack, inventory)) as opened:
         output.say(f"added {arrange.add(opened, file, name, not off, before, after)}")
@@ -64,8 +64,8 @@ def add(
 @command
 def remove(names: Names, cascade: Cascade = False, stack: StackName = None, inventory: InventoryName = None) -> None:
     """Take patches out of the series. Their files go to the stack's removed/ folder."""
-    from orchestrator.stack import arrange
-    from orchestrator.stack.transaction import editing
+    from orchestrator.stack.applying import arrange
+    from orchestrator.stack.series.transaction import editing
 
     with editing(*find_stack(stack, inventory)) as opened:
         output.say(f"removed {', '.join(arrange.remove(opened, names, cascade))}")
@@ -77,8 +77,8 @@ def move(
     name: Name, before: Before = None, after: After = None, stack: StackName = None, inventory: InventoryName = None
 ) -> None:
     """Give a patch another place in the series."""
-    from orchestrator.stack import arrange
-    from orchestrator.stack.transaction import editing
+    from orchestrator.stack.applying import arrange
+    from orchestrator.stack.series.transaction import editing
 
     with editing(*find_stack(stack, inventory)) as opened:
         arrange.move(opened, name, before, after)
@@ -106,9 +106,9 @@ def import_(
     SOURCE is a folder, a quilt or StGit series, a mailbox or a commit range. A stack that is new is created.
     """
     from orchestrator.stack.config import parse_source
-    from orchestrator.stack.importing import import_patches
-    from orchestrator.stack.model import stack_folder
-    from orchestrator.stack.sources import read_source
+    from orchestrator.stack.imports.importing import import_patches
+    from orchestrator.stack.imports.sources import read_source
+    from orchestrator.stack.series.model import stack_folder
 
     workspace, name = find_stack(stack, inventory)
     name = name or stack_folder(workspace, None).name

@@ -22,8 +22,8 @@ def edit(
     inventory: InventoryName = None,
 ) -> None:
     """Open the stack as a git work tree. It has one commit for each patch, and its path is printed."""
-    from orchestrator.stack.edit import open_for_editing
-    from orchestrator.stack.transaction import editing
+    from orchestrator.stack.series.transaction import editing
+    from orchestrator.stack.worktree.edit import open_for_editing
 
     with editing(*find_stack(stack, inventory)) as opened:
         work = open_for_editing(opened, name, reset)
@@ -38,8 +38,8 @@ def edit(
 @command
 def refresh(name: OptionalName = None, stack: StackName = None, inventory: InventoryName = None) -> None:
     """Write the work tree back. Uncommitted changes go into NAME, or into the patch that was opened."""
-    from orchestrator.stack import edit
-    from orchestrator.stack.transaction import editing
+    from orchestrator.stack.series.transaction import editing
+    from orchestrator.stack.worktree import edit
 
     with editing(*find_stack(stack, inventory)) as opened:
         rewrite, applied = edit.refresh(opened, name)

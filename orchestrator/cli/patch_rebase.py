@@ -14,7 +14,7 @@ from orchestrator.cli.patch_report import print_notes, print_row, warn_of_failur
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
-    from orchestrator.stack.rebase import Ledger
+    from orchestrator.stack.worktree.rebase import Ledger
 
 app = group("")
 
@@ -35,10 +35,10 @@ def rebase(
     as_json: AsJson = False,
 ) -> Exit:
     """Move the stack to another base. With --dry-run, only print the ledger."""
-    from orchestrator.stack import rebase
+    from orchestrator.stack.applying.syntax import syntax_warnings
     from orchestrator.stack.config import parse_source
-    from orchestrator.stack.syntax import syntax_warnings
-    from orchestrator.stack.transaction import editing
+    from orchestrator.stack.series.transaction import editing
+    from orchestrator.stack.worktree import rebase
 
     if sum((base is not None, go_on, skip, abort)) != 1 or (base is None and (dry_run or with_)):
         raise BadInput("give a new base, or just one of --continue, --skip and --abort")

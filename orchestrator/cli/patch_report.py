@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from orchestrator.cli import output
 
 if TYPE_CHECKING:
-    from orchestrator.stack.outcome import Applied, Outcome
+    from orchestrator.stack.applying.outcome import Applied, Outcome
 
 _COLOURS = {"applied": "green", "off": None, "upstreamed": "yellow", "blocked": "yellow"}
 

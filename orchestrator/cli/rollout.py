@@ -51,7 +51,7 @@ def rollout(
     from orchestrator.rollout.plan import make_plan
     from orchestrator.rollout.runs import Controller
     from orchestrator.stack import build_release, open_stack
-    from orchestrator.stack.identity import identify
+    from orchestrator.stack.release.identity import identify
 
     if resume and (limit or with_ or without or baseline or dry_run):
         raise BadInput("--resume carries on as the rollout was started", "it takes only --accept and --allow-downtime")

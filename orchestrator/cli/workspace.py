@@ -10,7 +10,7 @@ from orchestrator.errors import BadInput
 if TYPE_CHECKING:
     from orchestrator.encoding import Case
     from orchestrator.fleet.model import Inventory
-    from orchestrator.stack.builder import Builder
+    from orchestrator.stack.release.builder import Builder
 
 
 def open_inventory(

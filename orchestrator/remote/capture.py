@@ -15,9 +15,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import files
-from .server import require_server
-from .units import Problem, systemctl
+from orchestrator.remote import files
+from orchestrator.remote.server import require_server
+from orchestrator.remote.units import Problem, systemctl
 
 FORMAT = 1
 _FOLDER = Path("/run/dsv4ops-capture")
@@ -72,7 +72,7 @@ def read(unit: str) -> Capture | None:
 
 def start(unit: str, owner: str, token: str, seconds: float) -> Capture:
     """Returns the capture that is open, which is someone else's if its token differs."""
-    from . import logstate  # not above: every audit calls `read`, and hosts compile what is imported
+    from orchestrator.remote import logstate
 
     if os.geteuid():
         raise Problem("a capture needs root, for the timer that ends it: log in as root, or with sudo")

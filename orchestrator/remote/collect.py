@@ -16,16 +16,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import capture, code, launch, sinks, units
-from .capture import Capture
-from .code import Code, Location, PatchInfo
-from .deploy import Place
-from .launch import Launch
-from .masking import mask, scrub
-from .server import Server, find_server
-from .sinks import Sinks
-from .staging import file_sha256
-from .units import Problem, Setting
+from orchestrator.remote import capture, code, launch, sinks, units
+from orchestrator.remote.capture import Capture
+from orchestrator.remote.code import Code, Location, PatchInfo
+from orchestrator.remote.deploy import Place
+from orchestrator.remote.launch import Launch
+from orchestrator.remote.masking import mask, scrub
+from orchestrator.remote.server import Server, find_server
+from orchestrator.remote.sinks import Sinks
+from orchestrator.remote.staging import file_sha256
+from orchestrator.remote.units import Problem, Setting
 
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 _CHECKPOINT_FILES = ("config.json", "tokenizer.json", "encoding/encoding_dsv4.py")
@@ -163,7 +163,7 @@ def collect(query: Query) -> WorkerFacts:
 
 
 def _encoding(server: Server, folder: str, effective: dict[str, Any], plan: dict[str, Any]) -> Encoding:
-    from . import checkpoint, prompts  # hosts compile what is imported, at each connection
+    from orchestrator.remote import checkpoint, prompts
 
     return Encoding(
         checkpoint.inspect(folder, server.python, server.user, plan),

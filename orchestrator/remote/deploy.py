@@ -11,11 +11,11 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import files, units, unitsyntax
-from .code import PatchInfo, read_manifest
-from .masking import is_secret, scrub
-from .server import run_as
-from .units import Problem
+from orchestrator.remote import files, units, unitsyntax
+from orchestrator.remote.code import PatchInfo, read_manifest
+from orchestrator.remote.masking import is_secret, scrub
+from orchestrator.remote.server import run_as
+from orchestrator.remote.units import Problem
 
 
 @dataclass

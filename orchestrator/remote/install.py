@@ -10,10 +10,10 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import files, staging
-from .code import read_manifest
-from .deploy import Place
-from .units import Problem
+from orchestrator.remote import files, staging
+from orchestrator.remote.code import read_manifest
+from orchestrator.remote.deploy import Place
+from orchestrator.remote.units import Problem
 
 _COMPILE = """
 import compileall, py_compile, sys

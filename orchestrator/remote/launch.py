@@ -7,11 +7,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import registry, units
-from .flags import Flag, parse_flags, server_arguments
-from .masking import mask
-from .server import Server
-from .units import Setting, Unit
+from orchestrator.remote import registry, units
+from orchestrator.remote.flags import Flag, parse_flags, server_arguments
+from orchestrator.remote.masking import mask
+from orchestrator.remote.server import Server
+from orchestrator.remote.units import Setting, Unit
 
 _ASSIGNS = re.compile(r"(?:^|[\s;&])(?:unset\s+([A-Za-z_]\w*)|([A-Za-z_]\w*)=)", re.MULTILINE)
 _SOURCES = re.compile(r"""(?:^|[;&]|\bthen|\s-[a-z]*c)\s*(?:source|\.)\s+["']?(/[^\s"';&]+)""", re.MULTILINE)

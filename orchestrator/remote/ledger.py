@@ -12,8 +12,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import files
-from .units import read_text
+from orchestrator.remote import files
+from orchestrator.remote.units import read_text
 
 
 @dataclass

@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from .logevents import Damaged, parse_event, strings
-from .loglines import Line, Tally
-from .logphrase import Phrase
-from .logtime import moment
-from .sinks import OWN_RID
+from orchestrator.remote.logevents import Damaged, parse_event, strings
+from orchestrator.remote.loglines import Line, Tally
+from orchestrator.remote.logphrase import Phrase
+from orchestrator.remote.logtime import moment
+from orchestrator.remote.sinks import OWN_RID
 
 _RID = re.compile(rb"""(?:[( ]rid=|"rid": )\[?['"]([^'"]*)""")
 _ROOM = re.compile(rb"""bootstrap_room(?:=|['"]: )\[?(\d{1,20})""")

@@ -9,12 +9,12 @@ import tempfile
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 
-from . import journal, loglines, logstate, units
-from .logjoin import Joiner, Logged, Search
-from .loglines import Piece, Tally
-from .logstate import Logging
-from .server import find_server
-from .units import Problem
+from orchestrator.remote import journal, loglines, logstate, units
+from orchestrator.remote.logjoin import Joiner, Logged, Search
+from orchestrator.remote.loglines import Piece, Tally
+from orchestrator.remote.logstate import Logging
+from orchestrator.remote.server import find_server
+from orchestrator.remote.units import Problem
 
 _BUFFER = 1 << 20
 _SET_PIPE_SIZE = 1031  # fcntl names it only from Python 3.10

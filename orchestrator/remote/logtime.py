@@ -9,7 +9,7 @@ import subprocess
 import time
 from datetime import date, datetime, timedelta
 
-from .units import Problem
+from orchestrator.remote.units import Problem
 
 _UNITS = {
     name: seconds

@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from .masking import scrub
-from .server import require_server
-from .sinks import OWN_RID
-from .units import Problem
-from .web import Endpoint, Reply
+from orchestrator.remote.masking import scrub
+from orchestrator.remote.server import require_server
+from orchestrator.remote.sinks import OWN_RID
+from orchestrator.remote.units import Problem
+from orchestrator.remote.web import Endpoint, Reply
 
 
 @dataclass

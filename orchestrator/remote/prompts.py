@@ -7,8 +7,8 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from .sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
-from .web import Endpoint, Reply
+from orchestrator.remote.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
+from orchestrator.remote.web import Endpoint, Reply
 
 _AT_ONCE = 3
 _TIMEOUT = 60

@@ -9,11 +9,11 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import files, units
-from .flags import split_flags
-from .masking import mask
-from .units import Problem
-from .web import Endpoint
+from orchestrator.remote import files, units
+from orchestrator.remote.flags import split_flags
+from orchestrator.remote.masking import mask
+from orchestrator.remote.units import Problem
+from orchestrator.remote.web import Endpoint
 
 _HELD_KEY = "X-Dsv4opsHeld"
 _PATIENCE = 60

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import units
-from .flags import Flag, parse_flags, server_arguments
-from .units import Problem
-from .web import Endpoint
+from orchestrator.remote import units
+from orchestrator.remote.flags import Flag, parse_flags, server_arguments
+from orchestrator.remote.units import Problem
+from orchestrator.remote.web import Endpoint
 
 # Enough of SGLang's spellings to reach a server before its source has been read.
 _ACCESS = {f"--{dest.replace('_', '-')}": dest for dest in ("host", "port", "api_key", "admin_api_key", "config")}

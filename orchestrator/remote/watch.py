@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from . import journal, units
-from .masking import scrub
-from .server import find_server, require_server
-from .units import Problem
-from .web import Endpoint
+from orchestrator.remote import journal, units
+from orchestrator.remote.masking import scrub
+from orchestrator.remote.server import find_server, require_server
+from orchestrator.remote.units import Problem
+from orchestrator.remote.web import Endpoint
 
 _GENERATING = re.compile(r'endpoint="/(generate|v1/(chat/completions|completions|messages|responses))"')
 _PRIVATE = re.compile(r"server_args=|: obj=|\"event\": \"request\.|input_ids=|key_string=|--(admin-)?api")

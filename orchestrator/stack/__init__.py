@@ -4,25 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from orchestrator.stack.adopt import add_edits
-    from orchestrator.stack.build import build_release
-    from orchestrator.stack.model import Stack, open_stack
-    from orchestrator.stack.platforms import Platform
-    from orchestrator.stack.pypi import fetch_base
-    from orchestrator.stack.release import Release, ReleasePatch
+    from orchestrator.stack.bases.platforms import Platform
+    from orchestrator.stack.bases.pypi import fetch_base
+    from orchestrator.stack.imports.adopt import add_edits
+    from orchestrator.stack.release.build import build_release
+    from orchestrator.stack.release.built import Release, ReleasePatch
+    from orchestrator.stack.series.model import Stack, open_stack
 
 __all__ = ["Platform", "Release", "ReleasePatch", "Stack", "add_edits", "build_release", "fetch_base", "open_stack"]
 
 # Loaded on first use: `patch list` must not wait for GitPython.
 _HOMES = {
-    "Platform": "platforms",
-    "Release": "release",
-    "ReleasePatch": "release",
-    "Stack": "model",
-    "add_edits": "adopt",
-    "build_release": "build",
-    "fetch_base": "pypi",
-    "open_stack": "model",
+    "Platform": "bases.platforms",
+    "Release": "release.built",
+    "ReleasePatch": "release.built",
+    "Stack": "series.model",
+    "add_edits": "imports.adopt",
+    "build_release": "release.build",
+    "fetch_base": "bases.pypi",
+    "open_stack": "series.model",
 }
 
 if not TYPE_CHECKING:

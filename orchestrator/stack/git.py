@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.errors import CannotTell
-from orchestrator.stack.diff import decode
+from orchestrator.stack.diffs.diff import decode
 
 if TYPE_CHECKING:
     import git

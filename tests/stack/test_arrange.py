@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from orchestrator.stack import arrange, transaction
+from orchestrator.stack.applying import arrange
+from orchestrator.stack.series import transaction
 from tests.stack.kit import (
     FAR,
     FIRST,

@@ -2,8 +2,9 @@
 
 import pytest
 
-from orchestrator.stack import open_stack, patchfile
-from orchestrator.stack.series import MAX_PATCHES
+from orchestrator.stack import open_stack
+from orchestrator.stack.series import patchfile
+from orchestrator.stack.series.listfile import MAX_PATCHES
 from tests.stack.kit import FIRST, OTHER, A, diff, edited, make_wheel, sha256, snapshot, write_files
 
 SAVED = {

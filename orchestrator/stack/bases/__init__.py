@@ -1,0 +1,1 @@
+"""What a series is applied to: a wheel or a git commit, held to its pin."""

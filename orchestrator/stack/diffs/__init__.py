@@ -1,0 +1,1 @@
+"""Unified diffs: reading them, writing them, and finding where a hunk fits."""

@@ -1,0 +1,1 @@
+"""Bringing patches and hand edits into a stack."""

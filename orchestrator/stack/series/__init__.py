@@ -1,0 +1,1 @@
+"""A stack's own files: the series, the patches and their headers."""

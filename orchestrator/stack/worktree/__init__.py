@@ -1,0 +1,1 @@
+"""A stack as a git branch, for editing and rebasing."""

@@ -1,0 +1,177 @@
+"""Moving a stack to another base, or only finding out what that would take."""
+
+import tempfile
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestrator.errors import BadInput
+from orchestrator.stack.applying.apply import apply_series
+from orchestrator.stack.applying.dependencies import infer_needs
+from orchestrator.stack.applying.outcome import Applied, Status
+from orchestrator.stack.bases.base import Base, find_base, hold_to_pin, open_base, pinned_base
+from orchestrator.stack.bases.pins import read_pins, repinned
+from orchestrator.stack.config import Config, GitSource, PypiSource, Source, WheelSource, parse_source
+from orchestrator.stack.release.build import release_id
+from orchestrator.stack.series.create import with_base_setting
+from orchestrator.stack.series.model import CONFIG, Stack
+from orchestrator.stack.series.transaction import commit
+from orchestrator.stack.worktree.edit import lay_out, unsaved_work
+from orchestrator.stack.worktree.readback import Rewrite, read_back, refuse_if_stale
+from orchestrator.stack.worktree.replay import Replay
+from orchestrator.stack.worktree.repository import WorkTree
+from orchestrator.stack.worktree.settings import SettingChange, setting_changes
+from orchestrator.stack.worktree.workstate import Fate, Step, Verdict, WorkState, fingerprint
+from orchestrator.userfiles import shown
+
+_STATUS = {
+    **dict.fromkeys((Verdict.CLEAN, Verdict.MOVED, Verdict.MERGED, Verdict.RESOLVED), Status.APPLIED),
+    Verdict.FILE_GONE: Status.CONFLICT,
+    Verdict.SKIPPED: Status.OFF,
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    fate: Fate
+    requires: tuple[str, ...]
+
+    @property
+    def status(self) -> Status:
+        return _STATUS.get(self.fate.verdict) or Status(self.fate.verdict)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    target: str
+    rows: list[Row]
+    applied: Applied  # the patches that were carried, on the new base
+    release: str | None  # None unless the rebase is, or would be, complete
+    settings: Collection[SettingChange] = ()
+    stopped_in: Path | None = None
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the inventory sets."""
+
+    variables: Collection[str] = ()
+    flags: Collection[str] = ()
+
+
+def rebase(stack: Stack, target: Source, declared: Declared, with_: Iterable[str], dry_run: bool) -> Ledger:
+    if stack.config.components and not isinstance(target, GitSource):
+        raise BadInput(f"{shown(stack.folder / CONFIG)} lists components, which need a git base", "remove them first")
+    old, new = pinned_base(stack), _open_target(stack, target)
+    applied = apply_series(stack.patches, old, stack.selection(with_))
+    variables = {*declared.variables, *(name for patch in applied.patches for name in patch.header.env)}
+    settings = setting_changes(old, new, variables, declared.flags)
+    if dry_run:
+        with tempfile.TemporaryDirectory(prefix="dsv4ops-") as folder:
+            replay = _begin(stack, applied, old, new, target, WorkTree(Path(folder)))
+            replay.run(stop_at_conflicts=False)
+            return replace(_ledger(replay, read_back(stack, new, replay.work, replay.state), old), settings=settings)
+    for outcome in applied.failures:
+        if outcome.status is Status.CORRUPT:
+            raise BadInput(f"{outcome.patch.name} is corrupt: {outcome.cause}")
+    work = WorkTree.of(stack)
+    if WorkTree.is_open(stack) and work.has_unsaved_work(state := work.state()):
+        raise unsaved_work(work, state)
+    return replace(_go_on(_begin(stack, applied, old, new, target, work), old), settings=settings)
+
+
+def resume(stack: Stack, skip: bool) -> Ledger:
+    work, state = _under_way(stack)
+    refuse_if_stale(stack, state)
+    new = _open_target(stack, parse_source(state.target), state.target_pin)
+    if new.pin[1] != state.target_pin:
+        raise BadInput("the new base changed since the rebase began", "run `dsv4ops patch rebase --abort`")
+    replay = Replay(stack, new, work, state)
+    if state.conflict_on and skip:
+        replay.skip()
+    elif state.conflict_on:
+        replay.accept_resolution()
+    elif work.status():
+        raise BadInput(f"{shown(work.folder)} has uncommitted changes", "commit them, or abort the rebase")
+    return _go_on(replay, pinned_base(stack))
+
+
+def abort(stack: Stack) -> str:
+    """The stack was never touched. Returns the work tree's branch that keeps the resolutions so far."""
+    work, _ = _under_way(stack)
+    branch = work.set_aside()
+    lay_out(stack, open_base(stack), work)
+    return branch
+
+
+def _under_way(stack: Stack) -> tuple[WorkTree, WorkState]:
+    if WorkTree.is_open(stack) and (state := (work := WorkTree.of(stack)).state()).target:
+        return work, state
+    raise BadInput(f"no rebase of {stack.name} is under way")
+
+
+def _open_target(stack: Stack, target: Source, commit_id: str = "") -> Base:
+    """A branch is taken where it is now, whatever was pinned: that is how a stack follows one."""
+    pins = read_pins(stack.folder) if isinstance(target, PypiSource) else {}
+    if isinstance(target, GitSource) and commit_id:
+        pins = {target.pin_name: commit_id}
+    base = find_base(Config(target, stack.config.components), None, pins)
+    return hold_to_pin(base, stack.folder, pins)
+
+
+def _begin(stack: Stack, applied: Applied, old: Base, new: Base, target: Source, work: WorkTree) -> Replay:
+    commits = work.import_patches(work.import_base(old), applied)
+    carried = [outcome for outcome in applied.outcomes if outcome.status is not Status.OFF]
+    state = WorkState(
+        source=str(stack.config.base),
+        root=work.import_base(new),
+        originals={outcome.patch.name: fingerprint(outcome.patch) for outcome in carried},
+        pending=[Step(o.patch.name, commits.get(o.patch.name, ""), o.requires) for o in carried],
+        target=_as_typed(target),
+        target_pin=new.pin[1],
+    )
+    work.check_out(state.root)
+    work.remember(state)
+    return Replay(stack, new, work, state)
+
+
+def _as_typed(source: Source) -> str:
+    if isinstance(source, GitSource):
+        return f"{source.url}@{source.ref}"
+    return str(source.path if isinstance(source, WheelSource) else source)
+
+
+def _go_on(replay: Replay, old: Base) -> Ledger:
+    stack, new, work, state = replay.stack, replay.base, replay.work, replay.state
+    finished = replay.run()
+    rewrite = read_back(stack, new, work, state)
+    ledger = _ledger(replay, rewrite, old)
+    if not finished:
+        return replace(ledger, release=None, stopped_in=work.folder)
+    target = parse_source(state.target)
+    config = with_base_setting(stack.folder, target)
+    commit(stack.folder, {**rewrite.files(), CONFIG: config, **repinned(stack.folder, *new.pin)})
+    lay_out(replace(rewrite.stack, config=replace(stack.config, base=target)), new, work)
+    return replace(ledger, release=None if ledger.applied.failures else release_id(new, ledger.applied))
+
+
+def _ledger(replay: Replay, rewrite: Rewrite, old: Base) -> Ledger:
+    stack, state = replay.stack, replay.state
+    needs = infer_needs(stack.patches, old)
+    waiting = dict.fromkeys(
+        (step.name for step in state.pending), Fate(Verdict.BLOCKED, f"it waits for {state.stopped}")
+    )
+    fates = waiting | rewrite.fates
+    for patch in stack.patches:
+        if patch.header.env and patch.name in fates and fates[patch.name].verdict is Verdict.UPSTREAMED:
+            detail = f"off, it no longer sets {', '.join(patch.header.env)}: declare that in the inventory if needed"
+            fates[patch.name] = replace(fates[patch.name], detail=detail)
+    rows = [Row(patch.name, fates.get(patch.name, Fate(Verdict.OFF)), needs[patch.name]) for patch in stack.patches]
+    applied = apply_series(rewrite.stack.patches, replay.base)
+    complete = not applied.failures and all(
+        row.status in (Status.APPLIED, Status.OFF, Status.UPSTREAMED) for row in rows
+    )
+    return Ledger(
+        str(parse_source(state.target)), rows, applied, release_id(replay.base, applied) if complete else None
+    )
