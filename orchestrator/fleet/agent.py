@@ -22,6 +22,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from orchestrator import remote
 from orchestrator.errors import CannotTell
+from orchestrator.remote import serve
 from orchestrator.remote.serve import REPLY
 
 R = TypeVar("R")
@@ -42,7 +43,7 @@ for packed in words[1::2] if words[2:3] == [importlib.util.MAGIC_NUMBER.hex().en
 class Importer:
     def find_spec(self, name, path=None, target=None):
         if name in modules:
-            return importlib.util.spec_from_loader(name, self, is_package=name.count(".") < 2)
+            return importlib.util.spec_from_loader(name, self, is_package=True)
     def create_module(self, spec):
         pass
     def exec_module(self, module):
@@ -67,16 +68,26 @@ def _pack(data: bytes) -> str:
 
 @cache
 def _modules() -> dict[str, Path]:
-    return {path.stem: path for path in Path(remote.__file__).parent.glob("*.py") if path.stem != "__init__"}
+    """By dotted name."""
+    top = Path(remote.__file__).parent
+    paths = (path for path in top.rglob("*.py") if path.stem != "__init__")
+    return {".".join([remote.__name__, *path.relative_to(top).with_suffix("").parts]): path for path in paths}
 
 
 def _needed_by(module: str) -> set[str]:
-    needed = ["serve", module]
+    needed = [serve.__name__, module]
     for name in needed:  # grows as imports are found
-        for node in ast.walk(ast.parse(_modules()[name].read_bytes())):
-            if isinstance(node, ast.ImportFrom) and node.level:
-                needed += {*([node.module] if node.module else (each.name for each in node.names))} - {*needed}
+        needed += _imported_by(name) - set(needed)
     return set(needed)
+
+
+def _imported_by(module: str) -> set[str]:
+    names = set()
+    for node in ast.walk(ast.parse(_modules()[module].read_bytes())):
+        if isinstance(node, ast.ImportFrom):
+            parent = importlib.util.resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+            names |= {parent, *(f"{parent}.{each.name}" for each in node.names)}
+    return names & _modules().keys()
 
 
 def call_line(
@@ -94,10 +105,11 @@ def greeting(only_for: str | None = None) -> str:
 @cache
 def _greeting(only_for: str | None) -> str:
     names = sorted(_needed_by(only_for) if only_for else _modules())
-    sources = {f"{remote.__name__}.{name}": _modules()[name].read_bytes() for name in names}
-    words = [_pack(marshal.dumps({"orchestrator": b"", remote.__name__: b"", **sources}, 4))]
+    sources = {name: _modules()[name].read_bytes() for name in names}
+    packages = dict.fromkeys(["orchestrator", *(name.rpartition(".")[0] for name in names)], b"")
+    words = [_pack(marshal.dumps(packages | sources, 4))]
     if not only_for:
-        loaders = [SourceFileLoader(f"{remote.__name__}.{name}", str(_modules()[name])) for name in _EVERY_AUDIT]
+        loaders = [SourceFileLoader(name, str(path)) for name, path in _modules().items() if path.stem in _EVERY_AUDIT]
         compiled = {loader.name: loader.get_code(loader.name) for loader in loaders}
         words += [importlib.util.MAGIC_NUMBER.hex(), _pack(marshal.dumps(compiled))]
     return f"dsv4ops {' '.join(words)}\n"
@@ -110,7 +122,7 @@ def request(
     timeout: float = 3600,
 ) -> str:
     """All the input of a process that makes one call, as in a playbook."""
-    return greeting(function.__module__.rpartition(".")[2]) + call_line(function, arguments, options or {}, timeout)
+    return greeting(function.__module__) + call_line(function, arguments, options or {}, timeout)
 
 
 @cache

@@ -87,9 +87,10 @@ def test_secrets_are_masked_and_settings_are_not(name, value, secret):
     assert (mask(name, value, "salt") != value) == secret
 
 
-@pytest.mark.parametrize("path", sorted(Path(remote.__file__).parent.glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(Path(remote.__file__).parent.rglob("*.py")), ids=lambda path: path.name)
 def test_code_for_hosts_needs_only_the_standard_library_of_python_3_9(path):
     for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
         names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
         names += [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
-        assert {name.partition(".")[0] for name in names} <= sys.stdlib_module_names
+        foreign = {name.partition(".")[0] for name in names if not name.startswith(remote.__name__)}
+        assert foreign <= sys.stdlib_module_names
