@@ -15,7 +15,7 @@ from orchestrator.fleet import agent
 from orchestrator.fleet.environment import ansible_environment
 from orchestrator.lab.runtime import cached
 from orchestrator.remote import collect
-from orchestrator.remote.serve import REPLY
+from orchestrator.remote.rpc import REPLY
 from tests.fleetkit import Fleet, unit
 
 HOSTS = 32

@@ -8,8 +8,8 @@ from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.model import Router, Worker
 from orchestrator.fleet.record import Run
 from orchestrator.remote.collect import WorkerFacts
-from orchestrator.remote.ledger import Lock
-from orchestrator.remote.router import RouterFacts
+from orchestrator.remote.routers.sglang_router import RouterFacts
+from orchestrator.remote.store import Lock
 
 
 @dataclass(frozen=True)

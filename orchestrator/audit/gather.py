@@ -12,7 +12,8 @@ from orchestrator.fleet.model import Router, Worker
 from orchestrator.fleet.record import RECENT, unfinished
 from orchestrator.fleet.ssh import Session, Sessions
 from orchestrator.fleet.tokenizers import fetch_tokenizer
-from orchestrator.remote import collect, ledger, router
+from orchestrator.remote import collect, store
+from orchestrator.remote.routers import sglang_router
 
 DEADLINE = 300
 _PARTS = {
@@ -41,8 +42,8 @@ def gather(
     def read(place: Worker | Router) -> Seen | SeenRouter:
         session = sessions[place.machine]
         if isinstance(place, Router):
-            facts = session.within(deadline, router.describe, place.access, salt)
-            holder = session.within(deadline, ledger.holder, place.ledger)
+            facts = session.within(deadline, sglang_router.describe, place.access, salt)
+            holder = session.within(deadline, store.holder, place.ledger)
             return SeenRouter(place, facts, holder, unfinished(lock.read_runs(session, place, RECENT)))
         found = session.within(
             deadline, collect.collect, collect.Query(place.unit, place.settings.root, salt, parts, plan)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from orchestrator.audit.evidence import Evidence
 from orchestrator.fleet import parallel
 from orchestrator.fleet.ssh import Sessions
-from orchestrator.remote import code
+from orchestrator.remote.releases import code
 
 
 @dataclass

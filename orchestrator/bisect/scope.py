@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from orchestrator.bisect.space import Chosen, Space
 from orchestrator.errors import BadInput
-from orchestrator.remote.staging import MANIFEST
+from orchestrator.remote.releases.staging import MANIFEST
 from orchestrator.stack.applying.apply import apply_series
 from orchestrator.stack.applying.dependencies import Needs, dependents_of, infer_needs, needed_by
 from orchestrator.stack.bases.base import Base, open_base

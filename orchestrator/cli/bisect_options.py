@@ -86,11 +86,12 @@ def open_setting(local: bool, inventory: str | None, stack: str | None, limit: s
 
 def _manifests_on_hosts(inventory: "Inventory", release: str) -> list[str]:
     from orchestrator.fleet.ssh import Sessions
-    from orchestrator.remote import ledger, staging
+    from orchestrator.remote import store
+    from orchestrator.remote.releases import staging
 
     with Sessions() as sessions:
         for worker in inventory.chosen:
             folder = f"{worker.settings.root}/releases/{release}"
-            if texts := sessions[worker.machine].call(ledger.read, folder, staging.MANIFEST, 1):
+            if texts := sessions[worker.machine].call(store.read, folder, staging.MANIFEST, 1):
                 return texts
     return []

@@ -109,20 +109,20 @@ def unlock(
     from orchestrator.cli.progress import Display
     from orchestrator.fleet import lock, parallel
     from orchestrator.fleet.ssh import Sessions
-    from orchestrator.remote import ledger
+    from orchestrator.remote import store
     from orchestrator.rollout.runs import Controller
 
     fleet = workspace.open_inventory(inventory)
     with Sessions() as sessions:
         holders = parallel.each(
-            fleet.routers, lambda router: sessions[router.machine].call(ledger.holder, router.ledger)
+            fleet.routers, lambda router: sessions[router.machine].call(store.holder, router.ledger)
         )
         holder = next(filter(None, holders.values()), None)
         output.say(lock.describe(holder) if holder else "the fleet is not locked")
         if holder or abandon:
             output.consent("Break the lock?" if holder else "Abandon the unfinished rollout?", yes)
         if holder:
-            parallel.each(fleet.routers, lambda router: sessions[router.machine].call(ledger.break_lock, router.ledger))
+            parallel.each(fleet.routers, lambda router: sessions[router.machine].call(store.break_lock, router.ledger))
             output.say("unlocked; see what was left with: dsv4ops status")
         if abandon:
             run = Controller(fleet, sessions, Display()).abandon()

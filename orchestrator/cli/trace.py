@@ -13,7 +13,7 @@ from orchestrator.cli.options import AsJson, InventoryName, Limit, Yes
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
-    from orchestrator.remote.logjoin import Search
+    from orchestrator.remote.logs.join import Search
 
 app = group("")
 _LONGEST_CAPTURE = 24 * 3600
@@ -90,9 +90,9 @@ def trace(
 def _search(
     phrase: str | None, rid: str | None, since: str | None, until: str | None, summary: bool, most: int
 ) -> "Search":
-    from orchestrator.remote.logjoin import Search
-    from orchestrator.remote.logtime import moment
-    from orchestrator.remote.units import Problem
+    from orchestrator.remote.logs.join import Search
+    from orchestrator.remote.logs.times import moment
+    from orchestrator.remote.systemd.units import Problem
 
     if any(text is not None and not text.strip() for text in (phrase, rid)):
         raise BadInput("the phrase or the rid is empty")
@@ -111,7 +111,7 @@ def _search(
 
 
 def _span(capture: str, wanted: "Search", has_files: bool) -> float:
-    from orchestrator.remote.logtime import duration
+    from orchestrator.remote.logs.times import duration
 
     seconds = duration(capture)
     if seconds is None or not 1 <= seconds <= _LONGEST_CAPTURE:

@@ -22,8 +22,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from orchestrator import remote
 from orchestrator.errors import CannotTell
-from orchestrator.remote import serve
-from orchestrator.remote.serve import REPLY
+from orchestrator.remote import rpc
+from orchestrator.remote.rpc import REPLY
 
 R = TypeVar("R")
 # Every host's thread misses a cache at the same moment, and each would do the same work.
@@ -50,7 +50,7 @@ class Importer:
         code = modules[module.__name__]
         exec(compile(code, module.__name__, "exec") if isinstance(code, bytes) else code, module.__dict__)
 sys.meta_path.insert(0, Importer())
-importlib.import_module("orchestrator.remote.serve").main(sys.stdin.buffer.readline())
+importlib.import_module("orchestrator.remote.rpc").main(sys.stdin.buffer.readline())
 """
 
 
@@ -75,7 +75,7 @@ def _modules() -> dict[str, Path]:
 
 
 def _needed_by(module: str) -> set[str]:
-    needed = [serve.__name__, module]
+    needed = [rpc.__name__, module]
     for name in needed:  # grows as imports are found
         needed += _imported_by(name) - set(needed)
     return set(needed)

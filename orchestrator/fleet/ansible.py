@@ -18,7 +18,7 @@ from orchestrator.fleet.model import Machine
 from orchestrator.fleet.ssh import Sessions
 from orchestrator.fleet.sshconfig import STRICT
 from orchestrator.paths import shipped
-from orchestrator.remote.serve import REPLY
+from orchestrator.remote.rpc import REPLY
 
 _FORKS = 32
 

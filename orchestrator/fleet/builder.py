@@ -11,7 +11,7 @@ from orchestrator.fleet.agent import HostError
 from orchestrator.fleet.ansible import Job, play
 from orchestrator.fleet.model import Machine
 from orchestrator.fleet.ssh import Sessions
-from orchestrator.remote import compiling
+from orchestrator.remote.releases import compiling
 
 _UNPACKING_SECONDS = 600
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.fleet.model import Worker
-from orchestrator.remote.code import RELEASE_VARIABLE
+from orchestrator.remote.releases.code import RELEASE_VARIABLE
 from orchestrator.userfiles import read_text
 
 DEPLOYMENT_VARIABLE = "DSV4OPS_DEPLOYMENT"

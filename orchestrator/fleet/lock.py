@@ -18,8 +18,8 @@ from orchestrator.fleet.agent import HostError
 from orchestrator.fleet.model import Router
 from orchestrator.fleet.record import Run
 from orchestrator.fleet.ssh import Session, Sessions, Unreachable
-from orchestrator.remote import ledger
-from orchestrator.remote.ledger import Lock
+from orchestrator.remote import store
+from orchestrator.remote.store import Lock
 
 
 class LockLost(CannotTell):
@@ -38,7 +38,7 @@ def describe(lock: Lock) -> str:
 def read_runs(session: Session, router: Router, newest: int) -> list[Run]:
     """Oldest first."""
     runs = []
-    for text in session.call(ledger.read, router.ledger, "runs/*.json", newest):
+    for text in session.call(store.read, router.ledger, "runs/*.json", newest):
         try:
             if json.loads(text)["format"] > record.FORMAT:
                 raise CannotTell("a rollout was recorded by a newer dsv4ops", "upgrade dsv4ops")
@@ -66,7 +66,7 @@ class Ledger:
     def write(self, name: str, text: str) -> None:
         for router in self.routers:
             try:
-                ours = self.sessions[router.machine].call(ledger.write, router.ledger, self.token, name, text)
+                ours = self.sessions[router.machine].call(store.write, router.ledger, self.token, name, text)
             except Unreachable as error:
                 raise LockLost(f"{router.host}, which holds the lock: {error.message}") from error
             except HostError as error:
@@ -79,7 +79,7 @@ class Ledger:
 
     def newest(self, pattern: str) -> str | None:
         found = parallel.each(
-            self.routers, lambda at: self.sessions[at.machine].call(ledger.read, at.ledger, pattern, 1)
+            self.routers, lambda at: self.sessions[at.machine].call(store.read, at.ledger, pattern, 1)
         )
         return next((texts[0] for texts in found.values() if texts), None)
 
@@ -91,7 +91,7 @@ def locked(routers: Sequence[Router], sessions: Sessions, purpose: str) -> Itera
         # One order for everyone, so that two operators cannot each get half.
         for router in sorted(routers, key=lambda router: router.address):
             try:
-                other, channel = sessions[router.machine].hold(ledger.acquire, router.ledger, mine)
+                other, channel = sessions[router.machine].hold(store.acquire, router.ledger, mine)
             except HostError as error:
                 raise HostError(f"{router.host}: {error.message}", error.hint) from error
             held.callback(channel.close)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.fleet.settings import Role, Settings
-from orchestrator.remote import router
-from orchestrator.remote.deploy import Place
+from orchestrator.remote.releases.deploy import Place
+from orchestrator.remote.routers import sglang_router
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,10 @@ class Worker:
         return Place(self.settings.root, self.unit)
 
     @property
-    def member(self) -> router.Member:
-        return router.Member(self.url, self.role, self.settings.bootstrap_port if self.role == "prefill" else None)
+    def member(self) -> sglang_router.Member:
+        return sglang_router.Member(
+            self.url, self.role, self.settings.bootstrap_port if self.role == "prefill" else None
+        )
 
 
 @dataclass(frozen=True)
@@ -75,10 +77,10 @@ class Router:
         return self.settings.address or self.machine.address
 
     @property
-    def access(self) -> router.Access:
+    def access(self) -> sglang_router.Access:
         bound = self.settings.router_flags.get("--host", [self.address])[0]
         url = _url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound, bound), self.settings.router_port)
-        return router.Access(self.settings.router_unit, url, self.settings.router_api_key)
+        return sglang_router.Access(self.settings.router_unit, url, self.settings.router_api_key)
 
     @property
     def ledger(self) -> str:
@@ -123,7 +125,7 @@ class Inventory:
     def own_gates(self) -> set[str]:
         return {name for worker in self.workers for name in worker.settings.gate_commands}
 
-    def listed_by_all(self, routers: Collection[router.RouterFacts]) -> set[Worker]:
+    def listed_by_all(self, routers: Collection[sglang_router.RouterFacts]) -> set[Worker]:
         """The workers that every one of these routers sends traffic to."""
         listed = [{member.url for member in facts.members or () if member.healthy} for facts in routers]
         return {worker for worker in self.workers if listed and all(worker.url in urls for urls in listed)}

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from orchestrator.errors import BadInput, did_you_mean
-from orchestrator.remote.unitsyntax import VARIABLE_NAME
+from orchestrator.remote.systemd.unitsyntax import VARIABLE_NAME
 
 Role = Literal["prefill", "decode"]
 ROLES: tuple[Role, Role] = ("prefill", "decode")

@@ -19,7 +19,7 @@ from orchestrator.fleet import agent
 from orchestrator.fleet.agent import HostError
 from orchestrator.fleet.model import Machine
 from orchestrator.fleet.sshconfig import Route, known_keys, route_to
-from orchestrator.remote.serve import REPLY, SILENCE_LIMIT
+from orchestrator.remote.rpc import REPLY, SILENCE_LIMIT
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -1,1 +1,1 @@
-"""Code that runs on hosts: standard library only, Python 3.9+, relative imports within this package only."""
+"""Code that runs on hosts. It may import itself and the standard library of Python 3.9, and nothing else."""

@@ -16,16 +16,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestrator.remote import capture, code, launch, sinks, units
-from orchestrator.remote.capture import Capture
-from orchestrator.remote.code import Code, Location, PatchInfo
-from orchestrator.remote.deploy import Place
-from orchestrator.remote.launch import Launch
+from orchestrator.remote.logs import capture, sinks
+from orchestrator.remote.logs.capture import Capture
+from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.remote.masking import mask, scrub
-from orchestrator.remote.server import Server, find_server
-from orchestrator.remote.sinks import Sinks
-from orchestrator.remote.staging import file_sha256
-from orchestrator.remote.units import Problem, Setting
+from orchestrator.remote.process.server import Server, find_server
+from orchestrator.remote.releases import code
+from orchestrator.remote.releases.code import Code, Location, PatchInfo
+from orchestrator.remote.releases.deploy import Place
+from orchestrator.remote.releases.staging import file_sha256
+from orchestrator.remote.sglang import launch
+from orchestrator.remote.sglang.launch import Launch
+from orchestrator.remote.systemd import units
+from orchestrator.remote.systemd.units import Problem, Setting
 
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 _CHECKPOINT_FILES = ("config.json", "tokenizer.json", "encoding/encoding_dsv4.py")
@@ -163,7 +166,7 @@ def collect(query: Query) -> WorkerFacts:
 
 
 def _encoding(server: Server, folder: str, effective: dict[str, Any], plan: dict[str, Any]) -> Encoding:
-    from orchestrator.remote import checkpoint, prompts
+    from orchestrator.remote.sglang import checkpoint, prompts
 
     return Encoding(
         checkpoint.inspect(folder, server.python, server.user, plan),

@@ -13,7 +13,7 @@ from orchestrator.errors import BadInput
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Worker
 from orchestrator.paths import shipped
-from orchestrator.remote.unitsyntax import quote_env, quote_word
+from orchestrator.remote.systemd.unitsyntax import quote_env, quote_word
 from orchestrator.stack import Release
 
 

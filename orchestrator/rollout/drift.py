@@ -8,7 +8,7 @@ from orchestrator.audit.finding import Finding, Result
 from orchestrator.audit.values import quoted
 from orchestrator.fleet.declared import OWN_VARIABLES
 from orchestrator.remote.masking import mask
-from orchestrator.remote.unitsyntax import directives
+from orchestrator.remote.systemd.unitsyntax import directives
 from orchestrator.rollout.deployment import Deployment
 from orchestrator.wording import some
 

@@ -13,8 +13,10 @@ from orchestrator.fleet.lock import Ledger
 from orchestrator.fleet.model import Inventory, Router, Worker
 from orchestrator.fleet.record import Run, Step
 from orchestrator.fleet.ssh import Sessions
-from orchestrator.remote import deploy, router, watch
 from orchestrator.remote.masking import is_secret
+from orchestrator.remote.releases import deploy
+from orchestrator.remote.routers import sglang_router
+from orchestrator.remote.sglang import watch
 from orchestrator.rollout import interrupts
 from orchestrator.rollout.progress import Progress
 
@@ -22,7 +24,7 @@ _POLL = 10
 _ROUTER_START = 30
 
 
-def _accounts_for(facts: router.RouterFacts, worker: Worker) -> bool:
+def _accounts_for(facts: sglang_router.RouterFacts, worker: Worker) -> bool:
     return worker.url in facts.held or any(member.url == worker.url for member in facts.members or ())
 
 
@@ -84,8 +86,8 @@ class Fleet:
         dead = {worker for worker in self.at("pending") if not self.step(worker).was_healthy}
         return self.inventory.listed_by_all(running) - dead
 
-    def _describe(self, at: Router) -> router.RouterFacts:
-        return self.sessions[at.machine].call(router.describe, at.access, "")
+    def _describe(self, at: Router) -> sglang_router.RouterFacts:
+        return self.sessions[at.machine].call(sglang_router.describe, at.access, "")
 
     def is_healthy(self, worker: Worker) -> bool:
         return self.sessions[worker.machine].call(watch.is_healthy, worker.unit)
@@ -100,7 +102,7 @@ class Fleet:
                 self.inventory.workers[0].settings.api_key,
             )
             running = self.sessions[at.machine].call(
-                router.change, at.access, urls, members, [each.url for each in free], key
+                sglang_router.change, at.access, urls, members, [each.url for each in free], key
             )
             if not running and not self.undoing:
                 raise CannotTell(f"the router ({at.settings.router_unit}) is stopped")

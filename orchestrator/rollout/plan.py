@@ -10,7 +10,7 @@ from orchestrator.fleet import declared, lock, parallel
 from orchestrator.fleet.model import Inventory, Pair, Worker
 from orchestrator.fleet.record import AFTER_BISECT, Options, Step
 from orchestrator.fleet.ssh import Sessions
-from orchestrator.remote import readiness
+from orchestrator.remote.releases import readiness
 from orchestrator.rollout import drift, waves
 from orchestrator.rollout.deployment import Deployment, deployment_for
 from orchestrator.stack import Platform, Release

@@ -14,9 +14,9 @@ from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory
 from orchestrator.fleet.record import Options
-from orchestrator.remote import registry
-from orchestrator.remote.flags import parse_flags
 from orchestrator.remote.masking import PLACEHOLDER
+from orchestrator.remote.process.flags import parse_flags
+from orchestrator.remote.sglang import registry
 from orchestrator.rollout.plan import Change, Plan
 from orchestrator.userfiles import read_text
 from orchestrator.wording import some

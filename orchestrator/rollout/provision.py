@@ -12,8 +12,10 @@ from orchestrator.fleet import agent, declared, parallel
 from orchestrator.fleet.ansible import Job, play
 from orchestrator.fleet.model import Inventory, Router, Worker
 from orchestrator.fleet.ssh import Sessions
-from orchestrator.remote import readiness, router, units
 from orchestrator.remote.masking import PLACEHOLDER
+from orchestrator.remote.releases import readiness
+from orchestrator.remote.routers import sglang_router
+from orchestrator.remote.systemd import units
 from orchestrator.rollout.deployment import render
 from orchestrator.rollout.plan import refuse_if_busy
 from orchestrator.stack import Platform
@@ -148,6 +150,6 @@ def _router_job(place: Router, inventory: Inventory, evidence: Evidence, session
         "unit_text": texts[unit_file],
         "env_file": env_file,
         "env": texts[env_file],
-        "hold": agent.request(router.hold_at_start, (place.access, sorted({*facts.held, *stopped}))),
+        "hold": agent.request(sglang_router.hold_at_start, (place.access, sorted({*facts.held, *stopped}))),
     }
     return Job(place.host, place.machine, variables)

@@ -8,7 +8,7 @@ from orchestrator.fleet import agent, parallel
 from orchestrator.fleet.ansible import Job, play
 from orchestrator.fleet.model import Inventory, Machine, Worker, names
 from orchestrator.fleet.ssh import Sessions
-from orchestrator.remote import deploy, install
+from orchestrator.remote.releases import deploy, install
 from orchestrator.rollout.plan import Change
 
 # A smaller overlay rides along with the call: Ansible's copy sends some 300 kB of its own code for each file.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from orchestrator.audit.evidence import Evidence
 from orchestrator.fleet.model import Inventory
 from orchestrator.fleet.record import Run
-from orchestrator.remote.ledger import Lock
+from orchestrator.remote.store import Lock
 
 
 @dataclass(frozen=True)

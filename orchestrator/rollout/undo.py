@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet import parallel
 from orchestrator.fleet.model import Worker, names
-from orchestrator.remote import deploy
+from orchestrator.remote.releases import deploy
 from orchestrator.rollout import waves
 from orchestrator.rollout.gates import generation
 from orchestrator.rollout.operations import Fleet

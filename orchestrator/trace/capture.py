@@ -11,10 +11,10 @@ from orchestrator.fleet import parallel
 from orchestrator.fleet.lock import operator
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.ssh import Sessions
-from orchestrator.remote import capture as remote
-from orchestrator.remote.capture import Capture
-from orchestrator.remote.logjoin import Search
-from orchestrator.remote.logsearch import Found
+from orchestrator.remote.logs import capture as remote
+from orchestrator.remote.logs.capture import Capture
+from orchestrator.remote.logs.join import Search
+from orchestrator.remote.logs.search import Found
 from orchestrator.trace.search import on_workers
 from orchestrator.trace.wording import clock
 

@@ -11,7 +11,7 @@ from orchestrator.encoding.controls import ASSISTANT, BOS, DSML, END_THINK, EOS,
 from orchestrator.encoding.diagnose import differ_in_style_only
 from orchestrator.encoding.readings import readings
 from orchestrator.encoding.vocabulary import Piece, Vocabulary
-from orchestrator.remote.logevents import Cut
+from orchestrator.remote.logs.events import Cut
 
 REMINDER = "<｜latest_reminder｜>"
 CONTROL = re.compile(

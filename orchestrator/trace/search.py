@@ -17,9 +17,12 @@ from orchestrator.fleet import parallel
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.ssh import Session, Sessions
 from orchestrator.fleet.tokenizers import fetch_tokenizer
-from orchestrator.remote import checkpoint, collect, loglines, logsearch
-from orchestrator.remote.logjoin import Joiner, Search
-from orchestrator.remote.logsearch import Found
+from orchestrator.remote import collect
+from orchestrator.remote.logs import lines
+from orchestrator.remote.logs import search as logsearch
+from orchestrator.remote.logs.join import Joiner, Search
+from orchestrator.remote.logs.search import Found
+from orchestrator.remote.sglang import checkpoint
 from orchestrator.trace.served import read_served
 from orchestrator.trace.traced import Copy, Traced, merged
 from orchestrator.trace.verdict import Reference, judge
@@ -74,12 +77,12 @@ def _in_file(path: Path, search: Search) -> Place:
     """A folder is read as one log, since a request may span a rotation."""
     name = "stdin" if str(path) == "-" else str(path)
     # One file may hold both roles' copies of each request.
-    joiner, tally = Joiner(replace(search, most=2 * search.most)), loglines.Tally()
+    joiner, tally = Joiner(replace(search, most=2 * search.most)), lines.Tally()
     try:
         files = [file for file in path.iterdir() if file.is_file()] if path.is_dir() else None
         for file in [path] if files is None else sorted(files, key=lambda file: (file.stat().st_mtime, file.name)):
             with _opened(file) as stream:
-                joiner.read(loglines.request_lines(loglines.saved(stream, tally), tally), tally)
+                joiner.read(lines.request_lines(lines.saved(stream, tally), tally), tally)
     except OSError as error:
         raise BadInput(f"{error.filename or name}: {error.strerror}") from error
     joiner.finish()

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.remote.logevents import Cut, Damaged, Event, as_cut, parse_event
-from orchestrator.remote.logjoin import Logged
+from orchestrator.remote.logs.events import Cut, Damaged, Event, as_cut, parse_event
+from orchestrator.remote.logs.join import Logged
 
 _LINE_NAMES = {"client": "Receive OpenAI", "received": "Receive", "finished": "Finish"}
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "max_new_tokens")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.remote.loglines import Tally
+from orchestrator.remote.logs.lines import Tally
 from orchestrator.trace.search import Place
 from orchestrator.trace.wording import clock
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from orchestrator import wording
-from orchestrator.remote.logevents import Cut
+from orchestrator.remote.logs.events import Cut
 from orchestrator.trace.advice import next_step
 from orchestrator.trace.summary import Conversation
 from orchestrator.trace.traced import Traced

@@ -5,7 +5,7 @@ from typing import Literal
 
 from orchestrator.encoding.chat import Chat, Message
 from orchestrator.encoding.controls import ASSISTANT, END_THINK, EOS, USER
-from orchestrator.remote.logevents import Cut, as_cut
+from orchestrator.remote.logs.events import Cut, as_cut
 from orchestrator.trace.prompts import CONTROL, Prompt
 
 State = Literal["held", "missing", "partly-visible", "not-visible"]

@@ -12,7 +12,7 @@ from orchestrator.encoding.diagnose import diagnose
 from orchestrator.encoding.diff import common_length, first_difference
 from orchestrator.encoding.vocabulary import Vocabulary
 from orchestrator.errors import BadInput
-from orchestrator.remote.logevents import KEPT, Cut, strings
+from orchestrator.remote.logs.events import KEPT, Cut, strings
 from orchestrator.trace.prompts import CONTROL, Expected, Prompt, agrees, completed, decoded, expectations, pieces
 from orchestrator.trace.served import Served
 from orchestrator.trace.suspects import suspects

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.remote import checkpoint
+from orchestrator.remote.sglang import checkpoint
 
 ENCODER = """
 import os

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from orchestrator.encoding import Case, probe_plan
-from orchestrator.remote.prompts import collect
+from orchestrator.remote.sglang.prompts import collect
 from orchestrator.remote.web import Reply
 
 CHAT = "/v1/chat/completions"

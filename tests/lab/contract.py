@@ -3,8 +3,8 @@
 from orchestrator.fleet.inventory import load_inventory
 from orchestrator.fleet.model import Pair
 from orchestrator.fleet.ssh import Sessions
-from orchestrator.remote import watch
-from orchestrator.remote.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
+from orchestrator.remote.logs.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
+from orchestrator.remote.sglang import watch
 from orchestrator.rollout.gates import parity
 from orchestrator.rollout.gates.probe import Probe
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from orchestrator.encoding import CaseResult, Oracle, load_cases, probe_plan
 from orchestrator.lab.runtime import STACKS, Runtime, ensure_runtime
-from orchestrator.remote import checkpoint, prompts
+from orchestrator.remote.sglang import checkpoint, prompts
 from orchestrator.remote.web import Endpoint
 
 ROOT = Path(__file__).parents[2]

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import BadInput
-from orchestrator.remote import staging
+from orchestrator.remote.releases import staging
 from orchestrator.stack import Platform, add_edits, build_release, open_stack
 from orchestrator.stack.release import built as release
 from tests.stack.kit import (

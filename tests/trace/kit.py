@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from orchestrator.cli.trace import app
 from orchestrator.encoding import render
-from orchestrator.remote.loglines import LINE_MAX
+from orchestrator.remote.logs.lines import LINE_MAX
 
 START = 1_800_000_000
 PHRASE = "tic-tac-toe HTML page"

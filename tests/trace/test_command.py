@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from orchestrator.cli.trace import app
 from orchestrator.encoding import load_cases, load_request, render
-from orchestrator.remote.logtime import moment
+from orchestrator.remote.logs.times import moment
 from tests.trace.kit import ANSWER, FIRST, FOLLOW_UP, PHRASE, START, TOOLS, as_bytes, chat, found, logged, run
 
 

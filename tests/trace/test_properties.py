@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.encoding import render
-from orchestrator.remote import loglines
-from orchestrator.remote.logevents import parse_event
-from orchestrator.remote.logjoin import Joiner, Search
-from orchestrator.remote.logphrase import Phrase
-from orchestrator.remote.logsearch import Found
+from orchestrator.remote.logs import lines as loglines
+from orchestrator.remote.logs.events import parse_event
+from orchestrator.remote.logs.join import Joiner, Search
+from orchestrator.remote.logs.phrase import Phrase
+from orchestrator.remote.logs.search import Found
 from orchestrator.trace import machine, text
 from orchestrator.trace.search import Given, Place, judged
 from tests.trace.kit import ANSWER, FOLLOW_UP, chat, logged

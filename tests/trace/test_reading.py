@@ -6,9 +6,9 @@ import json
 import pytest
 
 from orchestrator.encoding import render
-from orchestrator.remote import logjoin
-from orchestrator.remote.logevents import Cut, Damaged, parse_event
-from orchestrator.remote.loglines import LINE_MAX
+from orchestrator.remote.logs import join
+from orchestrator.remote.logs.events import Cut, Damaged, parse_event
+from orchestrator.remote.logs.lines import LINE_MAX
 from tests.trace.kit import (
     ANSWER,
     FIRST,
@@ -144,7 +144,7 @@ def test_a_rid_used_again_is_another_request():
 
 
 def test_requests_that_never_finish_do_not_pile_up(monkeypatch):
-    monkeypatch.setattr(logjoin, "_HELD_BYTES", 5000)
+    monkeypatch.setattr(join, "_HELD_BYTES", 5000)
     aborted = [line for n in range(50) for line in logged(chat("x"), rid=f"x{n}", room=100 + n)[:2]]
     ours = logged(chat())
     assert one([*ours[:2], *aborted, ours[2]], code=3)["rid"] == "r1"

@@ -6,13 +6,13 @@ from orchestrator.audit.evidence import Seen
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker
 from orchestrator.fleet.settings import read_settings
-from orchestrator.remote.code import Code, Location
 from orchestrator.remote.collect import Model, Process, WorkerFacts
-from orchestrator.remote.flags import parse_flags
-from orchestrator.remote.launch import Launch
-from orchestrator.remote.registry import EnvRules
-from orchestrator.remote.sinks import Marker, Sinks
-from orchestrator.remote.units import Setting, State, Unit
+from orchestrator.remote.logs.sinks import Marker, Sinks
+from orchestrator.remote.process.flags import parse_flags
+from orchestrator.remote.releases.code import Code, Location
+from orchestrator.remote.sglang.launch import Launch
+from orchestrator.remote.sglang.registry import EnvRules
+from orchestrator.remote.systemd.units import Setting, State, Unit
 
 
 def worker(host="decode1", **settings):

@@ -12,10 +12,10 @@ from orchestrator.audit.run import judge
 from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.record import Options, Run, Step
 from orchestrator.remote.collect import Gpu
-from orchestrator.remote.ledger import Lock
-from orchestrator.remote.registry import Override
-from orchestrator.remote.router import Member, RouterFacts
-from orchestrator.remote.sinks import Marker
+from orchestrator.remote.logs.sinks import Marker
+from orchestrator.remote.routers.sglang_router import Member, RouterFacts
+from orchestrator.remote.sglang.registry import Override
+from orchestrator.remote.store import Lock
 from tests.unit import kit
 
 ALL = ["env", "logging", "code", "fleet"]

@@ -10,9 +10,9 @@ from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.agent import HostError
 from orchestrator.fleet.model import Pair, of_role
 from orchestrator.fleet.record import Step
-from orchestrator.remote.code import Difference
-from orchestrator.remote.sinks import Marker
-from orchestrator.remote.watch import Counters
+from orchestrator.remote.logs.sinks import Marker
+from orchestrator.remote.releases.code import Difference
+from orchestrator.remote.sglang.watch import Counters
 from orchestrator.rollout import waves
 from orchestrator.rollout.gates import audited, latency, parity, recall, soak
 from tests.unit import kit

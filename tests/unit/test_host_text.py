@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import remote
-from orchestrator.remote import unitsyntax
-from orchestrator.remote.flags import parse_flags, server_arguments
 from orchestrator.remote.masking import mask
-from orchestrator.remote.router import without_workers
-from orchestrator.remote.units import Setting, Unit, command, shell_commands
+from orchestrator.remote.process.flags import parse_flags, server_arguments
+from orchestrator.remote.routers.sglang_router import without_workers
+from orchestrator.remote.systemd import unitsyntax
+from orchestrator.remote.systemd.units import Setting, Unit, command, shell_commands
 
 TEXT = st.text(st.sampled_from(" \t\n\"'\\$%`{};#=aé"))
 

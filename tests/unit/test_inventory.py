@@ -10,7 +10,7 @@ from orchestrator.fleet.locate import find_inventory
 from orchestrator.fleet.settings import Settings, read_settings
 from orchestrator.lab.runtime import ensure_runtime
 from orchestrator.paths import shipped
-from orchestrator.remote import registry
+from orchestrator.remote.sglang import registry
 from tests.unit import kit
 
 HOSTS = "[prefill]\na.example\n[decode]\nb.example\n[router]\na.example\n"

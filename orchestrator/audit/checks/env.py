@@ -9,9 +9,9 @@ from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding, Result
 from orchestrator.audit.values import plain, quoted
 from orchestrator.fleet import declared
-from orchestrator.remote.launch import Launch
 from orchestrator.remote.masking import mask, stands_for
-from orchestrator.remote.units import Setting
+from orchestrator.remote.sglang.launch import Launch
+from orchestrator.remote.systemd.units import Setting
 
 _SYSTEMD = (
     *(

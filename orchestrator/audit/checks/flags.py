@@ -9,9 +9,9 @@ from orchestrator.audit.finding import Finding, Result
 from orchestrator.audit.values import plain, quoted
 from orchestrator.fleet import declared
 from orchestrator.fleet.settings import as_text
-from orchestrator.remote.flags import Flag, parse_flags
-from orchestrator.remote.launch import Launch
 from orchestrator.remote.masking import mask, stands_for
+from orchestrator.remote.process.flags import Flag, parse_flags
+from orchestrator.remote.sglang.launch import Launch
 
 # The server fills in most undeclared fields itself, but never these, which change what a client gets.
 _NEVER_SELF_SET = (

@@ -8,7 +8,7 @@ from orchestrator.audit.checks.variables import TRUE
 from orchestrator.audit.evidence import Seen, SeenRouter
 from orchestrator.audit.finding import Finding, Result, Severity, Unchecked
 from orchestrator.audit.values import quoted
-from orchestrator.remote.sinks import Sinks
+from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.wording import count
 
 _LEVELS = {

@@ -8,7 +8,7 @@ from orchestrator.audit.finding import Finding
 from orchestrator.audit.values import plain, quoted
 from orchestrator.errors import did_you_mean
 from orchestrator.fleet.declared import OWN_VARIABLES
-from orchestrator.remote.registry import EnvRules, Override
+from orchestrator.remote.sglang.registry import EnvRules, Override
 
 # SGLang 1.0 dropped these without leaving a trace in its source.
 _SUCCESSORS = {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from orchestrator.fleet import parallel
 from orchestrator.fleet.model import Worker, names
 from orchestrator.fleet.record import GateResult
-from orchestrator.remote import deploy
+from orchestrator.remote.releases import deploy
 from orchestrator.rollout.operations import Fleet
 
 

@@ -17,7 +17,7 @@ from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.declared import keys
 from orchestrator.fleet.record import GateResult, Verdict
 from orchestrator.remote.masking import scrub
-from orchestrator.remote.pair import Call
+from orchestrator.remote.sglang.pair import Call
 from orchestrator.rollout.gates.probe import Probe
 
 _CANNOT_TELL = (125, 126, 127)

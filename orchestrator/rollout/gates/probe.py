@@ -8,8 +8,8 @@ from typing import Any
 from orchestrator.errors import Refused
 from orchestrator.fleet.model import Pair
 from orchestrator.fleet.ssh import Sessions
-from orchestrator.remote import pair as remote
-from orchestrator.remote.pair import Answer, Call
+from orchestrator.remote.sglang import pair as remote
+from orchestrator.remote.sglang.pair import Answer, Call
 
 
 class RequestFailed(Refused):

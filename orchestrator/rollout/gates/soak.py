@@ -7,8 +7,8 @@ from orchestrator.errors import Dsv4Error
 from orchestrator.fleet import parallel
 from orchestrator.fleet.model import Pair, Worker, of_role
 from orchestrator.fleet.record import GateResult, Verdict
-from orchestrator.remote import watch
-from orchestrator.remote.watch import Counters
+from orchestrator.remote.sglang import watch
+from orchestrator.remote.sglang.watch import Counters
 from orchestrator.rollout.operations import Fleet
 
 Readings = Mapping[Worker, Counters | Dsv4Error | None]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestrator.errors import BadInput
 from orchestrator.paths import cache_dir
-from orchestrator.remote import staging
+from orchestrator.remote.releases import staging
 from orchestrator.stack import layout
 from orchestrator.stack.tree import File
 from orchestrator.userfiles import shown, write_atomic

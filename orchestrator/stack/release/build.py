@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import BadInput
-from orchestrator.remote import staging
+from orchestrator.remote.releases import staging
 from orchestrator.stack.applying.apply import apply_in_full
 from orchestrator.stack.applying.outcome import Applied
 from orchestrator.stack.bases.base import Base

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
-from orchestrator.remote import compiling
+from orchestrator.remote.releases import compiling
 
 
 class Builder(Protocol):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.paths import cache_dir
-from orchestrator.remote import staging
+from orchestrator.remote.releases import staging
 from orchestrator.stack.locks import locked
 
 _TREE = "tree"

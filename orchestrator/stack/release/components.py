@@ -13,7 +13,7 @@ from pathlib import Path
 
 from orchestrator.errors import BadInput, CannotTell, Refused
 from orchestrator.paths import cache_dir
-from orchestrator.remote import compiling
+from orchestrator.remote.releases import compiling
 from orchestrator.stack import layout
 from orchestrator.stack.bases.gitbase import GitBase
 from orchestrator.stack.bases.gitfiles import SYMLINK

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator.remote import staging
+from orchestrator.remote.releases import staging
 from orchestrator.stack.tree import File
 
 _RUN = 3  # lines that must match before copying is shorter than quoting

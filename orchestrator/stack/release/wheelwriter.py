@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import BadInput
-from orchestrator.remote import staging
+from orchestrator.remote.releases import staging
 from orchestrator.stack.bases.wheelbase import WheelBase, open_wheel
 from orchestrator.stack.release.built import Release
 from orchestrator.userfiles import shown, write_atomic

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import CannotTell
-from orchestrator.remote import registry
+from orchestrator.remote.sglang import registry
 from orchestrator.stack.bases.base import Base
 from orchestrator.stack.layout import PACKAGE
 

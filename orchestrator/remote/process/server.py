@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestrator.remote import units
-from orchestrator.remote.flags import Flag, parse_flags, server_arguments
-from orchestrator.remote.units import Problem
+from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
+from orchestrator.remote.systemd import units
+from orchestrator.remote.systemd.units import Problem
 from orchestrator.remote.web import Endpoint
 
 # Enough of SGLang's spellings to reach a server before its source has been read.

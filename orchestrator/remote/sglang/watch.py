@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from orchestrator.remote import journal, units
 from orchestrator.remote.masking import scrub
-from orchestrator.remote.server import find_server, require_server
-from orchestrator.remote.units import Problem
+from orchestrator.remote.process.server import find_server, require_server
+from orchestrator.remote.systemd import journal, units
+from orchestrator.remote.systemd.units import Problem
 from orchestrator.remote.web import Endpoint
 
 _GENERATING = re.compile(r'endpoint="/(generate|v1/(chat/completions|completions|messages|responses))"')

@@ -9,10 +9,11 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator.remote import files, units
-from orchestrator.remote.flags import split_flags
+from orchestrator.remote import files
 from orchestrator.remote.masking import mask
-from orchestrator.remote.units import Problem
+from orchestrator.remote.process.flags import split_flags
+from orchestrator.remote.systemd import units
+from orchestrator.remote.systemd.units import Problem
 from orchestrator.remote.web import Endpoint
 
 _HELD_KEY = "X-Dsv4opsHeld"

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestrator.remote.server import Server
-from orchestrator.remote.staging import tree_digest
-from orchestrator.remote.units import Problem, read_text
+from orchestrator.remote.process.server import Server
+from orchestrator.remote.releases.staging import tree_digest
+from orchestrator.remote.systemd.units import Problem, read_text
 
 RELEASE_VARIABLE = "DSV4OPS_RELEASE"
 # Imports nothing of SGLang's, which would take many seconds and touch the GPU. Importing importlib.metadata would be

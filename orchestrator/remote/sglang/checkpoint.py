@@ -8,7 +8,7 @@ import pwd
 import subprocess
 from typing import Any
 
-from orchestrator.remote.staging import file_sha256
+from orchestrator.remote.releases.staging import file_sha256
 
 _TIMEOUT = 60
 

@@ -12,7 +12,7 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator.remote import unitsyntax
+from orchestrator.remote.systemd import unitsyntax
 
 UNIT_FOLDER = Path("/etc/systemd/system")
 _SEARCH_PATH = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from orchestrator.remote.logevents import Damaged, parse_event, strings
+from orchestrator.remote.logs.events import Damaged, parse_event, strings
 
 _PLAIN_RUN = re.compile(r"[ !#-&(-\[\]-~]+")
 _USERS_FIELDS = ("messages", "prompt", "input", "tools", "text")

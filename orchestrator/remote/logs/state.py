@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.remote import journal
-from orchestrator.remote.logevents import Damaged, parse_event
-from orchestrator.remote.server import Server
-from orchestrator.remote.sinks import log_files
+from orchestrator.remote.logs.events import Damaged, parse_event
+from orchestrator.remote.logs.sinks import log_files
+from orchestrator.remote.process.server import Server
+from orchestrator.remote.systemd import journal
 
 _SWITCH = r"^\[[^\]]*\] (Config logging: obj=.*)"
 _DESTS = {f"--{dest}": dest.replace("-", "_") for dest in ("log-requests", "log-requests-level", "log-requests-target")}

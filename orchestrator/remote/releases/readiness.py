@@ -10,9 +10,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.remote.code import compare, read_manifest
-from orchestrator.remote.staging import tree_digest
-from orchestrator.remote.units import Problem
+from orchestrator.remote.releases.code import compare, read_manifest
+from orchestrator.remote.releases.staging import tree_digest
+from orchestrator.remote.systemd.units import Problem
 
 _ABOUT_PYTHON = """
 import json, os, platform, sys

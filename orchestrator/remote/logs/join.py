@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from orchestrator.remote.logevents import Damaged, parse_event, strings
-from orchestrator.remote.loglines import Line, Tally
-from orchestrator.remote.logphrase import Phrase
-from orchestrator.remote.logtime import moment
-from orchestrator.remote.sinks import OWN_RID
+from orchestrator.remote.logs.events import Damaged, parse_event, strings
+from orchestrator.remote.logs.lines import Line, Tally
+from orchestrator.remote.logs.phrase import Phrase
+from orchestrator.remote.logs.sinks import OWN_RID
+from orchestrator.remote.logs.times import moment
 
 _RID = re.compile(rb"""(?:[( ]rid=|"rid": )\[?['"]([^'"]*)""")
 _ROOM = re.compile(rb"""bootstrap_room(?:=|['"]: )\[?(\d{1,20})""")

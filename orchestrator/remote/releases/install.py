@@ -10,10 +10,11 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator.remote import files, staging
-from orchestrator.remote.code import read_manifest
-from orchestrator.remote.deploy import Place
-from orchestrator.remote.units import Problem
+from orchestrator.remote import files
+from orchestrator.remote.releases import staging
+from orchestrator.remote.releases.code import read_manifest
+from orchestrator.remote.releases.deploy import Place
+from orchestrator.remote.systemd.units import Problem
 
 _COMPILE = """
 import compileall, py_compile, sys

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.remote import files
-from orchestrator.remote.server import require_server
-from orchestrator.remote.units import Problem, systemctl
+from orchestrator.remote.process.server import require_server
+from orchestrator.remote.systemd.units import Problem, systemctl
 
 FORMAT = 1
 _FOLDER = Path("/run/dsv4ops-capture")
@@ -72,12 +72,12 @@ def read(unit: str) -> Capture | None:
 
 def start(unit: str, owner: str, token: str, seconds: float) -> Capture:
     """Returns the capture that is open, which is someone else's if its token differs."""
-    from orchestrator.remote import logstate
+    from orchestrator.remote.logs import state
 
     if os.geteuid():
         raise Problem("a capture needs root, for the timer that ends it: log in as root, or with sudo")
     server, folder = require_server(unit), _FOLDER / unit
-    before, endpoint = logstate.current(unit, server), server.endpoint(admin=True)
+    before, endpoint = state.current(unit, server), server.endpoint(admin=True)
     try:
         folder.mkdir(parents=True)
     except FileExistsError:

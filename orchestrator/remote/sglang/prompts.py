@@ -7,7 +7,7 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from orchestrator.remote.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
+from orchestrator.remote.logs.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
 from orchestrator.remote.web import Endpoint, Reply
 
 _AT_ONCE = 3

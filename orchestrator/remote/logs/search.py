@@ -9,12 +9,13 @@ import tempfile
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 
-from orchestrator.remote import journal, loglines, logstate, units
-from orchestrator.remote.logjoin import Joiner, Logged, Search
-from orchestrator.remote.loglines import Piece, Tally
-from orchestrator.remote.logstate import Logging
-from orchestrator.remote.server import find_server
-from orchestrator.remote.units import Problem
+from orchestrator.remote.logs import lines, state
+from orchestrator.remote.logs.join import Joiner, Logged, Search
+from orchestrator.remote.logs.lines import Piece, Tally
+from orchestrator.remote.logs.state import Logging
+from orchestrator.remote.process.server import find_server
+from orchestrator.remote.systemd import journal, units
+from orchestrator.remote.systemd.units import Problem
 
 _BUFFER = 1 << 20
 _SET_PIPE_SIZE = 1031  # fcntl names it only from Python 3.10
@@ -49,38 +50,38 @@ def search(unit: str, wanted: Search, declared_folders: list[str]) -> Found:
     with part():
         server = find_server(units.state(unit))
     with part():
-        for path in logstate.files(server, declared_folders):
+        for path in state.files(server, declared_folders):
             if path.stat().st_mtime < (joiner.since or 0):
                 tally.outside += 1
                 continue
             with open(path, "rb", _BUFFER) as file:
-                joiner.read(loglines.request_lines(loglines.saved(file, tally), tally), tally)  # type: ignore[arg-type]
+                joiner.read(lines.request_lines(lines.saved(file, tally), tally), tally)  # type: ignore[arg-type]
     with part():
         journal.require_access()
         journal.sync()
         bounds = (("since", joiner.since), ("until", joiner.until))
         window = [f"--{name}=@{when:.6f}" for name, when in bounds if when is not None]
-        joiner.read(loglines.request_lines(_journal(unit, *window), tally), tally)
+        joiner.read(lines.request_lines(_journal(unit, *window), tally), tally)
         if joiner.since and not joiner.found:
             with contextlib.closing(_journal(unit)) as whole:
                 first = next(whole, None)
             tally.oldest = min(filter(None, (tally.oldest, first and first.time)), default=None)
     if server and not (joiner.found or tally.client_lines or found.gaps):
         with part():
-            found.logging = logstate.current(unit, server)
+            found.logging = state.current(unit, server)
     found.requests, found.omitted, found.since = joiner.found, joiner.omitted, joiner.since
     return found
 
 
 def _journal(unit: str, *window: str) -> Generator[Piece, None, None]:
-    argv = ["journalctl", "--quiet", "--all", "--output=export", f"--output-fields={loglines.FIELDS}"]
+    argv = ["journalctl", "--quiet", "--all", "--output=export", f"--output-fields={lines.FIELDS}"]
     argv += [f"--unit={unit}.service", *window]
     with tempfile.TemporaryFile() as errors:
         with subprocess.Popen(argv, _BUFFER, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors) as child:
             assert child.stdout
             with contextlib.suppress(OSError):
                 fcntl.fcntl(child.stdout, _SET_PIPE_SIZE, _BUFFER)
-            yield from loglines.exported(child.stdout)
+            yield from lines.exported(child.stdout)
         if child.returncode:
             errors.seek(0)
             raise Problem(f"journalctl: {errors.read().decode(errors='replace').strip()[:200] or child.returncode}")

@@ -7,11 +7,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.remote import registry, units
-from orchestrator.remote.flags import Flag, parse_flags, server_arguments
 from orchestrator.remote.masking import mask
-from orchestrator.remote.server import Server
-from orchestrator.remote.units import Setting, Unit
+from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
+from orchestrator.remote.process.server import Server
+from orchestrator.remote.sglang import registry
+from orchestrator.remote.systemd import units
+from orchestrator.remote.systemd.units import Setting, Unit
 
 _ASSIGNS = re.compile(r"(?:^|[\s;&])(?:unset\s+([A-Za-z_]\w*)|([A-Za-z_]\w*)=)", re.MULTILINE)
 _SOURCES = re.compile(r"""(?:^|[;&]|\bthen|\s-[a-z]*c)\s*(?:source|\.)\s+["']?(/[^\s"';&]+)""", re.MULTILINE)

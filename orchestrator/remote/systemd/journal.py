@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from orchestrator.remote.units import Problem
+from orchestrator.remote.systemd.units import Problem
 
 
 @dataclass

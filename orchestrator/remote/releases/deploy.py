@@ -11,11 +11,12 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.remote import files, units, unitsyntax
-from orchestrator.remote.code import PatchInfo, read_manifest
+from orchestrator.remote import files
 from orchestrator.remote.masking import is_secret, scrub
-from orchestrator.remote.server import run_as
-from orchestrator.remote.units import Problem
+from orchestrator.remote.process.server import run_as
+from orchestrator.remote.releases.code import PatchInfo, read_manifest
+from orchestrator.remote.systemd import units, unitsyntax
+from orchestrator.remote.systemd.units import Problem
 
 
 @dataclass

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.remote import files
-from orchestrator.remote.units import read_text
+from orchestrator.remote.systemd.units import read_text
 
 
 @dataclass

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestrator.remote import journal
-from orchestrator.remote.server import Server, open_files
-from orchestrator.remote.units import Problem, read_text
+from orchestrator.remote.process.server import Server, open_files
+from orchestrator.remote.systemd import journal
+from orchestrator.remote.systemd.units import Problem, read_text
 
 OWN_RID = "dsv4ops-"
 """Starts the id of every request that dsv4ops sends, so that none is taken for a user's."""

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.remote.logs.sinks import OWN_RID
 from orchestrator.remote.masking import scrub
-from orchestrator.remote.server import require_server
-from orchestrator.remote.sinks import OWN_RID
-from orchestrator.remote.units import Problem
+from orchestrator.remote.process.server import require_server
+from orchestrator.remote.systemd.units import Problem
 from orchestrator.remote.web import Endpoint, Reply
 
 

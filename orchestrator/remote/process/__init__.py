@@ -1,0 +1,1 @@
+"""A live server process: its command line, environment and port."""

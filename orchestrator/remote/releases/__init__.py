@@ -1,0 +1,1 @@
+"""Releases and deployments on disk: building, installing, checking and removing them."""

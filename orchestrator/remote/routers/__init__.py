@@ -1,0 +1,1 @@
+"""The routers that dsv4ops can drive."""

@@ -1,0 +1,1 @@
+"""Asking SGLang: its settings, its prompts, its health, and requests through it."""

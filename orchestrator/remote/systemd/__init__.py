@@ -1,0 +1,1 @@
+"""What systemd knows: units, their files and their journals."""
