@@ -11,8 +11,8 @@ import yaml
 
 from benchmarks.fleets import audit, standins
 from benchmarks.kit import Row, faster, medians, run, scratch, within
-from orchestrator.fleet import agent
-from orchestrator.fleet.environment import ansible_environment
+from orchestrator.fleet.transport import rpc
+from orchestrator.fleet.transport.environment import ansible_environment
 from orchestrator.lab.runtime import cached
 from orchestrator.remote import collect
 from orchestrator.remote.rpc import REPLY
@@ -76,11 +76,11 @@ def with_pyinfra(fleet: Fleet, folder: Path, lines: dict[str, list[str]]) -> flo
 def with_ssh(fleet: Fleet, folder: Path) -> float:
     for host in workers(fleet):
         query = collect.Query(unit(host), "/opt/dsv4ops", "salt", ["gpus", "launch", "sinks"])
-        (folder / f"{host}.in").write_text(agent.request(collect.collect, [query]))
-    line = shlex.join(agent.command("/usr/bin/python3"))
+        (folder / f"{host}.in").write_text(rpc.request(collect.collect, [query]))
+    line = shlex.join(rpc.command("/usr/bin/python3"))
     ran = run(["sh", "-c", _IN_PARALLEL, "sh", fleet.lab.ssh_config, line, *workers(fleet)], folder)
     replies = [(folder / f"{host}.out").read_text() for host in workers(fleet)]
-    assert all(REPLY in reply and not agent.reply(collect.collect, reply).gaps for reply in replies)
+    assert all(REPLY in reply and not rpc.reply(collect.collect, reply).gaps for reply in replies)
     return ran.seconds
 
 

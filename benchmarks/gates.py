@@ -15,11 +15,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from orchestrator.encoding import load_cases
-from orchestrator.fleet import lock, parallel
-from orchestrator.fleet.inventory import load_inventory
+from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.model import Pair, Worker, of_role
-from orchestrator.fleet.record import GateResult, Options, Run, Step
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.store import store
+from orchestrator.fleet.store.record import GateResult, Options, Run, Step
+from orchestrator.fleet.transport import parallel
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.lab.load import Load
 from orchestrator.remote import collect
 from orchestrator.rollout.gates import baseline, mixed
@@ -68,7 +69,7 @@ def as_it_runs(workers: Iterable[Worker], sessions: Sessions) -> Run:
 def count_rejections(runs: int) -> int:
     inventory, cases, rejected = load_inventory(Path("inventories/lab")), load_cases(), 0
     pair = Pair(of_role(inventory.workers, "prefill")[0], of_role(inventory.workers, "decode")[0])
-    with Sessions() as sessions, lock.locked(inventory.routers, sessions, "a benchmark") as ledger:
+    with Sessions() as sessions, store.locked(inventory.routers, sessions, "a benchmark") as ledger:
         fleet, probe = (
             Fleet(inventory, sessions, ledger, as_it_runs(inventory.workers, sessions), Silent()),
             Probe(sessions, pair),

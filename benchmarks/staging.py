@@ -6,9 +6,9 @@ from pathlib import Path
 from benchmarks.build import VERSION, write_stack
 from benchmarks.fleets import standins
 from benchmarks.kit import Row, scratch
-from orchestrator.fleet.inventory import load_inventory
-from orchestrator.fleet.record import Options
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.inventory.load import load_inventory
+from orchestrator.fleet.store.record import Options
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.rollout import staging
 from orchestrator.rollout.plan import make_plan
 from orchestrator.stack import Platform, Release, build_release, fetch_base, open_stack

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from orchestrator.audit.finding import Unchecked
 from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.model import Router, Worker
-from orchestrator.fleet.record import Run
+from orchestrator.fleet.store.record import Run
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.routers.sglang_router import RouterFacts
 from orchestrator.remote.store import Lock

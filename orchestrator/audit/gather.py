@@ -7,11 +7,12 @@ from collections.abc import Collection, Sequence
 from orchestrator.audit.evidence import Conformance, Evidence, Seen, SeenRouter
 from orchestrator.encoding import Case, Oracle, probe_plan
 from orchestrator.errors import CannotTell, Dsv4Error
-from orchestrator.fleet import lock, parallel
+from orchestrator.fleet.hosts.tokenizers import fetch_tokenizer
 from orchestrator.fleet.model import Router, Worker
-from orchestrator.fleet.record import RECENT, unfinished
-from orchestrator.fleet.ssh import Session, Sessions
-from orchestrator.fleet.tokenizers import fetch_tokenizer
+from orchestrator.fleet.store import store as lock
+from orchestrator.fleet.store.record import RECENT, unfinished
+from orchestrator.fleet.transport import parallel
+from orchestrator.fleet.transport.ssh import Session, Sessions
 from orchestrator.remote import collect, store
 from orchestrator.remote.routers import sglang_router
 

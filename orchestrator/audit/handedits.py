@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from orchestrator.audit.evidence import Evidence
-from orchestrator.fleet import parallel
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.transport import parallel
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.releases import code
 
 

@@ -12,8 +12,8 @@ from orchestrator.bisect.local import DoesNotBuild, Releases
 from orchestrator.bisect.reserve import Loan, plan_for
 from orchestrator.bisect.space import GOOD_END, Chosen
 from orchestrator.errors import CannotTell, Dsv4Error, Refused
-from orchestrator.fleet import parallel
 from orchestrator.fleet.model import Pair, Worker
+from orchestrator.fleet.transport import parallel
 from orchestrator.rollout import interrupts, staging
 from orchestrator.rollout.gates import generation
 from orchestrator.rollout.plan import Change

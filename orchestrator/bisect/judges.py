@@ -15,7 +15,7 @@ from orchestrator.encoding import Case
 from orchestrator.errors import CannotTell, did_you_mean
 from orchestrator.fleet.declared import keys
 from orchestrator.fleet.model import Inventory, Pair
-from orchestrator.fleet.record import GateResult
+from orchestrator.fleet.store.record import GateResult
 from orchestrator.rollout.gates import NAMES, audited, baseline, checks, commands, generation, latency, parity, recall
 from orchestrator.rollout.gates.baseline import Measurements
 from orchestrator.rollout.gates.probe import Probe

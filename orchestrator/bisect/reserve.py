@@ -11,12 +11,13 @@ from orchestrator.bisect.journal import Journal
 from orchestrator.bisect.local import DoesNotBuild, Releases
 from orchestrator.bisect.space import GOOD_END, Chosen
 from orchestrator.errors import BadInput, CannotTell, Dsv4Error, NeedsPerson, Refused
-from orchestrator.fleet import lock, parallel, record
-from orchestrator.fleet.lock import LockLost
 from orchestrator.fleet.model import Inventory, Pair, Worker, of_role
-from orchestrator.fleet.record import Options, Run
 from orchestrator.fleet.settings import ROLES
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.store import record, store
+from orchestrator.fleet.store.record import Options, Run
+from orchestrator.fleet.store.store import LockLost
+from orchestrator.fleet.transport import parallel
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.rollout import interrupts, preflight, waves
 from orchestrator.rollout.operations import Fleet
 from orchestrator.rollout.plan import Plan, make_plan
@@ -114,7 +115,7 @@ class Lender(Controller):
                 self._give_back(self._fleet(ledger, run, "reset"), "it was reset")
             return run
 
-    def _left_over(self, ledger: lock.Ledger, journal: Journal) -> Loan | None:
+    def _left_over(self, ledger: store.Ledger, journal: Journal) -> Loan | None:
         """The pairs that this bisect already has: it was killed, or a person has been testing them."""
         run = record.unfinished(self.history())
         if run is None:
@@ -130,7 +131,7 @@ class Lender(Controller):
 
     def _new_loan(
         self,
-        ledger: lock.Ledger,
+        ledger: store.Ledger,
         journal: Journal,
         releases: Releases,
         count: int,
@@ -144,7 +145,7 @@ class Lender(Controller):
         run = Run(
             id=next_id(self.history()),
             kind="bisect",
-            owner=lock.operator(),
+            owner=store.operator(),
             stack=journal.state.scope.stack,
             release=plan.release.id,
             patches=journal.state.scope.bad,

@@ -31,7 +31,7 @@ def adopt(
     from orchestrator.audit.adopt import MAPPINGS, describe
     from orchestrator.audit.gather import gather, require_all
     from orchestrator.audit.handedits import find_edits
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.userfiles import shown
 
     say = output.progress if as_json else output.say
@@ -100,8 +100,8 @@ def provision(
     as_json: AsJson = False,
 ) -> None:
     """Make bare hosts ready: the service's user, a runtime, and the router's unit."""
-    from orchestrator.fleet import lock
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.store import store
+    from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.rollout.provision import plan_work
     from orchestrator.stack import build_release, open_stack
     from orchestrator.stack.release.identity import identify
@@ -120,7 +120,7 @@ def provision(
         say("\n".join(work.summary) or "unchanged: every host is ready")
         if work.summary and not dry_run:
             output.consent("Provision?", yes)
-            with lock.locked(fleet.routers, sessions, "provisioning"):
+            with store.locked(fleet.routers, sessions, "provisioning"):
                 work.carry_out(sessions)
             say("done; next: dsv4ops rollout --canary")
     if as_json:

@@ -57,7 +57,7 @@ def audit(
     from orchestrator.audit.run import judge
     from orchestrator.audit.waivers import apply_waivers, load_waivers
     from orchestrator.audit.webhook import post_changes, webhook_url
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.transport.ssh import Sessions
 
     url = webhook and webhook_url(webhook)
     waivers = waivers or next((path for path in map(Path, ("waivers.yaml", "waivers.yml")) if path.exists()), None)
@@ -147,7 +147,7 @@ def cron(
 ) -> None:
     """Print or install the crontab entry for a nightly audit."""
     from orchestrator.audit import cron as crontab
-    from orchestrator.fleet.locate import find_inventory
+    from orchestrator.fleet.inventory.locate import find_inventory
 
     if install and remove:
         raise BadInput("--install and --remove contradict each other")

@@ -132,7 +132,7 @@ def _cases(gate: str | None, case: str | None, request: Path | None) -> "Sequenc
 def _show_spares(setting: Setting, count: int) -> None:
     from orchestrator.bisect.reserve import Lender
     from orchestrator.cli.progress import Display
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.transport.ssh import Sessions
 
     if setting.inventory:
         with Sessions() as sessions:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from orchestrator.bisect.driver import Result
     from orchestrator.bisect.journal import Journal
     from orchestrator.bisect.space import Verdict
-    from orchestrator.fleet.record import Run
+    from orchestrator.fleet.store.record import Run
 
 app = group("")
 _THEN = "then: dsv4ops bisect good, bad or skip"
@@ -117,7 +117,7 @@ def forward() -> None:
     from orchestrator.bisect.journal import by_hand
     from orchestrator.bisect.reserve import Lender, pairs_of
     from orchestrator.cli.progress import Display
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.rollout.gates import baseline, commands
     from orchestrator.rollout.gates.probe import Probe
 
@@ -157,7 +157,7 @@ def reset(inventory: InventoryName = None, yes: Yes = False) -> None:
     from orchestrator.bisect import journal
     from orchestrator.bisect.reserve import Lender
     from orchestrator.cli.progress import Display
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.transport.ssh import Sessions
 
     states = journal.saved_states(Path.cwd())
     named = {state.method.inventory for state in states if state.run}

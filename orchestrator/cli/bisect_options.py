@@ -47,7 +47,7 @@ class Setting:
     def borrowed(self, journal: "Journal", count: int, yes: bool) -> Iterator["Loan"]:
         from orchestrator.bisect.reserve import Lender
         from orchestrator.cli.progress import Display
-        from orchestrator.fleet.ssh import Sessions
+        from orchestrator.fleet.transport.ssh import Sessions
 
         def confirm(pairs: Sequence["Pair"]) -> None:
             output.progress(f"the trials restart {' and '.join(map(str, pairs))}, out of the router until the end")
@@ -85,7 +85,7 @@ def open_setting(local: bool, inventory: str | None, stack: str | None, limit: s
 
 
 def _manifests_on_hosts(inventory: "Inventory", release: str) -> list[str]:
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.remote import store
     from orchestrator.remote.releases import staging
 

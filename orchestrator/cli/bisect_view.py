@@ -12,7 +12,7 @@ from orchestrator.bisect.space import GOOD_END, Ask, Chosen, Conclusion
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit
 from orchestrator.errors import Dsv4Error
-from orchestrator.fleet.locate import own_inventories
+from orchestrator.fleet.inventory.locate import own_inventories
 from orchestrator.stack import open_stack
 from orchestrator.stack.layout import installed_path
 from orchestrator.userfiles import shown

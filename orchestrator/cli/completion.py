@@ -42,19 +42,19 @@ def stacks(context: typer.Context) -> Iterable[str]:
 
 @_completer
 def inventories(context: typer.Context) -> Iterable[str]:
-    from orchestrator.fleet.locate import all_inventories
+    from orchestrator.fleet.inventory.locate import all_inventories
 
     return all_inventories(Path.cwd())
 
 
 @functools.partial(_completer, separators=",!&")
 def hosts(context: typer.Context) -> Iterable[str]:
-    from orchestrator.fleet.locate import find_inventory
-    from orchestrator.fleet.outline import Memo
+    from orchestrator.fleet.inventory.locate import find_inventory
+    from orchestrator.fleet.inventory.outline import Memo
 
     path = find_inventory(Path.cwd(), context.params.get("inventory"))
     if (outline := Memo(path).recall()) is None:
-        from orchestrator.fleet.inventory import load_inventory
+        from orchestrator.fleet.inventory.load import load_inventory
 
         load_inventory(path)
         outline = Memo(path).recall()

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from orchestrator.cli import output
 from orchestrator.fleet.model import Worker, names
-from orchestrator.fleet.record import GateResult
+from orchestrator.fleet.store.record import GateResult
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 

@@ -12,7 +12,7 @@ from orchestrator.errors import BadInput, did_you_mean
 
 if TYPE_CHECKING:
     from orchestrator.fleet.model import Inventory
-    from orchestrator.fleet.record import Options, Run
+    from orchestrator.fleet.store.record import Options, Run
 
 app = group("")
 
@@ -45,8 +45,8 @@ def rollout(
     """Bring the fleet to the declared release and settings, pair by pair."""
     from orchestrator.cli import rollout_view
     from orchestrator.cli.progress import Display
-    from orchestrator.fleet.record import Options
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.store.record import Options
+    from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.rollout import preflight
     from orchestrator.rollout.plan import make_plan
     from orchestrator.rollout.runs import Controller
@@ -118,7 +118,7 @@ def _accepted(gates: list[str], reason: str | None, fleet: "Inventory") -> dict[
 def _carry_on(fleet: "Inventory", options: "Options", promote: bool, yes: bool, as_json: bool) -> Exit:
     from orchestrator.cli import rollout_view
     from orchestrator.cli.progress import Display
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.rollout.runs import Controller
 
     def confirm(run: "Run") -> None:
@@ -132,12 +132,12 @@ def _carry_on(fleet: "Inventory", options: "Options", promote: bool, yes: bool, 
 
 def _as_recorded(fleet: "Inventory") -> "Inventory":
     """The inventory as the unfinished rollout saw it: its variables may depend on --stack."""
-    from orchestrator.fleet import lock, record
-    from orchestrator.fleet.inventory import load_inventory
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.inventory.load import load_inventory
+    from orchestrator.fleet.store import record, store
+    from orchestrator.fleet.transport.ssh import Sessions
 
     with Sessions() as sessions:
-        run = record.unfinished(lock.history(fleet.routers, sessions, record.RECENT))
+        run = record.unfinished(store.history(fleet.routers, sessions, record.RECENT))
     return (
         load_inventory(fleet.path, run.options.limit, run.stack)
         if run and (run.stack != fleet.stack or run.options.limit)
@@ -149,7 +149,7 @@ def _as_recorded(fleet: "Inventory") -> "Inventory":
 @command
 def promote(inventory: InventoryName = None, yes: Yes = False, as_json: AsJson = False) -> Exit:
     """Admit a held canary, and roll out to the other workers."""
-    from orchestrator.fleet.record import Options
+    from orchestrator.fleet.store.record import Options
 
     return _carry_on(workspace.open_inventory(inventory), Options(), promote=True, yes=yes, as_json=as_json)
 
@@ -162,7 +162,7 @@ def rollback(
     """Undo the unfinished rollout, or else the latest. Again, and it undoes the one before."""
     from orchestrator.cli import rollout_view
     from orchestrator.cli.progress import Display
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.rollout.runs import Controller
 
     def confirm(run: "Run") -> None:

@@ -3,7 +3,7 @@
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit
 from orchestrator.fleet.model import Worker, names
-from orchestrator.fleet.record import GateResult, Run
+from orchestrator.fleet.store.record import GateResult, Run
 from orchestrator.rollout.plan import Plan
 from orchestrator.rollout.runs import INTERRUPTED
 

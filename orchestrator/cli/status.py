@@ -19,8 +19,9 @@ def status(inventory: InventoryName = None, limit: Limit = None, as_json: AsJson
     from dataclasses import asdict
 
     from orchestrator.audit.gather import gather
-    from orchestrator.fleet import lock, record
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.store import record
+    from orchestrator.fleet.store import store as lock
+    from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.rollout.status import summarise
 
     fleet = workspace.open_inventory(inventory, limit)
@@ -76,8 +77,8 @@ def history(
 ) -> None:
     """Who rolled what out, when, and what each gate found."""
     from orchestrator.cli.progress import gate_lines
-    from orchestrator.fleet import lock
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.store import store as lock
+    from orchestrator.fleet.transport.ssh import Sessions
 
     fleet = workspace.open_inventory(inventory)
     with Sessions() as sessions:
@@ -107,8 +108,9 @@ def unlock(
 ) -> None:
     """Break the fleet's lock. Its owner stops at its next step."""
     from orchestrator.cli.progress import Display
-    from orchestrator.fleet import lock, parallel
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.store import store as lock
+    from orchestrator.fleet.transport import parallel
+    from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.remote import store
     from orchestrator.rollout.runs import Controller
 

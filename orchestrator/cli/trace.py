@@ -57,7 +57,7 @@ def trace(
     """Find a conversation in the request logs, and say whether the model saw all of it."""
     from orchestrator.cli import trace_view
     from orchestrator.fleet.model import names
-    from orchestrator.fleet.ssh import Sessions
+    from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.trace import search
     from orchestrator.trace.capture import capture as captured
 

@@ -17,13 +17,13 @@ def open_inventory(
     name: str | None, limit: str | None = None, stack: str | None = None, for_module: str | None = None
 ) -> "Inventory":
     """`for_module` is what the command will import next, and is imported while Ansible reads the inventory."""
-    from orchestrator.fleet.locate import find_inventory
-    from orchestrator.fleet.reading import Reading
+    from orchestrator.fleet.inventory.locate import find_inventory
+    from orchestrator.fleet.inventory.reading import Reading
 
     reading = Reading(find_inventory(Path.cwd(), name), limit, stack)
     if for_module:
         import_module(for_module)
-    from orchestrator.fleet.inventory import inventory_from
+    from orchestrator.fleet.inventory.load import inventory_from
 
     return inventory_from(reading)
 
@@ -34,7 +34,7 @@ def optional_inventory(name: str | None, stack: str | None = None) -> "Inventory
 
 
 def _optional_path(name: str | None) -> Path | None:
-    from orchestrator.fleet.locate import find_inventory, own_inventories
+    from orchestrator.fleet.inventory.locate import find_inventory, own_inventories
 
     return find_inventory(Path.cwd(), name) if name or len(own_inventories(Path.cwd())) == 1 else None
 
@@ -43,7 +43,7 @@ def stack_name(stack: str | None, inventory: str | None) -> str | None:
     """--stack, else the inventory's dsv4_stack. None leaves the choice to `open_stack`."""
     if stack or (not inventory and len(list(Path("patches").glob("*/stack.yaml"))) < 2):
         return stack
-    from orchestrator.fleet.outline import Memo
+    from orchestrator.fleet.inventory.outline import Memo
 
     path = _optional_path(inventory)
     outline = Memo(path).recall() if path else None
@@ -54,7 +54,7 @@ def stack_name(stack: str | None, inventory: str | None) -> str | None:
 
 def remote_builder(inventory: "Inventory") -> "Builder | None":
     """None, which builds on this machine, unless the inventory has a builder group."""
-    from orchestrator.fleet.builder import RemoteBuilder
+    from orchestrator.fleet.hosts.builder import RemoteBuilder
 
     return RemoteBuilder(inventory.builders) if inventory.builders else None
 

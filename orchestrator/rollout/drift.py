@@ -7,9 +7,9 @@ from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding, Result
 from orchestrator.audit.values import quoted
 from orchestrator.fleet.declared import OWN_VARIABLES
+from orchestrator.fleet.supervisors.deployment import Deployment
 from orchestrator.remote.masking import mask
 from orchestrator.remote.systemd.unitsyntax import directives
-from orchestrator.rollout.deployment import Deployment
 from orchestrator.wording import some
 
 _REPAIRABLE = (

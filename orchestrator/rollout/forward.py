@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from orchestrator.encoding import Case
 from orchestrator.errors import Refused
-from orchestrator.fleet import parallel
 from orchestrator.fleet.model import Pair, Worker, names
-from orchestrator.fleet.record import GateResult
+from orchestrator.fleet.store.record import GateResult
+from orchestrator.fleet.transport import parallel
 from orchestrator.rollout import waves
 from orchestrator.rollout.gates import audited, baseline, checks, generation, mixed, soak
 from orchestrator.rollout.gates.probe import Probe

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from orchestrator.errors import CannotTell, Dsv4Error, Refused
-from orchestrator.fleet import agent, declared, parallel
-from orchestrator.fleet.agent import HostError
-from orchestrator.fleet.ansible import Job, Outcome, play
-from orchestrator.fleet.lock import Ledger
+from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Router, Worker
-from orchestrator.fleet.record import Run, Step
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.store.record import Run, Step
+from orchestrator.fleet.store.store import Ledger
+from orchestrator.fleet.transport import parallel, rpc
+from orchestrator.fleet.transport.ansible import Job, Outcome, play
+from orchestrator.fleet.transport.rpc import HostError
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.masking import is_secret
 from orchestrator.remote.releases import deploy
 from orchestrator.remote.routers import sglang_router
@@ -155,7 +156,7 @@ class Fleet:
                 "unit_file": place.unit_file,
                 "staged_unit": place.deployment(step.deployment) / "unit",
                 "set_aside": step.set_aside,
-                "remember": agent.request(deploy.remember, (place, self.run.id, step.set_aside)),
+                "remember": rpc.request(deploy.remember, (place, self.run.id, step.set_aside)),
             }
             return Job(worker.name, worker.machine, {**variables, "stop": stop, "start": start})
 
@@ -169,7 +170,7 @@ class Fleet:
             Job(
                 each.name,
                 each.machine,
-                {"unit": each.unit, "put_back": agent.request(deploy.put_back, (each.place, self.run.id))},
+                {"unit": each.unit, "put_back": rpc.request(deploy.put_back, (each.place, self.run.id))},
             )
             for each in workers
         ]

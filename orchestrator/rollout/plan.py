@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from orchestrator.audit.evidence import Evidence, Seen
 from orchestrator.audit.gather import gather, require_all
 from orchestrator.errors import CannotTell
-from orchestrator.fleet import declared, lock, parallel
+from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Pair, Worker
-from orchestrator.fleet.record import AFTER_BISECT, Options, Step
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.store import store
+from orchestrator.fleet.store.record import AFTER_BISECT, Options, Step
+from orchestrator.fleet.supervisors.deployment import Deployment, deployment_for
+from orchestrator.fleet.transport import parallel
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.releases import readiness
 from orchestrator.rollout import drift, waves
-from orchestrator.rollout.deployment import Deployment, deployment_for
 from orchestrator.stack import Platform, Release
 
 Build = Callable[[Platform, Sequence[str]], Release]
@@ -80,7 +82,7 @@ def refuse_if_busy(evidence: Evidence) -> None:
     for seen in evidence.routers:
         if seen.lock:
             raise CannotTell(
-                f"the fleet is locked: {lock.describe(seen.lock)}", "wait, or break the lock: dsv4ops unlock"
+                f"the fleet is locked: {store.describe(seen.lock)}", "wait, or break the lock: dsv4ops unlock"
             )
         if run := seen.unfinished:
             if run.kind == "bisect":

@@ -13,7 +13,7 @@ from orchestrator.audit.checks import env, variables
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory
-from orchestrator.fleet.record import Options
+from orchestrator.fleet.store.record import Options
 from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.remote.process.flags import parse_flags
 from orchestrator.remote.sglang import registry

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from orchestrator.fleet.model import Worker
-from orchestrator.fleet.record import GateResult
+from orchestrator.fleet.store.record import GateResult
 
 
 class Progress(Protocol):

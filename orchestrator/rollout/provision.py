@@ -8,15 +8,16 @@ from pathlib import Path, PurePosixPath
 from orchestrator.audit.evidence import Evidence
 from orchestrator.audit.gather import gather, require_all
 from orchestrator.errors import BadInput, Refused
-from orchestrator.fleet import agent, declared, parallel
-from orchestrator.fleet.ansible import Job, play
+from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Router, Worker
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.supervisors.deployment import render
+from orchestrator.fleet.transport import parallel, rpc
+from orchestrator.fleet.transport.ansible import Job, play
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.remote.releases import readiness
 from orchestrator.remote.routers import sglang_router
 from orchestrator.remote.systemd import units
-from orchestrator.rollout.deployment import render
 from orchestrator.rollout.plan import refuse_if_busy
 from orchestrator.stack import Platform
 from orchestrator.userfiles import read_text
@@ -150,6 +151,6 @@ def _router_job(place: Router, inventory: Inventory, evidence: Evidence, session
         "unit_text": texts[unit_file],
         "env_file": env_file,
         "env": texts[env_file],
-        "hold": agent.request(sglang_router.hold_at_start, (place.access, sorted({*facts.held, *stopped}))),
+        "hold": rpc.request(sglang_router.hold_at_start, (place.access, sorted({*facts.held, *stopped}))),
     }
     return Job(place.host, place.machine, variables)

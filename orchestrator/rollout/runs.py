@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from orchestrator.encoding import Case
 from orchestrator.errors import BadInput, CannotTell, Dsv4Error, Refused
-from orchestrator.fleet import lock, record
-from orchestrator.fleet.lock import Ledger, LockLost
 from orchestrator.fleet.model import Inventory
-from orchestrator.fleet.record import RECENT, Options, Run
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.store import record, store
+from orchestrator.fleet.store.record import RECENT, Options, Run
+from orchestrator.fleet.store.store import Ledger, LockLost
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.rollout import forward, interrupts, staging
 from orchestrator.rollout.gates import baseline
 from orchestrator.rollout.operations import Fleet
@@ -29,7 +29,7 @@ class Controller:
     progress: Progress
 
     def history(self) -> list[Run]:
-        return lock.history(self.inventory.routers, self.sessions, RECENT)
+        return store.history(self.inventory.routers, self.sessions, RECENT)
 
     def roll_out(self, plan: Plan, stack: str, options: Options, cases: Sequence[Case], known: Sequence[Run]) -> Run:
         """`known` is the history as it was before the plan was made."""
@@ -79,19 +79,19 @@ class Controller:
             run = self.to_undo()
             fleet = self._fleet(ledger, run, "rolled back")
             confirm(run)
-            return self._undo(fleet, run.cause or f"rolled back by {lock.operator()}")
+            return self._undo(fleet, run.cause or f"rolled back by {store.operator()}")
 
     def abandon(self) -> Run | None:
         """Close an unfinished run as it stands, so that a new rollout can start from live facts."""
         with self._locked("abandoning a rollout") as ledger:
             if run := record.unfinished(self.history()):
-                run.events.append(f"{record.now():%Y-%m-%d %H:%M} UTC abandoned by {lock.operator()}")
+                run.events.append(f"{record.now():%Y-%m-%d %H:%M} UTC abandoned by {store.operator()}")
                 run.outcome, run.finished = "abandoned", record.now()
                 ledger.save(run)
             return run
 
     def _locked(self, purpose: str) -> AbstractContextManager[Ledger]:
-        return lock.locked(self.inventory.routers, self.sessions, purpose)
+        return store.locked(self.inventory.routers, self.sessions, purpose)
 
     def _fleet(self, ledger: Ledger, run: Run, event: str | None = None) -> Fleet:
         for step in run.steps:
@@ -100,7 +100,7 @@ class Controller:
                     f"rollout {run.id} took in {step.host}, which is no {step.role} worker in this inventory"
                 )
         if event:
-            run.events.append(f"{record.now():%Y-%m-%d %H:%M} UTC {event} by {lock.operator()}")
+            run.events.append(f"{record.now():%Y-%m-%d %H:%M} UTC {event} by {store.operator()}")
         return Fleet(self.inventory, self.sessions, ledger, run, self.progress)
 
     def _carry_on(self, fleet: Fleet, cases: Sequence[Case]) -> Run:
@@ -169,7 +169,7 @@ def _new_run(known: Sequence[Run], plan: Plan, stack: str, options: Options) -> 
     canary = plan.canary.workers if plan.canary else ()
     return Run(
         id=next_id(known),
-        owner=lock.operator(),
+        owner=store.operator(),
         stack=stack,
         release=plan.release.id,
         patches=[patch.name for patch in plan.release.patches],

@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 
 from orchestrator.errors import Refused
-from orchestrator.fleet import agent, parallel
-from orchestrator.fleet.ansible import Job, play
 from orchestrator.fleet.model import Inventory, Machine, Worker, names
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.transport import parallel, rpc
+from orchestrator.fleet.transport.ansible import Job, play
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.releases import deploy, install
 from orchestrator.rollout.plan import Change
 
@@ -48,7 +48,7 @@ def _job(changes: Sequence[Change]) -> Job:
         install.DeploymentFiles(worker.place, target.id, target.release.id, worker.settings.user, target.files)
         for worker, target in ((each.worker, each.target) for each in changes)
     ]
-    variables = {"uploads": uploads, "install": agent.request(install.install, (releases, deployments))}
+    variables = {"uploads": uploads, "install": rpc.request(install.install, (releases, deployments))}
     return Job(names(each.worker for each in changes), changes[0].worker.machine, variables)
 
 
@@ -95,7 +95,7 @@ def prune(inventory: Inventory, keep_runs: Sequence[str], sessions: Sessions) ->
         Job(
             workers[0].host,
             machine,
-            {"prune": agent.request(deploy.prune, ([each.place for each in workers], list(keep_runs)))},
+            {"prune": rpc.request(deploy.prune, ([each.place for each in workers], list(keep_runs)))},
         )
         for machine, workers in machines.items()
     ]

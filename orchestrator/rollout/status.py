@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from orchestrator.audit.evidence import Evidence
 from orchestrator.fleet.model import Inventory
-from orchestrator.fleet.record import Run
+from orchestrator.fleet.store.record import Run
 from orchestrator.remote.store import Lock
 
 

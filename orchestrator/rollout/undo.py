@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from orchestrator.errors import Dsv4Error
-from orchestrator.fleet import parallel
 from orchestrator.fleet.model import Worker, names
+from orchestrator.fleet.transport import parallel
 from orchestrator.remote.releases import deploy
 from orchestrator.rollout import waves
 from orchestrator.rollout.gates import generation

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from orchestrator.errors import CannotTell, Dsv4Error
-from orchestrator.fleet import parallel
-from orchestrator.fleet.lock import operator
 from orchestrator.fleet.model import Worker
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.store.store import operator
+from orchestrator.fleet.transport import parallel
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.logs import capture as remote
 from orchestrator.remote.logs.capture import Capture
 from orchestrator.remote.logs.join import Search

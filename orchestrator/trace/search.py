@@ -13,10 +13,10 @@ from typing import cast
 from orchestrator.encoding import probe_plan
 from orchestrator.encoding.vocabulary import Vocabulary, load_vocabulary
 from orchestrator.errors import BadInput, Dsv4Error
-from orchestrator.fleet import parallel
+from orchestrator.fleet.hosts.tokenizers import fetch_tokenizer
 from orchestrator.fleet.model import Worker
-from orchestrator.fleet.ssh import Session, Sessions
-from orchestrator.fleet.tokenizers import fetch_tokenizer
+from orchestrator.fleet.transport import parallel
+from orchestrator.fleet.transport.ssh import Session, Sessions
 from orchestrator.remote import collect
 from orchestrator.remote.logs import lines
 from orchestrator.remote.logs import search as logsearch

@@ -1,8 +1,8 @@
 """What dsv4ops relies on in a worker. Real SGLang and the stand-in both pass this."""
 
-from orchestrator.fleet.inventory import load_inventory
+from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.model import Pair
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.logs.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
 from orchestrator.remote.sglang import watch
 from orchestrator.rollout.gates import parity

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from orchestrator.fleet.model import Machine
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.releases import staging
 from orchestrator.stack import build_release, open_stack
 from tests.stack.kit import CLI, commit, diff, git, make_repository, make_wheel, snapshot, write_files

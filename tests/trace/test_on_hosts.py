@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from orchestrator.encoding import render
-from orchestrator.fleet.lock import operator
+from orchestrator.fleet.store.store import operator
 from orchestrator.lab.hosts import wait_until
 from tests.fleetkit import Fleet, standin_fleet
 from tests.trace.kit import ANSWER, FIRST, FOLLOW_UP, PHRASE, as_bytes, chat, logged

@@ -10,7 +10,7 @@ from orchestrator.audit.evidence import Conformance, Evidence, SeenRouter, Targe
 from orchestrator.audit.finding import CHECKS, Finding
 from orchestrator.audit.run import judge
 from orchestrator.encoding import CaseResult, Vectors
-from orchestrator.fleet.record import Options, Run, Step
+from orchestrator.fleet.store.record import Options, Run, Step
 from orchestrator.remote.collect import Gpu
 from orchestrator.remote.logs.sinks import Marker
 from orchestrator.remote.routers.sglang_router import Member, RouterFacts

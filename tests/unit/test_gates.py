@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from orchestrator.audit.evidence import Conformance, Evidence
 from orchestrator.encoding import CaseResult, Vectors
-from orchestrator.fleet.agent import HostError
 from orchestrator.fleet.model import Pair, of_role
-from orchestrator.fleet.record import Step
+from orchestrator.fleet.store.record import Step
+from orchestrator.fleet.transport.rpc import HostError
 from orchestrator.remote.logs.sinks import Marker
 from orchestrator.remote.releases.code import Difference
 from orchestrator.remote.sglang.watch import Counters

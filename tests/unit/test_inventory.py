@@ -5,8 +5,8 @@ import pytest
 from orchestrator.audit import varsfiles
 from orchestrator.errors import BadInput
 from orchestrator.fleet import declared
-from orchestrator.fleet.inventory import load_inventory
-from orchestrator.fleet.locate import find_inventory
+from orchestrator.fleet.inventory.load import load_inventory
+from orchestrator.fleet.inventory.locate import find_inventory
 from orchestrator.fleet.settings import Settings, read_settings
 from orchestrator.lab.runtime import ensure_runtime
 from orchestrator.paths import shipped

@@ -1,7 +1,7 @@
 import threading
 from typing import NamedTuple
 
-from orchestrator.fleet import parallel
+from orchestrator.fleet.transport import parallel
 
 
 class Place(NamedTuple):

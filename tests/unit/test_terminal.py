@@ -11,7 +11,7 @@ import pytest
 from typer.main import get_group
 
 from orchestrator.cli.main import make_app
-from orchestrator.fleet.outline import Memo
+from orchestrator.fleet.inventory.outline import Memo
 from tests.stack.kit import BASE, diff, make_wheel, write_files
 
 DSV4OPS = str(Path(sys.executable).with_name("dsv4ops"))

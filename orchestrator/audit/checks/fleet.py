@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.audit.evidence import Seen, SeenRouter
 from orchestrator.audit.finding import Finding, Result, Unchecked, at
 from orchestrator.fleet.model import Worker
-from orchestrator.fleet.record import AFTER_BISECT
+from orchestrator.fleet.store.record import AFTER_BISECT
 from orchestrator.wording import some
 
 

@@ -7,7 +7,7 @@ from orchestrator.audit.evidence import Evidence, Seen
 from orchestrator.audit.finding import Finding, Unchecked
 from orchestrator.audit.gather import gather, require_all
 from orchestrator.fleet.model import Worker, names
-from orchestrator.fleet.record import GateResult
+from orchestrator.fleet.store.record import GateResult
 from orchestrator.rollout.drift import is_drift
 from orchestrator.rollout.operations import Fleet
 from orchestrator.wording import some

@@ -11,7 +11,7 @@ from orchestrator.audit.evidence import Evidence
 from orchestrator.audit.gather import gather, require_all
 from orchestrator.encoding import Case
 from orchestrator.errors import BadInput, CannotTell
-from orchestrator.fleet.lock import Ledger
+from orchestrator.fleet.store.store import Ledger
 from orchestrator.rollout.gates import NAMES, audited, generation, latency, parity, recall
 from orchestrator.rollout.gates.probe import Probe, RequestFailed
 from orchestrator.rollout.operations import Fleet

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from orchestrator.fleet import parallel
 from orchestrator.fleet.model import Worker, names
-from orchestrator.fleet.record import GateResult
+from orchestrator.fleet.store.record import GateResult
+from orchestrator.fleet.transport import parallel
 from orchestrator.remote.releases import deploy
 from orchestrator.rollout.operations import Fleet
 

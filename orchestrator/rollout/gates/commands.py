@@ -15,7 +15,7 @@ from typing import Any
 
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.declared import keys
-from orchestrator.fleet.record import GateResult, Verdict
+from orchestrator.fleet.store.record import GateResult, Verdict
 from orchestrator.remote.masking import scrub
 from orchestrator.remote.sglang.pair import Call
 from orchestrator.rollout.gates.probe import Probe

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.model import Pair, Worker, of_role
-from orchestrator.fleet.record import GateResult
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.store.record import GateResult
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.rollout.gates.probe import Probe, RequestFailed, generate, token_ids
 from orchestrator.wording import some
 

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist, median
 
-from orchestrator.fleet.record import GateResult
+from orchestrator.fleet.store.record import GateResult
 from orchestrator.rollout.gates.probe import Probe, generate, token_ids
 
 _ALPHA = 0.005

@@ -2,7 +2,7 @@
 
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.model import Pair, of_role
-from orchestrator.fleet.record import GateResult
+from orchestrator.fleet.store.record import GateResult
 from orchestrator.rollout.gates import parity
 from orchestrator.rollout.gates.baseline import Measurements
 from orchestrator.rollout.gates.probe import Probe, RequestFailed

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from pydantic import BaseModel
 
-from orchestrator.fleet.record import GateResult
+from orchestrator.fleet.store.record import GateResult
 from orchestrator.rollout.gates.probe import Probe, RequestFailed, generate, token_ids
 
 NEW_TOKENS = 8

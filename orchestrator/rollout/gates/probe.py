@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.errors import Refused
 from orchestrator.fleet.model import Pair
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.sglang import pair as remote
 from orchestrator.remote.sglang.pair import Answer, Call
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.fleet.record import GateResult
+from orchestrator.fleet.store.record import GateResult
 from orchestrator.remote.sglang.pair import Call
 from orchestrator.rollout.gates.probe import Probe
 from orchestrator.wording import some

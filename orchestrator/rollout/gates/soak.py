@@ -4,9 +4,9 @@ import time
 from collections.abc import Mapping, Sequence
 
 from orchestrator.errors import Dsv4Error
-from orchestrator.fleet import parallel
 from orchestrator.fleet.model import Pair, Worker, of_role
-from orchestrator.fleet.record import GateResult, Verdict
+from orchestrator.fleet.store.record import GateResult, Verdict
+from orchestrator.fleet.transport import parallel
 from orchestrator.remote.sglang import watch
 from orchestrator.remote.sglang.watch import Counters
 from orchestrator.rollout.operations import Fleet

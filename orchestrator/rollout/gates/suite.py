@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from orchestrator.audit.gather import gather, require_all
 from orchestrator.encoding import Case
 from orchestrator.errors import Dsv4Error
-from orchestrator.fleet.record import GateResult
+from orchestrator.fleet.store.record import GateResult
 from orchestrator.rollout.gates import audited, commands, generation, latency, parity, recall
 from orchestrator.rollout.gates.baseline import Measurements, describe
 from orchestrator.rollout.gates.probe import Probe, RequestFailed

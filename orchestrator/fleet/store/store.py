@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from orchestrator.errors import CannotTell
-from orchestrator.fleet import parallel, record
-from orchestrator.fleet.agent import HostError
 from orchestrator.fleet.model import Router
-from orchestrator.fleet.record import Run
-from orchestrator.fleet.ssh import Session, Sessions, Unreachable
+from orchestrator.fleet.store import record
+from orchestrator.fleet.store.record import Run
+from orchestrator.fleet.transport import parallel
+from orchestrator.fleet.transport.rpc import HostError
+from orchestrator.fleet.transport.ssh import Session, Sessions, Unreachable
 from orchestrator.remote import store
 from orchestrator.remote.store import Lock
 

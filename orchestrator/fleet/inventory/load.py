@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.fleet.inventory.reading import Reading
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker
-from orchestrator.fleet.reading import Reading
 from orchestrator.fleet.settings import ROLES, read_settings
 from orchestrator.userfiles import shown
 

@@ -15,10 +15,10 @@ from typing import Any, ParamSpec, TypeVar
 import fabric
 import paramiko
 
-from orchestrator.fleet import agent
-from orchestrator.fleet.agent import HostError
 from orchestrator.fleet.model import Machine
-from orchestrator.fleet.sshconfig import Route, known_keys, route_to
+from orchestrator.fleet.transport import rpc
+from orchestrator.fleet.transport.rpc import HostError
+from orchestrator.fleet.transport.sshconfig import Route, known_keys, route_to
 from orchestrator.remote.rpc import REPLY, SILENCE_LIMIT
 
 P = ParamSpec("P")
@@ -78,13 +78,13 @@ class Session:
 
     def within(self, seconds: float, function: Callable[P, R], /, *arguments: P.args, **options: P.kwargs) -> R:
         with self._channels:
-            channel, output = self._ask(agent.call_line(function, arguments, options, seconds), seconds)
+            channel, output = self._ask(rpc.call_line(function, arguments, options, seconds), seconds)
             self._idle.append((time.monotonic(), channel))
-        return agent.reply(function, output)
+        return rpc.reply(function, output)
 
     def hold(self, function: Callable[P, R], /, *arguments: P.args, **options: P.kwargs) -> tuple[R, paramiko.Channel]:
         """The remote process lives on until the channel closes, or this process dies or falls silent."""
-        channel, output = self._ask(agent.call_line(function, arguments, options, 60), 60)
+        channel, output = self._ask(rpc.call_line(function, arguments, options, 60), 60)
 
         def beat() -> None:
             with contextlib.suppress(*_FAILURES):
@@ -93,7 +93,7 @@ class Session:
                     time.sleep(5)
 
         threading.Thread(target=beat, daemon=True).start()
-        return agent.reply(function, output), channel
+        return rpc.reply(function, output), channel
 
     def close(self) -> None:
         if self._connection:
@@ -115,7 +115,7 @@ class Session:
 
     def _start(self, client: Any, seconds: float) -> tuple[paramiko.Channel, str]:
         """A new process, and what it must be sent first."""
-        command, greeting, password = agent.command(self.machine.python), agent.greeting(), self.machine.become_password
+        command, greeting, password = rpc.command(self.machine.python), rpc.greeting(), self.machine.become_password
         if self.needs_sudo:
             command = ["sudo", *(["-S", "-p", ""] if password else ["-n"]), "--", *command]
             greeting = f"{password}\n{greeting}" if password else greeting

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol, TypeVar
 
 from orchestrator.errors import Dsv4Error
-from orchestrator.fleet.agent import HostError
+from orchestrator.fleet.transport.rpc import HostError
 
 _AT_ONCE = 32
 

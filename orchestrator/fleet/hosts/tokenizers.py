@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from orchestrator.errors import CannotTell
-from orchestrator.fleet.ssh import Session
+from orchestrator.fleet.transport.ssh import Session
 from orchestrator.paths import cache_dir
 from orchestrator.remote import collect
 from orchestrator.userfiles import write_atomic

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.fleet import agent
-from orchestrator.fleet.agent import HostError
-from orchestrator.fleet.ansible import Job, play
 from orchestrator.fleet.model import Machine
-from orchestrator.fleet.ssh import Sessions
+from orchestrator.fleet.transport import rpc
+from orchestrator.fleet.transport.ansible import Job, play
+from orchestrator.fleet.transport.rpc import HostError
+from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.releases import compiling
 
 _UNPACKING_SECONDS = 600
@@ -32,7 +32,7 @@ class RemoteBuilder:
         variables = {
             "local": str(job),
             "folder": folder,
-            "request": agent.request(compiling.run_job, [folder], timeout=order["timeout"] + _UNPACKING_SECONDS),
+            "request": rpc.request(compiling.run_job, [folder], timeout=order["timeout"] + _UNPACKING_SECONDS),
         }
         with Sessions() as sessions:
             host, machine = self._choose(order["machine"], sessions)

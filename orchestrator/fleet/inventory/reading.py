@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import BadInput
-from orchestrator.fleet import resolver
-from orchestrator.fleet.environment import ansible_environment
-from orchestrator.fleet.outline import Memo
+from orchestrator.fleet.inventory import resolver
+from orchestrator.fleet.inventory.outline import Memo
+from orchestrator.fleet.transport.environment import ansible_environment
 from orchestrator.userfiles import check_yaml, shown
 
 

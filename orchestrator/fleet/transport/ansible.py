@@ -11,12 +11,12 @@ from typing import Any
 
 import ansible_runner
 
-from orchestrator.fleet import agent
-from orchestrator.fleet.agent import HostError
-from orchestrator.fleet.environment import ansible_environment
 from orchestrator.fleet.model import Machine
-from orchestrator.fleet.ssh import Sessions
-from orchestrator.fleet.sshconfig import STRICT
+from orchestrator.fleet.transport import rpc
+from orchestrator.fleet.transport.environment import ansible_environment
+from orchestrator.fleet.transport.rpc import HostError
+from orchestrator.fleet.transport.ssh import Sessions
+from orchestrator.fleet.transport.sshconfig import STRICT
 from orchestrator.paths import shipped
 from orchestrator.remote.rpc import REPLY
 
@@ -130,7 +130,7 @@ def _host_variables(job: Job, sessions: Sessions) -> dict[str, Any]:
         "ansible_python_interpreter": machine.python,
         "ansible_become": sessions[machine].needs_sudo,
         "ansible_become_password": machine.become_password,
-        "agent": agent.command(machine.python),
+        "agent": rpc.command(machine.python),
         "job": job.variables,
     }
     return {name: value for name, value in variables.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Asking hosts about their workers."""

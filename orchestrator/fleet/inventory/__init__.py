@@ -1,0 +1,1 @@
+"""Reading an Ansible inventory into the model of a fleet."""

@@ -1,0 +1,1 @@
+"""The fleet's lease and the records of its runs."""

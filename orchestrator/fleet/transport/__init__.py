@@ -1,0 +1,1 @@
+"""Reaching hosts: Fabric to read them, Ansible to change them."""
