@@ -21,12 +21,12 @@ from orchestrator.fleet.store import store
 from orchestrator.fleet.store.record import GateResult, Options, Run, Step
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Sessions
+from orchestrator.gates import baseline, mixed
+from orchestrator.gates.suite import Suite
 from orchestrator.lab.load import Load
+from orchestrator.probes.probe import Probe
 from orchestrator.remote import collect
-from orchestrator.rollout.gates import baseline, mixed
-from orchestrator.rollout.gates.probe import Probe
-from orchestrator.rollout.gates.suite import Suite
-from orchestrator.rollout.operations import Fleet
+from orchestrator.rollout.run.transaction import Fleet
 
 
 class Silent:

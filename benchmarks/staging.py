@@ -9,8 +9,8 @@ from benchmarks.kit import Row, scratch
 from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.store.record import Options
 from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.rollout import staging
-from orchestrator.rollout.plan import make_plan
+from orchestrator.rollout.plan.plan import make_plan
+from orchestrator.rollout.run import staging
 from orchestrator.stack import Platform, Release, build_release, fetch_base, open_stack
 from tests.fleetkit import Fleet
 

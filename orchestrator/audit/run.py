@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.audit.checks import check_worker, code, encoding, fleet, logging
-from orchestrator.audit.evidence import Evidence, Target
 from orchestrator.audit.finding import ROUTER_CHECKS, Finding, Report, Result, Unchecked, at
 from orchestrator.fleet.model import Inventory, Worker
 from orchestrator.fleet.store.record import Run, now
+from orchestrator.observe.observation import Evidence, Target
 
 _ORDER = {"fail": 0, "warn": 1, "info": 2}
 _EXPECTED_WHEN_OUT = ("fleet.not-in-router", "fleet.down", "fleet.unhealthy")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from orchestrator.bisect.driver import Record, Result, Watcher, recorder
 from orchestrator.bisect.journal import Journal
-from orchestrator.bisect.space import Ask, Chosen, Conclusion
+from orchestrator.bisect.search.space import Ask, Chosen, Conclusion
 from orchestrator.stack import Release
 
 Ready = Callable[[Chosen, Record], Release | None]

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Protocol
 
 from orchestrator.bisect.journal import Journal, State, Trial
-from orchestrator.bisect.space import Ask, Chosen, Conclusion, Verdict
+from orchestrator.bisect.search.space import Ask, Chosen, Conclusion, Verdict
 from orchestrator.errors import BadInput
 
 

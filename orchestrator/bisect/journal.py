@@ -8,9 +8,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from orchestrator.bisect import flaky, search
 from orchestrator.bisect.scope import Scope
-from orchestrator.bisect.space import Ask, Chosen, Conclusion, Verdict
+from orchestrator.bisect.search import exact, flaky
+from orchestrator.bisect.search.space import Ask, Chosen, Conclusion, Verdict
 from orchestrator.errors import BadInput
 from orchestrator.paths import state_dir
 from orchestrator.userfiles import read_text, write_atomic
@@ -59,7 +59,7 @@ class State(BaseModel):
         runs = [(trial.chosen, trial.verdict) for trial in self.trials]
         if self.flaky:
             return flaky.next_step(self.scope.space, runs, width)
-        return search.next_step(self.scope.space, dict(runs), width)
+        return exact.next_step(self.scope.space, dict(runs), width)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from pydantic import BaseModel, ValidationError
 
-from orchestrator.bisect.space import Chosen, Space
+from orchestrator.bisect.search.space import Chosen, Space
 from orchestrator.errors import BadInput
 from orchestrator.remote.releases.staging import MANIFEST
 from orchestrator.stack.applying.apply import apply_series

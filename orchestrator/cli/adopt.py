@@ -10,7 +10,7 @@ from orchestrator.cli.command import command, group
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, Yes
 
 if TYPE_CHECKING:
-    from orchestrator.audit.handedits import HandEdits
+    from orchestrator.adopt.handedits import HandEdits
     from orchestrator.stack import Platform
 
 app = group("")
@@ -27,11 +27,11 @@ def adopt(
     as_json: AsJson = False,
 ) -> None:
     """Describe a hand-run fleet in the inventory's variables, and save its hand edits of SGLang as a patch."""
-    from orchestrator.audit import varsfiles
-    from orchestrator.audit.adopt import MAPPINGS, describe
-    from orchestrator.audit.gather import gather, require_all
-    from orchestrator.audit.handedits import find_edits
+    from orchestrator.adopt import varsfiles
+    from orchestrator.adopt.describe import MAPPINGS, describe
+    from orchestrator.adopt.handedits import find_edits
     from orchestrator.fleet.transport.ssh import Sessions
+    from orchestrator.observe.gather import gather, require_all
     from orchestrator.userfiles import shown
 
     say = output.progress if as_json else output.say
@@ -102,7 +102,7 @@ def provision(
     """Make bare hosts ready: the service's user, a runtime, and the router's unit."""
     from orchestrator.fleet.store import store
     from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.rollout.provision import plan_work
+    from orchestrator.provision.work import plan_work
     from orchestrator.stack import build_release, open_stack
     from orchestrator.stack.release.identity import identify
 

@@ -12,9 +12,9 @@ from orchestrator.cli.options import AsJson, InventoryName, Limit, StackName
 from orchestrator.errors import BadInput, Dsv4Error, did_you_mean
 
 if TYPE_CHECKING:
-    from orchestrator.audit.evidence import Target
     from orchestrator.audit.finding import Report
     from orchestrator.fleet.model import Inventory
+    from orchestrator.observe.observation import Target
 
 app = group("")
 _EXITS = {"clean": Exit.OK, "drift": Exit.NO, "incomplete": Exit.UNKNOWN}
@@ -49,15 +49,15 @@ def audit(
 ) -> Exit:
     """Compare the live fleet with what is declared. Changes nothing."""
     checks = _checks(only)
-    fleet = workspace.open_inventory(inventory, limit, stack, "orchestrator.audit.gather")
+    fleet = workspace.open_inventory(inventory, limit, stack, "orchestrator.observe.gather")
 
     from orchestrator.audit import history
-    from orchestrator.audit.gather import gather
     from orchestrator.audit.reports import machine, text
     from orchestrator.audit.run import judge
     from orchestrator.audit.waivers import apply_waivers, load_waivers
     from orchestrator.audit.webhook import post_changes, webhook_url
     from orchestrator.fleet.transport.ssh import Sessions
+    from orchestrator.observe.gather import gather
 
     url = webhook and webhook_url(webhook)
     waivers = waivers or next((path for path in map(Path, ("waivers.yaml", "waivers.yml")) if path.exists()), None)
@@ -102,7 +102,7 @@ def _checks(only: str | None) -> list[str]:
 
 def _target(fleet: "Inventory", stack: str | None) -> "Target | str | None":
     """A stack that does not build must not stop the night's audit of everything else."""
-    from orchestrator.audit.evidence import Target
+    from orchestrator.observe.observation import Target
     from orchestrator.stack import open_stack
     from orchestrator.stack.release.identity import identify
 

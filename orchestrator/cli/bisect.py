@@ -18,9 +18,9 @@ from orchestrator.errors import BadInput, did_you_mean
 
 if TYPE_CHECKING:
     from orchestrator.bisect.journal import Journal
-    from orchestrator.bisect.judges import Judge
-    from orchestrator.bisect.script import Script
-    from orchestrator.bisect.space import Conclusion
+    from orchestrator.bisect.search.space import Conclusion
+    from orchestrator.bisect.trials.judges import Judge
+    from orchestrator.bisect.trials.script import Script
     from orchestrator.encoding import Case
 
 app = group("Find the patch, or the set of patches, that causes a regression.")
@@ -75,8 +75,8 @@ def bisect(
     as_json: AsJson = False,
 ) -> Exit:
     from orchestrator.bisect.journal import Method, open_journal
-    from orchestrator.bisect.judges import BOOT_GATES, ScriptJudge, gate_judge, require_gate
-    from orchestrator.bisect.script import Script
+    from orchestrator.bisect.trials.judges import BOOT_GATES, ScriptJudge, gate_judge, require_gate
+    from orchestrator.bisect.trials.script import Script
     from orchestrator.cli import bisect_view
     from orchestrator.fleet.settings import Settings
 
@@ -130,7 +130,7 @@ def _cases(gate: str | None, case: str | None, request: Path | None) -> "Sequenc
 
 
 def _show_spares(setting: Setting, count: int) -> None:
-    from orchestrator.bisect.reserve import Lender
+    from orchestrator.bisect.trials.reservation import Lender
     from orchestrator.cli.progress import Display
     from orchestrator.fleet.transport.ssh import Sessions
 
@@ -142,9 +142,9 @@ def _show_spares(setting: Setting, count: int) -> None:
 
 def _locally(setting: Setting, journal: "Journal", script: "Script") -> "Conclusion":
     from orchestrator.bisect.driver import drive
-    from orchestrator.bisect.local import LocalBench, LocalLoader
+    from orchestrator.bisect.trials.local import LocalBench, LocalLoader
     from orchestrator.cli.bisect_view import Commentary
-    from orchestrator.rollout import interrupts
+    from orchestrator.rollout.run import interrupts
 
     with interrupts.handled(interrupts.interrupt):
         bench = LocalBench(LocalLoader(journal.state, setting.releases), script)
@@ -152,8 +152,8 @@ def _locally(setting: Setting, journal: "Journal", script: "Script") -> "Conclus
 
 
 def _on_fleet(setting: Setting, journal: "Journal", judge: "Judge", count: int, yes: bool) -> "Conclusion":
-    from orchestrator.bisect.bench import FleetBench, Loader
     from orchestrator.bisect.driver import drive
+    from orchestrator.bisect.trials.on_fleet import FleetBench, Loader
     from orchestrator.cli.bisect_view import Commentary
 
     with setting.borrowed(journal, count, yes) as loan:

@@ -17,7 +17,7 @@ from orchestrator.errors import BadInput
 if TYPE_CHECKING:
     from orchestrator.bisect.driver import Result
     from orchestrator.bisect.journal import Journal
-    from orchestrator.bisect.space import Verdict
+    from orchestrator.bisect.search.space import Verdict
     from orchestrator.fleet.store.record import Run
 
 app = group("")
@@ -75,9 +75,10 @@ app.command("skip", help="The present trial cannot be tested.")(_verdict_command
 
 
 def _advance(setting: Setting, journal: "Journal", given: "Result | None", yes: bool, as_json: bool) -> Exit:
-    from orchestrator.bisect import byhand, local
-    from orchestrator.bisect.bench import Loader
-    from orchestrator.bisect.space import Conclusion
+    from orchestrator.bisect import byhand
+    from orchestrator.bisect.search.space import Conclusion
+    from orchestrator.bisect.trials import local
+    from orchestrator.bisect.trials.on_fleet import Loader
     from orchestrator.cli import bisect_view
 
     state, variables = journal.state, {}
@@ -115,11 +116,11 @@ def _export(variables: Mapping[str, str]) -> None:
 def forward() -> None:
     """Serve a loopback OpenAI endpoint for the pair that `bisect start` took, until Ctrl-C."""
     from orchestrator.bisect.journal import by_hand
-    from orchestrator.bisect.reserve import Lender, pairs_of
+    from orchestrator.bisect.trials.reservation import Lender, pairs_of
     from orchestrator.cli.progress import Display
     from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.rollout.gates import baseline, commands
-    from orchestrator.rollout.gates.probe import Probe
+    from orchestrator.gates import baseline, commands
+    from orchestrator.probes.probe import Probe
 
     state = by_hand(Path.cwd()).state
     if state.method.inventory is None:
@@ -155,7 +156,7 @@ def log(as_json: AsJson = False) -> None:
 def reset(inventory: InventoryName = None, yes: Yes = False) -> None:
     """Restore the pairs that a bisect left out of the router, and forget its verdicts."""
     from orchestrator.bisect import journal
-    from orchestrator.bisect.reserve import Lender
+    from orchestrator.bisect.trials.reservation import Lender
     from orchestrator.cli.progress import Display
     from orchestrator.fleet.transport.ssh import Sessions
 

@@ -14,8 +14,8 @@ from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
     from orchestrator.bisect.journal import Journal
-    from orchestrator.bisect.local import Releases
-    from orchestrator.bisect.reserve import Loan
+    from orchestrator.bisect.trials.local import Releases
+    from orchestrator.bisect.trials.reservation import Loan
     from orchestrator.fleet.model import Inventory, Pair
 
 
@@ -45,7 +45,7 @@ class Setting:
 
     @contextmanager
     def borrowed(self, journal: "Journal", count: int, yes: bool) -> Iterator["Loan"]:
-        from orchestrator.bisect.reserve import Lender
+        from orchestrator.bisect.trials.reservation import Lender
         from orchestrator.cli.progress import Display
         from orchestrator.fleet.transport.ssh import Sessions
 
@@ -63,8 +63,8 @@ class Setting:
 
 
 def open_setting(local: bool, inventory: str | None, stack: str | None, limit: str | None, good: str | None) -> Setting:
-    from orchestrator.bisect.local import Releases
     from orchestrator.bisect.scope import make_scope
+    from orchestrator.bisect.trials.local import Releases
     from orchestrator.stack import open_stack
 
     if local:

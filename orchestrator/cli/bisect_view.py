@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestrator.bisect.driver import seconds_left
 from orchestrator.bisect.journal import State, Trial
 from orchestrator.bisect.scope import Scope
-from orchestrator.bisect.space import GOOD_END, Ask, Chosen, Conclusion
+from orchestrator.bisect.search.space import GOOD_END, Ask, Chosen, Conclusion
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit
 from orchestrator.errors import Dsv4Error

@@ -47,9 +47,9 @@ def rollout(
     from orchestrator.cli.progress import Display
     from orchestrator.fleet.store.record import Options
     from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.rollout import preflight
-    from orchestrator.rollout.plan import make_plan
-    from orchestrator.rollout.runs import Controller
+    from orchestrator.rollout.plan import preflight
+    from orchestrator.rollout.plan.plan import make_plan
+    from orchestrator.rollout.run.controller import Controller
     from orchestrator.stack import build_release, open_stack
     from orchestrator.stack.release.identity import identify
 
@@ -100,7 +100,7 @@ def rollout(
 
 
 def _accepted(gates: list[str], reason: str | None, fleet: "Inventory") -> dict[str, str]:
-    from orchestrator.rollout.gates import NAMES
+    from orchestrator.gates import NAMES
 
     own = fleet.own_gates
     if taken := own & {*NAMES, "start", "capacity"}:
@@ -119,7 +119,7 @@ def _carry_on(fleet: "Inventory", options: "Options", promote: bool, yes: bool, 
     from orchestrator.cli import rollout_view
     from orchestrator.cli.progress import Display
     from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.rollout.runs import Controller
+    from orchestrator.rollout.run.controller import Controller
 
     def confirm(run: "Run") -> None:
         output.consent(f"Carry on with rollout {run.id} of release {run.release}, by {run.owner}?", yes)
@@ -163,7 +163,7 @@ def rollback(
     from orchestrator.cli import rollout_view
     from orchestrator.cli.progress import Display
     from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.rollout.runs import Controller
+    from orchestrator.rollout.run.controller import Controller
 
     def confirm(run: "Run") -> None:
         rollout_view.show_rollback(run, as_json)

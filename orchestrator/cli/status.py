@@ -18,11 +18,11 @@ def status(inventory: InventoryName = None, limit: Limit = None, as_json: AsJson
     """What each worker runs, and whether it serves."""
     from dataclasses import asdict
 
-    from orchestrator.audit.gather import gather
     from orchestrator.fleet.store import record
     from orchestrator.fleet.store import store as lock
     from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.rollout.status import summarise
+    from orchestrator.observe.gather import gather
+    from orchestrator.observe.status import summarise
 
     fleet = workspace.open_inventory(inventory, limit)
     with Sessions() as sessions:
@@ -112,7 +112,7 @@ def unlock(
     from orchestrator.fleet.transport import parallel
     from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.remote import store
-    from orchestrator.rollout.runs import Controller
+    from orchestrator.rollout.run.controller import Controller
 
     fleet = workspace.open_inventory(inventory)
     with Sessions() as sessions:

@@ -2,8 +2,8 @@
 
 import random
 
-from orchestrator.bisect import flaky, search
-from orchestrator.bisect.space import Ask, Space
+from orchestrator.bisect.search import exact, flaky
+from orchestrator.bisect.search.space import Ask, Space
 
 
 def random_space(rng, size, density):
@@ -29,7 +29,7 @@ def planted(*culprits):
 def solve(space, test, width=1):
     """The conclusion, the verdicts and the number of rounds."""
     verdicts, rounds = {}, 0
-    while isinstance(step := search.next_step(space, verdicts, width), Ask):
+    while isinstance(step := exact.next_step(space, verdicts, width), Ask):
         assert step.sets
         rounds += 1
         for chosen in step.sets:

@@ -4,8 +4,8 @@ from math import ceil, log2
 
 import pytest
 
-from orchestrator.bisect import flaky
-from orchestrator.bisect.space import GOOD_END, Ask
+from orchestrator.bisect.search import flaky
+from orchestrator.bisect.search.space import GOOD_END, Ask
 from tests.bisect.simulation import flat, planted, random_space, solve, solve_flaky
 
 

@@ -3,10 +3,10 @@
 from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.model import Pair
 from orchestrator.fleet.transport.ssh import Sessions
+from orchestrator.gates import parity
+from orchestrator.probes.probe import Probe
 from orchestrator.remote.logs.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
 from orchestrator.remote.sglang import watch
-from orchestrator.rollout.gates import parity
-from orchestrator.rollout.gates.probe import Probe
 
 
 def check_contract(fleet, stack=None):

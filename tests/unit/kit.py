@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from orchestrator.audit.evidence import Seen
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker
 from orchestrator.fleet.settings import read_settings
+from orchestrator.observe.observation import Seen
 from orchestrator.remote.collect import Model, Process, WorkerFacts
 from orchestrator.remote.logs.sinks import Marker, Sinks
 from orchestrator.remote.process.flags import parse_flags

@@ -6,11 +6,11 @@ import pytest
 
 from orchestrator.audit.catalogue import FINDINGS
 from orchestrator.audit.checks import check_worker
-from orchestrator.audit.evidence import Conformance, Evidence, SeenRouter, Target
 from orchestrator.audit.finding import CHECKS, Finding
 from orchestrator.audit.run import judge
 from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.store.record import Options, Run, Step
+from orchestrator.observe.observation import Conformance, Evidence, SeenRouter, Target
 from orchestrator.remote.collect import Gpu
 from orchestrator.remote.logs.sinks import Marker
 from orchestrator.remote.routers.sglang_router import Member, RouterFacts

@@ -5,16 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.audit.evidence import Conformance, Evidence
 from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.model import Pair, of_role
 from orchestrator.fleet.store.record import Step
 from orchestrator.fleet.transport.rpc import HostError
+from orchestrator.gates import audited, latency, parity, recall, soak
+from orchestrator.observe.observation import Conformance, Evidence
 from orchestrator.remote.logs.sinks import Marker
 from orchestrator.remote.releases.code import Difference
 from orchestrator.remote.sglang.watch import Counters
-from orchestrator.rollout import waves
-from orchestrator.rollout.gates import audited, latency, parity, recall, soak
+from orchestrator.rollout.plan import waves
 from tests.unit import kit
 
 

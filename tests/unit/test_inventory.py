@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.audit import varsfiles
+from orchestrator.adopt import varsfiles
 from orchestrator.errors import BadInput
 from orchestrator.fleet import declared
 from orchestrator.fleet.inventory.load import load_inventory

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from orchestrator.audit.checks import capture, code, encoding, env, flags, gpu, health, logging, variables
-from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Result, at
+from orchestrator.observe.observation import Seen
 
 _OF_A_WORKER: dict[str, list[Callable[[Seen], Iterable[Result]]]] = {
     "env": [env.check, flags.check, variables.check],

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding, Result
+from orchestrator.observe.observation import Seen
 
 
 def check(seen: Seen) -> Iterator[Result]:

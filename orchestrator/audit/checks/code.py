@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from orchestrator.audit.evidence import Seen, Target
 from orchestrator.audit.finding import Finding, Result
+from orchestrator.observe.observation import Seen, Target
 from orchestrator.wording import count, some
 
 _MOST_FILES = 20

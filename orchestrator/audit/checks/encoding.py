@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from orchestrator.audit.evidence import Conformance, Seen
 from orchestrator.audit.finding import Finding, Result, Unchecked, at
 from orchestrator.encoding import CaseResult
+from orchestrator.observe.observation import Conformance, Seen
 from orchestrator.wording import count, some
 
 

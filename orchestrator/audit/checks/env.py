@@ -5,10 +5,10 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from orchestrator.audit.checks.variables import TRUE
-from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding, Result
-from orchestrator.audit.values import plain, quoted
 from orchestrator.fleet import declared
+from orchestrator.observe.observation import Seen
+from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.masking import mask, stands_for
 from orchestrator.remote.sglang.launch import Launch
 from orchestrator.remote.systemd.units import Setting

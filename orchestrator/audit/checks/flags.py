@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding, Result
-from orchestrator.audit.values import plain, quoted
 from orchestrator.fleet import declared
 from orchestrator.fleet.settings import as_text
+from orchestrator.observe.observation import Seen
+from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.masking import mask, stands_for
 from orchestrator.remote.process.flags import Flag, parse_flags
 from orchestrator.remote.sglang.launch import Launch

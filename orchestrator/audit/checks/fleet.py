@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from orchestrator.audit.evidence import Seen, SeenRouter
 from orchestrator.audit.finding import Finding, Result, Unchecked, at
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.store.record import AFTER_BISECT
+from orchestrator.observe.observation import Seen, SeenRouter
 from orchestrator.wording import some
 
 

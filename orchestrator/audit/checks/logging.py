@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from orchestrator.audit.checks.variables import TRUE
-from orchestrator.audit.evidence import Seen, SeenRouter
 from orchestrator.audit.finding import Finding, Result, Severity, Unchecked
-from orchestrator.audit.values import quoted
+from orchestrator.observe.observation import Seen, SeenRouter
+from orchestrator.observe.values import quoted
 from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.wording import count
 

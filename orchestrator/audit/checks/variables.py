@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import cache
 
-from orchestrator.audit.evidence import Seen
 from orchestrator.audit.finding import Finding
-from orchestrator.audit.values import plain, quoted
 from orchestrator.errors import did_you_mean
 from orchestrator.fleet.declared import OWN_VARIABLES
+from orchestrator.observe.observation import Seen
+from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.sglang.registry import EnvRules, Override
 
 # SGLang 1.0 dropped these without leaving a trace in its source.

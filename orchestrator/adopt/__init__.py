@@ -1,0 +1,1 @@
+"""Describing a hand-run fleet, so that it can be managed."""

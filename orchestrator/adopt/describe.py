@@ -1,0 +1,203 @@
+"""Describing a hand-run fleet as inventory variables. What most workers have is declared; the rest is left as drift."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.audit.checks import env
+from orchestrator.errors import BadInput, CannotTell
+from orchestrator.fleet.settings import OWN_FLAGS, ROLES, Settings
+from orchestrator.observe.observation import Evidence, Seen, SeenRouter
+from orchestrator.observe.values import plain
+from orchestrator.remote.masking import MASKED, PLACEHOLDER, mask
+from orchestrator.wording import some
+
+Key = tuple[str, str | None]
+"""A setting, and a name within it if it is a mapping."""
+
+OWN_ADDRESS = "{{ dsv4_address | default(ansible_host | default(inventory_hostname)) }}"
+_ADDRESS = "\0address"
+# These differ between workers by design.
+_LOCAL = (
+    *(("env", name) for name in ("CUDA_VISIBLE_DEVICES", "NCCL_IB_HCA", "NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")),
+    *(
+        ("flags", name)
+        for name in ("base-gpu-id", "nccl-port", "dist-init-addr", "disaggregation-ib-device", "numa-node")
+    ),
+    *(("service", name) for name in ("CPUAffinity", "NUMAMask")),
+    *((name, None) for name in ("port", "bootstrap_port", "bind")),
+)
+_CARRIED_DIRECTIVES = (
+    "Limit",
+    "CPU",
+    "NUMA",
+    "Memory",
+    "Tasks",
+    "OOM",
+    "Nice",
+    "Group",
+    "Supplementary",
+    "LogRate",
+    "UMask",
+)
+_PER_ROLE = ("env", "flags", "service", "port", "bind", "python", "user", "model_path")
+MAPPINGS = tuple(f"dsv4_{scope}{name}" for scope in ("", "prefill_", "decode_") for name in ("env", "flags", "service"))
+
+
+class Template(str):
+    """Text that Ansible is meant to evaluate, unlike anything that was read from a host."""
+
+
+@dataclass
+class Description:
+    shared: dict[str, Any] = field(default_factory=dict)
+    by_host: dict[str, dict[str, Any]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    kept: set[str] = field(default_factory=set)
+    """Variables that already hold the right secret, and must not be replaced by a placeholder."""
+
+
+def describe(evidence: Evidence) -> Description:
+    values = [(seen, _read(seen)) for seen in evidence.workers]
+    found = Description()
+    for key in sorted({key for _, each in values for key in each}, key=lambda key: (key[0], key[1] or "")):
+        _place(found, key, [(seen, each.get(key)) for seen, each in values])
+    for seen in evidence.workers:
+        settings, launch, unit = seen.worker.settings, seen.facts.launch, seen.facts.unit
+        for name, secret in (("api_key", settings.api_key), ("admin_api_key", settings.admin_api_key)):
+            if (
+                secret
+                and launch
+                and name in launch.flags
+                and launch.flags[name].values == [mask(name, secret, seen.salt)]
+            ):
+                found.kept.add(f"dsv4_{name}")
+        if hooks := [key for key in (unit.service if unit else ()) if key.startswith("Exec") and key != "ExecStart"]:
+            found.notes.append(
+                f"{seen.worker.name}: {some(hooks)} is not adopted; put it in dsv4_service if it matters"
+            )
+    for seen_router in evidence.routers[:1]:
+        found.shared.update(_router(seen_router))
+    return found
+
+
+def _read(seen: Seen) -> dict[Key, Any]:
+    facts, worker = seen.facts, seen.worker
+    launch, process = facts.launch, facts.process
+    if launch is None or process is None:
+        reason = seen.gap("env", "location", "launch").reason
+        raise CannotTell(f"{worker.name}: {reason}", "set dsv4_unit if its unit has another name, or use --limit")
+    if process.release:
+        raise BadInput(f"{worker.name} already runs a dsv4ops release", "adopt is for hand-run workers; use --limit")
+
+    def value(text: str) -> str:
+        return _ADDRESS if text == worker.address else PLACEHOLDER if MASKED.search(text) else text
+
+    found: dict[Key, Any] = {
+        ("python", None): process.python,
+        ("user", None): process.user,
+        ("bind", None): "127.0.0.1",
+    }
+    for name, text in launch.env.items():
+        if not env.is_ambient(name, seen) and not worker.settings.ignores(name):
+            found["env", name] = value(text)
+    for dest, flag in launch.flags.items():
+        texts = [value(text) for text in flag.values]
+        if (setting := OWN_FLAGS.get(flag.name[2:])) and texts:
+            found[setting, None] = int(texts[0]) if setting.endswith("port") else texts[0]
+        elif dest not in ("disaggregation_mode", "config"):
+            found["flags", flag.name[2:]] = True if not texts else texts[0] if len(texts) == 1 else texts
+    for key, directive in facts.unit.service.items() if facts.unit else ():
+        if key.startswith(_CARRIED_DIRECTIVES):
+            found["service", key] = directive.value
+    for gpu in (facts.gpus or [])[:1]:
+        found.update(
+            {
+                ("gpu_model", None): gpu.name,
+                ("gpu_compute_cap", None): gpu.compute_cap,
+                ("gpu_driver", None): gpu.driver,
+            }
+        )
+    found.update({("sampling", name): number for name, number in (facts.model.sampling if facts.model else {}).items()})
+    if facts.location and facts.location.plugins:
+        found["plugins", None] = sorted(facts.location.plugins)
+    if found["bind", None] == _ADDRESS:
+        del found["bind", None]
+    for name in ("port", "bootstrap_port"):
+        if found.get((name, None)) == Settings.model_fields[name].default:
+            del found[name, None]
+    return found
+
+
+def _place(found: Description, key: Key, values: Sequence[tuple[Seen, Any]]) -> None:
+    setting, name = key
+    overall = Counter(json.dumps(value) for _, value in values)
+
+    def usual(among: Sequence[tuple[Seen, Any]]) -> Any:
+        counts = Counter(json.dumps(value) for _, value in among) or overall
+        return json.loads(max(counts, key=lambda text: (counts[text], overall[text], text == "null")))
+
+    by_role = {role: usual([entry for entry in values if entry[0].worker.role == role]) for role in ROLES}
+    if setting == "bootstrap_port":
+        by_role["decode"] = by_role["prefill"]
+    elif setting not in _PER_ROLE:
+        by_role = dict.fromkeys(ROLES, usual(values))
+    if by_role["prefill"] == by_role["decode"]:
+        _set(found.shared, f"dsv4_{setting}", name, by_role["prefill"])
+    else:
+        for role, value in by_role.items():
+            _set(found.shared, f"dsv4_{role}_{setting}", name, value)
+    odd = [(seen.worker, value) for seen, value in values if value != by_role[seen.worker.role]]
+    if key in _LOCAL:
+        for worker, value in odd:
+            variables = found.by_host.setdefault(worker.host, {})
+            if name:
+                variables.setdefault(f"dsv4_host_{worker.role}_{setting}", {})[name] = _written(value)
+            elif setting != "bootstrap_port":
+                variables[f"dsv4_{worker.role}_{setting}"] = _written(
+                    value or (_ADDRESS if setting == "bind" else 30000)
+                )
+            elif worker.role == "prefill":
+                variables["dsv4_bootstrap_port"] = value or 8998
+    elif odd:
+        subject = f"--{name}" if setting == "flags" else name or setting
+        found.notes.append(
+            f"the hosts disagree on {subject}; the audit will show {some([each.name for each, _ in odd])}"
+        )
+
+
+def _written(value: Any) -> Any:
+    return (
+        Template(OWN_ADDRESS)
+        if value == _ADDRESS
+        else [_written(each) for each in value]
+        if isinstance(value, list)
+        else value
+    )
+
+
+def _set(variables: dict[str, Any], variable: str, name: str | None, value: Any) -> None:
+    if value is not None and name is None:
+        variables[variable] = _written(value)
+    elif value is not None:
+        variables.setdefault(variable, {})[name] = _written(value)
+
+
+def _router(seen: SeenRouter) -> Mapping[str, Any]:
+    facts, settings = seen.facts, seen.router.settings
+    own = ("--prefill", "--decode", "--pd-disaggregation", "--port", "--api-key")
+    flags = {
+        name[2:]: True if not values else plain(values[0]) if len(values) == 1 else list(map(plain, values))
+        for name, values in facts.flags.items()
+        if name not in own and (name, values) != ("--host", [seen.router.address])
+    }
+    port = facts.flags.get("--port", [""])[0]
+    variables = {
+        "dsv4_router_flags": flags,
+        "dsv4_router_python": facts.python if facts.python and facts.python.startswith("/") else None,
+        "dsv4_router_port": int(port) if port.isdigit() and int(port) != settings.router_port else None,
+        "dsv4_router_api_key": PLACEHOLDER if "--api-key" in facts.flags and not settings.router_api_key else None,
+    }
+    return {name: value for name, value in variables.items() if value}

@@ -1,0 +1,1 @@
+"""Which sets to try next, from the verdicts so far. Pure."""

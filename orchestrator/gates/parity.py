@@ -1,0 +1,117 @@
+"""Greedy decoding from fixed token ids, against the baseline's. A forgetful kernel shows only on long prompts."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from statistics import fmean
+
+from pydantic import BaseModel
+
+from orchestrator.fleet.store.record import GateResult
+from orchestrator.probes.probe import Probe, RequestFailed, generate, token_ids
+
+NEW_TOKENS = 8
+_TOP = 5
+_NOISE_FACTOR = 3
+# Beyond this many nats, a kernel that forgets everything could pass.
+_USEFUL_TOLERANCE = 1.5
+
+
+class Trace(BaseModel):
+    length: int
+    warm: bool
+    tokens: list[int]
+    top: list[dict[int, float]]
+
+    @property
+    def name(self) -> str:
+        return f"{self.length} tokens, {'warm' if self.warm else 'cold'} cache"
+
+
+def ladder(limit: int) -> list[int]:
+    """Rising lengths. Four of them are consecutive, since some faults show at one length in four."""
+    rungs = [8, 128, 513, 514, 515, 516, *(2048 * 4**power for power in range(5))]
+    return [*(length for length in rungs if length < limit * 0.75), limit]
+
+
+def measure(probe: Probe, lengths: Sequence[int], repeats: int, flush: bool = True) -> list[Trace]:
+    """Without `flush` nothing is flushed, for a worker that serves; each length is then asked once."""
+    asked = [
+        (length, warm) for _ in range(repeats) for length in lengths for warm in ((False, True) if flush else (False,))
+    ]
+    calls = [
+        generate(token_ids(length, length), NEW_TOKENS, flush and not warm, return_logprob=True, top_logprobs_num=_TOP)
+        for length, warm in asked
+    ]
+    traces = []
+    for (length, warm), answer in zip(asked, probe.require(calls), strict=True):
+        tokens, rows = answer.body["output_ids"], answer.body["meta_info"].get("output_top_logprobs") or []
+        # SGLang sends NaN as null.
+        if (
+            len(tokens) != NEW_TOKENS
+            or len(rows) != NEW_TOKENS
+            or any(not row or None in [entry[0] for entry in row] for row in rows)
+        ):
+            raise RequestFailed(f"at {length} tokens the reply lacks tokens or finite logprobs")
+        traces.append(
+            Trace(length=length, warm=warm, tokens=tokens, top=[{entry[1]: entry[0] for entry in row} for row in rows])
+        )
+    return traces
+
+
+def _gap(one: dict[int, float], other: dict[int, float]) -> float:
+    """A token that one list lacks was at most as likely there as that list's last."""
+    gaps = [abs(one[token] - other[token]) for token in one.keys() & other.keys()]
+    gaps += [
+        max(these[token] - min(those.values()), 0)
+        for these, those in ((one, other), (other, one))
+        for token in these.keys() - those.keys()
+    ]
+    # With no token in common the two lists have nothing to do with each other, however flat they are.
+    return max(fmean(gaps), 0.0 if one.keys() & other.keys() else _USEFUL_TOLERANCE * 2)
+
+
+def distance(one: Trace, other: Trace) -> tuple[float, int]:
+    """The largest gap, and the position of it. Past the first different token the two decode different texts."""
+    gaps = []
+    for position, tokens in enumerate(zip(one.tokens, other.tokens, strict=False)):
+        gaps.append((_gap(one.top[position], other.top[position]), position))
+        if tokens[0] != tokens[1]:
+            break
+    return max(gaps)
+
+
+def noise(traces: Sequence[Trace]) -> float:
+    twins = (pair for pair in combinations(traces, 2) if pair[0].name == pair[1].name)
+    return max((distance(*pair)[0] for pair in twins), default=0.0)
+
+
+def judge(name: str, traces: Sequence[Trace], references: Sequence[Trace], spread: float, floor: float) -> GateResult:
+    tolerance = floor + _NOISE_FACTOR * spread
+    basis = f"tolerance {tolerance:.3f} = floor {floor} + {_NOISE_FACTOR} x noise {spread:.3f}"
+    nearest, decoded = [], set()
+    for trace in traces:
+        twins = [reference for reference in references if reference.name == trace.name]
+        if twins:
+            nearest.append((*min(distance(trace, twin) for twin in twins), trace))
+        if any(twin.tokens[0] == trace.tokens[0] for twin in twins):
+            decoded.add(trace.length)
+    if not nearest:
+        return GateResult(name=name, verdict="inconclusive", evidence="the baseline has none of these lengths")
+    if over := [entry for entry in nearest if not entry[0] <= tolerance]:
+        gap, position, trace = over[0]
+        text = f"{len(over)} of {len(nearest)} prompts differ; first at {trace.name}, output token {position + 1}: "
+        return GateResult(name=name, verdict="fail", evidence=f"{text}top logprobs are off by {gap:.3f}; {basis}")
+    longest = max(trace.length for *_, trace in nearest)
+    if tolerance > max(_USEFUL_TOLERANCE, floor):
+        return GateResult(
+            name=name, verdict="inconclusive", evidence=f"the baseline disagrees with itself too much: {basis}"
+        )
+    # The first token is prefill's work, so where that differs, decode was not compared at all.
+    if max(decoded, default=0) < longest / 8:
+        return GateResult(name=name, verdict="inconclusive", evidence="every long prompt diverged at its first token")
+    worst = max(gap for gap, *_ in nearest)
+    return GateResult(
+        name=name,
+        verdict="pass",
+        evidence=f"{len(nearest)} prompts up to {longest} tokens: largest gap {worst:.3f}; {basis}",
+    )

@@ -1,0 +1,1 @@
+"""Requests whose right outcome is known, and the ways to send them."""

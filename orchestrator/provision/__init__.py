@@ -1,0 +1,1 @@
+"""Making bare hosts ready."""
