@@ -63,6 +63,6 @@ def hosts(context: typer.Context) -> Iterable[str]:
 
 @_completer
 def lab_hosts(context: typer.Context) -> Iterable[str]:
-    from orchestrator.cli.lab import current_lab
+    from orchestrator.cli.lab.commands import current_lab
 
     return current_lab().addresses

@@ -11,12 +11,18 @@ from orchestrator.cli.command import group
 
 _GROUPS = ("patch", "bisect", "lab")
 _COMMANDS = {
-    **{name: (name,) for name in (*_GROUPS, "init", "build")},
-    "adopt": ("adopt", "provision"),
-    "rollout": ("rollout", "promote", "rollback"),
-    "status": ("status", "history", "unlock"),
-    "audit": ("audit", "cron"),
-    **{name: (name,) for name in ("encode", "trace", "demo")},
+    "patch.commands": ("patch",),
+    "bisect.commands": ("bisect",),
+    "lab.commands": ("lab",),
+    "stack.init": ("init",),
+    "stack.build": ("build",),
+    "fleet.adopt": ("adopt", "provision"),
+    "rollout.commands": ("rollout", "promote", "rollback"),
+    "fleet.status": ("status", "history", "unlock"),
+    "audit.commands": ("audit", "cron"),
+    "prompts.encode": ("encode",),
+    "prompts.trace": ("trace",),
+    "lab.demo": ("demo",),
 }
 """By the module that has them."""
 
@@ -24,8 +30,10 @@ _COMMANDS = {
 def make_app(word: str = "") -> typer.Typer:
     """If `word` is a command, only its module is loaded: Typer takes a millisecond to set up each command."""
     app = group("Patch, roll out and audit SGLang fleets that serve DeepSeek-V4-Flash.")
-    for name in [name for name, commands in _COMMANDS.items() if word in commands] or _COMMANDS:
-        commands = import_module(f"orchestrator.cli.{name}").app
+    wanted = [module for module, names in _COMMANDS.items() if word in names]
+    for module in wanted or _COMMANDS:
+        commands = import_module(f"orchestrator.cli.{module}").app
+        name = _COMMANDS[module][0]
         if name in _GROUPS:
             app.add_typer(commands, name=name)
         else:

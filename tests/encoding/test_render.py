@@ -5,7 +5,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from orchestrator.cli.encode import app
+from orchestrator.cli.prompts.encode import app
 from orchestrator.encoding import NoReference, render
 from orchestrator.encoding.controls import ASSISTANT, BOS, END_THINK, EOS, THINK, USER
 from orchestrator.errors import BadInput

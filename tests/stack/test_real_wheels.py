@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.cli import workspace
+from orchestrator import workspace
 from orchestrator.stack import Platform, add_edits, build_release, fetch_base, open_stack
 from tests.stack.kit import Workspace, git, sha256, write_files
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.cli import workspace
+from orchestrator import workspace
 from tests.stack.kit import (
     BASE,
     FAR,

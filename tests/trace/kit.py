@@ -5,7 +5,7 @@ from datetime import datetime
 
 from typer.testing import CliRunner
 
-from orchestrator.cli.trace import app
+from orchestrator.cli.prompts.trace import app
 from orchestrator.encoding import render
 from orchestrator.remote.logs.lines import LINE_MAX
 

@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 from typer.testing import CliRunner
 
-from orchestrator.cli.trace import app
+from orchestrator.cli.prompts.trace import app
 from orchestrator.encoding import load_cases, load_request, render
 from orchestrator.remote.logs.times import moment
 from tests.trace.kit import ANSWER, FIRST, FOLLOW_UP, PHRASE, START, TOOLS, as_bytes, chat, found, logged, run

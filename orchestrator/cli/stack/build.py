@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import output, workspace
+from orchestrator import workspace
+from orchestrator.cli import output
 from orchestrator.cli.command import command, group
 from orchestrator.cli.options import AsJson, InventoryName, StackName, With, Without
-from orchestrator.cli.patch_options import find_stack
-from orchestrator.cli.patch_report import print_notes
+from orchestrator.cli.patch.options import find_stack
+from orchestrator.cli.patch.report import print_notes
 
 app = group("")
 

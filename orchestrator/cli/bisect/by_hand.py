@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli import output, workspace
-from orchestrator.cli.bisect_options import Broken, Flaky, Good, Local, OnBroken, Setting, open_setting
+from orchestrator import workspace
+from orchestrator.cli import output
+from orchestrator.cli.bisect.options import Broken, Flaky, Good, Local, OnBroken, Setting, open_setting
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, InventoryName, Limit, StackName, Yes
 from orchestrator.errors import BadInput
@@ -39,7 +40,7 @@ def start(
 ) -> Exit:
     """Begin a bisect in which you judge each trial."""
     from orchestrator.bisect.journal import Method, open_journal
-    from orchestrator.cli.bisect_view import Commentary
+    from orchestrator.cli.bisect.view import Commentary
 
     setting = open_setting(local, inventory, stack, limit, good)
     method = Method(inventory=setting.inventory_path, on_broken=on_broken.value)
@@ -79,24 +80,24 @@ def _advance(setting: Setting, journal: "Journal", given: "Result | None", yes: 
     from orchestrator.bisect.search.space import Conclusion
     from orchestrator.bisect.trials import local
     from orchestrator.bisect.trials.on_fleet import Loader
-    from orchestrator.cli import bisect_view
+    from orchestrator.cli.bisect import view
 
     state, variables = journal.state, {}
     if setting.inventory is None:
-        commentary = bisect_view.Commentary(output.progress)
+        commentary = view.Commentary(output.progress)
         step = byhand.advance(journal, given, local.LocalLoader(state, setting.releases).ready, commentary)
         variables = {} if isinstance(step, Conclusion) else local.variables(step)
         where = "is built. To test it:"
     else:
         with setting.borrowed(journal, 1, yes) as loan:
-            commentary = bisect_view.Commentary(loan.fleet.progress.step)
+            commentary = view.Commentary(loan.fleet.progress.step)
             step = byhand.advance(journal, given, Loader(state, setting.releases, loan).ready, commentary)
             loan.keep = not isinstance(step, Conclusion)
         where = f"runs on {loan.pairs[0]}, out of the router. To reach it: dsv4ops bisect forward"
     if isinstance(step, Conclusion):
-        return bisect_view.report(state, step, as_json)
+        return view.report(state, step, as_json)
     if as_json:
-        described = bisect_view.as_json_object(state, state.next_step())
+        described = view.as_json_object(state, state.next_step())
         output.emit_json({**described, "release": step.id, "env": variables})
     else:
         on = ", ".join(patch.name for patch in step.patches) or "no patch"
@@ -143,12 +144,12 @@ def forward() -> None:
 def log(as_json: AsJson = False) -> None:
     """The trials of this workspace's latest bisect, and its answer if it has one."""
     from orchestrator.bisect.journal import latest
-    from orchestrator.cli import bisect_view
+    from orchestrator.cli.bisect import view
 
     state = latest(Path.cwd()).state
     for number, trial in enumerate([] if as_json else state.trials, 1):
         output.say(f"trial {number}: {trial.verdict}  {trial.evidence}".rstrip())
-    bisect_view.report(state, state.next_step(), as_json)
+    view.report(state, state.next_step(), as_json)
 
 
 @app.command()

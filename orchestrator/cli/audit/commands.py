@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli import output, workspace
+from orchestrator import workspace
+from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, InventoryName, Limit, StackName
 from orchestrator.errors import BadInput, Dsv4Error, did_you_mean

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli import output, workspace
+from orchestrator import workspace
+from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, With, Without, Yes
 from orchestrator.errors import BadInput, did_you_mean
@@ -43,8 +44,8 @@ def rollout(
     as_json: AsJson = False,
 ) -> Exit:
     """Bring the fleet to the declared release and settings, pair by pair."""
-    from orchestrator.cli import rollout_view
     from orchestrator.cli.progress import Display
+    from orchestrator.cli.rollout import view
     from orchestrator.fleet.store.record import Options
     from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.rollout.plan import preflight
@@ -88,15 +89,15 @@ def rollout(
             ),
             options,
         )
-        rollout_view.show_plan(plan, as_json)
+        view.show_plan(plan, as_json)
         problems = preflight.problems(plan, fleet, options) if plan.pending else []
         if problems or dry_run or not plan.pending:
-            return rollout_view.not_started(plan, problems, as_json)
+            return view.not_started(plan, problems, as_json)
         if plan.downtime and not allow_downtime:
             raise BadInput(f"this rollout cannot avoid a gap: {plan.downtime}", "pass --allow-downtime to go ahead")
         output.consent("Roll out?", yes)
         run = controller.roll_out(plan, opened.name, options, cases, known)
-    return rollout_view.ended(run, as_json)
+    return view.ended(run, as_json)
 
 
 def _accepted(gates: list[str], reason: str | None, fleet: "Inventory") -> dict[str, str]:
@@ -116,8 +117,8 @@ def _accepted(gates: list[str], reason: str | None, fleet: "Inventory") -> dict[
 
 
 def _carry_on(fleet: "Inventory", options: "Options", promote: bool, yes: bool, as_json: bool) -> Exit:
-    from orchestrator.cli import rollout_view
     from orchestrator.cli.progress import Display
+    from orchestrator.cli.rollout import view
     from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.rollout.run.controller import Controller
 
@@ -127,7 +128,7 @@ def _carry_on(fleet: "Inventory", options: "Options", promote: bool, yes: bool, 
     cases = workspace.encoding_cases()
     with Sessions() as sessions, Display().shown() as display:
         run = Controller(_as_recorded(fleet), sessions, display).resume(cases, promote, options, confirm)
-    return rollout_view.ended(run, as_json)
+    return view.ended(run, as_json)
 
 
 def _as_recorded(fleet: "Inventory") -> "Inventory":
@@ -160,13 +161,13 @@ def rollback(
     inventory: InventoryName = None, dry_run: DryRun = False, yes: Yes = False, as_json: AsJson = False
 ) -> Exit:
     """Undo the unfinished rollout, or else the latest. Again, and it undoes the one before."""
-    from orchestrator.cli import rollout_view
     from orchestrator.cli.progress import Display
+    from orchestrator.cli.rollout import view
     from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.rollout.run.controller import Controller
 
     def confirm(run: "Run") -> None:
-        rollout_view.show_rollback(run, as_json)
+        view.show_rollback(run, as_json)
         output.consent("Roll back?", yes)
 
     fleet = workspace.open_inventory(inventory)
@@ -174,9 +175,9 @@ def rollback(
         controller = Controller(fleet, sessions, display)
         if dry_run:
             run = controller.to_undo()
-            rollout_view.show_rollback(run, as_json)
+            view.show_rollback(run, as_json)
             if as_json:
                 output.emit_json({"release": run.release, "outcome": "unchanged", "gates": [], "rollout": run.id})
             return Exit.OK
         run = controller.roll_back(confirm)
-    return rollout_view.ended(run, as_json, asked_to_undo=True)
+    return view.ended(run, as_json, asked_to_undo=True)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli import output, workspace
+from orchestrator import workspace
+from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, StackName, With
-from orchestrator.cli.patch_options import find_stack
-from orchestrator.cli.patch_report import print_notes, print_row, warn_of_failures
+from orchestrator.cli.patch.options import find_stack
+from orchestrator.cli.patch.report import print_notes, print_row, warn_of_failures
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:

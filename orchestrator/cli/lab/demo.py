@@ -59,7 +59,7 @@ def demo(keep: Annotated[bool, typer.Option("--keep", help="Leave the lab up aft
 
 
 def _on_the_lab(workspace: Path, keep: bool) -> None:
-    from orchestrator.cli.lab import current_lab
+    from orchestrator.cli.lab.commands import current_lab
     from orchestrator.lab.load import Load
     from orchestrator.lab.serving import router_url
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import completion, workspace
+from orchestrator import workspace
+from orchestrator.cli import completion
 
 
 def find_stack(stack: str | None, inventory: str | None) -> tuple[Path, str | None]:

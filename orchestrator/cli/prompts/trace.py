@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli import output, workspace
+from orchestrator import workspace
+from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
-from orchestrator.cli.encode import Checkpoint
 from orchestrator.cli.options import AsJson, InventoryName, Limit, Yes
+from orchestrator.cli.prompts.encode import Checkpoint
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def trace(
     as_json: AsJson = False,
 ) -> Exit:
     """Find a conversation in the request logs, and say whether the model saw all of it."""
-    from orchestrator.cli import trace_view
+    from orchestrator.cli.prompts import trace_view
     from orchestrator.fleet.model import names
     from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.trace import search

@@ -1,13 +1,14 @@
 """`dsv4ops patch`, and those of its commands that only read."""
 
-from orchestrator.cli import output, patch_arrange, patch_edit, patch_rebase
+from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, InventoryName, StackName, With, Without
-from orchestrator.cli.patch_options import Name, find_stack
-from orchestrator.cli.patch_report import print_notes, print_outcomes
+from orchestrator.cli.patch import arrange, edit, rebase
+from orchestrator.cli.patch.options import Name, find_stack
+from orchestrator.cli.patch.report import print_notes, print_outcomes
 
 app = group("Manage a stack of patches.")
-for module in (patch_arrange, patch_edit, patch_rebase):
+for module in (arrange, edit, rebase):
     app.add_typer(module.app)
 
 

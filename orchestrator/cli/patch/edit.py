@@ -7,8 +7,8 @@ import typer
 from orchestrator.cli import output
 from orchestrator.cli.command import command, group
 from orchestrator.cli.options import InventoryName, StackName
-from orchestrator.cli.patch_options import OptionalName, find_stack
-from orchestrator.cli.patch_report import print_notes, warn_of_failures
+from orchestrator.cli.patch.options import OptionalName, find_stack
+from orchestrator.cli.patch.report import print_notes, warn_of_failures
 
 app = group("")
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli import output, workspace
+from orchestrator import workspace
+from orchestrator.cli import output
 from orchestrator.cli.command import command, group
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, Yes
 

@@ -8,8 +8,8 @@ import typer
 from orchestrator.cli import output
 from orchestrator.cli.command import command, group
 from orchestrator.cli.options import InventoryName, StackName
-from orchestrator.cli.patch_options import After, Before, Cascade, Name, Names, find_stack
-from orchestrator.cli.patch_report import print_notes, print_outcomes, warn_of_failures
+from orchestrator.cli.patch.options import After, Before, Cascade, Name, Names, find_stack
+from orchestrator.cli.patch.report import print_notes, print_outcomes, warn_of_failures
 
 app = group("")
 

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from orchestrator.cli import bisect_hand, output, workspace
-from orchestrator.cli.bisect_options import Broken, Flaky, Good, Local, OnBroken, Setting, open_setting
+from orchestrator import workspace
+from orchestrator.cli import output
+from orchestrator.cli.bisect import by_hand
+from orchestrator.cli.bisect.options import Broken, Flaky, Good, Local, OnBroken, Setting, open_setting
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, Yes
 from orchestrator.errors import BadInput, did_you_mean
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
     from orchestrator.encoding import Case
 
 app = group("Find the patch, or the set of patches, that causes a regression.")
-app.add_typer(bisect_hand.app)
+app.add_typer(by_hand.app)
 
 
 class OnTimeout(StrEnum):
@@ -77,7 +79,7 @@ def bisect(
     from orchestrator.bisect.journal import Method, open_journal
     from orchestrator.bisect.trials.judges import BOOT_GATES, ScriptJudge, gate_judge, require_gate
     from orchestrator.bisect.trials.script import Script
-    from orchestrator.cli import bisect_view
+    from orchestrator.cli.bisect import view
     from orchestrator.fleet.settings import Settings
 
     gate = gate or ("encoding" if case or request else None)
@@ -103,16 +105,16 @@ def bisect(
         on_broken="bad" if gate in BOOT_GATES else on_broken.value,
     )
     journal = open_journal(Path.cwd(), setting.releases.scope, method, flaky)
-    bisect_view.Commentary(output.progress).begin(journal.state)
+    view.Commentary(output.progress).begin(journal.state)
     if dry_run:
         _show_spares(setting, parallel)
-        return bisect_view.report(journal.state, journal.state.next_step(), as_json)
+        return view.report(journal.state, journal.state.next_step(), as_json)
     if local:
         end = _locally(setting, journal, script)
     else:
         judge = gate_judge(gate, journal.state, cases) if gate else ScriptJudge(script)
         end = _on_fleet(setting, journal, judge, parallel, yes)
-    return bisect_view.report(journal.state, end, as_json)
+    return view.report(journal.state, end, as_json)
 
 
 def _cases(gate: str | None, case: str | None, request: Path | None) -> "Sequence[Case]":
@@ -143,7 +145,7 @@ def _show_spares(setting: Setting, count: int) -> None:
 def _locally(setting: Setting, journal: "Journal", script: "Script") -> "Conclusion":
     from orchestrator.bisect.driver import drive
     from orchestrator.bisect.trials.local import LocalBench, LocalLoader
-    from orchestrator.cli.bisect_view import Commentary
+    from orchestrator.cli.bisect.view import Commentary
     from orchestrator.rollout.run import interrupts
 
     with interrupts.handled(interrupts.interrupt):
@@ -154,7 +156,7 @@ def _locally(setting: Setting, journal: "Journal", script: "Script") -> "Conclus
 def _on_fleet(setting: Setting, journal: "Journal", judge: "Judge", count: int, yes: bool) -> "Conclusion":
     from orchestrator.bisect.driver import drive
     from orchestrator.bisect.trials.on_fleet import FleetBench, Loader
-    from orchestrator.cli.bisect_view import Commentary
+    from orchestrator.cli.bisect.view import Commentary
 
     with setting.borrowed(journal, count, yes) as loan:
         bench = FleetBench(Loader(journal.state, setting.releases, loan), judge)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import output, workspace
+from orchestrator import workspace
+from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, InventoryName, Limit, Yes
 from orchestrator.errors import BadInput

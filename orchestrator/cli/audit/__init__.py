@@ -1,0 +1,1 @@
+"""The commands that audit, now and each night."""

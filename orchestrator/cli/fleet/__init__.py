@@ -1,0 +1,1 @@
+"""The commands that take a fleet on, and show its state."""

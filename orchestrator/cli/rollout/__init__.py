@@ -1,0 +1,1 @@
+"""The commands that roll out and back."""
