@@ -18,7 +18,7 @@ from orchestrator.encoding import load_cases
 from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.model import Pair, Worker, of_role
 from orchestrator.fleet.store import store
-from orchestrator.fleet.store.record import GateResult, Options, Run, Step
+from orchestrator.fleet.store.record import GateResult, RolloutOptions, Run, WorkerStep
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.gates import baseline, mixed
@@ -62,8 +62,10 @@ def as_it_runs(workers: Iterable[Worker], sessions: Sessions) -> Run:
         if not (process and process.release and process.deployment):
             sys.exit(f"{worker.name} runs no release: roll one out first")
         release = process.release
-        steps.append(Step(host=worker.host, role=worker.role, deployment=process.deployment, python="", restart=True))
-    return Run(id="benchmark", owner="", stack="", release=release, patches=[], options=Options(), steps=steps)
+        steps.append(
+            WorkerStep(host=worker.host, role=worker.role, deployment=process.deployment, python="", restart=True)
+        )
+    return Run(id="benchmark", owner="", stack="", release=release, patches=[], options=RolloutOptions(), steps=steps)
 
 
 def count_rejections(runs: int) -> int:

@@ -7,7 +7,7 @@ from benchmarks.build import VERSION, write_stack
 from benchmarks.fleets import standins
 from benchmarks.kit import Row, scratch
 from orchestrator.fleet.inventory.load import load_inventory
-from orchestrator.fleet.store.record import Options
+from orchestrator.fleet.store.record import RolloutOptions
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.rollout.plan.plan import make_plan
 from orchestrator.rollout.run import staging
@@ -22,7 +22,7 @@ def bytes_to_stage(fleet: Fleet, release: Release) -> int:
     counters = [Path("/sys/class/net", fleet.lab.link(HOST), f"statistics/{way}_bytes") for way in ("rx", "tx")]
     inventory = load_inventory(fleet.workspace / "inventories/lab", HOST)
     with Sessions() as sessions:
-        plan = make_plan(inventory, sessions, VERSION, lambda *_: release, Options())
+        plan = make_plan(inventory, sessions, VERSION, lambda *_: release, RolloutOptions())
         before = sum(int(counter.read_text()) for counter in counters)
         staging.stage(plan.restarts, sessions)
         after = sum(int(counter.read_text()) for counter in counters)

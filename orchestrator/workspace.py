@@ -18,9 +18,9 @@ def open_inventory(
 ) -> "Inventory":
     """`for_module` is what the command will import next, and is imported while Ansible reads the inventory."""
     from orchestrator.fleet.inventory.locate import find_inventory
-    from orchestrator.fleet.inventory.reading import Reading
+    from orchestrator.fleet.inventory.reading import InventoryReader
 
-    reading = Reading(find_inventory(Path.cwd(), name), limit, stack)
+    reading = InventoryReader(find_inventory(Path.cwd(), name), limit, stack)
     if for_module:
         import_module(for_module)
     from orchestrator.fleet.inventory.load import inventory_from
@@ -43,10 +43,10 @@ def stack_name(stack: str | None, inventory: str | None) -> str | None:
     """--stack, else the inventory's dsv4_stack. None leaves the choice to `open_stack`."""
     if stack or (not inventory and len(list(Path("patches").glob("*/stack.yaml"))) < 2):
         return stack
-    from orchestrator.fleet.inventory.outline import Memo
+    from orchestrator.fleet.inventory.outline import OutlineCache
 
     path = _optional_path(inventory)
-    outline = Memo(path).recall() if path else None
+    outline = OutlineCache(path).recall() if path else None
     if outline and outline.is_certain:
         return outline.stack
     return open_inventory(inventory).stack if path else None

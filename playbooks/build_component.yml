@@ -17,7 +17,7 @@
 
         - name: Run the build command
           ansible.builtin.command:
-            argv: "{{ agent }}"
+            argv: "{{ rpc }}"
             stdin: "{{ job.request }}"
           changed_when: true
 

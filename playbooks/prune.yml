@@ -7,6 +7,6 @@
   tasks:
     - name: Remove what no worker and no rollback needs
       ansible.builtin.command:
-        argv: "{{ agent }}"
+        argv: "{{ rpc }}"
         stdin: "{{ job.prune }}"
       changed_when: true

@@ -7,7 +7,7 @@
   tasks:
     - name: Put the earlier unit back
       ansible.builtin.command:
-        argv: "{{ agent }}"
+        argv: "{{ rpc }}"
         stdin: "{{ job.put_back }}"
       register: restored
       changed_when: true

@@ -27,7 +27,7 @@
 
     - name: Leave out the workers that no rollout has admitted yet
       ansible.builtin.command:
-        argv: "{{ agent }}"
+        argv: "{{ rpc }}"
         stdin: "{{ job.hold }}"
       changed_when: false
 

@@ -15,6 +15,6 @@
 
     - name: Assemble the release, and write the units, environments and keys
       ansible.builtin.command:
-        argv: "{{ agent }}"
+        argv: "{{ rpc }}"
         stdin: "{{ job.install }}"
       changed_when: true

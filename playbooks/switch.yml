@@ -8,7 +8,7 @@
     - name: Keep the present unit for a rollback
       when: job.stop
       ansible.builtin.command:
-        argv: "{{ agent }}"
+        argv: "{{ rpc }}"
         stdin: "{{ job.remember }}"
       register: remembered
       changed_when: true

@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator.audit.checks import env
 from orchestrator.errors import BadInput, CannotTell
 from orchestrator.fleet.settings import OWN_FLAGS, ROLES, Settings
-from orchestrator.observe.observation import Evidence, Seen, SeenRouter
+from orchestrator.observe.observation import FleetObservation, RouterObservation, WorkerObservation
 from orchestrator.observe.values import plain
 from orchestrator.remote.masking import MASKED, PLACEHOLDER, mask
 from orchestrator.wording import some
@@ -51,7 +51,7 @@ class Template(str):
 
 
 @dataclass
-class Description:
+class FleetDescription:
     shared: dict[str, Any] = field(default_factory=dict)
     by_host: dict[str, dict[str, Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -59,35 +59,35 @@ class Description:
     """Variables that already hold the right secret, and must not be replaced by a placeholder."""
 
 
-def describe(evidence: Evidence) -> Description:
-    values = [(seen, _read(seen)) for seen in evidence.workers]
-    found = Description()
+def describe(observation: FleetObservation) -> FleetDescription:
+    values = [(observed, _read(observed)) for observed in observation.workers]
+    found = FleetDescription()
     for key in sorted({key for _, each in values for key in each}, key=lambda key: (key[0], key[1] or "")):
-        _place(found, key, [(seen, each.get(key)) for seen, each in values])
-    for seen in evidence.workers:
-        settings, launch, unit = seen.worker.settings, seen.facts.launch, seen.facts.unit
+        _place(found, key, [(observed, each.get(key)) for observed, each in values])
+    for observed in observation.workers:
+        settings, launch, unit = observed.worker.settings, observed.facts.launch, observed.facts.unit
         for name, secret in (("api_key", settings.api_key), ("admin_api_key", settings.admin_api_key)):
             if (
                 secret
                 and launch
                 and name in launch.flags
-                and launch.flags[name].values == [mask(name, secret, seen.salt)]
+                and launch.flags[name].values == [mask(name, secret, observed.salt)]
             ):
                 found.kept.add(f"dsv4_{name}")
         if hooks := [key for key in (unit.service if unit else ()) if key.startswith("Exec") and key != "ExecStart"]:
             found.notes.append(
-                f"{seen.worker.name}: {some(hooks)} is not adopted; put it in dsv4_service if it matters"
+                f"{observed.worker.name}: {some(hooks)} is not adopted; put it in dsv4_service if it matters"
             )
-    for seen_router in evidence.routers[:1]:
-        found.shared.update(_router(seen_router))
+    for observed_router in observation.routers[:1]:
+        found.shared.update(_router(observed_router))
     return found
 
 
-def _read(seen: Seen) -> dict[Key, Any]:
-    facts, worker = seen.facts, seen.worker
+def _read(observed: WorkerObservation) -> dict[Key, Any]:
+    facts, worker = observed.facts, observed.worker
     launch, process = facts.launch, facts.process
     if launch is None or process is None:
-        reason = seen.gap("env", "location", "launch").reason
+        reason = observed.gap("env", "location", "launch").reason
         raise CannotTell(f"{worker.name}: {reason}", "set dsv4_unit if its unit has another name, or use --limit")
     if process.release:
         raise BadInput(f"{worker.name} already runs a dsv4ops release", "adopt is for hand-run workers; use --limit")
@@ -101,7 +101,7 @@ def _read(seen: Seen) -> dict[Key, Any]:
         ("bind", None): "127.0.0.1",
     }
     for name, text in launch.env.items():
-        if not env.is_ambient(name, seen) and not worker.settings.ignores(name):
+        if not env.is_ambient(name, observed) and not worker.settings.ignores(name):
             found["env", name] = value(text)
     for dest, flag in launch.flags.items():
         texts = [value(text) for text in flag.values]
@@ -131,11 +131,11 @@ def _read(seen: Seen) -> dict[Key, Any]:
     return found
 
 
-def _place(found: Description, key: Key, values: Sequence[tuple[Seen, Any]]) -> None:
+def _place(found: FleetDescription, key: Key, values: Sequence[tuple[WorkerObservation, Any]]) -> None:
     setting, name = key
     overall = Counter(json.dumps(value) for _, value in values)
 
-    def usual(among: Sequence[tuple[Seen, Any]]) -> Any:
+    def usual(among: Sequence[tuple[WorkerObservation, Any]]) -> Any:
         counts = Counter(json.dumps(value) for _, value in among) or overall
         return json.loads(max(counts, key=lambda text: (counts[text], overall[text], text == "null")))
 
@@ -149,7 +149,7 @@ def _place(found: Description, key: Key, values: Sequence[tuple[Seen, Any]]) -> 
     else:
         for role, value in by_role.items():
             _set(found.shared, f"dsv4_{role}_{setting}", name, value)
-    odd = [(seen.worker, value) for seen, value in values if value != by_role[seen.worker.role]]
+    odd = [(observed.worker, value) for observed, value in values if value != by_role[observed.worker.role]]
     if key in _LOCAL:
         for worker, value in odd:
             variables = found.by_host.setdefault(worker.host, {})
@@ -185,13 +185,13 @@ def _set(variables: dict[str, Any], variable: str, name: str | None, value: Any)
         variables.setdefault(variable, {})[name] = _written(value)
 
 
-def _router(seen: SeenRouter) -> Mapping[str, Any]:
-    facts, settings = seen.facts, seen.router.settings
+def _router(observed: RouterObservation) -> Mapping[str, Any]:
+    facts, settings = observed.facts, observed.router.settings
     own = ("--prefill", "--decode", "--pd-disaggregation", "--port", "--api-key")
     flags = {
         name[2:]: True if not values else plain(values[0]) if len(values) == 1 else list(map(plain, values))
         for name, values in facts.flags.items()
-        if name not in own and (name, values) != ("--host", [seen.router.address])
+        if name not in own and (name, values) != ("--host", [observed.router.address])
     }
     port = facts.flags.get("--port", [""])[0]
     variables = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.observe.observation import Evidence
+from orchestrator.observe.observation import FleetObservation
 from orchestrator.remote.releases import code
 
 
@@ -18,22 +18,23 @@ class HandEdits:
     notes: list[str] = field(default_factory=list)
 
 
-def find_edits(evidence: Evidence, sessions: Sessions) -> HandEdits:
+def find_edits(observation: FleetObservation, sessions: Sessions) -> HandEdits:
     versions = {
-        seen.worker: str((seen.facts.effective or {}).get("version")).partition("+")[0] for seen in evidence.workers
+        observed.worker: str((observed.facts.effective or {}).get("version")).partition("+")[0]
+        for observed in observation.workers
     }
     found = HandEdits(Counter(versions.values()).most_common(1)[0][0])
     edited = {}
-    for seen in evidence.workers:
-        facts, name = seen.facts, seen.worker.name
+    for observed in observation.workers:
+        facts, name = observed.facts, observed.worker.name
         if facts.code is None or facts.location is None or facts.location.package != facts.code.expected_package:
             found.notes.append(f"{name}: hand edits were not looked for: it does not run the SGLang of a pip install")
-        elif versions[seen.worker] != found.base_version:
+        elif versions[observed.worker] != found.base_version:
             found.notes.append(
-                f"{name} runs SGLang {versions[seen.worker]}, not {found.base_version}, and was passed over"
+                f"{name} runs SGLang {versions[observed.worker]}, not {found.base_version}, and was passed over"
             )
         elif facts.code.differences and facts.location.installed:
-            edited[seen.worker] = facts.location.installed
+            edited[observed.worker] = facts.location.installed
     copies = parallel.each(edited, lambda worker: sessions[worker.machine].call(code.edited_files, edited[worker]))
     for path in sorted({path for files in copies.values() for path in files}):
         forms = Counter(files[path] for files in copies.values() if path in files)

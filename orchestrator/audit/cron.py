@@ -20,13 +20,13 @@ _MOST_BYTES = 990  # cron refuses a longer command
 
 
 @dataclass(frozen=True)
-class Entry:
+class CronEntry:
     line: str
     tag: str
     """Ends the line, and is the same for every entry that audits this inventory."""
 
 
-def entry(workspace: Path, inventory: Path, schedule: str, arguments: Sequence[str]) -> Entry:
+def entry(workspace: Path, inventory: Path, schedule: str, arguments: Sequence[str]) -> CronEntry:
     _check_schedule(schedule)
     programs = filter(None, map(shutil.which, ("ssh", "git")))
     path = ":".join(dict.fromkeys([*map(os.path.dirname, programs), "/usr/bin", "/bin"]))
@@ -40,7 +40,7 @@ def entry(workspace: Path, inventory: Path, schedule: str, arguments: Sequence[s
         raise BadInput(f"the command is longer than the {_MOST_BYTES} bytes that cron takes", "use shorter paths")
     tag = f"# dsv4ops-audit-{hashlib.sha256(bytes(inventory)).hexdigest()[:8]}"
     escaped = command.replace("%", "\\%")  # cron turns a bare % into a newline
-    return Entry(f"{' '.join(schedule.split())} {escaped} {tag}", tag)
+    return CronEntry(f"{' '.join(schedule.split())} {escaped} {tag}", tag)
 
 
 def _check_schedule(schedule: str) -> None:
@@ -71,7 +71,7 @@ def _crontab(*arguments: str, text: str = "") -> subprocess.CompletedProcess[str
     )
 
 
-def install(new: Entry, remove: bool = False) -> bool:
+def install(new: CronEntry, remove: bool = False) -> bool:
     """Put the entry in place of its earlier form, and say whether the crontab changed."""
     listed = _crontab("-l")
     if listed.returncode and "no crontab" not in listed.stderr:

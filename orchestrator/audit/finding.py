@@ -58,10 +58,10 @@ class Unchecked:
         return " ".join(("unchecked", self.host, self.role, self.check))
 
 
-Result = Finding | Unchecked
+CheckOutcome = Finding | Unchecked
 
 
-def at(place: Worker | Router, result: Result) -> Result:
+def at(place: Worker | Router, result: CheckOutcome) -> CheckOutcome:
     host, role = _where(place)
     return replace(result, host=host, role=role)
 

@@ -4,20 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.audit.checks import check_worker, code, encoding, fleet, logging
-from orchestrator.audit.finding import ROUTER_CHECKS, Finding, Report, Result, Unchecked, at
+from orchestrator.audit.finding import ROUTER_CHECKS, CheckOutcome, Finding, Report, Unchecked, at
 from orchestrator.fleet.model import Inventory, Worker
 from orchestrator.fleet.store.record import Run, now
-from orchestrator.observe.observation import Evidence, Target
+from orchestrator.observe.observation import FleetObservation, Target
 
 _ORDER = {"fail": 0, "warn": 1, "info": 2}
 _EXPECTED_WHEN_OUT = ("fleet.not-in-router", "fleet.down", "fleet.unhealthy")
 _EXPECTED_ANYWHERE = ("fleet.mixed-releases", "encoding.workers-disagree")
 
 
-def judge(inventory: Inventory, evidence: Evidence, checks: Sequence[str], target: Target | str | None) -> Report:
+def judge(
+    inventory: Inventory, observation: FleetObservation, checks: Sequence[str], target: Target | str | None
+) -> Report:
     """`target` is what the workspace builds; a string says why that is not known; None if it has no stack."""
-    results = [*_of_workers(evidence, checks, target), *_of_the_fleet(inventory, evidence, checks)]
-    if run := evidence.rollout:
+    results = [*_of_workers(observation, checks, target), *_of_the_fleet(inventory, observation, checks)]
+    if run := observation.rollout:
         results = [*(_in_rollout(result, run) for result in results), *_marks(inventory, run, checks)]
     unique = {result.key: result for result in reversed(results)}.values()
     findings = [result for result in unique if isinstance(result, Finding)]
@@ -42,32 +44,34 @@ def judge(inventory: Inventory, evidence: Evidence, checks: Sequence[str], targe
     )
 
 
-def _of_workers(evidence: Evidence, checks: Sequence[str], target: Target | str | None) -> Iterator[Result]:
-    for place, reason in evidence.unreachable.items():
+def _of_workers(
+    observation: FleetObservation, checks: Sequence[str], target: Target | str | None
+) -> Iterator[CheckOutcome]:
+    for place, reason in observation.unreachable.items():
         for check in checks:
             if isinstance(place, Worker) or check in ROUTER_CHECKS:
                 yield at(place, Unchecked(check, reason))
-    for seen in evidence.workers:
-        yield from check_worker(seen, checks)
+    for observed in observation.workers:
+        yield from check_worker(observed, checks)
         if "code" in checks and isinstance(target, Target):
-            yield from (at(seen.worker, finding) for finding in code.check_currency(seen, target))
+            yield from (at(observed.worker, finding) for finding in code.check_currency(observed, target))
         elif "code" in checks and isinstance(target, str):
-            yield at(seen.worker, Unchecked("code", f"cannot tell whether it is behind the workspace: {target}"))
+            yield at(observed.worker, Unchecked("code", f"cannot tell whether it is behind the workspace: {target}"))
 
 
-def _of_the_fleet(inventory: Inventory, evidence: Evidence, checks: Sequence[str]) -> Iterator[Result]:
+def _of_the_fleet(inventory: Inventory, observation: FleetObservation, checks: Sequence[str]) -> Iterator[CheckOutcome]:
     if "encoding" in checks:
-        yield from encoding.check_agreement(evidence.workers)
+        yield from encoding.check_agreement(observation.workers)
     if "fleet" in checks:
-        yield from fleet.check_match(evidence.workers)
-    for seen in evidence.routers:
+        yield from fleet.check_match(observation.workers)
+    for observed in observation.routers:
         if "fleet" in checks:
-            yield from fleet.check_router(seen, inventory.workers, inventory.chosen)
+            yield from fleet.check_router(observed, inventory.workers, inventory.chosen)
         if "logging" in checks:
-            yield from (at(seen.router, finding) for finding in logging.check_router(seen))
+            yield from (at(observed.router, finding) for finding in logging.check_router(observed))
 
 
-def _in_rollout(result: Result, run: Run) -> Result:
+def _in_rollout(result: CheckOutcome, run: Run) -> CheckOutcome:
     step = next((step for step in run.steps if (step.host, step.role) == (result.host, result.role)), None)
     if isinstance(result, Finding):
         is_out = step and step.stage not in ("pending", "done", "restored")
@@ -76,7 +80,7 @@ def _in_rollout(result: Result, run: Run) -> Result:
     return replace(result, in_rollout=step is not None)
 
 
-def _marks(inventory: Inventory, run: Run, checks: Sequence[str]) -> Iterator[Result]:
+def _marks(inventory: Inventory, run: Run, checks: Sequence[str]) -> Iterator[CheckOutcome]:
     state = "is held" if run.outcome == "held" else "is under way"
     for worker in inventory.chosen if "fleet" in checks else ():
         if step := run.step(worker):

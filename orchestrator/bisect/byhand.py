@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from orchestrator.bisect.driver import Record, Result, Watcher, recorder
+from orchestrator.bisect.driver import Record, TrialResult, Watcher, recorder
 from orchestrator.bisect.journal import Journal
 from orchestrator.bisect.search.space import Ask, Chosen, Conclusion
 from orchestrator.stack import Release
@@ -12,7 +12,7 @@ Ready = Callable[[Chosen, Record], Release | None]
 """Makes a set ready to be tested; or records why it cannot be, and returns None."""
 
 
-def advance(journal: Journal, given: Result | None, ready: Ready, watcher: Watcher) -> Release | Conclusion:
+def advance(journal: Journal, given: TrialResult | None, ready: Ready, watcher: Watcher) -> Release | Conclusion:
     state, record = journal.state, recorder(journal, watcher)
     if given and state.offered and isinstance(step := state.next_step(), Ask):
         seconds, state.offered = time.time() - state.offered, 0

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Protocol
 
-from orchestrator.bisect.journal import Journal, State, Trial
-from orchestrator.bisect.search.space import Ask, Chosen, Conclusion, Verdict
+from orchestrator.bisect.journal import BisectState, Journal, Trial
+from orchestrator.bisect.search.space import Ask, Chosen, Conclusion, TrialVerdict
 from orchestrator.errors import BadInput
 
 
 @dataclass(frozen=True)
-class Result:
-    verdict: Verdict
+class TrialResult:
+    verdict: TrialVerdict
     evidence: str
 
     def as_trial(self, chosen: Chosen, release: str | None, seconds: float) -> Trial:
@@ -39,9 +39,9 @@ class Bench(Protocol):
 
 
 class Watcher(Protocol):
-    def asked(self, state: State, ask: Ask, width: int) -> None: ...
+    def asked(self, state: BisectState, ask: Ask, width: int) -> None: ...
 
-    def judged(self, state: State) -> None: ...
+    def judged(self, state: BisectState) -> None: ...
 
     @property
     def say(self) -> Callable[[str], None]: ...
@@ -70,12 +70,12 @@ def drive(journal: Journal, bench: Bench, watcher: Watcher) -> Conclusion:
     return step
 
 
-def broken(state: State, chosen: Chosen, what: str, why: str) -> Trial:
+def broken(state: BisectState, chosen: Chosen, what: str, why: str) -> Trial:
     """The trial of a set that does not build or does not boot."""
     return Trial(chosen=chosen, verdict=state.method.on_broken, evidence=f"it does not {what}: {why}")
 
 
-def seconds_left(state: State, ask: Ask, width: int) -> float | None:
+def seconds_left(state: BisectState, ask: Ask, width: int) -> float | None:
     """N trials at once split the suspects into N + 1 parts, so they do the work of log2(N + 1) in a row."""
     taken = [trial.seconds for trial in state.trials if trial.seconds]
     return math.ceil(ask.left / math.log2(width + 1)) * fmean(taken) if taken else None

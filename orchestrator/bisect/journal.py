@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from orchestrator.bisect.scope import Scope
 from orchestrator.bisect.search import exact, flaky
-from orchestrator.bisect.search.space import Ask, Chosen, Conclusion, Verdict
+from orchestrator.bisect.search.space import Ask, Chosen, Conclusion, TrialVerdict
 from orchestrator.errors import BadInput
 from orchestrator.paths import state_dir
 from orchestrator.userfiles import read_text, write_atomic
@@ -36,13 +36,13 @@ class Method(BaseModel):
 
 class Trial(BaseModel):
     chosen: Chosen
-    verdict: Verdict
+    verdict: TrialVerdict
     evidence: str = ""
     release: str | None = None
     seconds: float = 0
 
 
-class State(BaseModel):
+class BisectState(BaseModel):
     format: int = FORMAT
     scope: Scope
     method: Method
@@ -65,7 +65,7 @@ class State(BaseModel):
 @dataclass(frozen=True)
 class Journal:
     path: Path
-    state: State
+    state: BisectState
 
     def save(self) -> None:
         write_atomic(self.path, self.state.model_dump_json(indent=1), 0o600)
@@ -84,7 +84,7 @@ def _read(path: Path) -> Journal:
     try:
         if json.loads(text)["format"] > FORMAT:
             raise BadInput(f"{path} was saved by a newer dsv4ops", "upgrade dsv4ops, or: dsv4ops bisect reset")
-        return Journal(path, State.model_validate_json(text))
+        return Journal(path, BisectState.model_validate_json(text))
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise BadInput(f"the saved bisect {path} is damaged", "forget it with: dsv4ops bisect reset") from error
 
@@ -98,7 +98,7 @@ def open_journal(workspace: Path, scope: Scope, method: Method, is_flaky: bool) 
             raise BadInput("a bisect by hand is under way", "see it: dsv4ops bisect log; end it: dsv4ops bisect reset")
         saved.state.flaky |= is_flaky
         return saved
-    return Journal(path, State(scope=scope, method=method, flaky=is_flaky))
+    return Journal(path, BisectState(scope=scope, method=method, flaky=is_flaky))
 
 
 def latest(workspace: Path) -> Journal:
@@ -115,7 +115,7 @@ def by_hand(workspace: Path) -> Journal:
     return saved
 
 
-def saved_states(workspace: Path) -> list[State]:
+def saved_states(workspace: Path) -> list[BisectState]:
     """Without the damaged ones, so that those can still be forgotten."""
     states = []
     for path in _folder(workspace).glob("*.json"):

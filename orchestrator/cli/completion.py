@@ -50,14 +50,14 @@ def inventories(context: typer.Context) -> Iterable[str]:
 @functools.partial(_completer, separators=",!&")
 def hosts(context: typer.Context) -> Iterable[str]:
     from orchestrator.fleet.inventory.locate import find_inventory
-    from orchestrator.fleet.inventory.outline import Memo
+    from orchestrator.fleet.inventory.outline import OutlineCache
 
     path = find_inventory(Path.cwd(), context.params.get("inventory"))
-    if (outline := Memo(path).recall()) is None:
+    if (outline := OutlineCache(path).recall()) is None:
         from orchestrator.fleet.inventory.load import load_inventory
 
         load_inventory(path)
-        outline = Memo(path).recall()
+        outline = OutlineCache(path).recall()
     return outline.names if outline else ()
 
 

@@ -61,7 +61,7 @@ class Invocation(_Wire):
     arguments: Annotated[str, BeforeValidator(_serialised)] = ""
 
 
-class Call(_Wire):
+class ToolCall(_Wire):
     id: str = ""
     function: Invocation
 
@@ -70,7 +70,7 @@ class Message(_Wire):
     role: Annotated[Literal["system", "user", "assistant", "tool", "latest_reminder"], BeforeValidator(_role)]
     content: Annotated[str, BeforeValidator(_flatten)] = ""
     reasoning_content: str = ""
-    tool_calls: list[Call] = []
+    tool_calls: list[ToolCall] = []
     tool_call_id: str = ""
     prefix: bool = False
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from orchestrator.encoding.vocabulary import Piece
+from orchestrator.encoding.vocabulary import PromptPiece
 
 _BEFORE, _AFTER = 30, 50
 
 
-def first_difference(expected: Sequence[Piece], actual: Sequence[Piece], *, show_text: bool) -> str:
+def first_difference(expected: Sequence[PromptPiece], actual: Sequence[PromptPiece], *, show_text: bool) -> str:
     """Control tokens stand bare and text is quoted, so that a spelling cannot pass for the token.
 
     Without `show_text`, text is given only by its length. Empty if the prompts are the same.
@@ -19,8 +19,8 @@ def first_difference(expected: Sequence[Piece], actual: Sequence[Piece], *, show
     common, wanted, got = list(expected[:index]), list(expected[index:]), list(actual[index:])
     if wanted and got and not wanted[0].control and not got[0].control:
         shared = wanted[0].text[: common_length(wanted[0].text, got[0].text)]
-        common.append(Piece(shared))
-        wanted[0], got[0] = Piece(wanted[0].text[len(shared) :]), Piece(got[0].text[len(shared) :])
+        common.append(PromptPiece(shared))
+        wanted[0], got[0] = PromptPiece(wanted[0].text[len(shared) :]), PromptPiece(got[0].text[len(shared) :])
     return "\n".join(
         [
             f"after:    {_excerpt(common, _BEFORE, show_text, backwards=True) or '(the start)'}",
@@ -35,7 +35,7 @@ def common_length(one: Sequence[object], other: Sequence[object]) -> int:
     return next((index for index, (a, b) in enumerate(zip_longest(one, other)) if a != b), len(one))
 
 
-def _excerpt(pieces: Sequence[Piece], room: int, show_text: bool, backwards: bool = False) -> str:
+def _excerpt(pieces: Sequence[PromptPiece], room: int, show_text: bool, backwards: bool = False) -> str:
     words = []
     for piece in reversed(pieces) if backwards else pieces:
         if not piece.text:

@@ -15,12 +15,12 @@ from orchestrator.encoding.diagnose import Diagnosis, diagnose, differ_in_style_
 from orchestrator.encoding.diff import common_length, first_difference
 from orchestrator.encoding.readings import readings
 from orchestrator.encoding.rules import RULES
-from orchestrator.encoding.vocabulary import Piece, load_vocabulary
+from orchestrator.encoding.vocabulary import PromptPiece, load_vocabulary
 from orchestrator.errors import BadInput
 
 # The request itself was at fault or crashed the handler. Any other status says nothing about encoding.
 _REFUSALS = (400, 422, 500)
-_THINK = Piece(THINK, control=True)
+_THINK = PromptPiece(THINK, control=True)
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class Oracle:
         return True
 
 
-def _blame(case: Case, expected: list[Piece], diagnosis: Diagnosis) -> list[str]:
+def _blame(case: Case, expected: list[PromptPiece], diagnosis: Diagnosis) -> list[str]:
     """The rule to name, then any other that has a part in the difference."""
     rules = [diagnosis.rule or case.rule]
     # A request field that the worker ignores looks like a fault in what that field should have brought.

@@ -13,7 +13,7 @@ from orchestrator.errors import CannotTell
 
 
 @dataclass(frozen=True)
-class Piece:
+class PromptPiece:
     """One control token, or all the text between two."""
 
     text: str
@@ -42,14 +42,16 @@ class Vocabulary:
         """Every control-token spelling becomes that token."""
         return self._tokenizer.encode(text)
 
-    def pieces(self, ids: Sequence[int]) -> list[Piece]:
-        pieces: list[Piece] = []
+    def pieces(self, ids: Sequence[int]) -> list[PromptPiece]:
+        pieces: list[PromptPiece] = []
         for is_text, run in groupby(ids, lambda token: token in self._words and token not in self._controls):
             if is_text:
                 data = bytes(_BYTES.get(character, 0x3F) for token in run for character in self._words[token])
-                pieces.append(Piece(data.decode(errors="replace")))
+                pieces.append(PromptPiece(data.decode(errors="replace")))
             else:
-                pieces += [Piece(self._controls.get(token, f"<unknown id {token}>"), control=True) for token in run]
+                pieces += [
+                    PromptPiece(self._controls.get(token, f"<unknown id {token}>"), control=True) for token in run
+                ]
         return pieces
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.fleet.settings import Role, Settings
-from orchestrator.remote.releases.deploy import Place
+from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.routers import sglang_router
 
 
@@ -56,8 +56,8 @@ class Worker:
         return _url(self.address, self.settings.port)
 
     @property
-    def place(self) -> Place:
-        return Place(self.settings.root, self.unit)
+    def place(self) -> WorkerFolder:
+        return WorkerFolder(self.settings.root, self.unit)
 
     @property
     def member(self) -> sglang_router.Member:
@@ -77,10 +77,10 @@ class Router:
         return self.settings.address or self.machine.address
 
     @property
-    def access(self) -> sglang_router.Access:
+    def access(self) -> sglang_router.RouterAccess:
         bound = self.settings.router_flags.get("--host", [self.address])[0]
         url = _url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound, bound), self.settings.router_port)
-        return sglang_router.Access(self.settings.router_unit, url, self.settings.router_api_key)
+        return sglang_router.RouterAccess(self.settings.router_unit, url, self.settings.router_api_key)
 
     @property
     def ledger(self) -> str:

@@ -7,62 +7,66 @@ from orchestrator.audit.finding import Finding, Unchecked
 from orchestrator.fleet.model import Worker, names
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.observe.gather import gather, require_all
-from orchestrator.observe.observation import Evidence, Seen
+from orchestrator.observe.observation import FleetObservation, WorkerObservation
 from orchestrator.rollout.plan.drift import is_drift
 from orchestrator.rollout.run.transaction import Fleet
 from orchestrator.wording import some
 
 
-def identity(fleet: Fleet, workers: Sequence[Worker], evidence: Evidence | None = None) -> GateResult:
-    evidence = evidence or require_all(gather(fleet.sessions, workers, ["code"]))
+def identity(fleet: Fleet, workers: Sequence[Worker], observation: FleetObservation | None = None) -> GateResult:
+    observation = observation or require_all(gather(fleet.sessions, workers, ["code"]))
     faults, pids = [], []
-    for seen in evidence.workers:
-        process, wanted = seen.facts.process, fleet.step(seen.worker).deployment
+    for observed in observation.workers:
+        process, wanted = observed.facts.process, fleet.step(observed.worker).deployment
         if process is None or (process.release, process.deployment) != (fleet.run.release, wanted):
             runs = f"release {process.release}, deployment {process.deployment}" if process else "nothing"
-            faults.append(f"{seen.worker.name} runs {runs}, not deployment {wanted}")
+            faults.append(f"{observed.worker.name} runs {runs}, not deployment {wanted}")
         elif not process.owns_port:
-            faults.append(f"{seen.worker.name}: another process answers on its port")
+            faults.append(f"{observed.worker.name}: another process answers on its port")
         else:
-            pids.append(f"{seen.worker.name} (pid {process.pid})")
+            pids.append(f"{observed.worker.name} (pid {process.pid})")
     return _gate(
-        "identity", "code", evidence, faults, f"{some(pids)}: every file is that of release {fleet.run.release}"
+        "identity", "code", observation, faults, f"{some(pids)}: every file is that of release {fleet.run.release}"
     )
 
 
-def env(evidence: Evidence) -> GateResult:
-    return _gate("env", "env", evidence, [], "the variables and flags in the live processes are those declared")
+def env(observation: FleetObservation) -> GateResult:
+    return _gate("env", "env", observation, [], "the variables and flags in the live processes are those declared")
 
 
-def logging(evidence: Evidence) -> GateResult:
+def logging(observation: FleetObservation) -> GateResult:
     faults, declared = [], set()
-    for seen in evidence.workers:
-        for result in check_worker(seen, ["logging"]):
+    for observed in observation.workers:
+        for result in check_worker(observed, ["logging"]):
             if isinstance(result, Finding) and result.severity == "fail" and not is_drift(result):
-                if _is_declared(result, seen):
+                if _is_declared(result, observed):
                     declared.add(result.subject)
                 else:
-                    faults.append(f"{seen.worker.name}: {result.message}")
+                    faults.append(f"{observed.worker.name}: {result.message}")
     quiet = "a marker request left no text in any log"
     return _gate(
         "logging",
         "logging",
-        evidence,
+        observation,
         faults,
         f"users' text goes only where declared: {some(sorted(declared))}" if declared else quiet,
     )
 
 
-def _is_declared(finding: Finding, seen: Seen) -> bool:
-    settings = seen.worker.settings
+def _is_declared(finding: Finding, observed: WorkerObservation) -> bool:
+    settings = observed.worker.settings
     switch = "--log-requests" if finding.id == "logging.requests" else finding.subject
     return (
-        switch in settings.flags or switch in settings.env or any(switch in patch.env for patch in seen.facts.patches)
+        switch in settings.flags
+        or switch in settings.env
+        or any(switch in patch.env for patch in observed.facts.patches)
     )
 
 
-def _gate(name: str, check: str, evidence: Evidence, faults: Sequence[str], otherwise: str) -> GateResult:
-    results = [(seen.worker.name, result) for seen in evidence.workers for result in check_worker(seen, [check])]
+def _gate(name: str, check: str, observation: FleetObservation, faults: Sequence[str], otherwise: str) -> GateResult:
+    results = [
+        (observed.worker.name, result) for observed in observation.workers for result in check_worker(observed, [check])
+    ]
     faults = [
         *faults,
         *(f"{worker}: {each.message}" for worker, each in results if isinstance(each, Finding) and is_drift(each)),
@@ -72,41 +76,41 @@ def _gate(name: str, check: str, evidence: Evidence, faults: Sequence[str], othe
         name=name,
         verdict="fail" if faults else "inconclusive" if gaps else "pass",
         evidence="\n".join((faults or gaps)[:8]) or otherwise,
-        workers=names(seen.worker for seen in evidence.workers),
+        workers=names(observed.worker for observed in observation.workers),
     )
 
 
-def case_statuses(evidence: Evidence) -> dict[str, dict[str, str]]:
+def case_statuses(observation: FleetObservation) -> dict[str, dict[str, str]]:
     """By role and case."""
     return {
-        seen.worker.role: {result.case: result.status for result in seen.conformance.results}
-        for seen in evidence.workers
-        if seen.conformance
+        observed.worker.role: {result.case: result.status for result in observed.conformance.results}
+        for observed in observation.workers
+        if observed.conformance
     }
 
 
-def encoding(evidence: Evidence, before: Mapping[str, Mapping[str, str]] | None) -> GateResult:
+def encoding(observation: FleetObservation, before: Mapping[str, Mapping[str, str]] | None) -> GateResult:
     if before is None:
         return GateResult(name="encoding", verdict="not-applicable", evidence="there is no baseline to compare with")
     broken, unknown, passing, passed = {}, [], [], []
-    for seen in evidence.workers:
-        earlier = before.get(seen.worker.role)
-        if seen.conformance is None or not earlier or set(earlier.values()) == {"unknown"}:
+    for observed in observation.workers:
+        earlier = before.get(observed.worker.role)
+        if observed.conformance is None or not earlier or set(earlier.values()) == {"unknown"}:
             why = (
                 "the baseline has no cases"
-                if seen.conformance
-                else seen.gap("encoding", "effective", "encoding").reason
+                if observed.conformance
+                else observed.gap("encoding", "effective", "encoding").reason
             )
-            unknown.append(f"{seen.worker.name}: {why}")
+            unknown.append(f"{observed.worker.name}: {why}")
             continue
-        sound = [result for result in seen.conformance.results if earlier.get(result.case) in ("pass", "info")]
+        sound = [result for result in observed.conformance.results if earlier.get(result.case) in ("pass", "info")]
         broken.update({result.case: result for result in sound if result.status == "fail"})
         unknown += [
-            f"{seen.worker.name}: {result.case}: {result.message}" for result in sound if result.status == "unknown"
+            f"{observed.worker.name}: {result.case}: {result.message}" for result in sound if result.status == "unknown"
         ]
-        passing.append(sum(result.status != "fail" for result in seen.conformance.results))
+        passing.append(sum(result.status != "fail" for result in observed.conformance.results))
         passed.append(len(sound))
-        total = len(seen.conformance.results)
+        total = len(observed.conformance.results)
     if broken:
         first = next(iter(broken.values()))
         text = f"cases that passed before now fail: {some(list(broken))}\n{first.message}\n{first.diff}"

@@ -12,7 +12,7 @@ from orchestrator.errors import BadInput, CannotTell
 from orchestrator.fleet.store.store import Ledger
 from orchestrator.gates import NAMES, audited, generation, latency, parity, recall
 from orchestrator.observe.gather import gather, require_all
-from orchestrator.observe.observation import Evidence
+from orchestrator.observe.observation import FleetObservation
 from orchestrator.probes.probe import Probe, RequestFailed
 from orchestrator.rollout.run.transaction import Fleet
 
@@ -28,7 +28,7 @@ class Measurements(BaseModel):
     """The longest prompt to send."""
     wire: dict[str, str]
     encoding: dict[str, dict[str, str]]
-    traces: list[parity.Trace] = []
+    traces: list[parity.Decoding] = []
     noise: float = 0
     """Carried over from the baseline that these traces were judged by, since they were taken only once."""
     recalled: dict[str, bool] = {}
@@ -37,20 +37,20 @@ class Measurements(BaseModel):
     """By gate: why its measurement is missing."""
 
 
-def describe(evidence: Evidence) -> Measurements:
+def describe(observation: FleetObservation) -> Measurements:
     """Everything but the timed and the decoded parts."""
-    for seen in evidence.workers:
-        if seen.facts.effective is None:
-            raise CannotTell(f"{seen.worker.name}: {seen.gap('', 'effective').reason}")
-    infos = [seen.facts.effective or {} for seen in evidence.workers]
-    decode = evidence.workers[-1]
+    for observed in observation.workers:
+        if observed.facts.effective is None:
+            raise CannotTell(f"{observed.worker.name}: {observed.gap('', 'effective').reason}")
+    infos = [observed.facts.effective or {} for observed in observation.workers]
+    decode = observation.workers[-1]
     longest = min(int(info["max_req_input_len"]) for info in infos) - 2 * parity.NEW_TOKENS
     return Measurements(
         release=(decode.facts.process and decode.facts.process.release) or UNMANAGED,
         model=infos[-1]["served_model_name"],
         limit=min(longest, decode.worker.settings.parity_max_tokens),
         wire={name: " ".join(str(info.get(name)) for info in infos) for name in _WIRE},
-        encoding=audited.case_statuses(evidence),
+        encoding=audited.case_statuses(observation),
     )
 
 

@@ -10,7 +10,7 @@ from orchestrator.rollout.run.transaction import Fleet
 
 
 def judge(fleet: Fleet, workers: Sequence[Worker]) -> GateResult:
-    def run(worker: Worker) -> list[deploy.CheckResult]:
+    def run(worker: Worker) -> list[deploy.PatchCheckResult]:
         step, settings, checks = fleet.step(worker), worker.settings, fleet.run.checks
         deadline = settings.gate_timeout * len(checks) + 30
         return fleet.sessions[worker.machine].within(

@@ -15,10 +15,10 @@ from typing import Any
 
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.declared import keys
-from orchestrator.fleet.store.record import GateResult, Verdict
+from orchestrator.fleet.store.record import GateResult, GateVerdict
 from orchestrator.probes.probe import Probe
 from orchestrator.remote.masking import scrub
-from orchestrator.remote.sglang.pair import Call
+from orchestrator.remote.sglang.pair import Request
 
 _CANNOT_TELL = (125, 126, 127)
 
@@ -41,7 +41,7 @@ def forwarded(probe: Probe, model: str) -> Iterator[str]:
                 return self._send(404, {"error": {"message": "only completions are forwarded"}})
             try:
                 (answer,) = probe.ask(
-                    [Call(path, dict(json.loads(self.rfile.read(int(self.headers["Content-Length"])))))]
+                    [Request(path, dict(json.loads(self.rfile.read(int(self.headers["Content-Length"])))))]
                 )
             except (Dsv4Error, ValueError, TypeError) as error:
                 return self._send(502 if isinstance(error, Dsv4Error) else 400, {"error": {"message": str(error)}})
@@ -98,7 +98,7 @@ def judge(
     timeout = probe.pair.decode.settings.gate_timeout
     with forwarded(probe, model) as url:
         code, last = run_line(line, {**client_variables(url, model), "DSV4OPS_RELEASE": release}, timeout, stop)
-    verdict: Verdict = "pass" if code == 0 else "inconclusive" if code is None or code in _CANNOT_TELL else "fail"
+    verdict: GateVerdict = "pass" if code == 0 else "inconclusive" if code is None or code in _CANNOT_TELL else "fail"
     ending = f"no end after {timeout:.0f} s (dsv4_gate_timeout)" if code is None else f"exit {code}"
     return GateResult(
         name=name, verdict=verdict, evidence=f"{ending}: {scrub(last, keys(probe.pair.decode).values())}".rstrip(": ")

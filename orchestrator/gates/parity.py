@@ -16,7 +16,7 @@ _NOISE_FACTOR = 3
 _USEFUL_TOLERANCE = 1.5
 
 
-class Trace(BaseModel):
+class Decoding(BaseModel):
     length: int
     warm: bool
     tokens: list[int]
@@ -33,7 +33,7 @@ def ladder(limit: int) -> list[int]:
     return [*(length for length in rungs if length < limit * 0.75), limit]
 
 
-def measure(probe: Probe, lengths: Sequence[int], repeats: int, flush: bool = True) -> list[Trace]:
+def measure(probe: Probe, lengths: Sequence[int], repeats: int, flush: bool = True) -> list[Decoding]:
     """Without `flush` nothing is flushed, for a worker that serves; each length is then asked once."""
     asked = [
         (length, warm) for _ in range(repeats) for length in lengths for warm in ((False, True) if flush else (False,))
@@ -53,7 +53,9 @@ def measure(probe: Probe, lengths: Sequence[int], repeats: int, flush: bool = Tr
         ):
             raise RequestFailed(f"at {length} tokens the reply lacks tokens or finite logprobs")
         traces.append(
-            Trace(length=length, warm=warm, tokens=tokens, top=[{entry[1]: entry[0] for entry in row} for row in rows])
+            Decoding(
+                length=length, warm=warm, tokens=tokens, top=[{entry[1]: entry[0] for entry in row} for row in rows]
+            )
         )
     return traces
 
@@ -70,7 +72,7 @@ def _gap(one: dict[int, float], other: dict[int, float]) -> float:
     return max(fmean(gaps), 0.0 if one.keys() & other.keys() else _USEFUL_TOLERANCE * 2)
 
 
-def distance(one: Trace, other: Trace) -> tuple[float, int]:
+def distance(one: Decoding, other: Decoding) -> tuple[float, int]:
     """The largest gap, and the position of it. Past the first different token the two decode different texts."""
     gaps = []
     for position, tokens in enumerate(zip(one.tokens, other.tokens, strict=False)):
@@ -80,12 +82,14 @@ def distance(one: Trace, other: Trace) -> tuple[float, int]:
     return max(gaps)
 
 
-def noise(traces: Sequence[Trace]) -> float:
+def noise(traces: Sequence[Decoding]) -> float:
     twins = (pair for pair in combinations(traces, 2) if pair[0].name == pair[1].name)
     return max((distance(*pair)[0] for pair in twins), default=0.0)
 
 
-def judge(name: str, traces: Sequence[Trace], references: Sequence[Trace], spread: float, floor: float) -> GateResult:
+def judge(
+    name: str, traces: Sequence[Decoding], references: Sequence[Decoding], spread: float, floor: float
+) -> GateResult:
     tolerance = floor + _NOISE_FACTOR * spread
     basis = f"tolerance {tolerance:.3f} = floor {floor} + {_NOISE_FACTOR} x noise {spread:.3f}"
     nearest, decoded = [], set()

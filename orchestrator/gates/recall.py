@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.probes.probe import Probe
-from orchestrator.remote.sglang.pair import Call
+from orchestrator.remote.sglang.pair import Request
 from orchestrator.wording import some
 
 _FACT = "QUINCE-4817"
@@ -37,10 +37,10 @@ def _conversation(tokens: int, question: str) -> list[dict[str, str]]:
 def measure(probe: Probe, model: str, limit: int) -> dict[str, bool]:
     """Whether each probe came out right. Those that start with "recall" need a model that can read."""
 
-    def chat(tokens: int, question: str, thinking: bool, flush: bool = False, **extra: Any) -> Call:
+    def chat(tokens: int, question: str, thinking: bool, flush: bool = False, **extra: Any) -> Request:
         body = {"model": model, "messages": _conversation(tokens, question), "temperature": 0, **extra}
         body |= {"max_tokens": 128 if thinking or extra else 16, "chat_template_kwargs": {"thinking": thinking}}
-        return Call("/v1/chat/completions", body, flush)
+        return Request("/v1/chat/completions", body, flush)
 
     question = "What is the code of my locker? Answer with the code alone."
     calls = {

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.model import Pair, Worker, of_role
-from orchestrator.fleet.store.record import GateResult, Verdict
+from orchestrator.fleet.store.record import GateResult, GateVerdict
 from orchestrator.fleet.transport import parallel
 from orchestrator.remote.sglang import watch
 from orchestrator.remote.sglang.watch import Counters
@@ -37,7 +37,7 @@ class Soak:
 
 
 def verdict(pair: Pair, start: Readings, end: Readings, final: bool) -> GateResult:
-    def result(outcome: Verdict, evidence: str) -> GateResult:
+    def result(outcome: GateVerdict, evidence: str) -> GateResult:
         return GateResult(name="soak", verdict=outcome, evidence=evidence, workers=str(pair))
 
     served, lines = {}, []

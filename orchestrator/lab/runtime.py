@@ -36,7 +36,7 @@ def _silent(_: str) -> None:
 
 
 @dataclass(frozen=True)
-class Runtime:
+class LabRuntime:
     version: str
     venv: Path
     model: Path
@@ -54,11 +54,11 @@ class Runtime:
         return DATA / f"pins-{self.version}.txt"
 
 
-def ensure_runtime(version: str = DEFAULT_BASE, announce: Announce = _silent) -> Runtime:
+def ensure_runtime(version: str = DEFAULT_BASE, announce: Announce = _silent) -> LabRuntime:
     """Unmodified SGLang on a CPU torch, and the lab's model. Needs no root."""
     if version not in STACKS:
         raise BadInput(f'the lab has no recipe for SGLang "{version}"', f"choose {' or '.join(STACKS)}")
-    return Runtime(version, _sglang_venv(version, announce), _model(announce))
+    return LabRuntime(version, _sglang_venv(version, announce), _model(announce))
 
 
 def ensure_router(announce: Announce = _silent) -> Path:

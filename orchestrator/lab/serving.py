@@ -10,7 +10,7 @@ import yaml
 
 from orchestrator.errors import BadInput, CannotTell
 from orchestrator.lab.hosts import Lab, wait_until
-from orchestrator.lab.runtime import DATA, STACKS, Announce, Runtime, ensure_router
+from orchestrator.lab.runtime import DATA, STACKS, Announce, LabRuntime, ensure_router
 from orchestrator.remote.web import Endpoint
 
 MODEL, MODEL_NAME, ROUTER_VENV = "/srv/models/dsv4-lab", "deepseek-v4-flash", "/opt/sglang/router"
@@ -46,7 +46,7 @@ _ROUTER_FLAGS = {"policy": "round_robin", "prometheus-host": "127.0.0.1", "worke
 def bring_up(
     lab: Lab,
     pairs: int,
-    runtimes: Sequence[Runtime],
+    runtimes: Sequence[LabRuntime],
     inventory: Path,
     announce: Announce,
     with_drift: bool = False,
@@ -88,11 +88,11 @@ def _is_ours(inventory: Path) -> bool:
     return (inventory / "hosts.yml").is_file() and (inventory / "hosts.yml").read_text().startswith(_MARK)
 
 
-def _venv(runtime: Runtime) -> str:
+def _venv(runtime: LabRuntime) -> str:
     return f"/opt/sglang/{runtime.version}"
 
 
-def _env(runtimes: Sequence[Runtime]) -> dict[str, str]:
+def _env(runtimes: Sequence[LabRuntime]) -> dict[str, str]:
     # Skipping the import of every other model halves the start-up time.
     models = {path.name.removesuffix(".py") for runtime in runtimes for path in runtime.package.glob("srt/models/*")}
     unused = sorted(models - {"llama", "registry", "__init__", "__pycache__"})
@@ -107,7 +107,7 @@ def _start_worker(
     lab: Lab,
     host: str,
     role: str,
-    runtimes: Sequence[Runtime],
+    runtimes: Sequence[LabRuntime],
     more_flags: Mapping[str, bool],
     more_env: Mapping[str, str],
 ) -> None:
@@ -148,7 +148,7 @@ def _await(lab: Lab, host: str, role: str, url: str, path: str, seconds: float) 
         raise CannotTell(f"{unit} did not start on {host}", lab.sh(host, f"journalctl -u {unit} -o cat -n 20"))
 
 
-def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[Runtime], folder: Path) -> None:
+def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[LabRuntime], folder: Path) -> None:
     groups: dict[str, Any] = {role: {"hosts": {}} for role in ("prefill", "decode", "router")}
     for host, address in lab.addresses.items():
         groups[workers.get(host, "router")]["hosts"][host] = {"ansible_host": address}

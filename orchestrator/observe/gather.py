@@ -12,7 +12,7 @@ from orchestrator.fleet.store import store as lock
 from orchestrator.fleet.store.record import RECENT, unfinished
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Session, Sessions
-from orchestrator.observe.observation import Conformance, Evidence, Seen, SeenRouter
+from orchestrator.observe.observation import Conformance, FleetObservation, RouterObservation, WorkerObservation
 from orchestrator.remote import collect, store
 from orchestrator.remote.routers import sglang_router
 
@@ -35,36 +35,36 @@ def gather(
     routers: Sequence[Router] = (),
     cases: Sequence[Case] = (),
     deadline: float = DEADLINE,
-) -> Evidence:
+) -> FleetObservation:
     salt = secrets.token_hex(16)
     parts = sorted({part for check in checks for part in _PARTS[check]})
     plan = probe_plan(cases) if "encoding" in checks else {}
 
-    def read(place: Worker | Router) -> Seen | SeenRouter:
+    def read(place: Worker | Router) -> WorkerObservation | RouterObservation:
         session = sessions[place.machine]
         if isinstance(place, Router):
             facts = session.within(deadline, sglang_router.describe, place.access, salt)
             holder = session.within(deadline, store.holder, place.ledger)
-            return SeenRouter(place, facts, holder, unfinished(lock.read_runs(session, place, RECENT)))
+            return RouterObservation(place, facts, holder, unfinished(lock.read_runs(session, place, RECENT)))
         found = session.within(
             deadline, collect.collect, collect.Query(place.unit, place.settings.root, salt, parts, plan)
         )
-        return Seen(place, found, salt, _conformance(session, place, found, cases))
+        return WorkerObservation(place, found, salt, _conformance(session, place, found, cases))
 
     places: list[Worker | Router] = [*workers, *routers]
     results = parallel.attempt(places, read)
-    return Evidence(
-        workers=[result for result in results.values() if isinstance(result, Seen)],
-        routers=[result for result in results.values() if isinstance(result, SeenRouter)],
+    return FleetObservation(
+        workers=[result for result in results.values() if isinstance(result, WorkerObservation)],
+        routers=[result for result in results.values() if isinstance(result, RouterObservation)],
         unreachable={place: result.in_one_line for place, result in results.items() if isinstance(result, Dsv4Error)},
     )
 
 
-def require_all(evidence: Evidence) -> Evidence:
-    if evidence.unreachable:
-        reasons = {place.host: why for place, why in evidence.unreachable.items()}
+def require_all(observation: FleetObservation) -> FleetObservation:
+    if observation.unreachable:
+        reasons = {place.host: why for place, why in observation.unreachable.items()}
         raise CannotTell("\n       ".join(f"{host}: {why}" for host, why in reasons.items()))
-    return evidence
+    return observation
 
 
 def _conformance(

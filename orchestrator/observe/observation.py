@@ -9,7 +9,7 @@ from orchestrator.fleet.model import Router, Worker
 from orchestrator.fleet.store.record import Run
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.routers.sglang_router import RouterFacts
-from orchestrator.remote.store import Lock
+from orchestrator.remote.store import LeaseHolder
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Conformance:
 
 
 @dataclass(frozen=True)
-class Seen:
+class WorkerObservation:
     """One worker."""
 
     worker: Worker
@@ -44,24 +44,24 @@ class Seen:
 
 
 @dataclass(frozen=True)
-class SeenRouter:
+class RouterObservation:
     router: Router
     facts: RouterFacts
-    lock: Lock | None
+    lock: LeaseHolder | None
     unfinished: Run | None
 
 
 @dataclass(frozen=True)
-class Evidence:
-    workers: list[Seen]
-    routers: list[SeenRouter] = field(default_factory=list)
+class FleetObservation:
+    workers: list[WorkerObservation]
+    routers: list[RouterObservation] = field(default_factory=list)
     unreachable: Mapping[Worker | Router, str] = field(default_factory=dict)
 
     @property
     def rollout(self) -> Run | None:
         """One that is under way or held on purpose; not one whose controller died."""
-        for seen in self.routers:
-            run = seen.unfinished
-            if run and (seen.lock or run.outcome == "held"):
+        for observed in self.routers:
+            run = observed.unfinished
+            if run and (observed.lock or run.outcome == "held"):
                 return run
         return None

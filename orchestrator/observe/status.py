@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from orchestrator.fleet.model import Inventory
 from orchestrator.fleet.store.record import Run
-from orchestrator.observe.observation import Evidence
-from orchestrator.remote.store import Lock
+from orchestrator.observe.observation import FleetObservation
+from orchestrator.remote.store import LeaseHolder
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ class WorkerStatus:
 
 
 @dataclass(frozen=True)
-class Status:
+class FleetStatus:
     workers: list[WorkerStatus]
     problems: list[str]
-    lock: Lock | None
+    lock: LeaseHolder | None
     rollout: Run | None
 
     @property
@@ -36,14 +36,18 @@ class Status:
         return self.rollout.outcome if self.rollout else None
 
 
-def summarise(inventory: Inventory, evidence: Evidence) -> Status:
-    problems = {place.host: reason for place, reason in evidence.unreachable.items()}
-    problems |= {seen.router.host: seen.facts.problem for seen in evidence.routers if seen.facts.problem}
+def summarise(inventory: Inventory, observation: FleetObservation) -> FleetStatus:
+    problems = {place.host: reason for place, reason in observation.unreachable.items()}
+    problems |= {
+        observed.router.host: observed.facts.problem for observed in observation.routers if observed.facts.problem
+    }
     listed = [
-        {member.url for member in seen.facts.members} for seen in evidence.routers if seen.facts.members is not None
+        {member.url for member in observed.facts.members}
+        for observed in observation.routers
+        if observed.facts.members is not None
     ]
-    run = next((seen.unfinished for seen in evidence.routers if seen.unfinished), None)
-    found, workers = {seen.worker: seen.facts for seen in evidence.workers}, []
+    run = next((observed.unfinished for observed in observation.routers if observed.unfinished), None)
+    found, workers = {observed.worker: observed.facts for observed in observation.workers}, []
     for worker in inventory.chosen:
         facts, step = found.get(worker), run.step(worker) if run else None
         process = facts.process if facts else None
@@ -66,5 +70,5 @@ def summarise(inventory: Inventory, evidence: Evidence) -> Status:
                 ),
             )
         )
-    holder = next((seen.lock for seen in evidence.routers if seen.lock), None)
-    return Status(workers, [f"{host}: {reason}" for host, reason in problems.items()], holder, run)
+    holder = next((observed.lock for observed in observation.routers if observed.lock), None)
+    return FleetStatus(workers, [f"{host}: {reason}" for host, reason in problems.items()], holder, run)

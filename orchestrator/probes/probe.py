@@ -9,7 +9,7 @@ from orchestrator.errors import Refused
 from orchestrator.fleet.model import Pair
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.sglang import pair as remote
-from orchestrator.remote.sglang.pair import Answer, Call
+from orchestrator.remote.sglang.pair import Answer, Request
 
 
 class RequestFailed(Refused):
@@ -22,9 +22,9 @@ def token_ids(length: int, seed: int) -> list[int]:
     return [1000 + int(generator.random() * 99_000) for _ in range(length)]
 
 
-def generate(ids: list[int], new_tokens: int, flush_first: bool = False, **options: Any) -> Call:
+def generate(ids: list[int], new_tokens: int, flush_first: bool = False, **options: Any) -> Request:
     sampling = {"temperature": 0, "max_new_tokens": new_tokens, "ignore_eos": True}
-    return Call("/generate", {"input_ids": ids, "sampling_params": sampling, **options}, flush_first)
+    return Request("/generate", {"input_ids": ids, "sampling_params": sampling, **options}, flush_first)
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,14 @@ class Probe:
     sessions: Sessions
     pair: Pair
 
-    def ask(self, calls: Sequence[Call], at_once: int = 1, timeout: float = 300) -> list[Answer]:
+    def ask(self, calls: Sequence[Request], at_once: int = 1, timeout: float = 300) -> list[Answer]:
         prefill, decode = self.pair.workers
-        route = remote.Route(decode.unit, prefill.url, prefill.address, prefill.settings.bootstrap_port)
+        route = remote.PairRoute(decode.unit, prefill.url, prefill.address, prefill.settings.bootstrap_port)
         return self.sessions[decode.machine].within(
             decode.settings.gate_timeout + timeout, remote.exchange, route, list(calls), at_once, timeout
         )
 
-    def require(self, calls: Sequence[Call], at_once: int = 1, timeout: float = 300) -> list[Answer]:
+    def require(self, calls: Sequence[Request], at_once: int = 1, timeout: float = 300) -> list[Answer]:
         answers = self.ask(calls, at_once, timeout)
         if problem := next((answer.problem for answer in answers if answer.problem), None):
             raise RequestFailed(f"a request through {self.pair} failed: {problem}")

@@ -13,7 +13,7 @@ from orchestrator.fleet.transport import parallel, rpc
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.observe.gather import gather, require_all
-from orchestrator.observe.observation import Evidence
+from orchestrator.observe.observation import FleetObservation
 from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.remote.releases import readiness
 from orchestrator.remote.routers import sglang_router
@@ -44,8 +44,8 @@ class Work:
 
 def plan_work(inventory: Inventory, sessions: Sessions, base_version: str, pins: Pins) -> Work:
     routers = [each for each in inventory.routers if each.host in inventory.selected]
-    evidence = require_all(gather(sessions, inventory.chosen, [], inventory.routers))
-    refuse_if_busy(evidence)
+    observation = require_all(gather(sessions, inventory.chosen, [], inventory.routers))
+    refuse_if_busy(observation)
     places: list[Worker | Router] = [*inventory.chosen, *routers]
     jobs = parallel.each(places, lambda place: _runtime_job(place, sessions, base_version, pins))
     runtimes = list(
@@ -55,7 +55,7 @@ def plan_work(inventory: Inventory, sessions: Sessions, base_version: str, pins:
     for job in runtimes:
         summary += [f"{job.name}: create the user {job.variables['user']}"] if job.variables["create_user"] else []
         summary += [f"{job.name}: build the runtime {job.variables['venv']}"] if job.variables["venv"] else []
-    router_jobs = list(filter(None, (_router_job(each, inventory, evidence, sessions) for each in routers)))
+    router_jobs = list(filter(None, (_router_job(each, inventory, observation, sessions) for each in routers)))
     summary += [f"{job.name}: write the router's unit; a running router keeps running as it is" for job in router_jobs]
     return Work(summary, runtimes, router_jobs)
 
@@ -112,7 +112,7 @@ def _runtime_job(place: Worker | Router, sessions: Sessions, base_version: str, 
     return Job(place.host, place.machine, variables)
 
 
-def _router_job(place: Router, inventory: Inventory, evidence: Evidence, sessions: Sessions) -> Job | None:
+def _router_job(place: Router, inventory: Inventory, observation: FleetObservation, sessions: Sessions) -> Job | None:
     settings = place.settings
     if PLACEHOLDER in (settings.router_api_key, *declared.flag_words(settings.router_flags)):
         raise BadInput(f"{place.host}: a router setting is still {PLACEHOLDER}", "put the real value in the inventory")
@@ -140,11 +140,11 @@ def _router_job(place: Router, inventory: Inventory, evidence: Evidence, session
         ),
         env_file: render("env", env={"ROUTER_API_KEY": settings.router_api_key} if settings.router_api_key else {}),
     }
-    facts = next(seen.facts for seen in evidence.routers if seen.router == place)
+    facts = next(observed.facts for observed in observation.routers if observed.router == place)
     if facts.active == "active" and sessions[place.machine].call(readiness.holds, texts):
         return None
     # A starting router takes in each listed worker as soon as it is healthy, before any gate has seen it.
-    stopped = [seen.worker.url for seen in evidence.workers if seen.facts.process is None]
+    stopped = [observed.worker.url for observed in observation.workers if observed.facts.process is None]
     variables = {
         "unit": settings.router_unit,
         "unit_file": unit_file,

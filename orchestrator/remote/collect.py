@@ -16,19 +16,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from orchestrator.remote.files import read_text
 from orchestrator.remote.logs import capture, sinks
 from orchestrator.remote.logs.capture import Capture
 from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.remote.masking import mask, scrub
+from orchestrator.remote.problems import Problem, explain
 from orchestrator.remote.process.server import Server, find_server
 from orchestrator.remote.releases import code
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
-from orchestrator.remote.releases.deploy import Place
+from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.releases.staging import file_sha256
 from orchestrator.remote.sglang import launch
 from orchestrator.remote.sglang.launch import Launch
 from orchestrator.remote.systemd import units
-from orchestrator.remote.systemd.units import Problem, Setting
+from orchestrator.remote.systemd.units import UnitSetting
 
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 _CHECKPOINT_FILES = ("config.json", "tokenizer.json", "encoding/encoding_dsv4.py")
@@ -81,7 +83,7 @@ class Encoding:
 
 @dataclass
 class WorkerFacts:
-    state: units.State
+    state: units.UnitState
     unit: units.Unit | None = None
     process: Process | None = None
     location: Location | None = None
@@ -109,7 +111,7 @@ def collect(query: Query) -> WorkerFacts:
         try:
             yield
         except (Problem, OSError, SyntaxError) as error:
-            facts.gaps[name] = scrub(units.explain(error), keys)
+            facts.gaps[name] = scrub(explain(error), keys)
 
     unit = server = None
     with part("unit"):
@@ -146,7 +148,7 @@ def collect(query: Query) -> WorkerFacts:
     if "launch" in query.parts and facts.location:
         with part("launch"):
             if facts.process.deployment:
-                facts.patches = Place(query.root, query.unit).patches(facts.process.deployment)
+                facts.patches = WorkerFolder(query.root, query.unit).patches(facts.process.deployment)
             facts.launch = launch.describe(query.unit, unit, server, facts.location.package, query.salt)
     if "code" in query.parts and facts.location:
         with part("code"):
@@ -175,12 +177,14 @@ def _encoding(server: Server, folder: str, effective: dict[str, Any], plan: dict
 
 
 def _masked_unit(unit: units.Unit, salt: str) -> units.Unit:
-    def masked(settings: dict[str, Setting]) -> dict[str, Setting]:
-        return {name: Setting(mask(name, each.value, salt), each.source) for name, each in settings.items()}
+    def masked(settings: dict[str, UnitSetting]) -> dict[str, UnitSetting]:
+        return {name: UnitSetting(mask(name, each.value, salt), each.source) for name, each in settings.items()}
 
     # A command line can hold a key anywhere.
     hidden = ("Exec", "SetCredential")
-    service = {key: Setting("", each.source) if key.startswith(hidden) else each for key, each in unit.service.items()}
+    service = {
+        key: UnitSetting("", each.source) if key.startswith(hidden) else each for key, each in unit.service.items()
+    }
     return units.Unit(unit.path, unit.sha256, unit.drop_ins, masked(unit.env), masked(service), unit.missing_env_files)
 
 
@@ -209,13 +213,13 @@ def _model(server: Server, effective: dict[str, Any]) -> Model:
     cached = Path(server.env.get("HF_HUB_CACHE") or f"{home}/hub", "models--" + name.replace("/", "--"))
     revision = effective.get("revision") or "main"
     if (cached / "refs" / revision).is_file():
-        revision = units.read_text(cached / "refs" / revision).strip()
+        revision = read_text(cached / "refs" / revision).strip()
     candidates = [os.path.join(server.cwd, name), *glob.glob(glob.escape(f"{cached}/snapshots/{revision}") + "*")]
     folder = next(filter(os.path.isdir, candidates), None)
 
     def read(file: str) -> dict[str, Any]:
         with contextlib.suppress(FileNotFoundError, ValueError):
-            return dict(json.loads(units.read_text(Path(folder, file)))) if folder else {}
+            return dict(json.loads(read_text(Path(folder, file)))) if folder else {}
         return {}
 
     sampling = read("generation_config.json") if effective.get("sampling_defaults") == "model" else {}

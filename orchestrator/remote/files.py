@@ -1,9 +1,13 @@
-"""Writing files so that a crash leaves the old content or the new."""
+"""Reading files, and writing them so that a crash leaves the old content or the new."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
+
+
+def read_text(path: str | Path) -> str:
+    return Path(path).read_text(encoding="utf-8", errors="replace")
 
 
 def replace(path: Path, data: bytes, mode: int = 0o644) -> None:

@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from orchestrator.remote.systemd.units import Problem, explain
+from orchestrator.remote.problems import Problem, explain
 
 REPLY = "dsv4ops-reply:"
 SILENCE_LIMIT = 90

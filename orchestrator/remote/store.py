@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.remote import files
-from orchestrator.remote.systemd.units import read_text
+from orchestrator.remote.files import read_text
 
 
 @dataclass
-class Lock:
+class LeaseHolder:
     owner: str
     purpose: str
     token: str
@@ -25,7 +25,7 @@ class Lock:
     pid: int = 0
 
 
-def holder(folder: str) -> Lock | None:
+def holder(folder: str) -> LeaseHolder | None:
     """The lock is a flock, held by a process that lives as long as its owner's connection: it cannot go stale."""
     try:
         with open(Path(folder, "lock")) as file:
@@ -35,12 +35,12 @@ def holder(folder: str) -> Lock | None:
     except BlockingIOError:
         with contextlib.suppress(ValueError):
             written = json.loads(read_text(Path(folder, "lock")))
-            return Lock(**{field.name: written[field.name] for field in dataclasses.fields(Lock)})
-        return Lock("someone", "a change that is just starting", "", time.time())
+            return LeaseHolder(**{field.name: written[field.name] for field in dataclasses.fields(LeaseHolder)})
+        return LeaseHolder("someone", "a change that is just starting", "", time.time())
     return None
 
 
-def acquire(folder: str, lock: Lock) -> Lock | None:
+def acquire(folder: str, lock: LeaseHolder) -> LeaseHolder | None:
     """None if this process now holds the lock; else who does."""
     os.makedirs(folder, exist_ok=True)
     descriptor = os.open(Path(folder, "lock"), os.O_RDWR | os.O_CREAT, 0o644)
@@ -58,7 +58,7 @@ def acquire(folder: str, lock: Lock) -> Lock | None:
             return None
 
 
-def break_lock(folder: str) -> Lock | None:
+def break_lock(folder: str) -> LeaseHolder | None:
     lock = holder(folder)
     if lock and lock.pid:
         os.kill(lock.pid, signal.SIGKILL)

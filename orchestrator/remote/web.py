@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 
 @dataclass(frozen=True)
-class Reply:
+class HttpReply:
     status: int
     """0 if there was no HTTP answer; `body` then says why."""
     body: Any
@@ -35,13 +35,13 @@ class Endpoint:
     url: str
     key: str | None = field(default=None, repr=False)
 
-    def get(self, path: str, timeout: float = 10) -> Reply:
+    def get(self, path: str, timeout: float = 10) -> HttpReply:
         return self.call("GET", path, None, timeout)
 
-    def post(self, path: str, body: Any, timeout: float = 30) -> Reply:
+    def post(self, path: str, body: Any, timeout: float = 30) -> HttpReply:
         return self.call("POST", path, body, timeout)
 
-    def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> Reply:
+    def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> HttpReply:
         # http.client, unlike urllib, neither follows redirects nor obeys a proxy variable with our key in hand.
         parts = urlsplit(self.url)
         connection = (
@@ -57,10 +57,10 @@ class Endpoint:
             response = connection.getresponse()
             text = response.read().decode(errors="replace")
         except (OSError, http.client.HTTPException) as error:
-            return Reply(0, f"{self.url}{path}: {getattr(error, 'strerror', None) or error}")
+            return HttpReply(0, f"{self.url}{path}: {getattr(error, 'strerror', None) or error}")
         finally:
             connection.close()
         try:
-            return Reply(response.status, json.loads(text))
+            return HttpReply(response.status, json.loads(text))
         except ValueError:
-            return Reply(response.status, text)
+            return HttpReply(response.status, text)

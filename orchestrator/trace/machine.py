@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from orchestrator.trace.advice import next_step
-from orchestrator.trace.served import Reply
+from orchestrator.trace.served import LoggedReply
 from orchestrator.trace.summary import Conversation
 from orchestrator.trace.text import effort
 from orchestrator.trace.traced import Traced
@@ -28,7 +28,7 @@ def _turn(turn: Turn, full: bool) -> dict[str, Any]:
 
 
 def request_json(traced: Traced, full: bool, inventory: str | None) -> dict[str, Any]:
-    judgement, reply = traced.judgement, traced.reply or Reply()
+    judgement, reply = traced.judgement, traced.reply or LoggedReply()
     return {
         "rid": traced.rid,
         "rids": traced.rids,

@@ -10,7 +10,7 @@ from orchestrator.encoding.chat import Chat
 from orchestrator.encoding.controls import ASSISTANT, BOS, DSML, END_THINK, EOS, TASKS, THINK, USER
 from orchestrator.encoding.diagnose import differ_in_style_only
 from orchestrator.encoding.readings import readings
-from orchestrator.encoding.vocabulary import Piece, Vocabulary
+from orchestrator.encoding.vocabulary import PromptPiece, Vocabulary
 from orchestrator.remote.logs.events import Cut
 
 REMINDER = "<｜latest_reminder｜>"
@@ -28,8 +28,8 @@ class Expected:
     deliberate: str | None
 
 
-def pieces(text: str) -> list[Piece]:
-    return [Piece(part, control=bool(index % 2)) for index, part in enumerate(CONTROL.split(text)) if part]
+def pieces(text: str) -> list[PromptPiece]:
+    return [PromptPiece(part, control=bool(index % 2)) for index, part in enumerate(CONTROL.split(text)) if part]
 
 
 def decoded(ids: list[int] | Cut, vocabulary: Vocabulary) -> Prompt:

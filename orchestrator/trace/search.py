@@ -42,7 +42,7 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Place:
+class LogSource:
     """One worker's logs, or one saved file."""
 
     name: str
@@ -51,10 +51,10 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Trace:
+class TraceResult:
     requests: list[Traced]
     """Oldest first."""
-    places: list[Place]
+    places: list[LogSource]
     has_older: bool
     """Whether older matches were left out."""
 
@@ -63,17 +63,17 @@ class Trace:
         return [(place.name, gap) for place in self.places for gap in place.found.gaps]
 
 
-def judged(places: list[Place], given: Given, most: int) -> Trace:
+def judged(places: list[LogSource], given: Given, most: int) -> TraceResult:
     served = [(read_served(place.name, logged), place) for place in places for logged in place.found.requests]
     requests = merged(Copy(each, judge(each, given.over(place.reference))) for each, place in served)
-    return Trace(requests[-most:], places, len(requests) > most or any(place.found.omitted for place in places))
+    return TraceResult(requests[-most:], places, len(requests) > most or any(place.found.omitted for place in places))
 
 
-def in_files(paths: Sequence[Path], search: Search) -> list[Place]:
+def in_files(paths: Sequence[Path], search: Search) -> list[LogSource]:
     return [_in_file(path, search) for path in paths]
 
 
-def _in_file(path: Path, search: Search) -> Place:
+def _in_file(path: Path, search: Search) -> LogSource:
     """A folder is read as one log, since a request may span a rotation."""
     name = "stdin" if str(path) == "-" else str(path)
     # One file may hold both roles' copies of each request.
@@ -89,7 +89,7 @@ def _in_file(path: Path, search: Search) -> Place:
     gaps = ["the gzip stream is cut short or damaged; only its start was searched"] if tally.cut_short else []
     if tally.withheld:
         gaps.append(f"journalctl left out {tally.withheld} long entries; save it again with: journalctl -o json --all")
-    return Place(name, Found(joiner.found, joiner.omitted, tally, gaps, joiner.since))
+    return LogSource(name, Found(joiner.found, joiner.omitted, tally, gaps, joiner.since))
 
 
 def _opened(path: Path) -> AbstractContextManager[BufferedReader]:
@@ -107,14 +107,14 @@ def on_workers(sessions: Sessions, searches: Mapping[Worker, Search], seconds: f
     }
 
 
-def with_references(sessions: Sessions, found: Mapping[Worker, Found]) -> list[Place]:
+def with_references(sessions: Sessions, found: Mapping[Worker, Found]) -> list[LogSource]:
     matched = [worker for worker in found if found[worker].requests]
     learnt = parallel.attempt(matched, lambda worker: _reference(sessions[worker.machine], worker))
     places = []
     for worker, each in found.items():
         reference = learnt.get(worker)
         declared = Reference(worker.settings.checkpoint)
-        places.append(Place(worker.name, each, reference if isinstance(reference, Reference) else declared))
+        places.append(LogSource(worker.name, each, reference if isinstance(reference, Reference) else declared))
     return places
 
 

@@ -11,7 +11,7 @@ _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "ma
 
 
 @dataclass(frozen=True)
-class Reply:
+class LoggedReply:
     text: str | None = None
     finish_reason: str | None = None
     prompt_tokens: int | None = None
@@ -32,7 +32,7 @@ class Served:
     text: str | Cut | None = None
     ids: list[int] | Cut | None = None
     sampling: dict[str, float] = field(default_factory=dict)
-    reply: Reply | None = None
+    reply: LoggedReply | None = None
     damaged: tuple[str, ...] = ()
     sent_as_text: bool = False
     """It arrived as a prompt, so no chat request led to it."""
@@ -82,7 +82,7 @@ def _flattened(value: Any, key: str, cut_fields: set[str]) -> Any:
     return [_flattened(item, key, cut_fields) for item in value] if isinstance(value, list) else value
 
 
-def _reply(out: dict[str, Any]) -> Reply:
+def _reply(out: dict[str, Any]) -> LoggedReply:
     meta = out.get("meta_info")
     meta = meta if isinstance(meta, dict) else {}
     reason = meta.get("finish_reason")
@@ -90,7 +90,7 @@ def _reply(out: dict[str, Any]) -> Reply:
     text = _flattened(out.get("text"), "", set())
     counts = [meta.get(f"{name}_tokens") for name in ("prompt", "cached", "completion")]
     prompt, cached, completion = (count if isinstance(count, int) else None for count in counts)
-    return Reply(
+    return LoggedReply(
         text=text if isinstance(text, str) else None,
         finish_reason=reason["type"] if isinstance(reason.get("type"), str) else None,
         prompt_tokens=prompt,

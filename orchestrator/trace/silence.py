@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from orchestrator.remote.logs.lines import Tally
-from orchestrator.trace.search import Place
+from orchestrator.trace.search import LogSource
 from orchestrator.trace.wording import clock
 
 
-def reasons(place: Place) -> Iterator[str]:
+def reasons(place: LogSource) -> Iterator[str]:
     """Beside the place's gaps, which say what could not be searched at all."""
     found, tally = place.found, place.found.tally
     if found.gaps and not tally.entries:
@@ -33,7 +33,7 @@ def reasons(place: Place) -> Iterator[str]:
     yield from _dropped(tally)
 
 
-def during_capture(place: Place) -> Iterator[str]:
+def during_capture(place: LogSource) -> Iterator[str]:
     tally = place.found.tally
     if not place.found.gaps:
         yield "no request that came during the capture matches" if tally.request_lines else "no request came in time"

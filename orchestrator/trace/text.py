@@ -10,10 +10,10 @@ from orchestrator.trace.advice import next_step
 from orchestrator.trace.summary import Conversation
 from orchestrator.trace.traced import Traced
 from orchestrator.trace.turns import Turn
-from orchestrator.trace.verdict import Judgement
+from orchestrator.trace.verdict import PromptJudgement
 from orchestrator.trace.wording import clock, excerpt, padded, span
 
-Line = tuple[str, str | None]
+ColouredLine = tuple[str, str | None]
 """Text and its colour."""
 
 _COLOURS = {"intact": "green", "differs": "red"}
@@ -23,7 +23,7 @@ _ENDS = 6
 _HELD = {"missing": "MISSING", "partly-visible": "(partly in the log)", "not-visible": "(not in the log)"}
 
 
-def request_lines(traced: Traced, full: bool, inventory: str | None) -> Iterator[Line]:
+def request_lines(traced: Traced, full: bool, inventory: str | None) -> Iterator[ColouredLine]:
     judgement, reply, width = traced.judgement, traced.reply, None if full else _WIDE
     colour = _COLOURS.get(judgement.verdict, "yellow")
     yield f"{clock(traced.time)}  {excerpt(traced.rid or '(no rid)', width)}  {', '.join(traced.places)}", "cyan"
@@ -49,14 +49,14 @@ def request_lines(traced: Traced, full: bool, inventory: str | None) -> Iterator
         yield f"  next: {step}", None
 
 
-def _labelled(label: str, text: str, full: bool) -> Iterator[Line]:
+def _labelled(label: str, text: str, full: bool) -> Iterator[ColouredLine]:
     if full and "\n" in text:
         yield f"  {label}:\n" + textwrap.indent(text, "    | ", lambda _: True), None
     else:
         yield f"  {label}: {excerpt(text, None if full else _WIDE)}", None
 
 
-def effort(judgement: Judgement) -> str | None:
+def effort(judgement: PromptJudgement) -> str | None:
     chat = judgement.reading or judgement.chat
     return chat.effort if chat and judgement.thinking else None
 
@@ -127,7 +127,7 @@ def verdict_counts(requests: Sequence[Traced]) -> str:
     return f"{wording.count(len(requests), 'request')}: " + ", ".join(f"{n} {verdict}" for verdict, n in counts.items())
 
 
-def summary_lines(conversation: Conversation, full: bool) -> Iterator[Line]:
+def summary_lines(conversation: Conversation, full: bool) -> Iterator[ColouredLine]:
     width = None if full else 70
     requests, opening = conversation.requests, conversation.opening
     yield "(messages not in the log)" if opening is None else f'"{excerpt(opening, width)}"', "cyan"

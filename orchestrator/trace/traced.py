@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from orchestrator.trace.served import Reply, Served
-from orchestrator.trace.verdict import Judgement
+from orchestrator.trace.served import LoggedReply, Served
+from orchestrator.trace.verdict import PromptJudgement
 
 _TELLING = ("differs", "intact", "no-history", "partial", "unknown")
 _APART_SECONDS = 600
@@ -13,7 +13,7 @@ _APART_SECONDS = 600
 @dataclass(frozen=True)
 class Copy:
     served: Served
-    judgement: Judgement
+    judgement: PromptJudgement
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Traced:
         return self.copies[0].served
 
     @property
-    def judgement(self) -> Judgement:
+    def judgement(self) -> PromptJudgement:
         return self.copies[0].judgement
 
     @property
@@ -46,7 +46,7 @@ class Traced:
         return list(dict.fromkeys(copy.served.place for copy in self.copies))
 
     @property
-    def reply(self) -> Reply | None:
+    def reply(self) -> LoggedReply | None:
         replies = [copy.served.reply for copy in self.copies if copy.served.reply]
         return max(replies, key=lambda reply: (not reply.only_prefill, reply.completion_tokens or 0), default=None)
 

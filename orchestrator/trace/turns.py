@@ -8,7 +8,7 @@ from orchestrator.encoding.controls import ASSISTANT, END_THINK, EOS, USER
 from orchestrator.remote.logs.events import Cut, as_cut
 from orchestrator.trace.prompts import CONTROL, Prompt
 
-State = Literal["held", "missing", "partly-visible", "not-visible"]
+TurnState = Literal["held", "missing", "partly-visible", "not-visible"]
 _GLIMPSE = 40
 
 
@@ -18,7 +18,7 @@ class Turn:
     """Its place in the request's messages, from 0."""
     role: str
     sent: str
-    state: State
+    state: TurnState
     reasoning: str = ""
     reasoning_kept: bool | None = None
     """None if it had none, or the log does not show."""
@@ -46,7 +46,7 @@ class _Contents:
             parts["reasoning"].append(thought)
         self._left = {speaker: _squashed("\0".join(texts)) for speaker, texts in parts.items()}
 
-    def take(self, speaker: str, text: str) -> State:
+    def take(self, speaker: str, text: str) -> TurnState:
         """Each stretch of the prompt accounts for one turn, so a repeated turn must be there each time."""
         if speaker not in self._left or not self._whole or CONTROL.search(text):
             speaker = "any"
@@ -68,7 +68,7 @@ def _shown(message: Message) -> str:
     return " ".join(filter(None, [message.content, *calls]))
 
 
-def _state(contents: _Contents, message: Message, is_last: bool) -> State:
+def _state(contents: _Contents, message: Message, is_last: bool) -> TurnState:
     speaker: str = "user" if message.role == "tool" else message.role
     # SGLang may show a final assistant message as the user's.
     speaker = "any" if is_last and speaker == "assistant" else speaker

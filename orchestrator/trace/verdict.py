@@ -18,7 +18,7 @@ from orchestrator.trace.served import Served
 from orchestrator.trace.suspects import suspects
 from orchestrator.trace.turns import Turn, line_up
 
-Verdict = Literal["intact", "no-history", "differs", "partial", "unknown"]
+PromptVerdict = Literal["intact", "no-history", "differs", "partial", "unknown"]
 # Where the two references write the same thing with a different number of tokens.
 _STYLE = re.compile(r'invoke name="[^"]*">\n</|\de-?\d')
 
@@ -33,8 +33,8 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Judgement:
-    verdict: Verdict
+class PromptJudgement:
+    verdict: PromptVerdict
     reason: str
     chat: Chat | None = None
     prompt: Prompt | None = None
@@ -64,9 +64,9 @@ class Judgement:
         return chat.thinking if chat else None
 
 
-def judge(served: Served, reference: Reference) -> Judgement:
+def judge(served: Served, reference: Reference) -> PromptJudgement:
     if served.request is None or "messages" not in served.request:
-        return Judgement("unknown", _why_no_request(served), prompt=served.text)
+        return PromptJudgement("unknown", _why_no_request(served), prompt=served.text)
     chat = None
     try:
         chat = parse(served.request)
@@ -75,18 +75,18 @@ def judge(served: Served, reference: Reference) -> Judgement:
         why = error.message if isinstance(error, BadInput) else "it holds half of a surrogate pair"
         why = "the log level cut its list of messages" if "messages" in served.cut_fields else why
         turns = line_up(chat, served.text, None) if chat else []
-        return Judgement("unknown", f"there is no reference prompt: {why}", chat, served.text, turns=turns)
+        return PromptJudgement("unknown", f"there is no reference prompt: {why}", chat, served.text, turns=turns)
     spells_control = any(map(CONTROL.search, strings([served.request["messages"], list(chat.tools)])))
     needs_ids = served.ids is not None and (spells_control or not isinstance(served.text, str))
     vocabulary = reference.vocabulary() if needs_ids else None
     prompt = decoded(served.ids, vocabulary) if vocabulary and served.ids else served.text
     if prompt is None:
-        return Judgement("unknown", _why_no_prompt(served), chat, turns=line_up(chat, None, None))
+        return PromptJudgement("unknown", _why_no_prompt(served), chat, turns=line_up(chat, None, None))
     if served.cut_fields and not any(agrees(prompt, each.text) for each in candidates):
         prompt = _ends(prompt)
     match = next((each for each in candidates if agrees(prompt, each.text)), None)
     nearest = match or _nearest(candidates, prompt)
-    seen = Judgement("unknown", "", chat, prompt, nearest.chat, line_up(chat, prompt, nearest.text))
+    seen = PromptJudgement("unknown", "", chat, prompt, nearest.chat, line_up(chat, prompt, nearest.text))
     if match is None:
         judged = _doubted(served, _differing(served, seen, nearest, reference.revision))
     elif vocabulary and not served.cut_fields and (other := _by_ids(served, seen, match, reference, vocabulary)):
@@ -137,7 +137,7 @@ def _nearest(candidates: list[Expected], prompt: Prompt) -> Expected:
     return max(candidates, key=closeness)
 
 
-def _differing(served: Served, seen: Judgement, nearest: Expected, revision: str) -> Judgement:
+def _differing(served: Served, seen: PromptJudgement, nearest: Expected, revision: str) -> PromptJudgement:
     assert seen.chat and seen.prompt is not None and served.request
     expected = pieces(nearest.text)
     diagnosis = diagnose(expected, pieces(completed(seen.prompt, nearest.text)), bool(nearest.chat.tools))
@@ -168,8 +168,8 @@ def _differing(served: Served, seen: Judgement, nearest: Expected, revision: str
 
 
 def _by_ids(
-    served: Served, seen: Judgement, match: Expected, reference: Reference, vocabulary: Vocabulary
-) -> Judgement | None:
+    served: Served, seen: PromptJudgement, match: Expected, reference: Reference, vocabulary: Vocabulary
+) -> PromptJudgement | None:
     """The visible text agrees. The ids, or their number, can still show a difference."""
     assert seen.chat and seen.prompt is not None and served.request
     wanted, ids = recipe.encode(match.chat, reference.revision, vocabulary), served.ids
@@ -186,7 +186,7 @@ def _by_ids(
     return None
 
 
-def _agreeing(seen: Judgement, unproven: bool) -> Judgement:
+def _agreeing(seen: PromptJudgement, unproven: bool) -> PromptJudgement:
     assert seen.chat
     if isinstance(seen.prompt, Cut):
         return replace(seen, verdict="partial", reason="the log level cut the prompt, and what is visible agrees")
@@ -198,7 +198,7 @@ def _agreeing(seen: Judgement, unproven: bool) -> Judgement:
     return replace(seen, verdict="no-history", reason="the prompt is right, but the client sent no earlier turn")
 
 
-def _doubted(served: Served, judged: Judgement) -> Judgement:
+def _doubted(served: Served, judged: PromptJudgement) -> PromptJudgement:
     """Agreement proves itself. A difference blames the encoder only if the log cannot be the cause."""
     logged, asked = served.logged, [turn for turn in judged.turns if turn.role == "user"]
     unrelated = served.sent_as_text or (asked and all(turn.state == "missing" for turn in asked))
@@ -218,7 +218,7 @@ def _has_history(chat: Chat) -> bool:
     return len(spoken) > 1 + chat.continued
 
 
-def _notes(served: Served, judged: Judgement, chat: Chat, match: Expected | None) -> list[str]:
+def _notes(served: Served, judged: PromptJudgement, chat: Chat, match: Expected | None) -> list[str]:
     notes = [match.deliberate] if match and match.deliberate else []
     if judged.verdict != "no-history" and not _has_history(chat):
         notes.append("the client sent no earlier turn")

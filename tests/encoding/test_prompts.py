@@ -8,17 +8,19 @@ import pytest
 
 from orchestrator.encoding import Case, probe_plan
 from orchestrator.remote.sglang.prompts import collect
-from orchestrator.remote.web import Reply
+from orchestrator.remote.web import HttpReply
 
 CHAT = "/v1/chat/completions"
 PLAIN = {"messages": [{"role": "user", "content": "hi"}]}
-ANSWER = Reply(200, {"choices": [{"prompt_token_ids": [1, 2], "message": {"content": "x", "reasoning_content": None}}]})
+ANSWER = HttpReply(
+    200, {"choices": [{"prompt_token_ids": [1, 2], "message": {"content": "x", "reasoning_content": None}}]}
+)
 
 
 @dataclass
 class Worker:
-    chat: Reply
-    tokenize: Reply = field(default_factory=lambda: Reply(200, {"tokens": [3]}))
+    chat: HttpReply
+    tokenize: HttpReply = field(default_factory=lambda: HttpReply(200, {"tokens": [3]}))
     seen: list = field(default_factory=list)
     room: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(4))
 
@@ -48,11 +50,11 @@ def test_ids_come_through_chat_a_few_at_a_time_each_in_its_own_room():
 @pytest.mark.parametrize(
     ("fields", "chat"),
     [
-        ({"response_format": {"type": "json_object"}}, Reply(400, "no grammar")),
-        ({"tools": [{"function": {"name": "f"}}], "tool_choice": "required"}, Reply(500, "no grammar")),
-        ({"tools": [{"function": {"name": "f", "strict": True}}]}, Reply(400, "no grammar")),
-        ({}, Reply(400, {"message": "longer than the model's context length"})),
-        ({}, Reply(200, {"choices": [{}]})),
+        ({"response_format": {"type": "json_object"}}, HttpReply(400, "no grammar")),
+        ({"tools": [{"function": {"name": "f"}}], "tool_choice": "required"}, HttpReply(500, "no grammar")),
+        ({"tools": [{"function": {"name": "f", "strict": True}}]}, HttpReply(400, "no grammar")),
+        ({}, HttpReply(400, {"message": "longer than the model's context length"})),
+        ({}, HttpReply(200, {"choices": [{}]})),
     ],
 )
 def test_tokenize_serves_where_the_engine_cannot(fields, chat):
@@ -60,15 +62,15 @@ def test_tokenize_serves_where_the_engine_cannot(fields, chat):
 
 
 def test_tokenize_does_not_cover_for_a_broken_chat_route():
-    assert ask(Worker(Reply(500, {"message": "boom"})))["answers"]["0"] == {"status": 500, "error": "HTTP 500 boom"}
+    assert ask(Worker(HttpReply(500, {"message": "boom"})))["answers"]["0"] == {"status": 500, "error": "HTTP 500 boom"}
 
 
 def test_something_that_is_not_sglang_gives_no_ids():
-    page = Reply(200, "<html>")
+    page = HttpReply(200, "<html>")
     assert ask(Worker(page, page))["answers"]["0"] == {"status": 200, "error": "the reply holds no token ids"}
 
 
-@pytest.mark.parametrize("reply", [Reply(0, "timed out"), Reply(401, "no key"), Reply(503, "queue full")])
+@pytest.mark.parametrize("reply", [HttpReply(0, "timed out"), HttpReply(401, "no key"), HttpReply(503, "queue full")])
 def test_it_stops_when_the_worker_does(reply):
     worker = Worker(reply)
     assert ask(worker, count=50)["stopped"] == reply.problem

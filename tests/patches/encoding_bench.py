@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.encoding import CaseResult, Oracle, load_cases, probe_plan
-from orchestrator.lab.runtime import STACKS, Runtime, ensure_runtime
+from orchestrator.lab.runtime import STACKS, LabRuntime, ensure_runtime
 from orchestrator.remote.sglang import checkpoint, prompts
 from orchestrator.remote.web import Endpoint
 
@@ -53,7 +53,7 @@ class Worker:
 
 @dataclass(frozen=True)
 class Bench:
-    runtime: Runtime
+    runtime: LabRuntime
     process: subprocess.Popen
     scratch: Path
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from orchestrator.lab.runtime import Runtime, ensure_runtime
+from orchestrator.lab.runtime import LabRuntime, ensure_runtime
 
 HERE = Path(__file__).parent
 STACK = HERE.parents[1] / "patches/sglang-0.5.13"
@@ -37,7 +37,7 @@ def header(patch: str) -> dict[str, str]:
 class Tree:
     """A copy of SGLang, laid out as its repository, with some patches applied."""
 
-    runtime: Runtime
+    runtime: LabRuntime
     root: Path
 
     @property

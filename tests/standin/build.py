@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from orchestrator.lab.runtime import DEFAULT_BASE, Runtime, ensure_runtime
+from orchestrator.lab.runtime import DEFAULT_BASE, LabRuntime, ensure_runtime
 
 SOURCE = Path(__file__).parent
 WHEEL = f"sglang-{DEFAULT_BASE}-py3-none-any.whl"
@@ -39,4 +39,4 @@ def build_standin(folder):
     site = folder / f"venv/lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
     shutil.unpack_archive(wheel, site, "zip")
     shutil.copytree(Path(yaml.__file__).parent, site / "yaml")
-    return Runtime(DEFAULT_BASE, folder / "venv", ensure_runtime().model)
+    return LabRuntime(DEFAULT_BASE, folder / "venv", ensure_runtime().model)

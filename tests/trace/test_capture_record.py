@@ -9,7 +9,7 @@ import pytest
 from orchestrator.audit.checks.capture import check
 from orchestrator.remote.logs import capture
 from orchestrator.remote.logs.capture import Capture
-from orchestrator.remote.systemd.units import Problem
+from orchestrator.remote.problems import Problem
 
 OPEN = Capture("ops@laptop", "token", started=1_800_000_000, deadline=1_800_000_600, was_on=False)
 

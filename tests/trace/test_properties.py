@@ -14,7 +14,7 @@ from orchestrator.remote.logs.join import Joiner, Search
 from orchestrator.remote.logs.phrase import Phrase
 from orchestrator.remote.logs.search import Found
 from orchestrator.trace import machine, text
-from orchestrator.trace.search import Given, Place, judged
+from orchestrator.trace.search import Given, LogSource, judged
 from tests.trace.kit import ANSWER, FOLLOW_UP, chat, logged
 
 JUNK = [b"'", b'"', b"\\", b"[", b"}", b" ... ", b"\xff", b"\0", b"None", b", ", b"\n", b"9" * 30, b"Finish: obj="]
@@ -31,7 +31,7 @@ def traced(data):
     joiner, tally = Joiner(Search(most=99)), loglines.Tally()
     joiner.read(loglines.request_lines(loglines.saved(io.BufferedReader(io.BytesIO(data)), tally), tally), tally)
     joiner.finish()
-    requests = judged([Place("log", Found(joiner.found))], Given(), 99).requests
+    requests = judged([LogSource("log", Found(joiner.found))], Given(), 99).requests
     for request in requests:
         assert list(text.request_lines(request, False, None))
         json.dumps(machine.request_json(request, True, None))

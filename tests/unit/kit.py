@@ -5,14 +5,14 @@ from pathlib import Path
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker
 from orchestrator.fleet.settings import read_settings
-from orchestrator.observe.observation import Seen
+from orchestrator.observe.observation import WorkerObservation
 from orchestrator.remote.collect import Model, Process, WorkerFacts
 from orchestrator.remote.logs.sinks import Marker, Sinks
 from orchestrator.remote.process.flags import parse_flags
 from orchestrator.remote.releases.code import Code, Location
 from orchestrator.remote.sglang.launch import Launch
 from orchestrator.remote.sglang.registry import EnvRules
-from orchestrator.remote.systemd.units import Setting, State, Unit
+from orchestrator.remote.systemd.units import Unit, UnitSetting, UnitState
 
 
 def worker(host="decode1", **settings):
@@ -30,15 +30,15 @@ def inventory(*workers):
     return Inventory("test", Path("/test"), workers, (router(),), frozenset(each.host for each in workers))
 
 
-def seen(host="decode1", **settings):
+def observed(host="decode1", **settings):
     """A hand-run worker that is just as declared."""
     subject = worker(host, **settings)
     words = declared.arguments(subject)
     dests = {word: word[2:].replace("-", "_") for word in words if word.startswith("--")}
     env = subject.settings.env
     facts = WorkerFacts(
-        state=State("active", "running", 0, 7, "invocation", "/unit", True),
-        unit=Unit("/unit", "sha", env={name: Setting(value, "/unit") for name, value in env.items()}),
+        state=UnitState("active", "running", 0, 7, "invocation", "/unit", True),
+        unit=Unit("/unit", "sha", env={name: UnitSetting(value, "/unit") for name, value in env.items()}),
         process=Process(7, 0, 5000, "sglang", "/venv/bin/python", None, None, True),
         location=Location("/venv/sglang"),
         effective={"page_size": 1, "version": "0.5.13.post1", "log_requests": False, "log_requests_level": 2},
@@ -56,4 +56,4 @@ def seen(host="decode1", **settings):
         code=Code("/venv/sglang", True, [], []),
         gpus=[],
     )
-    return Seen(subject, facts, "salt")
+    return WorkerObservation(subject, facts, "salt")

@@ -9,13 +9,13 @@ from orchestrator.audit.checks import check_worker
 from orchestrator.audit.finding import CHECKS, Finding
 from orchestrator.audit.run import judge
 from orchestrator.encoding import CaseResult, Vectors
-from orchestrator.fleet.store.record import Options, Run, Step
-from orchestrator.observe.observation import Conformance, Evidence, SeenRouter, Target
+from orchestrator.fleet.store.record import RolloutOptions, Run, WorkerStep
+from orchestrator.observe.observation import Conformance, FleetObservation, RouterObservation, Target
 from orchestrator.remote.collect import Gpu
 from orchestrator.remote.logs.sinks import Marker
 from orchestrator.remote.routers.sglang_router import Member, RouterFacts
 from orchestrator.remote.sglang.registry import Override
-from orchestrator.remote.store import Lock
+from orchestrator.remote.store import LeaseHolder
 from tests.unit import kit
 
 ALL = ["env", "logging", "code", "fleet"]
@@ -71,51 +71,51 @@ def flag(**values):
     ],
 )
 def test_a_check_is_quiet_and_then_fires(check, plant, expected):
-    seen = kit.seen()
-    assert ids(check_worker(seen, ALL)) == set()
-    plant(seen.facts)
-    assert ids(check_worker(seen, [check])) == {expected} - {None}
+    observed = kit.observed()
+    assert ids(check_worker(observed, ALL)) == set()
+    plant(observed.facts)
+    assert ids(check_worker(observed, [check])) == {expected} - {None}
 
 
 def test_what_systemd_and_a_shell_set_is_no_drift_and_neither_is_an_ignored_name():
-    seen = kit.seen(env_ignore=["DD_*"])
-    seen.facts.launch.env.update(INVOCATION_ID="1", SHLVL="1", PATH="/bin", DD_ENV="prod")
-    assert ids(check_worker(seen, ["env"])) == set()
+    observed = kit.observed(env_ignore=["DD_*"])
+    observed.facts.launch.env.update(INVOCATION_ID="1", SHLVL="1", PATH="/bin", DD_ENV="prod")
+    assert ids(check_worker(observed, ["env"])) == set()
 
 
 def test_a_variable_that_nothing_reads_is_a_warning_unless_the_code_reads_it_directly():
-    seen = kit.seen(env={"SGLANG_OF_MY_OWN": "1"})
-    assert ids(check_worker(seen, ["env"])) == {("env.unknown", "warn")}
-    seen.facts.launch.rules.read_directly.append("SGLANG_OF_MY_OWN")
-    assert ids(check_worker(seen, ["env"])) == set()
+    observed = kit.observed(env={"SGLANG_OF_MY_OWN": "1"})
+    assert ids(check_worker(observed, ["env"])) == {("env.unknown", "warn")}
+    observed.facts.launch.rules.read_directly.append("SGLANG_OF_MY_OWN")
+    assert ids(check_worker(observed, ["env"])) == set()
 
 
 @pytest.mark.parametrize(
     ("capability", "value", "fires"), [("12.0", "1", True), ("12.0", "0", False), ("10.0", "1", False)]
 )
 def test_an_override_counts_only_on_the_hardware_that_causes_it(capability, value, fires):
-    seen = kit.seen(env={SM120.name: value})
-    seen.facts.launch.rules.overrides.append(SM120)
-    seen.facts.launch.rules.types[SM120.name] = "EnvStr"
-    seen.facts.gpus.append(Gpu("card", capability, "580.1"))
-    assert bool(ids(check_worker(seen, ["env"]))) == fires
+    observed = kit.observed(env={SM120.name: value})
+    observed.facts.launch.rules.overrides.append(SM120)
+    observed.facts.launch.rules.types[SM120.name] = "EnvStr"
+    observed.facts.gpus.append(Gpu("card", capability, "580.1"))
+    assert bool(ids(check_worker(observed, ["env"]))) == fires
 
 
 @pytest.mark.parametrize("declared", [{"gpu_compute_cap": 12.0}, {"gpu_driver": "58"}, {"gpu_model": "RTX PRO 6000"}])
 def test_each_gpu_property_is_compared(declared):
-    seen = kit.seen(**declared)
-    seen.facts.gpus.append(Gpu("NVIDIA B200", "10.0", "580.65.06"))
-    assert ids(check_worker(seen, ["fleet"])) == {("fleet.gpu", "fail")}
+    observed = kit.observed(**declared)
+    observed.facts.gpus.append(Gpu("NVIDIA B200", "10.0", "580.65.06"))
+    assert ids(check_worker(observed, ["fleet"])) == {("fleet.gpu", "fail")}
 
 
 def fleet_of(*workers, run=None, lock=None, **changes):
     members = [each.worker.member for each in workers]
     facts = RouterFacts("active", members, None, [each.url for each in members], [], {}, None, False)
-    return Evidence(list(workers), [SeenRouter(kit.router(), replace(facts, **changes), lock, run)])
+    return FleetObservation(list(workers), [RouterObservation(kit.router(), replace(facts, **changes), lock, run)])
 
 
-def report(evidence, checks=ALL, target=None):
-    return judge(kit.inventory(*(each.worker for each in evidence.workers)), evidence, checks, target)
+def report(observation, checks=ALL, target=None):
+    return judge(kit.inventory(*(each.worker for each in observation.workers)), observation, checks, target)
 
 
 @pytest.mark.parametrize(
@@ -132,38 +132,38 @@ def report(evidence, checks=ALL, target=None):
     ],
 )
 def test_the_router(changes, expected):
-    assert {identifier for identifier, _ in ids(report(fleet_of(kit.seen(), **changes)).findings)} == expected
+    assert {identifier for identifier, _ in ids(report(fleet_of(kit.observed(), **changes)).findings)} == expected
 
 
 def test_a_rollout_explains_a_missing_worker_only_while_someone_holds_the_lock():
-    step = Step(host="decode1", role="decode", deployment="d", python="p", restart=True, stage="switching")
-    run = Run(id="1", owner="ops", stack="s", release="r", patches=[], options=Options(), steps=[step])
-    live = report(fleet_of(kit.seen(), members=[], run=run, lock=Lock("ops", "a rollout", "token")))
+    step = WorkerStep(host="decode1", role="decode", deployment="d", python="p", restart=True, stage="switching")
+    run = Run(id="1", owner="ops", stack="s", release="r", patches=[], options=RolloutOptions(), steps=[step])
+    live = report(fleet_of(kit.observed(), members=[], run=run, lock=LeaseHolder("ops", "a rollout", "token")))
     assert live.verdict == "clean"
     assert all(each.in_rollout for each in live.findings)
-    dead = report(fleet_of(kit.seen(), members=[], run=run))
+    dead = report(fleet_of(kit.observed(), members=[], run=run))
     assert ids(dead.findings) == {("fleet.not-in-router", "fail"), ("fleet.unfinished-rollout", "fail")}
 
 
 def test_unknown_is_never_clean_and_a_definite_fault_wins():
-    seen = kit.seen()
-    assert report(fleet_of(seen)).verdict == "clean"
-    assert report(fleet_of(seen), target="the base cannot be downloaded").verdict == "incomplete"
-    seen.facts.sinks.marker_problem = "no answer"
-    assert report(fleet_of(seen)).verdict == "incomplete"
-    seen.facts.health_problem = "HTTP 503"
-    assert report(fleet_of(seen)).verdict == "drift"
+    observed = kit.observed()
+    assert report(fleet_of(observed)).verdict == "clean"
+    assert report(fleet_of(observed), target="the base cannot be downloaded").verdict == "incomplete"
+    observed.facts.sinks.marker_problem = "no answer"
+    assert report(fleet_of(observed)).verdict == "incomplete"
+    observed.facts.health_problem = "HTTP 503"
+    assert report(fleet_of(observed)).verdict == "drift"
 
 
 def test_being_behind_fails_only_when_strict():
-    behind = report(fleet_of(kit.seen()), target=Target("abc"))
+    behind = report(fleet_of(kit.observed()), target=Target("abc"))
     assert (ids(behind.findings), behind.verdict) == ({("code.behind", "warn")}, "clean")
     assert replace(behind, strict=True).verdict == "drift"
 
 
 def conforming(host, status="pass", digest="a", **changes):
     sound = Conformance([CaseResult("case", "rule", status, digest=digest)], "preview", True, None, Vectors(4))
-    return replace(kit.seen(host), conformance=replace(sound, **changes))
+    return replace(kit.observed(host), conformance=replace(sound, **changes))
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.model import Pair, of_role
-from orchestrator.fleet.store.record import Step
+from orchestrator.fleet.store.record import WorkerStep
 from orchestrator.fleet.transport.rpc import HostError
 from orchestrator.gates import audited, latency, parity, recall, soak
-from orchestrator.observe.observation import Conformance, Evidence
+from orchestrator.observe.observation import Conformance, FleetObservation
 from orchestrator.remote.logs.sinks import Marker
 from orchestrator.remote.releases.code import Difference
 from orchestrator.remote.sglang.watch import Counters
@@ -20,7 +20,7 @@ from tests.unit import kit
 
 def trace(tokens=(1, 2, 3), shift=0.0, length=1000, warm=False):
     top = [{token: -1 + shift, token + 100: -1.05 + shift, 900: -3 + shift} for token in tokens]
-    return parity.Trace(length=length, warm=warm, tokens=list(tokens), top=top)
+    return parity.Decoding(length=length, warm=warm, tokens=list(tokens), top=top)
 
 
 def near_tie(position):
@@ -115,23 +115,23 @@ def test_soak(canary, other, verdict):
     ],
 )
 def test_encoding(before, now, verdict):
-    seen = replace(
-        kit.seen(), conformance=Conformance([CaseResult("c", "rule", now)], "preview", True, None, Vectors())
+    observed = replace(
+        kit.observed(), conformance=Conformance([CaseResult("c", "rule", now)], "preview", True, None, Vectors())
     )
-    assert audited.encoding(Evidence([seen]), {"decode": {"c": before}}).verdict == verdict
+    assert audited.encoding(FleetObservation([observed]), {"decode": {"c": before}}).verdict == verdict
 
 
 def test_env_and_logging_pass_fail_or_cannot_tell():
-    seen = kit.seen()
+    observed = kit.observed()
 
     def verdicts():
-        return audited.env(Evidence([seen])).verdict, audited.logging(Evidence([seen])).verdict
+        return audited.env(FleetObservation([observed])).verdict, audited.logging(FleetObservation([observed])).verdict
 
     assert verdicts() == ("pass", "pass")
-    seen.facts.launch.env["STRAY"] = "1"
-    seen.facts.sinks.marker = Marker(["the journal"], ["the journal"])
+    observed.facts.launch.env["STRAY"] = "1"
+    observed.facts.sinks.marker = Marker(["the journal"], ["the journal"])
     assert verdicts() == ("fail", "fail")
-    seen.facts.launch = seen.facts.sinks = None
+    observed.facts.launch = observed.facts.sinks = None
     assert verdicts() == ("inconclusive", "inconclusive")
 
 
@@ -140,17 +140,17 @@ def test_identity_needs_the_deployment_and_its_files():
         run = type("Run", (), {"release": "new"})
 
         def step(self, worker):
-            return Step(host=worker.host, role=worker.role, deployment="d", python="p", restart=True)
+            return WorkerStep(host=worker.host, role=worker.role, deployment="d", python="p", restart=True)
 
-    seen = kit.seen()
+    observed = kit.observed()
 
     def verdict():
-        return audited.identity(Fleet(), [seen.worker], Evidence([seen])).verdict
+        return audited.identity(Fleet(), [observed.worker], FleetObservation([observed])).verdict
 
     assert verdict() == "fail"
-    seen.facts.process.release, seen.facts.process.deployment = "new", "d"
+    observed.facts.process.release, observed.facts.process.deployment = "new", "d"
     assert verdict() == "pass"
-    seen.facts.code.differences.append(Difference("sglang/a.py", "modified"))
+    observed.facts.code.differences.append(Difference("sglang/a.py", "modified"))
     assert verdict() == "fail"
 
 

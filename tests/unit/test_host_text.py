@@ -13,7 +13,7 @@ from orchestrator.remote.masking import mask
 from orchestrator.remote.process.flags import parse_flags, server_arguments
 from orchestrator.remote.routers.sglang_router import without_workers
 from orchestrator.remote.systemd import unitsyntax
-from orchestrator.remote.systemd.units import Setting, Unit, command, shell_commands
+from orchestrator.remote.systemd.units import Unit, UnitSetting, command, shell_commands
 
 TEXT = st.text(st.sampled_from(" \t\n\"'\\$%`{};#=aé"))
 
@@ -22,7 +22,7 @@ TEXT = st.text(st.sampled_from(" \t\n\"'\\$%`{};#=aé"))
 def test_any_arguments_survive_a_unit_file(arguments):
     line = "ExecStart=/bin/x " + " ".join(map(unitsyntax.quote_word, arguments))
     ((_, key, value),) = unitsyntax.directives(f"[Service]\n{line}\n")
-    assert command("u", Unit("", "", service={key: Setting(value, "")})) == ["/bin/x", *arguments]
+    assert command("u", Unit("", "", service={key: UnitSetting(value, "")})) == ["/bin/x", *arguments]
 
 
 @given(TEXT, TEXT)

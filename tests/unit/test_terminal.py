@@ -11,7 +11,7 @@ import pytest
 from typer.main import get_group
 
 from orchestrator.cli.main import make_app
-from orchestrator.fleet.inventory.outline import Memo
+from orchestrator.fleet.inventory.outline import OutlineCache
 from tests.stack.kit import BASE, diff, make_wheel, write_files
 
 DSV4OPS = str(Path(sys.executable).with_name("dsv4ops"))
@@ -81,7 +81,7 @@ def test_each_command_is_there_when_it_is_loaded_alone():
 
 def test_an_edited_inventory_is_read_again():
     assert "indexer" in subprocess.check_output([DSV4OPS, "patch", "list"], text=True)
-    assert Memo(Path("inventories/prod")).recall().is_certain
+    assert OutlineCache(Path("inventories/prod")).recall().is_certain
     Path("inventories/prod/hosts").write_text(HOSTS.replace("=new", "=old"))
     assert "index-cache" in subprocess.check_output([DSV4OPS, "patch", "list"], text=True)
 

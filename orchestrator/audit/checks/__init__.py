@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 
 from orchestrator.audit.checks import capture, code, encoding, env, flags, gpu, health, logging, variables
-from orchestrator.audit.finding import Result, at
-from orchestrator.observe.observation import Seen
+from orchestrator.audit.finding import CheckOutcome, at
+from orchestrator.observe.observation import WorkerObservation
 
-_OF_A_WORKER: dict[str, list[Callable[[Seen], Iterable[Result]]]] = {
+_OF_A_WORKER: dict[str, list[Callable[[WorkerObservation], Iterable[CheckOutcome]]]] = {
     "env": [env.check, flags.check, variables.check],
     "logging": [logging.check, capture.check],
     "encoding": [encoding.check],
@@ -15,5 +15,7 @@ _OF_A_WORKER: dict[str, list[Callable[[Seen], Iterable[Result]]]] = {
 }
 
 
-def check_worker(seen: Seen, checks: Iterable[str]) -> list[Result]:
-    return [at(seen.worker, result) for name in checks for check in _OF_A_WORKER[name] for result in check(seen)]
+def check_worker(observed: WorkerObservation, checks: Iterable[str]) -> list[CheckOutcome]:
+    return [
+        at(observed.worker, result) for name in checks for check in _OF_A_WORKER[name] for result in check(observed)
+    ]

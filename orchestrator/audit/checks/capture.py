@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from orchestrator.audit.finding import Finding, Result
-from orchestrator.observe.observation import Seen
+from orchestrator.audit.finding import CheckOutcome, Finding
+from orchestrator.observe.observation import WorkerObservation
 
 
-def check(seen: Seen) -> Iterator[Result]:
-    capture, overdue = seen.facts.capture, seen.facts.capture_overdue
+def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
+    capture, overdue = observed.facts.capture, observed.facts.capture_overdue
     if capture is None:
         return
     deadline = f"{datetime.fromtimestamp(capture.deadline, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 
-from orchestrator.audit.finding import Finding, Result
-from orchestrator.observe.observation import Seen, Target
+from orchestrator.audit.finding import CheckOutcome, Finding
+from orchestrator.observe.observation import Target, WorkerObservation
 from orchestrator.wording import count, some
 
 _MOST_FILES = 20
 _WORDING = {"modified": "was edited", "missing": "was deleted", "extra": "was added"}
 
 
-def check(seen: Seen) -> Iterator[Result]:
-    code, location, process = seen.facts.code, seen.facts.location, seen.facts.process
+def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
+    code, location, process = observed.facts.code, observed.facts.location, observed.facts.process
     if location:
-        yield from _plugins(seen, location.plugins)
+        yield from _plugins(observed, location.plugins)
     if code is None or location is None or process is None:
-        yield seen.gap("code", "location", "code")
+        yield observed.gap("code", "location", "code")
         return
     owner = f"release {process.release}" if process.release else "the installed wheel"
     repair = "roll out, which restores it" + ("" if process.release else "; dsv4ops adopt saves the edit as a patch")
@@ -41,16 +41,16 @@ def check(seen: Seen) -> Iterator[Result]:
         )
 
 
-def _plugins(seen: Seen, installed: dict[str, str]) -> Iterator[Finding]:
+def _plugins(observed: WorkerObservation, installed: dict[str, str]) -> Iterator[Finding]:
     for name, distribution in sorted(installed.items()):
-        if name not in seen.worker.settings.plugins:
+        if name not in observed.worker.settings.plugins:
             message = f"the SGLang plugin {name}, from {distribution}, is loaded but not declared"
             fix = "uninstall it, leave it out of SGLANG_PLUGINS, or add it to dsv4_plugins"
             yield Finding("code.plugin", "fail", name, message, fix)
 
 
-def check_currency(seen: Seen, target: Target) -> Iterator[Finding]:
-    process = seen.facts.process
+def check_currency(observed: WorkerObservation, target: Target) -> Iterator[Finding]:
+    process = observed.facts.process
     if process and process.release != target.release:
         runs = f"release {process.release}" if process.release else "an SGLang that dsv4ops did not deploy"
         message = f"it runs {runs}; the workspace builds {target.release}"

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from orchestrator.audit.finding import Finding, Result, Unchecked, at
+from orchestrator.audit.finding import CheckOutcome, Finding, Unchecked, at
 from orchestrator.encoding import CaseResult
-from orchestrator.observe.observation import Conformance, Seen
+from orchestrator.observe.observation import Conformance, WorkerObservation
 from orchestrator.wording import count, some
 
 
-def check(seen: Seen) -> Iterator[Result]:
-    conformance = seen.conformance
+def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
+    conformance = observed.conformance
     if conformance is None:
-        yield seen.gap("encoding", "effective", "encoding")
+        yield observed.gap("encoding", "effective", "encoding")
         return
     yield from _references(conformance)
     groups: dict[tuple[str, str], list[CaseResult]] = defaultdict(list)
@@ -37,7 +37,7 @@ def check(seen: Seen) -> Iterator[Result]:
         yield Unchecked("encoding", f"{some([result.case for result in unknown])}: {unknown[0].message}")
 
 
-def _references(conformance: Conformance) -> Iterator[Result]:
+def _references(conformance: Conformance) -> Iterator[CheckOutcome]:
     vectors = conformance.vectors
     if conformance.encoder_problem:
         yield Unchecked("encoding", f"the checkpoint's encoder did not run: {conformance.encoder_problem}")
@@ -55,25 +55,26 @@ def _references(conformance: Conformance) -> Iterator[Result]:
         yield Finding("encoding.vectors", "fail", "encoding/tests", message, fix, detail=some(vectors.failed))
 
 
-def check_agreement(fleet: Sequence[Seen]) -> Iterator[Result]:
+def check_agreement(fleet: Sequence[WorkerObservation]) -> Iterator[CheckOutcome]:
     """Prefill and decode each build the prompt, so two that disagree break a request between them."""
-    by_case: dict[str, dict[str, list[Seen]]] = defaultdict(lambda: defaultdict(list))
+    by_case: dict[str, dict[str, list[WorkerObservation]]] = defaultdict(lambda: defaultdict(list))
     wrong = set()
-    for seen in fleet:
-        for result in seen.conformance.results if seen.conformance else ():
+    for observed in fleet:
+        for result in observed.conformance.results if observed.conformance else ():
             if result.digest:
-                by_case[result.case][result.digest].append(seen)
+                by_case[result.case][result.digest].append(observed)
                 if result.status == "fail":
                     wrong.add((result.case, result.digest))
     odd: dict[int, list[str]] = defaultdict(list)
     for case, camps in by_case.items():
         usual = max(camps, key=lambda digest: ((case, digest) not in wrong, len(camps[digest])))
-        for seen in (seen for digest, camp in camps.items() if digest != usual for seen in camp):
-            odd[id(seen)].append(case)
-    for seen in fleet:
-        if cases := odd.get(id(seen)):
+        for observed in (observed for digest, camp in camps.items() if digest != usual for observed in camp):
+            odd[id(observed)].append(case)
+    for observed in fleet:
+        if cases := odd.get(id(observed)):
             message = f"it builds other token ids than other workers in {count(len(cases), 'case')}"
             fix = "bring every worker to the same release, variables and model files"
             yield at(
-                seen.worker, Finding("encoding.workers-disagree", "fail", "prompts", message, fix, detail=some(cases))
+                observed.worker,
+                Finding("encoding.workers-disagree", "fail", "prompts", message, fix, detail=some(cases)),
             )

@@ -5,13 +5,13 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from orchestrator.audit.checks.variables import TRUE
-from orchestrator.audit.finding import Finding, Result
+from orchestrator.audit.finding import CheckOutcome, Finding
 from orchestrator.fleet import declared
-from orchestrator.observe.observation import Seen
+from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.masking import mask, stands_for
 from orchestrator.remote.sglang.launch import Launch
-from orchestrator.remote.systemd.units import Setting
+from orchestrator.remote.systemd.units import UnitSetting
 
 _SYSTEMD = (
     *(
@@ -46,34 +46,34 @@ def is_systemds(name: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in _SYSTEMD)
 
 
-def is_ambient(name: str, seen: Seen) -> bool:
+def is_ambient(name: str, observed: WorkerObservation) -> bool:
     """Set by systemd or a shell for itself, and not by the unit's files."""
-    on_disk = seen.facts.unit is not None and name in seen.facts.unit.env
+    on_disk = observed.facts.unit is not None and name in observed.facts.unit.env
     return not on_disk and (is_systemds(name) or name in _SHELL)
 
 
-def expected_env(seen: Seen) -> dict[str, str]:
+def expected_env(observed: WorkerObservation) -> dict[str, str]:
     """A worker is held to the release that it runs. Being behind the workspace is the code check's matter."""
-    process, wanted = seen.facts.process, seen.worker.settings.env
+    process, wanted = observed.facts.process, observed.worker.settings.env
     if process and process.release:
-        patch_env = {name: value for patch in seen.facts.patches for name, value in patch.env.items()}
-        wanted = declared.environment(seen.worker, process.release, process.python, patch_env)
+        patch_env = {name: value for patch in observed.facts.patches for name, value in patch.env.items()}
+        wanted = declared.environment(observed.worker, process.release, process.python, patch_env)
         wanted[declared.DEPLOYMENT_VARIABLE] = process.deployment or ""
-    return {name: mask(name, value, seen.salt) for name, value in wanted.items()}
+    return {name: mask(name, value, observed.salt) for name, value in wanted.items()}
 
 
-def check(seen: Seen) -> Iterator[Result]:
-    launch, unit = seen.facts.launch, seen.facts.unit
+def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
+    launch, unit = observed.facts.launch, observed.facts.unit
     if launch is None:
-        yield seen.gap("env", "location", "launch")
+        yield observed.gap("env", "location", "launch")
         return
-    if "unit" in seen.facts.gaps:
-        yield seen.gap("env", "unit")
-    wanted, disk = expected_env(seen), unit.env if unit else {}
+    if "unit" in observed.facts.gaps:
+        yield observed.gap("env", "unit")
+    wanted, disk = expected_env(observed), unit.env if unit else {}
     for name in sorted({*wanted, *launch.env, *disk}):
-        if seen.worker.settings.ignores(name):
+        if observed.worker.settings.ignores(name):
             continue
-        if name not in wanted and is_ambient(name, seen):
+        if name not in wanted and is_ambient(name, observed):
             continue
         live, on_disk = launch.env.get(name), disk.get(name)
         if not _same(name, wanted.get(name), live, launch):
@@ -90,14 +90,14 @@ def check(seen: Seen) -> Iterator[Result]:
                 actual=plain(_value(on_disk)),
                 source=on_disk.source if on_disk else unit.path,
             )
-    yield from _unit(seen, launch)
+    yield from _unit(observed, launch)
 
 
-def _value(setting: Setting | None) -> str | None:
+def _value(setting: UnitSetting | None) -> str | None:
     return setting.value if setting else None
 
 
-def _set_elsewhere(name: str, on_disk: Setting | None, launch: Launch) -> bool:
+def _set_elsewhere(name: str, on_disk: UnitSetting | None, launch: Launch) -> bool:
     return name in launch.wrapper_variables or (on_disk is None and name in launch.manager_variables)
 
 
@@ -113,7 +113,7 @@ def _same(name: str, one: str | None, other: str | None, launch: Launch) -> bool
     return one == other or stands_for(one, other)
 
 
-def _drift(name: str, wanted: str | None, live: str | None, on_disk: Setting | None, launch: Launch) -> Finding:
+def _drift(name: str, wanted: str | None, live: str | None, on_disk: UnitSetting | None, launch: Launch) -> Finding:
     kind = "added" if wanted is None else "missing" if live is None else "changed"
     fix = "roll out to apply what is declared, or change dsv4_env"
     if on_disk and on_disk.value == live:
@@ -136,8 +136,8 @@ def _drift(name: str, wanted: str | None, live: str | None, on_disk: Setting | N
     return Finding(f"env.{kind}", "fail", name, message, fix, plain(wanted), plain(live), source)
 
 
-def _unit(seen: Seen, launch: Launch) -> Iterator[Finding]:
-    settings, unit, process = seen.worker.settings, seen.facts.unit, seen.facts.process
+def _unit(observed: WorkerObservation, launch: Launch) -> Iterator[Finding]:
+    settings, unit, process = observed.worker.settings, observed.facts.unit, observed.facts.process
     for path in launch.newer_files:
         message = f"{path} was changed on disk after the server started"
         yield Finding("env.file-changed", "warn", path, message, "check the edit: the next restart would apply it")
@@ -153,6 +153,6 @@ def _unit(seen: Seen, launch: Launch) -> Iterator[Finding]:
     if process and settings.python:
         pairs.append(("the Python", settings.python, process.python))
     for subject, wanted, actual in pairs:
-        if mask(subject.rstrip("="), wanted, seen.salt) != actual:
-            message = f"{subject} is {quoted(actual)}, declared {quoted(mask(subject, wanted, seen.salt))}"
+        if mask(subject.rstrip("="), wanted, observed.salt) != actual:
+            message = f"{subject} is {quoted(actual)}, declared {quoted(mask(subject, wanted, observed.salt))}"
             yield Finding("env.service", "fail", subject, message, "roll out, or change the inventory")

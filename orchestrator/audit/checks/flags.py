@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestrator.audit.finding import Finding, Result
+from orchestrator.audit.finding import CheckOutcome, Finding
 from orchestrator.fleet import declared
 from orchestrator.fleet.settings import as_text
-from orchestrator.observe.observation import Seen
+from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.masking import mask, stands_for
 from orchestrator.remote.process.flags import Flag, parse_flags
@@ -20,11 +20,11 @@ _NEVER_SELF_SET = (
 )
 
 
-def expected_flags(seen: Seen, launch: Launch) -> dict[str, Flag]:
-    keys = [f"--{name}={key}" for name, key in declared.keys(seen.worker).items()]
-    flags = parse_flags([*declared.arguments(seen.worker), *keys], launch.flag_dests)
+def expected_flags(observed: WorkerObservation, launch: Launch) -> dict[str, Flag]:
+    keys = [f"--{name}={key}" for name, key in declared.keys(observed.worker).items()]
+    flags = parse_flags([*declared.arguments(observed.worker), *keys], launch.flag_dests)
     return {
-        dest: Flag(flag.name, [mask(dest, each, seen.salt) for each in flag.values]) for dest, flag in flags.items()
+        dest: Flag(flag.name, [mask(dest, each, observed.salt) for each in flag.values]) for dest, flag in flags.items()
     }
 
 
@@ -73,18 +73,18 @@ def _live(launch: Launch, effective: Mapping[str, Any], wanted: Mapping[str, Fla
     return live
 
 
-def check(seen: Seen) -> Iterator[Result]:
-    launch, effective = seen.facts.launch, seen.facts.effective
+def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
+    launch, effective = observed.facts.launch, observed.facts.effective
     if launch is None:
         return
     if effective is None:
-        yield seen.gap("env", "effective")
-    wanted = expected_flags(seen, launch)
+        yield observed.gap("env", "effective")
+    wanted = expected_flags(observed, launch)
     live = _live(launch, effective or {}, wanted)
     if (config := live.get("config")) and any(flag.source.endswith(config.values[0]) for flag in launch.flags.values()):
         del live["config"]
     # A decode worker is told the port with each request.
-    unused = {"disaggregation_bootstrap_port"} if seen.worker.role == "decode" else set()
+    unused = {"disaggregation_bootstrap_port"} if observed.worker.role == "decode" else set()
     for dest in sorted({*wanted, *live, *(launch.disk_flags or {})} - unused):
         running, expected = live.get(dest), wanted.get(dest)
         on_disk = (launch.disk_flags or {}).get(dest)
@@ -100,7 +100,7 @@ def check(seen: Seen) -> Iterator[Result]:
             yield Finding("env.not-restarted", "fail", flag.name, message, fix, source=flag.source)
         elif expected and effective and dest in effective and not dest.endswith("api_key"):
             yield from _overridden(expected, _as_flag(dest, effective[dest], ""))
-    yield from _sampling(seen)
+    yield from _sampling(observed)
 
 
 def _drift(expected: Flag | None, running: Flag | None, disk_is_right: bool) -> Finding:
@@ -126,10 +126,10 @@ def _overridden(expected: Flag, resolved: Flag | None) -> Iterator[Finding]:
         yield Finding("env.flag-overridden", "info", expected.name, message, expected=plain(asked), actual=plain(got))
 
 
-def _sampling(seen: Seen) -> Iterator[Finding]:
-    model = seen.facts.model
+def _sampling(observed: WorkerObservation) -> Iterator[Finding]:
+    model = observed.facts.model
     builtin = {"temperature": 1.0, "top_p": 1.0, "top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
-    for name, wanted in seen.worker.settings.sampling.items() if model else ():
+    for name, wanted in observed.worker.settings.sampling.items() if model else ():
         actual = {**builtin, **(model.sampling if model else {})}[name]
         if actual != wanted:
             source = "generation_config.json or --preferred-sampling-params"

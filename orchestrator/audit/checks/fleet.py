@@ -5,48 +5,58 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from orchestrator.audit.finding import Finding, Result, Unchecked, at
+from orchestrator.audit.finding import CheckOutcome, Finding, Unchecked, at
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.store.record import AFTER_BISECT
-from orchestrator.observe.observation import Seen, SeenRouter
+from orchestrator.observe.observation import RouterObservation, WorkerObservation
 from orchestrator.wording import some
 
 
-def _effective(*names: str) -> Callable[[Seen], Any]:
-    return lambda seen: seen.facts.effective and " ".join(str(seen.facts.effective.get(name)) for name in names)
+def _effective(*names: str) -> Callable[[WorkerObservation], Any]:
+    return lambda observed: (
+        observed.facts.effective and " ".join(str(observed.facts.effective.get(name)) for name in names)
+    )
 
 
-def _file(name: str) -> Callable[[Seen], Any]:
-    return lambda seen: seen.facts.model and seen.facts.model.digests and seen.facts.model.digests[name][:12]
+def _file(name: str) -> Callable[[WorkerObservation], Any]:
+    return lambda observed: (
+        observed.facts.model and observed.facts.model.digests and observed.facts.model.digests[name][:12]
+    )
 
 
 # Any prefill can be paired with any decode, so each of these must be the same on every worker.
-_SHARED: dict[str, Callable[[Seen], Any]] = {
+_SHARED: dict[str, Callable[[WorkerObservation], Any]] = {
     "page size": _effective("page_size"),
     "KV dtype": _effective("kv_cache_dtype"),
     "transfer backend": _effective("disaggregation_transfer_backend"),
-    "SGLang version": lambda seen: seen.facts.effective and str(seen.facts.effective.get("version")).partition("+")[0],
+    "SGLang version": lambda observed: (
+        observed.facts.effective and str(observed.facts.effective.get("version")).partition("+")[0]
+    ),
     "model name": _effective("served_model_name"),
     "model config": _file("config.json"),
     "tokenizer": _file("tokenizer.json"),
     "checkpoint encoder": _file("encoding/encoding_dsv4.py"),
     "encoder choice": _effective("tool_call_parser", "reasoning_parser", "chat_template"),
-    "sampling defaults": lambda seen: seen.facts.model and json.dumps(seen.facts.model.sampling, sort_keys=True),
+    "sampling defaults": lambda observed: (
+        observed.facts.model and json.dumps(observed.facts.model.sampling, sort_keys=True)
+    ),
 }
 
 
-def _odd_ones(fleet: Sequence[Seen], read: Callable[[Seen], Any]) -> Iterator[tuple[Worker, str, str, str]]:
+def _odd_ones(
+    fleet: Sequence[WorkerObservation], read: Callable[[WorkerObservation], Any]
+) -> Iterator[tuple[Worker, str, str, str]]:
     """(worker, its value, the usual value, who has that)."""
-    values = {seen.worker: str(value) for seen in fleet if (value := read(seen))}
+    values = {observed.worker: str(value) for observed in fleet if (value := read(observed))}
     for usual, _ in Counter(values.values()).most_common(1):
         others = some([worker.name for worker, value in values.items() if value == usual])
         yield from ((worker, value, usual, others) for worker, value in values.items() if value != usual)
 
 
-def check_match(fleet: Sequence[Seen]) -> Iterator[Result]:
-    for seen in fleet:
-        if seen.facts.process and seen.facts.effective is None:
-            yield at(seen.worker, seen.gap("fleet", "effective"))
+def check_match(fleet: Sequence[WorkerObservation]) -> Iterator[CheckOutcome]:
+    for observed in fleet:
+        if observed.facts.process and observed.facts.effective is None:
+            yield at(observed.worker, observed.gap("fleet", "effective"))
     for subject, read in _SHARED.items():
         for worker, value, usual, others in _odd_ones(fleet, read):
             message = f"its {subject} is {value}, but {usual} on {others}"
@@ -59,14 +69,16 @@ def check_match(fleet: Sequence[Seen]) -> Iterator[Result]:
         )
 
 
-def _release(seen: Seen) -> str | None:
-    process = seen.facts.process
+def _release(observed: WorkerObservation) -> str | None:
+    process = observed.facts.process
     return None if process is None else f"release {process.release}" if process.release else "unmanaged SGLang"
 
 
-def check_router(seen: SeenRouter, declared: Sequence[Worker], audited: Sequence[Worker]) -> Iterator[Result]:
-    router, facts, run = seen.router, seen.facts, seen.unfinished
-    if run and run.outcome != "held" and not seen.lock:
+def check_router(
+    observed: RouterObservation, declared: Sequence[Worker], audited: Sequence[Worker]
+) -> Iterator[CheckOutcome]:
+    router, facts, run = observed.router, observed.facts, observed.unfinished
+    if run and run.outcome != "held" and not observed.lock:
         message = f"the {run.kind} of {run.release} by {run.owner} did not finish"
         fix = AFTER_BISECT if run.kind == "bisect" else "dsv4ops rollout --resume, or dsv4ops rollback"
         yield at(router, Finding("fleet.unfinished-rollout", "fail", run.id, message, fix))

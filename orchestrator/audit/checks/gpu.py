@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from orchestrator.audit.finding import Finding, Result
-from orchestrator.observe.observation import Seen
+from orchestrator.audit.finding import CheckOutcome, Finding
+from orchestrator.observe.observation import WorkerObservation
 
 
-def check(seen: Seen) -> Iterator[Result]:
-    settings, gpus = seen.worker.settings, seen.facts.gpus
+def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
+    settings, gpus = observed.worker.settings, observed.facts.gpus
     model, capability, driver = settings.gpu_model, settings.gpu_compute_cap, settings.gpu_driver
     if not (model or capability or driver):
         yield Finding("fleet.gpu-undeclared", "info", "gpu", "no GPU is declared, so none was compared")
     elif gpus is None:
-        yield seen.gap("fleet", "gpus")
+        yield observed.gap("fleet", "gpus")
     elif not gpus:
         yield Finding("fleet.gpu", "fail", "gpu", "a GPU is declared, but nvidia-smi is missing or lists none")
     else:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from orchestrator.audit.finding import Finding, Result
-from orchestrator.observe.observation import Seen
+from orchestrator.audit.finding import CheckOutcome, Finding
+from orchestrator.observe.observation import WorkerObservation
 
 _RECENT = 24 * 3600
 _LOOP_RESTARTS, _LOOP_UPTIME = 3, 900
 
 
-def check(seen: Seen) -> Iterator[Result]:
-    facts, unit = seen.facts, seen.worker.unit
-    state, process, journal = facts.state, facts.process, f"see: journalctl -u {seen.worker.unit}"
+def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
+    facts, unit = observed.facts, observed.worker.unit
+    state, process, journal = facts.state, facts.process, f"see: journalctl -u {observed.worker.unit}"
     if state.sub == "auto-restart" or (
         state.restarts >= _LOOP_RESTARTS and (not process or process.age < _LOOP_UPTIME)
     ):
@@ -19,7 +19,7 @@ def check(seen: Seen) -> Iterator[Result]:
     elif process is None and state.active != "active":
         yield Finding("fleet.down", "fail", unit, facts.gaps.get("process", f"{unit} is {state.active}"), journal)
     elif process is None:
-        yield seen.gap("fleet")
+        yield observed.gap("fleet")
     elif state.restarts and process.age < _RECENT:
         yield Finding("fleet.restarted", "warn", unit, f"{unit} crashed and was restarted in the last day", journal)
     if process and not process.owns_port:

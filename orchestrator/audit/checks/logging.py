@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from orchestrator.audit.checks.variables import TRUE
-from orchestrator.audit.finding import Finding, Result, Severity, Unchecked
-from orchestrator.observe.observation import Seen, SeenRouter
+from orchestrator.audit.finding import CheckOutcome, Finding, Severity, Unchecked
+from orchestrator.observe.observation import RouterObservation, WorkerObservation
 from orchestrator.observe.values import quoted
 from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.wording import count
@@ -28,8 +28,8 @@ _FLAG_SINKS: dict[str, tuple[Severity, str]] = {
 _WAIVE = "if that is intended, waive this finding"
 
 
-def check(seen: Seen) -> Iterator[Result]:
-    facts = seen.facts
+def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
+    facts = observed.facts
     if facts.effective is not None:
         yield from _by_flag(facts.effective)
         # An open capture has a finding of its own.
@@ -41,7 +41,7 @@ def check(seen: Seen) -> Iterator[Result]:
             message = f"{flag} is on the command line, where every user of the host can read it"
             yield Finding("logging.key-in-argv", "fail", flag, message, "declare the key and roll out, which hides it")
     if facts.launch is None or facts.sinks is None or facts.effective is None:
-        yield seen.gap("logging", "effective", "sinks", "location", "launch")
+        yield observed.gap("logging", "effective", "sinks", "location", "launch")
     if facts.sinks and facts.effective:
         yield from _at_run_time(facts.sinks, facts.effective)
         yield from _left_behind(facts.sinks)
@@ -108,7 +108,7 @@ def _by_variable(env: Mapping[str, str]) -> Iterator[Finding]:
         yield sink("SGLANG_LOG_REQUEST_HEADERS", "fail" if has_key else "warn", f"{what} whenever that is on")
 
 
-def _at_run_time(sinks: Sinks, effective: Mapping[str, Any]) -> Iterator[Result]:
+def _at_run_time(sinks: Sinks, effective: Mapping[str, Any]) -> Iterator[CheckOutcome]:
     if sinks.marker_problem:
         yield Unchecked("logging", sinks.marker_problem)
     for field, what in (("dump_requests_folder", "every request and reply"), ("crash_dump_folder", "crash dumps")):
@@ -145,8 +145,8 @@ def _left_behind(sinks: Sinks) -> Iterator[Finding]:
         yield Finding("logging.key-in-log", "warn", place, f"{place} holds the server's API key in clear", fix)
 
 
-def check_router(seen: SeenRouter) -> Iterator[Finding]:
-    flags = seen.facts.flags
+def check_router(observed: RouterObservation) -> Iterator[Finding]:
+    flags = observed.facts.flags
     if (backend := flags.get("--history-backend", ["memory"])[0]) not in ("memory", "none"):
         message = f"--history-backend stores conversations in {backend}"
         yield Finding("logging.sink", "warn", "--history-backend", message, f"remove the flag; {_WAIVE}")
@@ -156,7 +156,7 @@ def check_router(seen: SeenRouter) -> Iterator[Finding]:
     if flags.get("--log-level") == ["debug"] and "--dp-aware" in flags and "--pd-disaggregation" not in flags:
         message = "--log-level debug with --dp-aware logs whole request bodies"
         yield Finding("logging.sink", "fail", "--log-level", message, f"raise the level; {_WAIVE}")
-    if seen.facts.key_in_unit:
+    if observed.facts.key_in_unit:
         message = "--api-key is in the router's unit, which systemctl shows to every user of the host"
         yield Finding(
             "logging.key-in-argv", "warn", "--api-key", message, "declare dsv4_router_api_key, then: dsv4ops provision"

@@ -6,7 +6,7 @@ from functools import cache
 from orchestrator.audit.finding import Finding
 from orchestrator.errors import did_you_mean
 from orchestrator.fleet.declared import OWN_VARIABLES
-from orchestrator.observe.observation import Seen
+from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.sglang.registry import EnvRules, Override
 
@@ -20,17 +20,17 @@ TRUE = ("true", "1", "yes", "y", "on")
 _CHOICES = {"SGLANG_DSV4_REASONING_EFFORT": ("", "none", "minimal", "low", "medium", "high", "xhigh", "max")}
 
 
-def check(seen: Seen) -> Iterator[Finding]:
-    launch = seen.facts.launch
+def check(observed: WorkerObservation) -> Iterator[Finding]:
+    launch = observed.facts.launch
     if launch is None:
         return
     for name, value in sorted(launch.env.items()):
-        if seen.worker.settings.ignores(name):
+        if observed.worker.settings.ignores(name):
             continue
         if finding := judge(name, value, launch.rules):
             yield finding
         for override in launch.rules.overrides:
-            if override.name == name and _differs(value, override.value) and _applies(override, seen):
+            if override.name == name and _differs(value, override.value) and _applies(override, observed):
                 message = (
                     f'{name} is {quoted(value)}, but the server sets it to "{override.value}" whatever it is given'
                 )
@@ -90,10 +90,10 @@ def _differs(value: str, forced: str) -> bool:
     return value.lower() not in spellings.get(forced, (forced.lower(),))
 
 
-def _applies(override: Override, seen: Seen) -> bool:
+def _applies(override: Override, observed: WorkerObservation) -> bool:
     """Only where we can see that each of the source's conditions holds."""
-    architectures = seen.facts.model.architectures if seen.facts.model else []
-    on_sm120 = any(gpu.compute_cap.startswith("12.") for gpu in seen.facts.gpus or ())
+    architectures = observed.facts.model.architectures if observed.facts.model else []
+    on_sm120 = any(gpu.compute_cap.startswith("12.") for gpu in observed.facts.gpus or ())
 
     def holds(test: str) -> bool:
         if test in ("is_sm120_supported()", "get_platform().is_sm120"):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from math import prod
 
 from orchestrator.bisect.search import exact
-from orchestrator.bisect.search.space import Ask, Chosen, Conclusion, Contrast, Space, Verdict
+from orchestrator.bisect.search.space import Ask, Chosen, Conclusion, Contrast, Space, TrialVerdict
 
 DOUBT = 0.01
 MOST_RUNS_OF_A_SET = 40
@@ -20,11 +20,11 @@ _GOODS_BEFORE_THE_RATE = 4
 _BADS_FOR_THE_RATE = 6
 _GOODS_TO_CLEAR_THE_BAD_END = 12
 
-_Tallies = Mapping[Chosen, Counter[Verdict]]
+_Tallies = Mapping[Chosen, Counter[TrialVerdict]]
 
 
-def next_step(space: Space, runs: Sequence[tuple[Chosen, Verdict]], width: int = 1) -> Ask | Conclusion:
-    tallies: dict[Chosen, Counter[Verdict]] = defaultdict(Counter)
+def next_step(space: Space, runs: Sequence[tuple[Chosen, TrialVerdict]], width: int = 1) -> Ask | Conclusion:
+    tallies: dict[Chosen, Counter[TrialVerdict]] = defaultdict(Counter)
     for chosen, verdict in runs:
         tallies[chosen][verdict] += 1
     verdicts = {chosen: _verdict(tally) for chosen, tally in tallies.items()}
@@ -50,11 +50,11 @@ def next_step(space: Space, runs: Sequence[tuple[Chosen, Verdict]], width: int =
     return Ask(tuple(wanted), left)
 
 
-def _verdict(tally: Counter[Verdict]) -> Verdict:
+def _verdict(tally: Counter[TrialVerdict]) -> TrialVerdict:
     return "bad" if tally["bad"] else "good" if tally["good"] else "skip"
 
 
-def _doubt(bad: Counter[Verdict], goods: int) -> float:
+def _doubt(bad: Counter[TrialVerdict], goods: int) -> float:
     """The chance of so many good runs from a set that is as faulty as the bad one, whose rate has a flat prior.
 
     The first bad run does not count: it is why that set was picked.

@@ -7,10 +7,10 @@ from typing import Literal
 
 from orchestrator.stack.applying.dependencies import Needs, dependents_of, needed_by
 
-Verdict = Literal["good", "bad", "skip"]
+TrialVerdict = Literal["good", "bad", "skip"]
 Chosen = frozenset[str]
 """The candidates that a trial has as the bad end has them. It has the others as the good end does."""
-Verdicts = Mapping[Chosen, Verdict]
+Verdicts = Mapping[Chosen, TrialVerdict]
 """In the order in which they came."""
 GOOD_END: Chosen = frozenset()
 

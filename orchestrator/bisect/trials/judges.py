@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from orchestrator.bisect.driver import Result, UnusableTest
-from orchestrator.bisect.journal import State
-from orchestrator.bisect.search.space import GOOD_END, Chosen, Verdict
+from orchestrator.bisect.driver import TrialResult, UnusableTest
+from orchestrator.bisect.journal import BisectState
+from orchestrator.bisect.search.space import GOOD_END, Chosen, TrialVerdict
 from orchestrator.bisect.trials.script import Script
 from orchestrator.encoding import Case
 from orchestrator.errors import CannotTell, did_you_mean
@@ -18,12 +18,12 @@ from orchestrator.gates import NAMES, audited, baseline, checks, commands, gener
 from orchestrator.gates.baseline import Measurements
 from orchestrator.gates.suite import COMPARISONS, compare
 from orchestrator.observe.gather import gather, require_all
-from orchestrator.observe.observation import Evidence
+from orchestrator.observe.observation import FleetObservation
 from orchestrator.probes.probe import Probe
 from orchestrator.rollout.run.transaction import Fleet
 from orchestrator.stack import Release
 
-Judgement = Callable[[], Result]
+Judgement = Callable[[], TrialResult]
 """Needs the pair no more, so it can wait for a baseline while the pair moves on."""
 BOOT_GATES = ("start", "generation")
 """With these, a set that does not build or boot is the regression sought."""
@@ -31,7 +31,7 @@ _WITH_USERS = {
     "soak": "it judges users' requests, and no user may reach a trial build",
     "mixed-pairs": "it pairs the build with workers that serve users, which a trial build could crash",
 }
-_VERDICTS: dict[str, Verdict] = {"pass": "good", "fail": "bad"}
+_VERDICTS: dict[str, TrialVerdict] = {"pass": "good", "fail": "bad"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Stand:
     def probe(self) -> Probe:
         return Probe(self.fleet.sessions, self.pair)
 
-    def read(self, *parts: str, cases: Sequence[Case] = ()) -> Evidence:
+    def read(self, *parts: str, cases: Sequence[Case] = ()) -> FleetObservation:
         return require_all(gather(self.fleet.sessions, self.pair.workers, parts, cases=cases))
 
     def as_rollout(self) -> Fleet:
@@ -104,7 +104,7 @@ class PlainGate:
         return self.name != "check"
 
     def observe(self, stand: Stand, stop: threading.Event) -> Judgement:
-        result = Result("good", "it starts") if self.name == "start" else _result(self._judge(stand, stop))
+        result = TrialResult("good", "it starts") if self.name == "start" else _result(self._judge(stand, stop))
         return lambda: result
 
     def _judge(self, stand: Stand, stop: threading.Event) -> GateResult:
@@ -133,7 +133,7 @@ class ComparingGate:
     """A gate whose baseline is the good end, whatever the fleet runs."""
 
     name: str
-    state: State
+    state: BisectState
     cases: Sequence[Case]
     needs_start: bool = True
 
@@ -146,8 +146,10 @@ class ComparingGate:
             result = self._establish(stand)
             return lambda: result
         if self.name == "encoding":
-            evidence = stand.read("encoding", cases=self.cases)
-            return lambda: _result(audited.encoding(evidence, before.encoding if (before := self._before()) else None))
+            observation = stand.read("encoding", cases=self.cases)
+            return lambda: _result(
+                audited.encoding(observation, before.encoding if (before := self._before()) else None)
+            )
         now, before = baseline.describe(stand.read()), self._before()
         gate = compare(self.name, stand.probe, now, before)
         return lambda: _result(gate if before or now.problems else self._compare_later(stand, now) or gate)
@@ -155,10 +157,10 @@ class ComparingGate:
     def _before(self) -> Measurements | None:
         return Measurements.model_validate_json(self.state.baseline) if self.state.baseline else None
 
-    def _establish(self, stand: Stand) -> Result:
+    def _establish(self, stand: Stand) -> TrialResult:
         measured = baseline.measure(stand.probe, self.cases, [self.name])
         if problem := measured.problems.get(self.name):
-            return Result("bad", problem)
+            return TrialResult("bad", problem)
         if self.name == "encoding":
             statuses = {status for by_case in measured.encoding.values() for status in by_case.values()}
             if statuses <= {"unknown"}:
@@ -167,8 +169,8 @@ class ComparingGate:
                 )
         self.state.baseline = measured.model_dump_json()
         if self.name == "encoding" and statuses.isdisjoint({"pass", "info"}):
-            return Result("bad", "no case passes")
-        return Result("good", "measured as the baseline")
+            return TrialResult("bad", "no case passes")
+        return TrialResult("good", "measured as the baseline")
 
     def _compare_later(self, stand: Stand, now: Measurements) -> GateResult | None:
         before, settings = self._before(), stand.pair.decode.settings
@@ -181,9 +183,9 @@ class ComparingGate:
         return latency.judge(now.seconds, before.seconds, settings.latency_max_ratio)
 
 
-def gate_judge(name: str, state: State, cases: Sequence[Case]) -> Judge:
+def gate_judge(name: str, state: BisectState, cases: Sequence[Case]) -> Judge:
     return ComparingGate(name, state, cases) if name in ("encoding", *COMPARISONS) else PlainGate(name)
 
 
-def _result(gate: GateResult) -> Result:
-    return Result(_VERDICTS.get(gate.verdict, "skip"), gate.evidence)
+def _result(gate: GateResult) -> TrialResult:
+    return TrialResult(_VERDICTS.get(gate.verdict, "skip"), gate.evidence)

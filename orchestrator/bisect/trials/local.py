@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from orchestrator.bisect.driver import Record, broken
-from orchestrator.bisect.journal import State
+from orchestrator.bisect.journal import BisectState
 from orchestrator.bisect.scope import Scope
 from orchestrator.bisect.search.space import Chosen
 from orchestrator.bisect.trials.script import Script
@@ -60,7 +60,7 @@ def variables(release: Release) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class LocalLoader:
-    state: State
+    state: BisectState
     releases: Releases
 
     def ready(self, chosen: Chosen, record: Record) -> Release | None:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from orchestrator.bisect.driver import Record, broken
-from orchestrator.bisect.journal import State
+from orchestrator.bisect.journal import BisectState
 from orchestrator.bisect.search.space import GOOD_END, Chosen
 from orchestrator.bisect.trials.judges import Judge, Stand
 from orchestrator.bisect.trials.local import DoesNotBuild, Releases
-from orchestrator.bisect.trials.reservation import Loan, plan_for
+from orchestrator.bisect.trials.reservation import Reservation, plan_for
 from orchestrator.errors import CannotTell, Dsv4Error, Refused
 from orchestrator.fleet.model import Pair, Worker
 from orchestrator.fleet.transport import parallel
@@ -24,9 +24,9 @@ from orchestrator.stack import Release
 class Loader:
     """Brings pairs to the sets that they are to be tested on."""
 
-    state: State
+    state: BisectState
     releases: Releases
-    loan: Loan
+    loan: Reservation
     _staged: set[tuple[Worker, str]] = field(default_factory=set)
 
     def load(self, wanted: Mapping[Pair, Chosen], record: Record, start: bool = True) -> list[Stand]:

@@ -14,7 +14,7 @@ from orchestrator.errors import BadInput, CannotTell, Dsv4Error, NeedsPerson, Re
 from orchestrator.fleet.model import Inventory, Pair, Worker, of_role
 from orchestrator.fleet.settings import ROLES
 from orchestrator.fleet.store import record, store
-from orchestrator.fleet.store.record import Options, Run
+from orchestrator.fleet.store.record import RolloutOptions, Run
 from orchestrator.fleet.store.store import LockLost
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Sessions
@@ -36,7 +36,7 @@ class Spares:
 
 
 @dataclass
-class Loan:
+class Reservation:
     fleet: Fleet
     pairs: list[Pair]
     running: dict[Pair, Chosen]
@@ -51,7 +51,7 @@ def plan_for(inventory: Inventory, sessions: Sessions, releases: Releases, chose
         sessions,
         releases.scope.base_version,
         lambda platform, gpus: releases.build(chosen, platform, gpus),
-        Options(),
+        RolloutOptions(),
         has_lock=True,
     )
 
@@ -73,14 +73,14 @@ class Lender(Controller):
         changes = {change.worker: change for change in plan.changes}
         # A trial never shares the router with the other workers, so it need not be compatible with them.
         plan = replace(plan, changes=[changes[each] for pair in pairs for each in pair.workers], incompatible=None)
-        if problems := preflight.problems(plan, self.inventory, Options()):
+        if problems := preflight.problems(plan, self.inventory, RolloutOptions()):
             raise Refused("preflight: " + "\n       ".join(problems), "nothing was changed")
         return Spares(pairs, chosen, plan)
 
     @contextmanager
     def lent(
         self, journal: Journal, releases: Releases, count: int, confirm: Callable[[Sequence[Pair]], None]
-    ) -> Iterator[Loan]:
+    ) -> Iterator[Reservation]:
         """Inside, the lock is held and the pairs are drained. However it ends, they go back, unless `keep` is set."""
         with interrupts.handled(interrupts.interrupt), self._locked("a bisect") as ledger:
             loan = self._left_over(ledger, journal) or self._new_loan(ledger, journal, releases, count, confirm)
@@ -116,7 +116,7 @@ class Lender(Controller):
                 self._give_back(self._fleet(ledger, run, "reset"), "it was reset")
             return run
 
-    def _left_over(self, ledger: store.Ledger, journal: Journal) -> Loan | None:
+    def _left_over(self, ledger: store.Ledger, journal: Journal) -> Reservation | None:
         """The pairs that this bisect already has: it was killed, or a person has been testing them."""
         run = record.unfinished(self.history())
         if run is None:
@@ -128,7 +128,7 @@ class Lender(Controller):
         if run.outcome in ("undoing", "stuck"):
             self._give_back(fleet, run.cause or "")
             return None
-        return Loan(fleet, pairs_of(run, self.inventory), {})
+        return Reservation(fleet, pairs_of(run, self.inventory), {})
 
     def _new_loan(
         self,
@@ -137,7 +137,7 @@ class Lender(Controller):
         releases: Releases,
         count: int,
         confirm: Callable[[Sequence[Pair]], None],
-    ) -> Loan:
+    ) -> Reservation:
         spares = self.spares(releases, count)
         confirm(spares.pairs)
         plan, differing = spares.plan, {change.worker for change in spares.plan.restarts}
@@ -150,11 +150,11 @@ class Lender(Controller):
             stack=journal.state.scope.stack,
             release=plan.release.id,
             patches=journal.state.scope.bad,
-            options=Options(),
+            options=RolloutOptions(),
             steps=steps,
         )
         running = {pair: spares.chosen for pair in spares.pairs if differing.isdisjoint(pair.workers)}
-        return Loan(self._fleet(ledger, run), spares.pairs, running)
+        return Reservation(self._fleet(ledger, run), spares.pairs, running)
 
     def _give_back(self, fleet: Fleet, cause: str) -> None:
         run = self._undo(fleet, cause)

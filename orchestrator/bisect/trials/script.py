@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.bisect.driver import Result, UnusableTest
+from orchestrator.bisect.driver import TrialResult, UnusableTest
 from orchestrator.bisect.search.space import GOOD_END, Chosen
 from orchestrator.errors import CannotTell
 from orchestrator.gates.commands import run_line
@@ -37,7 +37,7 @@ class Script:
 
     def judge(
         self, chosen: Chosen, env: Mapping[str, str], secrets: Iterable[str] = (), stop: threading.Event | None = None
-    ) -> Result:
+    ) -> TrialResult:
         code, last = run_line(self.line, env, self.timeout, stop)
         if code is None:
             hung = f"the test hangs: it timed out after {self.timeout:g} s, and was killed"
@@ -45,11 +45,11 @@ class Script:
                 raise CannotTell(
                     hung, f"raise --timeout, or pass --on-timeout bad if that is the regression\n{_RESUME}"
                 )
-            return Result(self.on_timeout, hung)
+            return TrialResult(self.on_timeout, hung)
         code = _ABORT - code if code < 0 else code
         evidence = f"exit {code}: {scrub(last, secrets)}".rstrip(": ")
         if code >= _ABORT:
             raise CannotTell(f"the test aborted the bisect, with {evidence}", _RESUME)
         if code in _NOT_RUN and chosen == GOOD_END:
             raise UnusableTest(f"the command was not found or could not be run: {evidence}")
-        return Result("good" if code == 0 else "skip" if code == _SKIP else "bad", evidence)
+        return TrialResult("good" if code == 0 else "skip" if code == _SKIP else "bad", evidence)

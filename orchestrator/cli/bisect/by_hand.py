@@ -10,15 +10,15 @@ import typer
 
 from orchestrator import workspace
 from orchestrator.cli import output
-from orchestrator.cli.bisect.options import Broken, Flaky, Good, Local, OnBroken, Setting, open_setting
+from orchestrator.cli.bisect.options import BisectSetup, Broken, Flaky, Good, Local, OnBroken, open_setting
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, InventoryName, Limit, StackName, Yes
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
-    from orchestrator.bisect.driver import Result
+    from orchestrator.bisect.driver import TrialResult
     from orchestrator.bisect.journal import Journal
-    from orchestrator.bisect.search.space import Verdict
+    from orchestrator.bisect.search.space import TrialVerdict
     from orchestrator.fleet.store.record import Run
 
 app = group("")
@@ -49,14 +49,14 @@ def start(
     return _advance(setting, journal, None, yes, as_json)
 
 
-def _verdict_command(verdict: "Verdict") -> Callable[..., None]:
+def _verdict_command(verdict: "TrialVerdict") -> Callable[..., None]:
     @command
     def judge(
         note: Annotated[str, typer.Option(metavar="TEXT", help="What you saw, for the log.")] = "",
         yes: Yes = False,
         as_json: AsJson = False,
     ) -> Exit:
-        from orchestrator.bisect.driver import Result
+        from orchestrator.bisect.driver import TrialResult
         from orchestrator.bisect.journal import by_hand
 
         journal = by_hand(Path.cwd())
@@ -65,7 +65,7 @@ def _verdict_command(verdict: "Verdict") -> Callable[..., None]:
         if setting.releases.scope.key != scope.key:
             hint = "undo the change, or begin anew after: dsv4ops bisect reset"
             raise BadInput(f"the patches of {scope.stack} changed since this bisect began", hint)
-        return _advance(setting, journal, Result(verdict, note), yes, as_json)
+        return _advance(setting, journal, TrialResult(verdict, note), yes, as_json)
 
     return judge
 
@@ -75,7 +75,7 @@ app.command("bad", help="The present trial has the regression.")(_verdict_comman
 app.command("skip", help="The present trial cannot be tested.")(_verdict_command("skip"))
 
 
-def _advance(setting: Setting, journal: "Journal", given: "Result | None", yes: bool, as_json: bool) -> Exit:
+def _advance(setting: BisectSetup, journal: "Journal", given: "TrialResult | None", yes: bool, as_json: bool) -> Exit:
     from orchestrator.bisect import byhand
     from orchestrator.bisect.search.space import Conclusion
     from orchestrator.bisect.trials import local

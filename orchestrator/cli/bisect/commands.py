@@ -13,7 +13,7 @@ import typer
 from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.bisect import by_hand
-from orchestrator.cli.bisect.options import Broken, Flaky, Good, Local, OnBroken, Setting, open_setting
+from orchestrator.cli.bisect.options import BisectSetup, Broken, Flaky, Good, Local, OnBroken, open_setting
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, Yes
 from orchestrator.errors import BadInput, did_you_mean
@@ -131,7 +131,7 @@ def _cases(gate: str | None, case: str | None, request: Path | None) -> "Sequenc
     return [known[case]] if case else list(known.values())
 
 
-def _show_spares(setting: Setting, count: int) -> None:
+def _show_spares(setting: BisectSetup, count: int) -> None:
     from orchestrator.bisect.trials.reservation import Lender
     from orchestrator.cli.progress import Display
     from orchestrator.fleet.transport.ssh import Sessions
@@ -142,7 +142,7 @@ def _show_spares(setting: Setting, count: int) -> None:
                 output.progress(f"would take {pair} out of the router")
 
 
-def _locally(setting: Setting, journal: "Journal", script: "Script") -> "Conclusion":
+def _locally(setting: BisectSetup, journal: "Journal", script: "Script") -> "Conclusion":
     from orchestrator.bisect.driver import drive
     from orchestrator.bisect.trials.local import LocalBench, LocalLoader
     from orchestrator.cli.bisect.view import Commentary
@@ -153,7 +153,7 @@ def _locally(setting: Setting, journal: "Journal", script: "Script") -> "Conclus
         return drive(journal, bench, Commentary(output.progress))
 
 
-def _on_fleet(setting: Setting, journal: "Journal", judge: "Judge", count: int, yes: bool) -> "Conclusion":
+def _on_fleet(setting: BisectSetup, journal: "Journal", judge: "Judge", count: int, yes: bool) -> "Conclusion":
     from orchestrator.bisect.driver import drive
     from orchestrator.bisect.trials.on_fleet import FleetBench, Loader
     from orchestrator.cli.bisect.view import Commentary

@@ -16,7 +16,7 @@ from orchestrator.errors import BadInput
 if TYPE_CHECKING:
     from orchestrator.bisect.journal import Journal
     from orchestrator.bisect.trials.local import Releases
-    from orchestrator.bisect.trials.reservation import Loan
+    from orchestrator.bisect.trials.reservation import Reservation
     from orchestrator.fleet.model import Inventory, Pair
 
 
@@ -35,7 +35,7 @@ Broken = Annotated[OnBroken, typer.Option("--on-broken", help="The verdict of a 
 
 
 @dataclass(frozen=True)
-class Setting:
+class BisectSetup:
     releases: "Releases"
     inventory: "Inventory | None"
     """None with --local."""
@@ -45,7 +45,7 @@ class Setting:
         return str(self.inventory.path.absolute()) if self.inventory else None
 
     @contextmanager
-    def borrowed(self, journal: "Journal", count: int, yes: bool) -> Iterator["Loan"]:
+    def borrowed(self, journal: "Journal", count: int, yes: bool) -> Iterator["Reservation"]:
         from orchestrator.bisect.trials.reservation import Lender
         from orchestrator.cli.progress import Display
         from orchestrator.fleet.transport.ssh import Sessions
@@ -63,7 +63,9 @@ class Setting:
             yield loan
 
 
-def open_setting(local: bool, inventory: str | None, stack: str | None, limit: str | None, good: str | None) -> Setting:
+def open_setting(
+    local: bool, inventory: str | None, stack: str | None, limit: str | None, good: str | None
+) -> BisectSetup:
     from orchestrator.bisect.scope import make_scope
     from orchestrator.bisect.trials.local import Releases
     from orchestrator.stack import open_stack
@@ -72,7 +74,7 @@ def open_setting(local: bool, inventory: str | None, stack: str | None, limit: s
         if limit:
             raise BadInput("--limit chooses hosts, and --local uses none")
         opened = open_stack(Path.cwd(), workspace.stack_name(stack, inventory))
-        return Setting(Releases(opened, make_scope(opened, good), output.progress), None)
+        return BisectSetup(Releases(opened, make_scope(opened, good), output.progress), None)
     try:
         fleet = workspace.open_inventory(inventory, limit, stack)
     except BadInput as error:
@@ -82,7 +84,7 @@ def open_setting(local: bool, inventory: str | None, stack: str | None, limit: s
         raise BadInput(f'--limit "{limit}" leaves no worker')
     opened = open_stack(Path.cwd(), stack or fleet.stack)
     scope = make_scope(opened, good, lambda release: _manifests_on_hosts(fleet, release))
-    return Setting(Releases(opened, scope, output.progress, workspace.remote_builder(fleet), fleet.gpus), fleet)
+    return BisectSetup(Releases(opened, scope, output.progress, workspace.remote_builder(fleet), fleet.gpus), fleet)
 
 
 def _manifests_on_hosts(inventory: "Inventory", release: str) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.bisect.driver import seconds_left
-from orchestrator.bisect.journal import State, Trial
+from orchestrator.bisect.journal import BisectState, Trial
 from orchestrator.bisect.scope import Scope
 from orchestrator.bisect.search.space import GOOD_END, Ask, Chosen, Conclusion
 from orchestrator.cli import output
@@ -25,7 +25,7 @@ _EXITS = {"found": Exit.OK, "ends-agree": Exit.NO, "inconclusive": Exit.UNKNOWN}
 class Commentary:
     say: Callable[[str], None]
 
-    def begin(self, state: State) -> None:
+    def begin(self, state: BisectState) -> None:
         scope = state.scope
         self.say(f"bisecting {count(len(scope.needs), 'candidate')} of {scope.stack}")
         for note in scope.notes:
@@ -33,11 +33,11 @@ class Commentary:
         if state.trials:
             self.say(f"resuming after {count(len(state.trials), 'trial')}; dsv4ops bisect reset forgets them")
 
-    def asked(self, state: State, ask: Ask, width: int) -> None:
+    def asked(self, state: BisectState, ask: Ask, width: int) -> None:
         sets = " and ".join(_named(state.scope, chosen) for chosen in ask.sets)
         self.say(f"{_standing(state, ask, width)}; trying {sets}")
 
-    def judged(self, state: State) -> None:
+    def judged(self, state: BisectState) -> None:
         for line in f"trial {len(state.trials)}, {_told(state.scope, state.trials[-1])}".splitlines():
             self.say(line)
 
@@ -52,14 +52,14 @@ def _named(scope: Scope, chosen: Chosen) -> str:
     return ends.get(chosen) or f"{len(chosen)} of {len(scope.needs)} candidates"
 
 
-def _standing(state: State, ask: Ask, width: int) -> str:
+def _standing(state: BisectState, ask: Ask, width: int) -> str:
     text = f"{count(len(state.trials), 'trial')} done, about {ask.left} left"
     if (seconds := seconds_left(state, ask, width)) is None:
         return text
     return f"{text}, about {f'{seconds / 60:.0f} min' if seconds > 90 else f'{max(seconds, 1):.0f} s'}"
 
 
-def _grid(state: State) -> None:
+def _grid(state: BisectState) -> None:
     columns = [state.scope.patches(trial.chosen) for trial in state.trials]
     rows = [[name, *("x" if name in on else "." for on in columns)] for name in state.scope.needs]
     if state.trials:
@@ -67,7 +67,7 @@ def _grid(state: State) -> None:
     output.table(["PATCH", *map(str, range(1, len(columns) + 1))], rows)
 
 
-def _remedy(state: State, end: Conclusion) -> str:
+def _remedy(state: BisectState, end: Conclusion) -> str:
     scope, inventory = state.scope, state.method.inventory
     with_, without = scope.toggles(scope.space.without(name for names in end.culprits for name in names))
     words = ["dsv4ops", "rollout", "--canary", "--stack", scope.stack]
@@ -89,7 +89,7 @@ def _about(scope: Scope, names: list[str]) -> list[tuple[str, str, list[str]]]:
     return [(patch.name, patch.header.subject, sorted(map(installed_path, patch.paths))) for patch in found]
 
 
-def _explain(state: State, end: Conclusion) -> None:
+def _explain(state: BisectState, end: Conclusion) -> None:
     scope = state.scope
     for names in end.culprits:
         labels = [name if name in scope.bad else f"turning off {name}" for name in names]
@@ -107,7 +107,7 @@ def _explain(state: State, end: Conclusion) -> None:
         output.say(f"  {_remedy(state, end)}")
 
 
-def _why_not(state: State, end: Conclusion) -> str:
+def _why_not(state: BisectState, end: Conclusion) -> str:
     if end.suspects:
         return f"suspects: {', '.join(end.suspects)}"
     ends = {trial.chosen: trial for trial in state.trials if trial.chosen in (GOOD_END, state.scope.space.bad_end)}
@@ -122,7 +122,7 @@ def _why_not(state: State, end: Conclusion) -> str:
     return "\n".join(lines)
 
 
-def as_json_object(state: State, step: Ask | Conclusion) -> dict[str, object]:
+def as_json_object(state: BisectState, step: Ask | Conclusion) -> dict[str, object]:
     scope = state.scope
     log = [{"patches": scope.patches(trial.chosen), **trial.model_dump(exclude={"chosen"})} for trial in state.trials]
     result = {"culprits": [], "trials": len(log), "candidates": list(scope.needs), "log": log}
@@ -141,7 +141,7 @@ def as_json_object(state: State, step: Ask | Conclusion) -> dict[str, object]:
     }
 
 
-def report(state: State, step: Ask | Conclusion, as_json: bool) -> Exit:
+def report(state: BisectState, step: Ask | Conclusion, as_json: bool) -> Exit:
     if as_json:
         output.emit_json(as_json_object(state, step))
     else:

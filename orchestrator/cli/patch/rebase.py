@@ -15,7 +15,7 @@ from orchestrator.cli.patch.report import print_notes, print_row, warn_of_failur
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
-    from orchestrator.stack.worktree.rebase import Ledger
+    from orchestrator.stack.worktree.rebase import RebaseLedger
 
 app = group("")
 
@@ -68,7 +68,7 @@ def rebase(
     return Exit.OK if ledger.release else Exit.NO
 
 
-def _emit(ledger: "Ledger") -> None:
+def _emit(ledger: "RebaseLedger") -> None:
     patches = [
         {
             "name": row.name,
@@ -92,7 +92,7 @@ def _emit(ledger: "Ledger") -> None:
     )
 
 
-def _print(ledger: "Ledger", dry_run: bool) -> None:
+def _print(ledger: "RebaseLedger", dry_run: bool) -> None:
     for row in ledger.rows:
         print_row(row.fate.verdict, row.status, row.name, row.fate.cause, row.fate.detail)
     for setting in ledger.settings:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from orchestrator.cli import output
 
 if TYPE_CHECKING:
-    from orchestrator.stack.applying.outcome import Applied, Outcome
+    from orchestrator.stack.applying.outcome import Applied, PatchOutcome
 
 _COLOURS = {"applied": "green", "off": None, "upstreamed": "yellow", "blocked": "yellow"}
 
@@ -17,7 +17,7 @@ def print_row(label: str, status: str, name: str, *texts: str) -> None:
         output.say(f"    {line}")
 
 
-def print_outcomes(outcomes: Iterable["Outcome"]) -> None:
+def print_outcomes(outcomes: Iterable["PatchOutcome"]) -> None:
     for outcome in outcomes:
         print_row(outcome.status, outcome.status, outcome.patch.name, outcome.cause, outcome.detail, *outcome.notes)
 

@@ -93,7 +93,7 @@ def _search(
 ) -> "Search":
     from orchestrator.remote.logs.join import Search
     from orchestrator.remote.logs.times import moment
-    from orchestrator.remote.systemd.units import Problem
+    from orchestrator.remote.problems import Problem
 
     if any(text is not None and not text.strip() for text in (phrase, rid)):
         raise BadInput("the phrase or the rid is empty")

@@ -9,7 +9,7 @@ from orchestrator.cli.command import Exit
 from orchestrator.errors import CannotTell
 from orchestrator.trace import machine, silence, text
 from orchestrator.trace.saving import save
-from orchestrator.trace.search import Trace
+from orchestrator.trace.search import TraceResult
 from orchestrator.trace.summary import conversations
 
 
@@ -23,7 +23,7 @@ class View:
     captured: bool
 
 
-def show(trace: Trace, view: View) -> Exit:
+def show(trace: TraceResult, view: View) -> Exit:
     saved = unsaved = None
     try:
         saved = save(trace.requests[-1], view.save) if view.save and trace.requests else None
@@ -46,7 +46,7 @@ def show(trace: Trace, view: View) -> Exit:
     return Exit.UNKNOWN if undecided and not view.summary else Exit.OK
 
 
-def _why_nothing(trace: Trace, view: View) -> list[tuple[str, str]]:
+def _why_nothing(trace: TraceResult, view: View) -> list[tuple[str, str]]:
     if trace.requests:
         return []
     if view.captured:
@@ -54,7 +54,7 @@ def _why_nothing(trace: Trace, view: View) -> list[tuple[str, str]]:
     return [(place.name, why) for place in trace.places for why in silence.reasons(place)]
 
 
-def _as_json(trace: Trace, view: View) -> dict[str, Any]:
+def _as_json(trace: TraceResult, view: View) -> dict[str, Any]:
     result = {
         "requests": [machine.request_json(request, view.full, view.inventory) for request in trace.requests],
         "has_older": trace.has_older,
@@ -66,7 +66,7 @@ def _as_json(trace: Trace, view: View) -> dict[str, Any]:
     return result
 
 
-def _print(trace: Trace, view: View) -> None:
+def _print(trace: TraceResult, view: View) -> None:
     if view.summary:
         blocks = [text.summary_lines(each, view.full) for each in conversations(trace.requests)]
     else:

@@ -13,7 +13,7 @@ from orchestrator.errors import BadInput, did_you_mean
 
 if TYPE_CHECKING:
     from orchestrator.fleet.model import Inventory
-    from orchestrator.fleet.store.record import Options, Run
+    from orchestrator.fleet.store.record import RolloutOptions, Run
 
 app = group("")
 
@@ -46,7 +46,7 @@ def rollout(
     """Bring the fleet to the declared release and settings, pair by pair."""
     from orchestrator.cli.progress import Display
     from orchestrator.cli.rollout import view
-    from orchestrator.fleet.store.record import Options
+    from orchestrator.fleet.store.record import RolloutOptions
     from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.rollout.plan import preflight
     from orchestrator.rollout.plan.plan import make_plan
@@ -62,7 +62,7 @@ def rollout(
     if not fleet.chosen:
         raise BadInput(f'--limit "{limit}" leaves no worker')
     accepted = _accepted(accept or [], reason, fleet)
-    options = Options(
+    options = RolloutOptions(
         canary=canary, hold=hold, allow_downtime=allow_downtime, limit=limit, baseline=baseline, accept=accepted
     )
     if resume:
@@ -116,7 +116,7 @@ def _accepted(gates: list[str], reason: str | None, fleet: "Inventory") -> dict[
     return dict.fromkeys(gates, reason or "")
 
 
-def _carry_on(fleet: "Inventory", options: "Options", promote: bool, yes: bool, as_json: bool) -> Exit:
+def _carry_on(fleet: "Inventory", options: "RolloutOptions", promote: bool, yes: bool, as_json: bool) -> Exit:
     from orchestrator.cli.progress import Display
     from orchestrator.cli.rollout import view
     from orchestrator.fleet.transport.ssh import Sessions
@@ -150,9 +150,9 @@ def _as_recorded(fleet: "Inventory") -> "Inventory":
 @command
 def promote(inventory: InventoryName = None, yes: Yes = False, as_json: AsJson = False) -> Exit:
     """Admit a held canary, and roll out to the other workers."""
-    from orchestrator.fleet.store.record import Options
+    from orchestrator.fleet.store.record import RolloutOptions
 
-    return _carry_on(workspace.open_inventory(inventory), Options(), promote=True, yes=yes, as_json=as_json)
+    return _carry_on(workspace.open_inventory(inventory), RolloutOptions(), promote=True, yes=yes, as_json=as_json)
 
 
 @app.command()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import BadInput, did_you_mean
-from orchestrator.fleet.inventory.reading import Reading
+from orchestrator.fleet.inventory.reading import InventoryReader
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker
 from orchestrator.fleet.settings import ROLES, read_settings
 from orchestrator.userfiles import shown
@@ -15,10 +15,10 @@ from orchestrator.userfiles import shown
 
 def load_inventory(path: Path, limit: str | None = None, stack: str | None = None) -> Inventory:
     """`stack` stands in for dsv4_stack, so that variables may depend on which stack is rolled out."""
-    return inventory_from(Reading(path, limit, stack))
+    return inventory_from(InventoryReader(path, limit, stack))
 
 
-def inventory_from(reading: Reading) -> Inventory:
+def inventory_from(reading: InventoryReader) -> Inventory:
     resolved, path, limit = reading.result(), reading.path, reading.limit
     groups, hosts = resolved["groups"], resolved["hosts"]
     for group in (*ROLES, "router"):

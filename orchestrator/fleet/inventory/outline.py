@@ -22,7 +22,7 @@ class Outline(NamedTuple):
     """Whether its files alone decide `stack`, with no template or dynamic source involved."""
 
 
-class Memo:
+class OutlineCache:
     """For an inventory's files as they are now. It holds no variable but the stack's name, and so no secret."""
 
     def __init__(self, inventory: Path) -> None:

@@ -11,19 +11,19 @@ from typing import Any
 
 from orchestrator.errors import BadInput
 from orchestrator.fleet.inventory import resolver
-from orchestrator.fleet.inventory.outline import Memo
+from orchestrator.fleet.inventory.outline import OutlineCache
 from orchestrator.fleet.transport.environment import ansible_environment
 from orchestrator.userfiles import check_yaml, shown
 
 
-class Reading:
+class InventoryReader:
     def __init__(self, path: Path, limit: str | None, stack: str | None) -> None:
         if path.is_file() and path.suffix in (".YML", ".YAML", ".JSON"):
             message = f"{shown(path)}: Ansible knows this format only by the ending {path.suffix.lower()}"
             raise BadInput(message, "rename it")
         if limit is not None and not limit.strip():
             raise BadInput("--limit is empty", "leave it out to take every host")
-        self.path, self.limit, self.stack, self.memo = path, limit, stack, Memo(path)
+        self.path, self.limit, self.stack, self.memo = path, limit, stack, OutlineCache(path)
         self.terms = [term.strip().lstrip("!&") for term in re.split(r",|:(?![^\[]*\])", limit or "") if term.strip()]
         self._running = ThreadPoolExecutor(1).submit(
             subprocess.run,

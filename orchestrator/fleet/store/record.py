@@ -13,8 +13,8 @@ FORMAT = 1
 RECENT = 50
 """How far back a rollback looks, and so how far back a run can be unfinished."""
 AFTER_BISECT = "its owner can carry on with it; dsv4ops bisect reset, or dsv4ops rollback, restores its workers"
-Verdict = Literal["pass", "fail", "inconclusive", "not-applicable"]
-Outcome = Literal["running", "held", "undoing", "stuck", "done", "rolled-back", "abandoned"]
+GateVerdict = Literal["pass", "fail", "inconclusive", "not-applicable"]
+RunOutcome = Literal["running", "held", "undoing", "stuck", "done", "rolled-back", "abandoned"]
 
 
 def now() -> datetime:
@@ -23,7 +23,7 @@ def now() -> datetime:
 
 class GateResult(BaseModel):
     name: str
-    verdict: Verdict
+    verdict: GateVerdict
     evidence: str
     workers: str = ""
     accepted: str | None = None
@@ -34,7 +34,7 @@ class GateResult(BaseModel):
         return self.verdict in ("fail", "inconclusive") and self.accepted is None
 
 
-class Step(BaseModel):
+class WorkerStep(BaseModel):
     host: str
     role: Role
     deployment: str
@@ -54,7 +54,7 @@ class Step(BaseModel):
         return (self.host, self.role) == (worker.host, worker.role)
 
 
-class Options(BaseModel):
+class RolloutOptions(BaseModel):
     canary: bool = False
     hold: bool = False
     allow_downtime: bool = False
@@ -71,7 +71,7 @@ class Run(BaseModel):
     owner: str
     started: datetime = Field(default_factory=now)
     finished: datetime | None = None
-    outcome: Outcome = "running"
+    outcome: RunOutcome = "running"
     cause: str | None = None
     """Why it was undone."""
     stuck: list[str] = []
@@ -81,11 +81,11 @@ class Run(BaseModel):
     release: str
     patches: list[str]
     checks: dict[str, str] = {}
-    options: Options
+    options: RolloutOptions
     incompatible: str | None = None
     """Why the old and the new workers must never be in the router together."""
     canary_passed: bool = False
-    steps: list[Step]
+    steps: list[WorkerStep]
     gates: list[GateResult] = []
     events: list[str] = []
     """Who resumed, promoted, rolled back or abandoned it, and when."""
@@ -94,7 +94,7 @@ class Run(BaseModel):
     def unfinished(self) -> bool:
         return self.outcome in ("running", "held", "undoing", "stuck")
 
-    def step(self, worker: Worker) -> Step | None:
+    def step(self, worker: Worker) -> WorkerStep | None:
         return next((step for step in self.steps if step.is_for(worker)), None)
 
 

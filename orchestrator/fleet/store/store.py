@@ -20,7 +20,7 @@ from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.rpc import HostError
 from orchestrator.fleet.transport.ssh import Session, Sessions, Unreachable
 from orchestrator.remote import store
-from orchestrator.remote.store import Lock
+from orchestrator.remote.store import LeaseHolder
 
 
 class LockLost(CannotTell):
@@ -31,7 +31,7 @@ def operator() -> str:
     return f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{socket.gethostname()}"
 
 
-def describe(lock: Lock) -> str:
+def describe(lock: LeaseHolder) -> str:
     minutes, seconds = divmod(max(int(time.time() - lock.since), 0), 60)
     return f"{lock.owner} has held the lock for {f'{minutes} min ' if minutes else ''}{seconds} s, for {lock.purpose}"
 
@@ -87,7 +87,7 @@ class Ledger:
 
 @contextmanager
 def locked(routers: Sequence[Router], sessions: Sessions, purpose: str) -> Iterator[Ledger]:
-    mine = Lock(f"{operator()} (pid {os.getpid()})", purpose, secrets.token_hex(8))
+    mine = LeaseHolder(f"{operator()} (pid {os.getpid()})", purpose, secrets.token_hex(8))
     with ExitStack() as held:
         # One order for everyone, so that two operators cannot each get half.
         for router in sorted(routers, key=lambda router: router.address):

@@ -33,20 +33,20 @@ class Job:
 
 
 @dataclass
-class Outcome:
+class PlayOutcome:
     failures: dict[str, str] = field(default_factory=dict)
     results: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
     """By job and task name."""
 
-    def require(self) -> "Outcome":
+    def require(self) -> "PlayOutcome":
         if self.failures:
             raise HostError("\n       ".join(f"{job}: {why}" for job, why in self.failures.items()))
         return self
 
 
-def play(playbook: str, jobs: list[Job], sessions: Sessions) -> Outcome:
+def play(playbook: str, jobs: list[Job], sessions: Sessions) -> PlayOutcome:
     """Run every job at once. Failure is reported for each job, not raised."""
-    outcome = Outcome()
+    outcome = PlayOutcome()
     if not jobs:
         return outcome
     aliases = {f"job{index}": job for index, job in enumerate(jobs)}
@@ -130,7 +130,7 @@ def _host_variables(job: Job, sessions: Sessions) -> dict[str, Any]:
         "ansible_python_interpreter": machine.python,
         "ansible_become": sessions[machine].needs_sudo,
         "ansible_become_password": machine.become_password,
-        "agent": rpc.command(machine.python),
+        "rpc": rpc.command(machine.python),
         "job": job.variables,
     }
     return {name: value for name, value in variables.items() if value is not None}

@@ -18,7 +18,7 @@ import paramiko
 from orchestrator.fleet.model import Machine
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.rpc import HostError
-from orchestrator.fleet.transport.sshconfig import Route, known_keys, route_to
+from orchestrator.fleet.transport.sshconfig import SshRoute, known_keys, route_to
 from orchestrator.remote.rpc import REPLY, SILENCE_LIMIT
 
 P = ParamSpec("P")
@@ -37,7 +37,7 @@ class Unreachable(HostError):
 class _KnownKeysOnly(paramiko.MissingHostKeyPolicy):
     """Left alone, Fabric accepts any host key, even one that contradicts known_hosts."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: SshRoute) -> None:
         self.route, self.keys = route, known_keys(route)
 
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
@@ -62,7 +62,7 @@ class Session:
         self.machine = machine
         self._connection: Any = None
         self._proxy: subprocess.Popen[bytes] | None = None
-        self._route: Route | None = None
+        self._route: SshRoute | None = None
         self._refusal: tuple[float, HostError] | None = None
         self._idle: list[tuple[float, paramiko.Channel]] = []
         self._connecting = threading.Lock()
@@ -172,7 +172,7 @@ class Session:
                     raise
             return self._connection.client
 
-    def _open(self, route: Route) -> Any:
+    def _open(self, route: SshRoute) -> Any:
         policy = _KnownKeysOnly(route)
         try:
             options = {
@@ -199,7 +199,7 @@ class Session:
         connection.transport.set_keepalive(5)
         return connection
 
-    def _socket(self, route: Route) -> socket.socket:
+    def _socket(self, route: SshRoute) -> socket.socket:
         if not route.proxy:
             direct = socket.create_connection((route.hostname, route.port), route.timeout)
             direct.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -219,7 +219,7 @@ class Session:
             )
         return ours
 
-    def _explain(self, route: Route, error: Exception) -> Unreachable:
+    def _explain(self, route: SshRoute, error: Exception) -> Unreachable:
         where = f"{route.hostname}:{route.port}"
         if self._proxy:
             self._proxy.kill()

@@ -13,7 +13,7 @@ STRICT = ("-o", "StrictHostKeyChecking=yes", "-o", "BatchMode=yes")
 
 
 @dataclass(frozen=True)
-class Route:
+class SshRoute:
     hostname: str
     port: int
     user: str
@@ -29,7 +29,7 @@ def _run(*command: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
 
 
-def route_to(machine: Machine) -> Route:
+def route_to(machine: Machine) -> SshRoute:
     given = {"-p": machine.port, "-l": machine.user, "-i": machine.key_file and os.path.expanduser(machine.key_file)}
     options = [str(word) for option, value in given.items() if value for word in (option, value)]
     result = _run("ssh", "-G", *options, *machine.ssh_arguments, "--", machine.address)
@@ -55,7 +55,7 @@ def route_to(machine: Machine) -> Route:
         proxy += ["-J", ",".join(earlier)] if earlier else []
         proxy += ["-W", f"[{hostname}]:{port}", f"ssh://{last}"]
     known_hosts = f"{one.get('userknownhostsfile', '')} {one.get('globalknownhostsfile', '')}".split()
-    return Route(
+    return SshRoute(
         hostname=hostname,
         port=port,
         user=one["user"],
@@ -68,7 +68,7 @@ def route_to(machine: Machine) -> Route:
     )
 
 
-def known_keys(route: Route) -> list[tuple[str, str]]:
+def known_keys(route: SshRoute) -> list[tuple[str, str]]:
     """(type, base64) of each key trusted for the host. ssh-keygen understands hashed names and wildcards."""
     found = [_run("ssh-keygen", "-F", route.known_as, "-f", file).stdout for file in route.known_hosts]
     rows = [line.split() for text in found for line in text.splitlines() if line.strip() and line[0] != "#"]

@@ -16,8 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.remote import files
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import require_server
-from orchestrator.remote.systemd.units import Problem, systemctl
+from orchestrator.remote.systemd.units import systemctl
 
 FORMAT = 1
 _FOLDER = Path("/run/dsv4ops-capture")

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from orchestrator.remote.logs.events import Damaged, parse_event, strings
-from orchestrator.remote.logs.lines import Line, Tally
+from orchestrator.remote.logs.lines import LogLine, Tally
 from orchestrator.remote.logs.phrase import Phrase
 from orchestrator.remote.logs.sinks import OWN_RID
 from orchestrator.remote.logs.times import moment
@@ -50,7 +50,7 @@ class Logged:
 
 @dataclass(eq=False)
 class _Client:
-    line: Line
+    line: LogLine
     room: int | None
     guessed: bool = False
     """Given to some request, but perhaps to the wrong one."""
@@ -60,12 +60,12 @@ class _Client:
 class _Open:
     rid: str | None
     room: int | None
-    lines: list[Line] = field(default_factory=list)
+    lines: list[LogLine] = field(default_factory=list)
     clients: list[_Client] = field(default_factory=list)
     """The client lines that could be its own, the likeliest first."""
 
     @property
-    def likeliest(self) -> list[Line]:
+    def likeliest(self) -> list[LogLine]:
         return [*(client.line for client in self.clients[:1]), *self.lines]
 
     @property
@@ -73,14 +73,14 @@ class _Open:
         return sum(len(line.data) for line in self.likeliest)
 
 
-def _room(line: Line) -> int | None:
+def _room(line: LogLine) -> int | None:
     """Sought from the end of the fields, since a user's text may come before them and the reply after them."""
     end = line.data.rfind(b"bootstrap_pair_key") if line.kind == "finished" else -1
     found = _ROOM.match(line.data, max(line.data.rfind(b"bootstrap_room", 0, end), 0))
     return int(found[1]) if found else None
 
 
-def _agreement(client: Line, finished: Line) -> float:
+def _agreement(client: LogLine, finished: LogLine) -> float:
     """How much of what a client sent is in a prompt, from 0 to 1."""
     try:
         sent, served = (parse_event(line.data.decode(errors="replace")).obj for line in (client, finished))
@@ -107,7 +107,7 @@ class Joiner:
     def found(self) -> list[Logged]:
         return [logged for logged, _ in self._found]
 
-    def read(self, lines: Iterable[Line], tally: Tally) -> None:
+    def read(self, lines: Iterable[LogLine], tally: Tally) -> None:
         for line in lines:
             if line.time and not (self.since or 0) <= line.time <= (self.until or line.time):
                 tally.outside += 1
@@ -139,7 +139,7 @@ class Joiner:
         if not client.guessed:
             self._keep(_Open(None, client.room, clients=[client]))
 
-    def _add(self, line: Line) -> None:
+    def _add(self, line: LogLine) -> None:
         named = _RID.search(line.data, 0, 2048)
         rid = named[1].decode(errors="replace") if named else None
         key = line.writer, rid or ""
@@ -158,7 +158,7 @@ class Joiner:
         while (self._held > _HELD_BYTES or len(self._open) > 20_000) and len(self._open) > 1:
             self._close(next(iter(self._open)))
 
-    def _claim(self, line: Line, room: int | None) -> list[_Client]:
+    def _claim(self, line: LogLine, room: int | None) -> list[_Client]:
         candidates = [each for each in self._waiting if (each.line.writer, each.room) == (line.writer, room)]
         free = [each for each in candidates if not each.guessed]
         if not free:
@@ -203,5 +203,5 @@ class Joiner:
             self._found_bytes -= self._found.popleft()[1]
             self.omitted += 1
 
-    def _says(self, lines: list[Line]) -> bool:
+    def _says(self, lines: list[LogLine]) -> bool:
         return self._phrase is None or any(self._phrase.is_in(line.data) for line in lines)

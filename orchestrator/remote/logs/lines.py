@@ -35,7 +35,7 @@ _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 _WRITER = re.compile(rb"(\S+) \S+\[(\d+)\]: $")
 
 
-class Piece(NamedTuple):
+class LogPiece(NamedTuple):
     """One journal entry, or one line of a file."""
 
     data: bytes
@@ -47,7 +47,7 @@ class Piece(NamedTuple):
 
 
 @dataclass
-class Line:
+class LogLine:
     kind: str
     """client (Receive OpenAI), received or finished."""
     data: bytes
@@ -73,7 +73,7 @@ class Tally:
     cut_short: bool = False
 
 
-def exported(stream: IO[bytes]) -> Iterator[Piece]:
+def exported(stream: IO[bytes]) -> Iterator[LogPiece]:
     """`journalctl --output=export`, which journalctl writes several times as fast as JSON."""
     fields: dict[bytes, bytes] = {}
     for line in stream:
@@ -87,9 +87,9 @@ def exported(stream: IO[bytes]) -> Iterator[Piece]:
             fields = {}
 
 
-def _entry(fields: dict[bytes, bytes]) -> Piece:
+def _entry(fields: dict[bytes, bytes]) -> LogPiece:
     micros = fields.get(b"__REALTIME_TIMESTAMP", b"")
-    return Piece(
+    return LogPiece(
         fields.get(b"MESSAGE", b""),
         int(micros) / 1e6 if micros.isdigit() and len(micros) < 18 else None,
         fields.get(b"_HOSTNAME", b"") + b" " + fields.get(b"_PID", b""),
@@ -97,7 +97,7 @@ def _entry(fields: dict[bytes, bytes]) -> Piece:
     )
 
 
-def saved(file: io.BufferedReader, tally: Tally) -> Iterator[Piece]:
+def saved(file: io.BufferedReader, tally: Tally) -> Iterator[LogPiece]:
     """A log in any form in which people keep one."""
     try:
         stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
@@ -128,7 +128,7 @@ def _rows(lines: Iterable[bytes]) -> Iterator[bytes]:
             yield row
 
 
-def _printed(lines: Iterable[bytes], tally: Tally) -> Iterator[Piece]:
+def _printed(lines: Iterable[bytes], tally: Tally) -> Iterator[LogPiece]:
     unfinished: dict[bytes, re.Pattern[bytes]] = {}
     for row in _rows(lines):
         if row.lstrip(b"\x1e \t").startswith((b"{", b"data: {")) and b'"MESSAGE"' in row:
@@ -139,14 +139,14 @@ def _printed(lines: Iterable[bytes], tally: Tally) -> Iterator[Piece]:
         # Text output does not mark a split. The next piece has a prefix like the first, and no time stamp after it.
         for writer, shape in unfinished.items():
             if (prefix := shape.match(row)) and not _STAMP.match(row, prefix.end()):
-                piece = Piece(row[prefix.end() :], None, writer)
+                piece = LogPiece(row[prefix.end() :], None, writer)
                 break
         else:
             start = _STAMP.search(row, 0, _PREFIX_MAX) or _EVENT.search(row, 0, _PREFIX_MAX)
             before = row[: start.start()] if start else b""
             named = _WRITER.search(before)
             when = _local_time(start[1]) if start and start.re is _STAMP else None
-            piece = Piece(row[len(before) :], when, b" ".join(named.groups()) if named else b"" if start else b"-")
+            piece = LogPiece(row[len(before) :], when, b" ".join(named.groups()) if named else b"" if start else b"-")
             if _looks_split(piece.data):
                 unfinished[piece.writer] = _shape(before, bool(named))
         if _looks_split(piece.data):
@@ -167,7 +167,7 @@ def _shape(prefix: bytes, names_writer: bool) -> re.Pattern[bytes]:
     return re.compile(re.sub(rb"\d+", rb"\\d+", re.escape(clock)) + re.escape(writer))
 
 
-def _json_entry(entry: dict[str, Any], tally: Tally) -> Piece:
+def _json_entry(entry: dict[str, Any], tally: Tally) -> LogPiece:
     tally.withheld += entry.get("MESSAGE") is None
     names = ("__REALTIME_TIMESTAMP", *FIELDS.split(","))
     # A value that is not valid text, such as a piece that ends inside a character, is a list of bytes.
@@ -189,9 +189,9 @@ def _local_time(stamp: bytes) -> float | None:
         return None
 
 
-def request_lines(pieces: Iterable[Piece], tally: Tally) -> Iterator[Line]:
+def request_lines(pieces: Iterable[LogPiece], tally: Tally) -> Iterator[LogLine]:
     """Joins the pieces of each request line, and passes over everything else."""
-    unfinished: dict[bytes, tuple[Line, list[bytes]]] = {}
+    unfinished: dict[bytes, tuple[LogLine, list[bytes]]] = {}
     for data, when, writer, split in pieces:
         tally.entries += 1
         if tally.oldest is None:
@@ -207,7 +207,7 @@ def request_lines(pieces: Iterable[Piece], tally: Tally) -> Iterator[Line]:
             line, parts = unfinished[writer]
             parts.append(data)
         elif (event := _EVENT.match(data, stamp.end() if stamp else 0)) and (event[1] or event[2]) in _KINDS:
-            line, parts = Line(_KINDS[event[1] or event[2]], b"", when, writer, True), [data[event.start() :]]
+            line, parts = LogLine(_KINDS[event[1] or event[2]], b"", when, writer, True), [data[event.start() :]]
             unfinished[writer] = line, parts
         else:
             if not stamp and (notice := _SUPPRESSED.search(data, 0, _PREFIX_MAX)):
@@ -223,6 +223,6 @@ def request_lines(pieces: Iterable[Piece], tally: Tally) -> Iterator[Line]:
         yield _joined(line, parts)
 
 
-def _joined(line: Line, parts: list[bytes]) -> Line:
+def _joined(line: LogLine, parts: list[bytes]) -> LogLine:
     line.data = b"".join(parts).rstrip()
     return line

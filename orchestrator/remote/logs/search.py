@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 
 from orchestrator.remote.logs import lines, state
 from orchestrator.remote.logs.join import Joiner, Logged, Search
-from orchestrator.remote.logs.lines import Piece, Tally
+from orchestrator.remote.logs.lines import LogPiece, Tally
 from orchestrator.remote.logs.state import Logging
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import find_server
 from orchestrator.remote.systemd import journal, units
-from orchestrator.remote.systemd.units import Problem
 
 _BUFFER = 1 << 20
 _SET_PIPE_SIZE = 1031  # fcntl names it only from Python 3.10
@@ -73,7 +73,7 @@ def search(unit: str, wanted: Search, declared_folders: list[str]) -> Found:
     return found
 
 
-def _journal(unit: str, *window: str) -> Generator[Piece, None, None]:
+def _journal(unit: str, *window: str) -> Generator[LogPiece, None, None]:
     argv = ["journalctl", "--quiet", "--all", "--output=export", f"--output-fields={lines.FIELDS}"]
     argv += [f"--unit={unit}.service", *window]
     with tempfile.TemporaryFile() as errors:

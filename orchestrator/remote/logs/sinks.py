@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from orchestrator.remote.files import read_text
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import Server, open_files
 from orchestrator.remote.systemd import journal
-from orchestrator.remote.systemd.units import Problem, read_text
 
 OWN_RID = "dsv4ops-"
 """Starts the id of every request that dsv4ops sends, so that none is taken for a user's."""

@@ -9,7 +9,7 @@ import subprocess
 import time
 from datetime import date, datetime, timedelta
 
-from orchestrator.remote.systemd.units import Problem
+from orchestrator.remote.problems import Problem
 
 _UNITS = {
     name: seconds

@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from orchestrator.remote.files import read_text
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
 from orchestrator.remote.systemd import units
-from orchestrator.remote.systemd.units import Problem
 from orchestrator.remote.web import Endpoint
 
 # Enough of SGLang's spellings to reach a server before its source has been read.
@@ -107,7 +108,7 @@ class Server:
         listening, ours = set(), {target for pid in self.unit_pids for _, target in open_files(pid)}
         for table in ("tcp", "tcp6"):
             with contextlib.suppress(FileNotFoundError):
-                for row in map(str.split, units.read_text(f"/proc/{self.pid}/net/{table}").splitlines()[1:]):
+                for row in map(str.split, read_text(f"/proc/{self.pid}/net/{table}").splitlines()[1:]):
                     if row[3] == "0A" and int(row[1].rpartition(":")[2], 16) == self.port:
                         listening.add(f"socket:[{row[9]}]")
             if listening & ours:  # the kernel takes long to list a table
@@ -153,22 +154,22 @@ def _entries(pid: int, file: str) -> list[str]:
 
 
 def _started(pid: int) -> float:
-    ticks = int(units.read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()[19])
+    ticks = int(read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()[19])
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
 
 
-def find_server(state: units.State) -> Server | None:
+def find_server(state: units.UnitState) -> Server | None:
     """The unit's oldest Python that runs SGLang. Its children are retitled, which wipes part of their environ."""
     members, servers = [], []
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if state.cgroup else ():
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            groups = [line.split(":", 2)[2] + "/" for line in units.read_text(f"/proc/{pid}/cgroup").splitlines()]
+            groups = [line.split(":", 2)[2] + "/" for line in read_text(f"/proc/{pid}/cgroup").splitlines()]
             if any(group.startswith(state.cgroup + "/") for group in groups):
                 members.append(pid)
                 argv = _entries(pid, "cmdline")
                 if server_arguments(argv) is not None and "python" in os.path.basename(os.readlink(f"/proc/{pid}/exe")):
                     env = dict(entry.split("=", 1) for entry in _entries(pid, "environ") if "=" in entry)
-                    uid = int(units.read_text(f"/proc/{pid}/status").partition("\nUid:")[2].split()[1])
+                    uid = int(read_text(f"/proc/{pid}/status").partition("\nUid:")[2].split()[1])
                     servers.append(Server(pid, argv, env, _started(pid), uid, os.readlink(f"/proc/{pid}/cwd"), members))
     return min(servers, key=lambda server: (server.started, server.pid), default=None)
 

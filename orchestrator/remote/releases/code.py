@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from orchestrator.remote.files import read_text
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.releases.staging import tree_digest
-from orchestrator.remote.systemd.units import Problem, read_text
 
 RELEASE_VARIABLE = "DSV4OPS_RELEASE"
 # Imports nothing of SGLang's, which would take many seconds and touch the GPU. Importing importlib.metadata would be

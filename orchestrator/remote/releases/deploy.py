@@ -12,15 +12,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.remote import files
+from orchestrator.remote.files import read_text
 from orchestrator.remote.masking import is_secret, scrub
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import run_as
 from orchestrator.remote.releases.code import PatchInfo, read_manifest
 from orchestrator.remote.systemd import units, unitsyntax
-from orchestrator.remote.systemd.units import Problem
 
 
 @dataclass
-class Place:
+class WorkerFolder:
     """A worker's folder under the root."""
 
     root: str
@@ -31,7 +32,7 @@ class Place:
 
     def patches(self, identifier: str) -> list[PatchInfo]:
         """From the deployment, not the manifest: a patch's name and Env: are no part of a release's id."""
-        described = json.loads(units.read_text(self.deployment(identifier) / "deployment.json"))
+        described = json.loads(read_text(self.deployment(identifier) / "deployment.json"))
         return [PatchInfo(patch["name"], patch["env"]) for patch in described["patches"]]
 
     def snapshot(self, run: str) -> Path:
@@ -43,13 +44,13 @@ class Place:
 
 
 @dataclass
-class CheckResult:
+class PatchCheckResult:
     patch: str
     passed: bool
     output: str
 
 
-def remember(place: Place, run: str, drop_ins: list[str]) -> bool:
+def remember(place: WorkerFolder, run: str, drop_ins: list[str]) -> bool:
     """Keep the unit as it is before this run, and say whether there is one."""
     # A resumed run must not overwrite the snapshot with its own work.
     if not place.snapshot(run).exists():
@@ -57,7 +58,7 @@ def remember(place: Place, run: str, drop_ins: list[str]) -> bool:
     return units.read_unit(place.unit) is not None or units.state(place.unit).active == "active"
 
 
-def _snapshot(place: Place, run: str, drop_ins: list[str]) -> None:
+def _snapshot(place: WorkerFolder, run: str, drop_ins: list[str]) -> None:
     kept: dict[str, object] = {}
     for path in (place.unit_file, *map(Path, drop_ins)):
         if path.is_symlink():
@@ -73,13 +74,13 @@ def _snapshot(place: Place, run: str, drop_ins: list[str]) -> None:
     files.replace(place.snapshot(run), json.dumps(snapshot).encode(), 0o600)
 
 
-def has_snapshot(place: Place, run: str) -> bool:
+def has_snapshot(place: WorkerFolder, run: str) -> bool:
     return place.snapshot(run).exists()
 
 
-def put_back(place: Place, run: str) -> bool:
+def put_back(place: WorkerFolder, run: str) -> bool:
     """Stop the worker, restore its unit's files, and say whether there is a unit to start."""
-    snapshot = json.loads(units.read_text(place.snapshot(run)))
+    snapshot = json.loads(read_text(place.snapshot(run)))
     if snapshot["format"] != 1:
         raise Problem(f"{place.snapshot(run)} has format {snapshot['format']}: upgrade dsv4ops")
     if units.state(place.unit).active != "inactive":
@@ -103,9 +104,11 @@ def put_back(place: Place, run: str) -> bool:
     return units.read_unit(place.unit) is not None
 
 
-def run_in_deployment(place: Place, deployment: str, user: str, argv: list[str], timeout: float) -> tuple[bool, str]:
+def run_in_deployment(
+    place: WorkerFolder, deployment: str, user: str, argv: list[str], timeout: float
+) -> tuple[bool, str]:
     """Run a command as the worker would run. Returns its success and the end of its output."""
-    env = unitsyntax.env_file(units.read_text(place.deployment(deployment) / "env"))
+    env = unitsyntax.env_file(read_text(place.deployment(deployment) / "env"))
     account = pwd.getpwnam(user)
     cwd = f"{place.root}/cache/{env['DSV4OPS_RELEASE']}"
     try:
@@ -118,19 +121,19 @@ def run_in_deployment(place: Place, deployment: str, user: str, argv: list[str],
 
 
 def run_checks(
-    place: Place, deployment: str, user: str, python: str, checks: dict[str, str], timeout: float
-) -> list[CheckResult]:
+    place: WorkerFolder, deployment: str, user: str, python: str, checks: dict[str, str], timeout: float
+) -> list[PatchCheckResult]:
     # `python` in a patch's Check: line is the runtime's, whatever PATH is declared.
     prelude = 'PATH="${0%/*}:$PATH"; eval "$1"'
     return [
-        CheckResult(
+        PatchCheckResult(
             patch, *run_in_deployment(place, deployment, user, ["/bin/sh", "-c", prelude, python, line], timeout)
         )
         for patch, line in checks.items()
     ]
 
 
-def prune(places: list[Place], keep_runs: list[str]) -> None:
+def prune(places: list[WorkerFolder], keep_runs: list[str]) -> None:
     """Remove what neither a unit, nor a live process, nor a rollback of one of these runs needs."""
     for place in places:
         _prune_deployments(place, keep_runs)
@@ -138,11 +141,11 @@ def prune(places: list[Place], keep_runs: list[str]) -> None:
         _prune_releases(Path(root))
 
 
-def _prune_deployments(place: Place, keep_runs: list[str]) -> None:
-    needed = units.read_text(place.unit_file) if place.unit_file.exists() else ""
+def _prune_deployments(place: WorkerFolder, keep_runs: list[str]) -> None:
+    needed = read_text(place.unit_file) if place.unit_file.exists() else ""
     for snapshot in place.snapshot("").parent.glob("*.json"):
         if snapshot.stem in keep_runs:
-            kept = filter(None, json.loads(units.read_text(snapshot))["files"].values())
+            kept = filter(None, json.loads(read_text(snapshot))["files"].values())
             needed += "".join(base64.b64decode(each.get("data", "")).decode(errors="replace") for each in kept)
         else:
             snapshot.unlink()

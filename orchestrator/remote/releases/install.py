@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.remote import files
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.releases import staging
 from orchestrator.remote.releases.code import read_manifest
-from orchestrator.remote.releases.deploy import Place
-from orchestrator.remote.systemd.units import Problem
+from orchestrator.remote.releases.deploy import WorkerFolder
 
 _COMPILE = """
 import compileall, py_compile, sys
@@ -40,7 +40,7 @@ class Parts:
 
 @dataclass
 class DeploymentFiles:
-    place: Place
+    place: WorkerFolder
     id: str
     release: str
     user: str

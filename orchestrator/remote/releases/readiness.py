@@ -10,9 +10,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.releases.code import compare, read_manifest
 from orchestrator.remote.releases.staging import tree_digest
-from orchestrator.remote.systemd.units import Problem
 
 _ABOUT_PYTHON = """
 import json, os, platform, sys
@@ -26,7 +26,7 @@ print(json.dumps(["%d.%d" % sys.version_info[:2], platform.machine(), glibc, pac
 
 
 @dataclass
-class Runtime:
+class PythonRuntime:
     python: str
     machine: str
     glibc: str
@@ -34,29 +34,29 @@ class Runtime:
 
 
 @dataclass
-class Host:
-    runtime: Runtime | None
+class HostSurvey:
+    runtime: PythonRuntime | None
     has_user: bool
     has_model: bool
     free_bytes: int
 
 
 @dataclass
-class Staged:
+class StagedRelease:
     has_base: bool
     intact: bool
 
 
-def about_python(python: str) -> Runtime | None:
+def about_python(python: str) -> PythonRuntime | None:
     if not shutil.which(python):
         return None
     result = subprocess.run([python, "-I", "-B", "-c", _ABOUT_PYTHON], stdin=subprocess.DEVNULL, capture_output=True)
     if result.returncode:
         raise Problem(f"{python} does not run: {result.stderr.decode(errors='replace').strip()[-200:]}")
-    return Runtime(*json.loads(result.stdout.splitlines()[-1]))
+    return PythonRuntime(*json.loads(result.stdout.splitlines()[-1]))
 
 
-def survey(root: str, python: str, user: str, model: str) -> Host:
+def survey(root: str, python: str, user: str, model: str) -> HostSurvey:
     try:
         has_user = bool(pwd.getpwnam(user))
     except KeyError:
@@ -64,10 +64,10 @@ def survey(root: str, python: str, user: str, model: str) -> Host:
     existing = next(folder for folder in (Path(root), *Path(root).parents) if folder.exists())
     # A name that is no absolute path is a model hub's, which the server resolves.
     has_model = os.path.isdir(model) or not os.path.isabs(model)
-    return Host(about_python(python), has_user, has_model, shutil.disk_usage(existing).free)
+    return HostSurvey(about_python(python), has_user, has_model, shutil.disk_usage(existing).free)
 
 
-def staged(root: str, release: str, base: str, digest: str) -> Staged:
+def staged(root: str, release: str, base: str, digest: str) -> StagedRelease:
     folder = Path(root, "releases", release)
     try:
         listed = read_manifest(folder)["files"]
@@ -75,7 +75,7 @@ def staged(root: str, release: str, base: str, digest: str) -> Staged:
         intact = intact and not compare(folder, listed, folder)[0]
     except Problem:
         intact = False
-    return Staged(Path(root, "bases", f"{base}.whl").exists(), intact)
+    return StagedRelease(Path(root, "bases", f"{base}.whl").exists(), intact)
 
 
 def holds(texts: dict[str, str]) -> bool:

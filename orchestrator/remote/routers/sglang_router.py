@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.remote import files
+from orchestrator.remote.files import read_text
 from orchestrator.remote.masking import mask
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.flags import split_flags
 from orchestrator.remote.systemd import units
-from orchestrator.remote.systemd.units import Problem
 from orchestrator.remote.web import Endpoint
 
 _HELD_KEY = "X-Dsv4opsHeld"
@@ -21,7 +22,7 @@ _PATIENCE = 60
 
 
 @dataclass
-class Access:
+class RouterAccess:
     unit: str
     url: str
     declared_key: str | None = field(default=None, repr=False)
@@ -52,7 +53,7 @@ def _drop_in(unit: str) -> Path:
     return units.UNIT_FOLDER / f"{unit}.service.d" / "zz-dsv4ops-held.conf"
 
 
-def _read(access: Access) -> tuple[units.Unit | None, list[str], Endpoint]:
+def _read(access: RouterAccess) -> tuple[units.Unit | None, list[str], Endpoint]:
     """The router retitles itself, so its flags come from its unit."""
     unit = units.read_unit(access.unit, without=str(_drop_in(access.unit)))
     commands = units.shell_commands(units.command(access.unit, unit)) if unit else [[]]
@@ -77,7 +78,7 @@ def _listed(endpoint: Endpoint) -> dict[str, Member]:
 
 
 def _held(unit: str) -> list[str]:
-    text = units.read_text(_drop_in(unit)) if _drop_in(unit).exists() else ""
+    text = read_text(_drop_in(unit)) if _drop_in(unit).exists() else ""
     return "".join(re.findall(rf"(?m)^{_HELD_KEY}=(.*)", text)).split()
 
 
@@ -86,7 +87,7 @@ def _command_line(unit: units.Unit | None) -> str | None:
     return line if re.search(r"""--(prefill|decode)["']?[ =]+["']?http""", line) else None
 
 
-def describe(access: Access, salt: str) -> RouterFacts:
+def describe(access: RouterAccess, salt: str) -> RouterFacts:
     unit, argv, endpoint = _read(access)
     members, problem = None, None
     try:
@@ -104,7 +105,7 @@ def describe(access: Access, salt: str) -> RouterFacts:
         flags={flag.name: [mask(flag.name.replace("-", "_"), value, salt) for value in flag.values] for flag in flags},
         python=next((word for word in argv[:2] if "python" in os.path.basename(word)), None),
         key_in_unit=bool(
-            endpoint.key and unit and endpoint.key in unit.service.get("ExecStart", units.Setting("", "")).value
+            endpoint.key and unit and endpoint.key in unit.service.get("ExecStart", units.UnitSetting("", "")).value
         ),
     )
 
@@ -124,7 +125,7 @@ def _persist(name: str, unit: units.Unit | None, held: list[str]) -> None:
             "# Written by dsv4ops while these workers are out of the router, and removed when they are back.\n"
             f"[Service]\n{_HELD_KEY}={' '.join(held)}\nExecStart=\nExecStart={without_workers(line, held)}\n"
         )
-        if path.exists() and units.read_text(path) == text:
+        if path.exists() and read_text(path) == text:
             return
         files.replace(path, text.encode(), os.stat(unit.service["ExecStart"].source).st_mode & 0o777)
     elif path.exists():
@@ -136,12 +137,14 @@ def _persist(name: str, unit: units.Unit | None, held: list[str]) -> None:
     units.systemctl("daemon-reload")
 
 
-def hold_at_start(access: Access, urls: list[str]) -> None:
+def hold_at_start(access: RouterAccess, urls: list[str]) -> None:
     """Make these the held workers, and tell the live router nothing."""
     _persist(access.unit, _read(access)[0], urls)
 
 
-def change(access: Access, hold: list[str], admit: list[Member], release: list[str], worker_key: str | None) -> bool:
+def change(
+    access: RouterAccess, hold: list[str], admit: list[Member], release: list[str], worker_key: str | None
+) -> bool:
     """Take out `hold`, then put in `admit`; `release` is only no longer held. False if the router is stopped."""
     unit, _, endpoint = _read(access)
     held = {*_held(access.unit), *hold} - {member.url for member in admit} - set(release)

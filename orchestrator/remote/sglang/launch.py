@@ -7,12 +7,13 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestrator.remote.files import read_text
 from orchestrator.remote.masking import mask
 from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.sglang import registry
 from orchestrator.remote.systemd import units
-from orchestrator.remote.systemd.units import Setting, Unit
+from orchestrator.remote.systemd.units import Unit, UnitSetting
 
 _ASSIGNS = re.compile(r"(?:^|[\s;&])(?:unset\s+([A-Za-z_]\w*)|([A-Za-z_]\w*)=)", re.MULTILINE)
 _SOURCES = re.compile(r"""(?:^|[;&]|\bthen|\s-[a-z]*c)\s*(?:source|\.)\s+["']?(/[^\s"';&]+)""", re.MULTILINE)
@@ -49,7 +50,7 @@ def _wrapper_texts(command: list[str], source: str) -> dict[str, str]:
     pending += _SOURCES.findall(texts[source])
     for path in pending:  # grows as scripts name the files that they source
         if path not in texts and os.path.isabs(path) and os.path.isfile(path) and os.path.getsize(path) < 1 << 18:
-            text = units.read_text(path)
+            text = read_text(path)
             if "\0" not in text and "python" not in text.partition("\n")[0]:
                 texts[path] = re.sub(r"(?m)^\s*#.*", "", text)
                 pending += _SOURCES.findall(texts[path])
@@ -60,7 +61,7 @@ def describe(name: str, unit: Unit | None, server: Server, package: str, salt: s
     known = registry.flag_registry(package)
     dests = {flag: entry["dest"] for flag, entry in known.items()}
     command = units.command(name, unit) if unit else []
-    source = unit.service.get("ExecStart", Setting("", "")).source if unit else ""
+    source = unit.service.get("ExecStart", UnitSetting("", "")).source if unit else ""
     wrapped = server_arguments(command[:4]) is None
     texts = _wrapper_texts(command, source) if wrapped else {}
     scripts = [path for path in texts if path != source]

@@ -12,13 +12,13 @@ from typing import Any
 
 from orchestrator.remote.logs.sinks import OWN_RID
 from orchestrator.remote.masking import scrub
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import require_server
-from orchestrator.remote.systemd.units import Problem
-from orchestrator.remote.web import Endpoint, Reply
+from orchestrator.remote.web import Endpoint, HttpReply
 
 
 @dataclass
-class Route:
+class PairRoute:
     """As seen from the decode worker's host."""
 
     decode_unit: str
@@ -28,7 +28,7 @@ class Route:
 
 
 @dataclass
-class Call:
+class Request:
     path: str
     body: dict[str, Any]
     flush_first: bool = False
@@ -42,14 +42,14 @@ class Answer:
     problem: str | None
 
 
-def exchange(route: Route, calls: list[Call], at_once: int, timeout: float) -> list[Answer]:
+def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: float) -> list[Answer]:
     server = require_server(route.decode_unit)
     decode = server.endpoint()
     # The router forwards one client key to both roles, so they share it.
     prefill = Endpoint(route.prefill_url, decode.key)
     silent: list[Answer] = []
 
-    def ask(call: Call) -> Answer:
+    def ask(call: Request) -> Answer:
         if silent:
             return silent[0]
         if call.flush_first:
@@ -75,9 +75,9 @@ def exchange(route: Route, calls: list[Call], at_once: int, timeout: float) -> l
         return list(pool.map(ask, calls))
 
 
-def _both(prefill: Endpoint, decode: Endpoint, path: str, body: Any, timeout: float) -> tuple[str, Reply]:
+def _both(prefill: Endpoint, decode: Endpoint, path: str, body: Any, timeout: float) -> tuple[str, HttpReply]:
     """Decode's reply, or the first failure: the other half would wait five minutes for its partner."""
-    replies: queue.Queue[tuple[str, Reply]] = queue.Queue()
+    replies: queue.Queue[tuple[str, HttpReply]] = queue.Queue()
 
     def send(role: str, endpoint: Endpoint) -> None:
         replies.put((role, endpoint.post(path, body, timeout)))

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from orchestrator.remote.logs.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
-from orchestrator.remote.web import Endpoint, Reply
+from orchestrator.remote.web import Endpoint, HttpReply
 
 _AT_ONCE = 3
 _TIMEOUT = 60
@@ -59,7 +59,7 @@ def _ask(endpoint: Endpoint, request: dict[str, Any]) -> dict[str, Any]:
     return {"status": reply.status, "error": "the reply holds no token ids" if reply.ok else reply.problem}
 
 
-def _first_choice(reply: Reply) -> dict[str, Any]:
+def _first_choice(reply: HttpReply) -> dict[str, Any]:
     choices = reply.body.get("choices") if reply.ok and isinstance(reply.body, dict) else None
     return choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
 
@@ -68,7 +68,7 @@ def _are_ids(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(token, int) for token in value)
 
 
-def _engine_refused(request: dict[str, Any], reply: Reply) -> bool:
+def _engine_refused(request: dict[str, Any], reply: HttpReply) -> bool:
     """The prompt was built, but the engine has no grammar backend or too short a context to run it."""
     if reply.status not in (400, 500):
         return False

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from orchestrator.remote.masking import scrub
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import find_server, require_server
 from orchestrator.remote.systemd import journal, units
-from orchestrator.remote.systemd.units import Problem
 from orchestrator.remote.web import Endpoint
 
 _GENERATING = re.compile(r'endpoint="/(generate|v1/(chat/completions|completions|messages|responses))"')
@@ -20,7 +20,7 @@ _IDLE_SAMPLES = 4
 
 
 @dataclass
-class Start:
+class StartState:
     ready: bool
     crash: str | None = None
 
@@ -32,19 +32,19 @@ class Counters:
     errors: float
 
 
-def await_start(unit: str, wait: float, secrets: list[str]) -> Start:
+def await_start(unit: str, wait: float, secrets: list[str]) -> StartState:
     """Neither ready nor crashed after `wait` seconds means that it is still loading."""
     deadline = time.monotonic() + wait
     server = None
     while True:
         state = units.state(unit)
         if state.restarts or state.sub == "auto-restart" or state.active in ("failed", "inactive"):
-            return Start(False, scrub(_last_words(unit), secrets))
+            return StartState(False, scrub(_last_words(unit), secrets))
         server = server or find_server(state)
         if server and server.endpoint().get("/health", timeout=25).ok and server.owns_port():
-            return Start(True)
+            return StartState(True)
         if time.monotonic() > deadline:
-            return Start(False)
+            return StartState(False)
         time.sleep(0.5)
 
 

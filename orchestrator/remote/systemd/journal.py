@@ -10,11 +10,11 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from orchestrator.remote.systemd.units import Problem
+from orchestrator.remote.problems import Problem
 
 
 @dataclass
-class Entry:
+class JournalEntry:
     time: float
     invocation: str
     text: str
@@ -33,7 +33,7 @@ def sync() -> None:
     subprocess.run(["journalctl", "--sync"], stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
 
 
-def entries(unit: str, *options: str) -> Iterator[Entry]:
+def entries(unit: str, *options: str) -> Iterator[JournalEntry]:
     """journald cuts a line at 48 KB, so a long line's later pieces come as entries of their own."""
     require_access()
     # Without --all, a message above 4 KB comes back as null.
@@ -45,7 +45,9 @@ def entries(unit: str, *options: str) -> Iterator[Entry]:
                 entry = json.loads(line)
                 message = entry.get("MESSAGE") or ""
                 text = message if isinstance(message, str) else bytes(message).decode(errors="replace")
-                yield Entry(int(entry["__REALTIME_TIMESTAMP"]) / 1e6, entry.get("_SYSTEMD_INVOCATION_ID", ""), text)
+                yield JournalEntry(
+                    int(entry["__REALTIME_TIMESTAMP"]) / 1e6, entry.get("_SYSTEMD_INVOCATION_ID", ""), text
+                )
         errors.seek(0)
         complaint = errors.read().decode(errors="replace").strip()
         # --grep exits 1, silently, when nothing matches.

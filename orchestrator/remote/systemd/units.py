@@ -12,6 +12,8 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from orchestrator.remote.files import read_text
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.systemd import unitsyntax
 
 UNIT_FOLDER = Path("/etc/systemd/system")
@@ -28,18 +30,8 @@ _SEARCH_PATH = [
 _PROPERTIES = "ActiveState,SubState,NRestarts,MainPID,InvocationID,ControlGroup,UnitFileState"
 
 
-class Problem(Exception):
-    """Something on the host is in the way. The message is safe to show."""
-
-
-def explain(error: Exception) -> str:
-    if isinstance(error, PermissionError) and os.geteuid():
-        return f"this user may not read or write {error.filename or 'what is needed'}: log in as root, or with sudo"
-    return str(error)
-
-
 @dataclass
-class Setting:
+class UnitSetting:
     value: str
     source: str
 
@@ -52,7 +44,7 @@ class DropIn:
 
 
 @dataclass
-class State:
+class UnitState:
     active: str
     sub: str
     restarts: int
@@ -67,8 +59,8 @@ class Unit:
     path: str
     sha256: str
     drop_ins: list[DropIn] = field(default_factory=list)
-    env: dict[str, Setting] = field(default_factory=dict)
-    service: dict[str, Setting] = field(default_factory=dict)
+    env: dict[str, UnitSetting] = field(default_factory=dict)
+    service: dict[str, UnitSetting] = field(default_factory=dict)
     """The last value of every other [Service] directive, as written."""
     missing_env_files: list[str] = field(default_factory=list)
 
@@ -80,9 +72,9 @@ def systemctl(*arguments: str) -> str:
     return result.stdout
 
 
-def state(name: str) -> State:
+def state(name: str) -> UnitState:
     shown = dict(line.split("=", 1) for line in systemctl("show", "-p", _PROPERTIES, f"{name}.service").splitlines())
-    return State(
+    return UnitState(
         shown["ActiveState"],
         shown["SubState"],
         int(shown.get("NRestarts") or 0),
@@ -95,10 +87,6 @@ def state(name: str) -> State:
 
 def manager_variables() -> list[str]:
     return [line.partition("=")[0] for line in systemctl("show-environment").splitlines()]
-
-
-def read_text(path: str | Path) -> str:
-    return Path(path).read_text(encoding="utf-8", errors="replace")
 
 
 def drop_in_paths(name: str) -> list[str]:
@@ -132,19 +120,21 @@ def read_unit(name: str, without: str = "") -> Unit | None:
                 lists[key] = [*lists[key], *((item, source) for item in items)] if value else []
                 drop_in.variables += _variables(key, items) if value else ["*"]
             elif section == "Service":
-                unit.service[key] = Setting(value, source)
+                unit.service[key] = UnitSetting(value, source)
         if source != path:
             unit.drop_ins.append(drop_in)
     for item, source in lists["Environment"]:
         variable, equals, value = item.partition("=")
         if equals and unitsyntax.VARIABLE_NAME.fullmatch(variable):
-            unit.env[variable] = Setting(value, source)
+            unit.env[variable] = UnitSetting(value, source)
     # Files win over Environment=, whatever the order.
     for item, _ in lists["EnvironmentFile"]:
         if not _env_files(item) and not item.startswith("-"):
             unit.missing_env_files.append(item)
         for file in _env_files(item):
-            unit.env.update({key: Setting(value, file) for key, value in unitsyntax.env_file(read_text(file)).items()})
+            unit.env.update(
+                {key: UnitSetting(value, file) for key, value in unitsyntax.env_file(read_text(file)).items()}
+            )
     for item, _ in lists["UnsetEnvironment"]:
         unit.env.pop(item.partition("=")[0], None)
     return unit
@@ -169,7 +159,7 @@ def _specify(text: str, name: str) -> str:
 
 def command(name: str, unit: Unit) -> list[str]:
     """The argv that the unit would start now."""
-    line = unit.service.get("ExecStart", Setting("", "")).value.lstrip("@-:+!")
+    line = unit.service.get("ExecStart", UnitSetting("", "")).value.lstrip("@-:+!")
     env = {variable: setting.value for variable, setting in unit.env.items()}
     argv: list[str] = []
     for word in unitsyntax.words(line):

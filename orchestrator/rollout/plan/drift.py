@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from orchestrator.audit.checks import check_worker, env, flags
-from orchestrator.audit.finding import Finding, Result
+from orchestrator.audit.finding import CheckOutcome, Finding
 from orchestrator.fleet.declared import OWN_VARIABLES
 from orchestrator.fleet.supervisors.deployment import Deployment
-from orchestrator.observe.observation import Seen
+from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import quoted
 from orchestrator.remote.masking import mask
 from orchestrator.remote.systemd.unitsyntax import directives
@@ -20,24 +20,24 @@ _REPAIRABLE = (
 )
 
 
-def is_drift(result: Result) -> bool:
+def is_drift(result: CheckOutcome) -> bool:
     """Something that a fresh start from a freshly staged deployment would not have."""
     return isinstance(result, Finding) and result.id in _REPAIRABLE
 
 
-def reasons(seen: Seen, target: Deployment) -> list[str]:
+def reasons(observed: WorkerObservation, target: Deployment) -> list[str]:
     """Empty if the worker is right as it is."""
-    facts, process = seen.facts, seen.facts.process
+    facts, process = observed.facts, observed.facts.process
     if process is None:
         return [f"not running: {facts.gaps.get('process', facts.state.active)}"]
     found = [f"unhealthy: {facts.health_problem}"] if facts.health_problem else []
-    results = check_worker(seen, ["env", "logging", "code"])
+    results = check_worker(observed, ["env", "logging", "code"])
     drift = [result for result in results if isinstance(result, Finding) and is_drift(result)]
     if process.deployment != target.id:
         others = [
             each.message for each in drift if each.check != "env" or each.id.startswith(("env.flag-", "env.service"))
         ]
-        return [*found, *_differences(seen, target), *others] or ["its unit changes"]
+        return [*found, *_differences(observed, target), *others] or ["its unit changes"]
     if facts.unit is None or facts.unit.sha256 != target.unit_sha256:
         found.append("its unit file was edited")
     found += [
@@ -46,19 +46,19 @@ def reasons(seen: Seen, target: Deployment) -> list[str]:
     return found + [finding.message for finding in drift]
 
 
-def _differences(seen: Seen, target: Deployment) -> Iterator[str]:
-    process, launch = seen.facts.process, seen.facts.launch
+def _differences(observed: WorkerObservation, target: Deployment) -> Iterator[str]:
+    process, launch = observed.facts.process, observed.facts.launch
     assert process
     if process.release != target.release.id:
         yield f"release {process.release or '(unmanaged)'} -> {target.release.id}"
     if process.python != target.python:
         yield f"runtime {process.python} -> {target.python}"
-    before, after = [patch.name for patch in seen.facts.patches], [patch.name for patch in target.release.patches]
+    before, after = [patch.name for patch in observed.facts.patches], [patch.name for patch in target.release.patches]
     for sign, these, those in (("+", after, before), ("-", before, after)):
         if changed := [name for name in these if name not in those]:
             yield f"patches {sign} {some(changed, 20)}"
     kept = {key for _, key, _ in directives(target.files["unit"])}
-    unit = seen.facts.unit
+    unit = observed.facts.unit
     if (
         lost := [key for key, each in unit.service.items() if each.source == unit.path and key not in kept]
         if unit
@@ -67,22 +67,22 @@ def _differences(seen: Seen, target: Deployment) -> Iterator[str]:
         yield f"the unit loses {', '.join(f'{key}=' for key in lost)} (dsv4_service can keep them)"
     if launch is None:
         return
-    wanted = {name: mask(name, value, seen.salt) for name, value in target.env.items()}
-    ours = {*OWN_VARIABLES, *({"PYTHONPATH", "PATH"} - seen.worker.settings.env.keys())}
+    wanted = {name: mask(name, value, observed.salt) for name, value in target.env.items()}
+    ours = {*OWN_VARIABLES, *({"PYTHONPATH", "PATH"} - observed.worker.settings.env.keys())}
     for name in sorted({*wanted, *launch.env} - ours):
-        if wanted.get(name) != launch.env.get(name) and (name in wanted or not env.is_ambient(name, seen)):
+        if wanted.get(name) != launch.env.get(name) and (name in wanted or not env.is_ambient(name, observed)):
             yield f"env {name}: {quoted(launch.env.get(name))} -> {quoted(wanted.get(name))}"
 
 
-def wire_change(seen: Seen, target: Deployment) -> str | None:
+def wire_change(observed: WorkerObservation, target: Deployment) -> str | None:
     """A change after which this worker's KV transfer could not work with the workers that it served with before."""
-    effective, launch = seen.facts.effective, seen.facts.launch
+    effective, launch = observed.facts.effective, observed.facts.launch
     if effective is None or launch is None:
         return None
     running = str(effective.get("version")).partition("+")[0]
     if running != target.release.base_version:
         return f"the base changes from {running} to {target.release.base_version}"
-    wanted = flags.expected_flags(seen, launch)
+    wanted = flags.expected_flags(observed, launch)
     for dest in ("page_size", "kv_cache_dtype", "disaggregation_transfer_backend", "api_key"):
         new = wanted.get(dest)
         if not flags.same(new, launch.flags.get(dest)) and not (new and new.values == [str(effective.get(dest))]):

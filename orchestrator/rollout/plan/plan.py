@@ -7,12 +7,12 @@ from orchestrator.errors import CannotTell
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Pair, Worker
 from orchestrator.fleet.store import store
-from orchestrator.fleet.store.record import AFTER_BISECT, Options, Step
+from orchestrator.fleet.store.record import AFTER_BISECT, RolloutOptions, WorkerStep
 from orchestrator.fleet.supervisors.deployment import Deployment, deployment_for
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.observe.gather import gather, require_all
-from orchestrator.observe.observation import Evidence, Seen
+from orchestrator.observe.observation import FleetObservation, WorkerObservation
 from orchestrator.remote.releases import readiness
 from orchestrator.rollout.plan import drift, waves
 from orchestrator.stack import Platform, Release
@@ -23,27 +23,27 @@ Build = Callable[[Platform, Sequence[str]], Release]
 
 @dataclass(frozen=True)
 class Change:
-    seen: Seen
-    host: readiness.Host
+    observed: WorkerObservation
+    host: readiness.HostSurvey
     target: Deployment
-    staged: readiness.Staged
+    staged: readiness.StagedRelease
     reasons: list[str]
     set_aside: list[str]
     """Drop-ins that do nothing but add undeclared variables."""
 
     @property
     def worker(self) -> Worker:
-        return self.seen.worker
+        return self.observed.worker
 
     @property
     def healthy(self) -> bool:
-        return self.seen.facts.process is not None and not self.seen.facts.health_problem
+        return self.observed.facts.process is not None and not self.observed.facts.health_problem
 
 
 @dataclass
 class Plan:
     release: Release
-    evidence: Evidence
+    observation: FleetObservation
     changes: list[Change]
     """One for each chosen worker, whether or not anything about it changes."""
     serving: set[Worker]
@@ -60,10 +60,10 @@ class Plan:
     def pending(self) -> list[Worker]:
         return [change.worker for change in self.changes if change.reasons or change.worker not in self.serving]
 
-    def step(self, change: Change) -> Step:
+    def step(self, change: Change) -> WorkerStep:
         """The change as a run records it."""
-        process, unit, target = change.seen.facts.process, change.seen.facts.unit, change.target
-        return Step(
+        process, unit, target = change.observed.facts.process, change.observed.facts.unit, change.target
+        return WorkerStep(
             host=change.worker.host,
             role=change.worker.role,
             deployment=target.id,
@@ -78,13 +78,13 @@ class Plan:
         )
 
 
-def refuse_if_busy(evidence: Evidence) -> None:
-    for seen in evidence.routers:
-        if seen.lock:
+def refuse_if_busy(observation: FleetObservation) -> None:
+    for observed in observation.routers:
+        if observed.lock:
             raise CannotTell(
-                f"the fleet is locked: {store.describe(seen.lock)}", "wait, or break the lock: dsv4ops unlock"
+                f"the fleet is locked: {store.describe(observed.lock)}", "wait, or break the lock: dsv4ops unlock"
             )
-        if run := seen.unfinished:
+        if run := observed.unfinished:
             if run.kind == "bisect":
                 raise CannotTell(f"a bisect by {run.owner} has workers out of the router", AFTER_BISECT)
             state, way = ("is held", "promote") if run.outcome == "held" else ("did not finish", "rollout --resume")
@@ -94,67 +94,74 @@ def refuse_if_busy(evidence: Evidence) -> None:
 
 
 def make_plan(
-    inventory: Inventory, sessions: Sessions, base_version: str, build: Build, options: Options, has_lock: bool = False
+    inventory: Inventory,
+    sessions: Sessions,
+    base_version: str,
+    build: Build,
+    options: RolloutOptions,
+    has_lock: bool = False,
 ) -> Plan:
-    evidence = require_all(gather(sessions, inventory.chosen, ["env", "logging", "code", "health"], inventory.routers))
+    observation = require_all(
+        gather(sessions, inventory.chosen, ["env", "logging", "code", "health"], inventory.routers)
+    )
     if not has_lock:
-        refuse_if_busy(evidence)
+        refuse_if_busy(observation)
     pythons = {worker: declared.runtime_python(worker, base_version) for worker in inventory.chosen}
 
-    def survey(worker: Worker) -> readiness.Host:
+    def survey(worker: Worker) -> readiness.HostSurvey:
         settings = worker.settings
         return sessions[worker.machine].call(
             readiness.survey, settings.root, pythons[worker], settings.user, settings.model_path or ""
         )
 
     hosts = parallel.each(inventory.chosen, survey)
-    capabilities = sorted({gpu.compute_cap for seen in evidence.workers for gpu in seen.facts.gpus or ()})
+    capabilities = sorted({gpu.compute_cap for observed in observation.workers for gpu in observed.facts.gpus or ()})
     platforms = {worker: _platform(host) for worker, host in hosts.items()}
     releases = {platform: build(platform, capabilities) for platform in set(platforms.values())}
 
-    def staged(worker: Worker) -> readiness.Staged:
+    def staged(worker: Worker) -> readiness.StagedRelease:
         release = releases[platforms[worker]]
         return sessions[worker.machine].call(
             readiness.staged, worker.settings.root, release.id, release.base_sha256, release.tree_digest
         )
 
     states, changes = parallel.each(inventory.chosen, staged), []
-    for seen in evidence.workers:
-        worker = seen.worker
+    for observed in observation.workers:
+        worker = observed.worker
         target = deployment_for(worker, releases[platforms[worker]], pythons[worker])
-        strays = _stray_drop_ins(seen, target)
-        reasons = [*drift.reasons(seen, target), *(f"{path} is set aside" for path in strays)]
-        changes.append(Change(seen, hosts[worker], target, states[worker], reasons, strays))
-    plan = Plan(changes[0].target.release, evidence, changes, _serving(inventory, evidence, changes))
+        strays = _stray_drop_ins(observed, target)
+        reasons = [*drift.reasons(observed, target), *(f"{path} is set aside" for path in strays)]
+        changes.append(Change(observed, hosts[worker], target, states[worker], reasons, strays))
+    plan = Plan(changes[0].target.release, observation, changes, _serving(inventory, observation, changes))
     _schedule(plan, inventory, options)
     return plan
 
 
-def _platform(host: readiness.Host) -> Platform:
+def _platform(host: readiness.HostSurvey) -> Platform:
     runtime = host.runtime
     return Platform(runtime.python, runtime.machine, runtime.glibc) if runtime else Platform.local()
 
 
-def _stray_drop_ins(seen: Seen, target: Deployment) -> list[str]:
-    own_folder = f"{seen.worker.place.unit_file}.d/"
+def _stray_drop_ins(observed: WorkerObservation, target: Deployment) -> list[str]:
+    own_folder = f"{observed.worker.place.unit_file}.d/"
     return [
         drop_in.path
-        for drop_in in (seen.facts.unit.drop_ins if seen.facts.unit else ())
+        for drop_in in (observed.facts.unit.drop_ins if observed.facts.unit else ())
         if drop_in.path.replace("/run/", "/etc/", 1).startswith(own_folder)
         and drop_in.keys
         and set(drop_in.keys) <= {"Environment", "EnvironmentFile"}
         and not {"*", *target.env} & set(drop_in.variables)
-        and not all(seen.worker.settings.ignores(name) for name in drop_in.variables)
+        and not all(observed.worker.settings.ignores(name) for name in drop_in.variables)
     ]
 
 
-def _serving(inventory: Inventory, evidence: Evidence, changes: Sequence[Change]) -> set[Worker]:
+def _serving(inventory: Inventory, observation: FleetObservation, changes: Sequence[Change]) -> set[Worker]:
     """A router takes minutes to notice a dead worker, so its word alone is not enough."""
     dead = {change.worker for change in changes if not change.healthy}
-    return inventory.listed_by_all([seen.facts for seen in evidence.routers]) - dead
+    return inventory.listed_by_all([observed.facts for observed in observation.routers]) - dead
 
 
-def _schedule(plan: Plan, inventory: Inventory, options: Options) -> None:
+def _schedule(plan: Plan, inventory: Inventory, options: RolloutOptions) -> None:
     pending, serving = plan.pending, set(plan.serving)
     gaps = []
     if options.canary and plan.restarts:
@@ -167,7 +174,7 @@ def _schedule(plan: Plan, inventory: Inventory, options: Options) -> None:
         plan.waves.append(wave)
         gaps.append(waves.shortfall(wave, before))
     changes = (
-        drift.wire_change(change.seen, change.target) for change in plan.restarts if change.worker in plan.serving
+        drift.wire_change(change.observed, change.target) for change in plan.restarts if change.worker in plan.serving
     )
     plan.incompatible = next(filter(None, changes), None)
     if plan.incompatible:

@@ -13,7 +13,7 @@ from orchestrator.audit.checks import env, variables
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory
-from orchestrator.fleet.store.record import Options
+from orchestrator.fleet.store.record import RolloutOptions
 from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.remote.process.flags import parse_flags
 from orchestrator.remote.sglang import registry
@@ -32,7 +32,7 @@ _MUST_AGREE = (
 _ENCODING_VARIABLES = ("SGLANG_DEFAULT_THINKING", "SGLANG_DSV4_REASONING_EFFORT")
 
 
-def problems(plan: Plan, inventory: Inventory, options: Options) -> list[str]:
+def problems(plan: Plan, inventory: Inventory, options: RolloutOptions) -> list[str]:
     """Each names the workers that have it, and the way out."""
     package = str(plan.release.tree() / "sglang")
     flags = registry.flag_registry(package)
@@ -74,7 +74,7 @@ def _host(change: Change) -> Iterator[str]:
     )
     if host.free_bytes < needed:
         yield f"{settings.root} has {host.free_bytes >> 20} MB of disk space free, and needs {needed >> 20} MB"
-    process = change.seen.facts.process
+    process = change.observed.facts.process
     if process and not process.owns_port:
         yield f"a process outside {change.worker.unit} holds its port; stop it"
 
@@ -115,7 +115,7 @@ def _runtime(change: Change) -> Iterator[str]:
 
 
 def _gpus(change: Change) -> Iterator[str]:
-    facts = change.seen.facts
+    facts = change.observed.facts
     present = {"sm" + gpu.compute_cap.replace(".", "") for gpu in facts.gpus or ()}
     for patch in change.target.release.patches:
         if patch.gpu and not (present and present <= set(patch.gpu)):
@@ -124,7 +124,7 @@ def _gpus(change: Change) -> Iterator[str]:
 
 
 def _overrides(change: Change) -> Iterator[str]:
-    facts, ignores = change.seen.facts, change.worker.settings.ignores
+    facts, ignores = change.observed.facts, change.worker.settings.ignores
     for drop_in in facts.unit.drop_ins if facts.unit else ():
         names = [name for name in drop_in.variables if name in change.target.env or not ignores(name)]
         sets = [*(f"{key}=" for key in dict.fromkeys(drop_in.keys) if key in _OVERRIDING), *names]
@@ -182,7 +182,7 @@ def _agreement(inventory: Inventory, dests: Mapping[str, str]) -> Iterator[str]:
 
 
 def _routers(plan: Plan, inventory: Inventory) -> Iterator[str]:
-    for seen in plan.evidence.routers:
+    for seen in plan.observation.routers:
         host, facts = seen.router.host, seen.facts
         if facts.members is None:
             yield f"{host}: the router is {facts.active} ({facts.problem}); start it, or run dsv4ops provision"
@@ -199,7 +199,7 @@ def _routers(plan: Plan, inventory: Inventory) -> Iterator[str]:
             yield f"{host}: the router has {some(strangers)} but not {some(absent)}; correct dsv4_address or the router"
 
 
-def _reach(plan: Plan, inventory: Inventory, options: Options) -> Iterator[str]:
+def _reach(plan: Plan, inventory: Inventory, options: RolloutOptions) -> Iterator[str]:
     if plan.incompatible and plan.serving - set(inventory.chosen):
         yield f"{plan.incompatible}, so every worker must move in one rollout; leave out --limit"
     for worker in plan.canary.workers if plan.canary and "soak" not in options.accept else ():

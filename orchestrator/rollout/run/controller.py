@@ -9,7 +9,7 @@ from orchestrator.encoding import Case
 from orchestrator.errors import BadInput, CannotTell, Dsv4Error, Refused
 from orchestrator.fleet.model import Inventory
 from orchestrator.fleet.store import record, store
-from orchestrator.fleet.store.record import RECENT, Options, Run
+from orchestrator.fleet.store.record import RECENT, RolloutOptions, Run
 from orchestrator.fleet.store.store import Ledger, LockLost
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.gates import baseline
@@ -32,7 +32,9 @@ class Controller:
     def history(self) -> list[Run]:
         return store.history(self.inventory.routers, self.sessions, RECENT)
 
-    def roll_out(self, plan: Plan, stack: str, options: Options, cases: Sequence[Case], known: Sequence[Run]) -> Run:
+    def roll_out(
+        self, plan: Plan, stack: str, options: RolloutOptions, cases: Sequence[Case], known: Sequence[Run]
+    ) -> Run:
         """`known` is the history as it was before the plan was made."""
         with interrupts.handled(interrupts.interrupt), self._locked(f"the rollout of {plan.release.id}") as ledger:
             if self.history() != list(known):
@@ -47,7 +49,7 @@ class Controller:
                 staging.check_imports(plan.restarts, self.sessions)
             return self._carry_on(self._fleet(ledger, _new_run(known, plan, stack, options)), cases)
 
-    def resume(self, cases: Sequence[Case], promote: bool, more: Options, confirm: Callable[[Run], None]) -> Run:
+    def resume(self, cases: Sequence[Case], promote: bool, more: RolloutOptions, confirm: Callable[[Run], None]) -> Run:
         with interrupts.handled(interrupts.interrupt), self._locked("resuming a rollout") as ledger:
             run = record.unfinished(self.history())
             if run and run.kind == "bisect":
@@ -166,7 +168,7 @@ def next_id(known: Sequence[Run]) -> str:
     return f"{number:06}-{secrets.token_hex(2)}"
 
 
-def _new_run(known: Sequence[Run], plan: Plan, stack: str, options: Options) -> Run:
+def _new_run(known: Sequence[Run], plan: Plan, stack: str, options: RolloutOptions) -> Run:
     canary = plan.canary.workers if plan.canary else ()
     return Run(
         id=next_id(known),

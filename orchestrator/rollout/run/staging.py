@@ -57,7 +57,7 @@ def check_imports(changes: Sequence[Change], sessions: Sessions) -> None:
     new = [
         change
         for change in changes
-        if not (change.seen.facts.process and change.seen.facts.process.release == change.target.release.id)
+        if not (change.observed.facts.process and change.observed.facts.process.release == change.target.release.id)
     ]
     samples = {
         change.worker: change

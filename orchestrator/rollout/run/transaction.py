@@ -8,10 +8,10 @@ from typing import Literal
 from orchestrator.errors import CannotTell, Dsv4Error, Refused
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Router, Worker
-from orchestrator.fleet.store.record import Run, Step
+from orchestrator.fleet.store.record import Run, WorkerStep
 from orchestrator.fleet.store.store import Ledger
 from orchestrator.fleet.transport import parallel, rpc
-from orchestrator.fleet.transport.ansible import Job, Outcome, play
+from orchestrator.fleet.transport.ansible import Job, PlayOutcome, play
 from orchestrator.fleet.transport.rpc import HostError
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.masking import is_secret
@@ -40,7 +40,7 @@ class Fleet:
     """A rollback goes on where a rollout would stop: past a stopped router, or a record that cannot be written."""
     _lost: set[Worker] = field(default_factory=set)
 
-    def step(self, worker: Worker) -> Step:
+    def step(self, worker: Worker) -> WorkerStep:
         step = self.run.step(worker)
         assert step, worker
         return step
@@ -164,7 +164,7 @@ class Fleet:
         with interrupts.deferred():
             play("switch", [job(worker) for worker in workers], self.sessions).require()
 
-    def restore(self, workers: Sequence[Worker]) -> Outcome:
+    def restore(self, workers: Sequence[Worker]) -> PlayOutcome:
         self.progress.workers(workers, "restoring")
         jobs = [
             Job(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.stack.applying.gitapply import git_apply
-from orchestrator.stack.applying.outcome import Rejected, Status
+from orchestrator.stack.applying.outcome import DoesNotApply, PatchStatus
 from orchestrator.stack.diffs.diff import FileDiff, Hunk, encode, split_lines
 from orchestrator.stack.diffs.locate import Fit, locate, nearest, occurrences
 from orchestrator.stack.git import Git
@@ -30,8 +30,8 @@ def apply_diffs(tree: Tree, diffs: Sequence[FileDiff], scratch: Git) -> Effect:
             sources = [_source(draft, diff, batch) for diff in batch]
             expected = [_place_hunks(diff, source, effect) for diff, source in zip(batch, sources, strict=True)]
             _store(draft, batch, git_apply(scratch, batch, sources, expected))
-    except Rejected as error:
-        if error.status is Status.CONFLICT and all(is_present(tree, diff) for diff in diffs):
+    except DoesNotApply as error:
+        if error.status is PatchStatus.CONFLICT and all(is_present(tree, diff) for diff in diffs):
             raise _already_there() from error
         raise
     effect.written = draft.changes()
@@ -40,7 +40,9 @@ def apply_diffs(tree: Tree, diffs: Sequence[FileDiff], scratch: Git) -> Effect:
     for path, file in effect.written.items():
         obstacle = tree.obstacle(path) if file and not tree.has(path) else None
         if obstacle and draft.has(obstacle):
-            raise Rejected(Status.CONFLICT, f"{installed_path(path)}: {installed_path(obstacle)} is in its way")
+            raise DoesNotApply(
+                PatchStatus.CONFLICT, f"{installed_path(path)}: {installed_path(obstacle)} is in its way"
+            )
     return effect
 
 
@@ -61,8 +63,8 @@ def is_present(tree: Files, diff: FileDiff) -> bool:
     return all(locate(split_lines(file.data), [hunk.reversed() for hunk in diff.hunks]))
 
 
-def _already_there() -> Rejected:
-    return Rejected(Status.UPSTREAMED, "its changes are there already", "disable or remove it")
+def _already_there() -> DoesNotApply:
+    return DoesNotApply(PatchStatus.UPSTREAMED, "its changes are there already", "disable or remove it")
 
 
 def _batches(diffs: Sequence[FileDiff]) -> Iterator[list[FileDiff]]:
@@ -81,17 +83,19 @@ def _batches(diffs: Sequence[FileDiff]) -> Iterator[list[FileDiff]]:
 def _source(tree: Tree, diff: FileDiff, batch: Sequence[FileDiff]) -> File:
     name = installed_path(diff.old or diff.path)
     if diff.binary == "" and diff.new:
-        raise Rejected(Status.CORRUPT, f"{name}: a binary change without its data", "make it with `git diff --binary`")
+        raise DoesNotApply(
+            PatchStatus.CORRUPT, f"{name}: a binary change without its data", "make it with `git diff --binary`"
+        )
     is_new = diff.new is not None and diff.new != diff.old
     if is_new and tree.read(diff.path) and not any(other.vacates and other.old == diff.new for other in batch):
-        raise Rejected(Status.CONFLICT, f"{installed_path(diff.path)}: the patch creates it, but it exists")
+        raise DoesNotApply(PatchStatus.CONFLICT, f"{installed_path(diff.path)}: the patch creates it, but it exists")
     if diff.old is None:
         return File(b"")
     if file := tree.read(diff.old):
         return file
     if diff.may_create:
         return File(b"")
-    raise Rejected(Status.CONFLICT, f"{name}: no such file in the base")
+    raise DoesNotApply(PatchStatus.CONFLICT, f"{name}: no such file in the base")
 
 
 def _place_hunks(diff: FileDiff, source: File, effect: Effect) -> bytes:
@@ -100,7 +104,7 @@ def _place_hunks(diff: FileDiff, source: File, effect: Effect) -> bytes:
     for number, (hunk, fit) in enumerate(zip(diff.hunks, locate(lines, diff.hunks), strict=True), 1):
         if fit is None:
             cause = f"{name}: hunk {number} of {len(diff.hunks)} (line {hunk.old_start}) does not apply"
-            raise Rejected(Status.CONFLICT, cause, _explain(lines, hunk))
+            raise DoesNotApply(PatchStatus.CONFLICT, cause, _explain(lines, hunk))
         effect.moved |= fit.offset != 0
         effect.notes += (f"{name}: hunk {number} {remark}" for remark in _remarks(lines, hunk, fit))
         placed.append((fit.at, hunk))
@@ -139,7 +143,9 @@ def _explain(lines: list[str], hunk: Hunk) -> str:
 def _store(tree: Tree, batch: Sequence[FileDiff], results: Sequence[File]) -> None:
     for diff, result in zip(batch, results, strict=True):
         if diff.new is None and result.data and diff.binary is None:
-            raise Rejected(Status.CONFLICT, f"{installed_path(diff.path)}: it holds more than the patch deletes")
+            raise DoesNotApply(
+                PatchStatus.CONFLICT, f"{installed_path(diff.path)}: it holds more than the patch deletes"
+            )
         if diff.old and diff.vacates:
             tree.written[diff.old] = None
     tree.written.update({diff.new: result for diff, result in zip(batch, results, strict=True) if diff.new})

@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.stack import layout
 from orchestrator.stack.applying.applier import Effect, apply_diffs
 from orchestrator.stack.applying.dependencies import infer_needs
-from orchestrator.stack.applying.outcome import Applied, Outcome, Rejected, Status
+from orchestrator.stack.applying.outcome import Applied, DoesNotApply, PatchOutcome, PatchStatus
 from orchestrator.stack.bases.base import Base, open_base
 from orchestrator.stack.bases.platforms import Platform
 from orchestrator.stack.diffs.diff import FileDiff
@@ -44,25 +44,27 @@ def apply_series(patches: Sequence[Patch], base: Base, selection: Collection[str
     selected = {patch.name for patch in patches if patch.enabled} if selection is None else selection
     needs = infer_needs(patches, base)
     tree, authors = Tree(base), defaultdict(list)
-    statuses = {patch.name: Status.OFF for patch in patches if patch.name not in selected}
+    statuses = {patch.name: PatchStatus.OFF for patch in patches if patch.name not in selected}
     outcomes = []
     with scratch_git() as scratch:
         for patch in patches:
             requires = needs[patch.name]
             if patch.name not in selected:
-                outcomes.append(Outcome(patch, Status.OFF, requires, cause=patch.fault or ""))
+                outcomes.append(PatchOutcome(patch, PatchStatus.OFF, requires, cause=patch.fault or ""))
                 continue
             try:
                 _require(requires, statuses)
                 effect = apply_patch(patch, tree, base, scratch)
-            except Rejected as error:
-                outcomes.append(Outcome(patch, error.status, requires, error.cause, error.detail))
+            except DoesNotApply as error:
+                outcomes.append(PatchOutcome(patch, error.status, requires, error.cause, error.detail))
             else:
                 tree.update(effect.written)
                 for path in effect.written:
                     authors[path].append(patch.name)
                 outcomes.append(
-                    Outcome(patch, Status.APPLIED, requires, notes=tuple(effect.notes), written=effect.written)
+                    PatchOutcome(
+                        patch, PatchStatus.APPLIED, requires, notes=tuple(effect.notes), written=effect.written
+                    )
                 )
             statuses[patch.name] = outcomes[-1].status
     return Applied(tuple(outcomes), tree, tree.changes(), authors)
@@ -70,14 +72,14 @@ def apply_series(patches: Sequence[Patch], base: Base, selection: Collection[str
 
 def apply_patch(patch: Patch, tree: Tree, base: Base, scratch: Git) -> Effect:
     if patch.fault:
-        raise Rejected(Status.CORRUPT, patch.fault)
+        raise DoesNotApply(PatchStatus.CORRUPT, patch.fault)
     inside, outside = split_by_base(patch.diffs, tree, base)
     if foreign := [path for diff in outside for path in diff.paths if not layout.is_development_only(path)]:
-        raise Rejected(Status.OUTSIDE_BASE, f"it changes {', '.join(foreign)}, outside the base", _WAY_OUT)
+        raise DoesNotApply(PatchStatus.OUTSIDE_BASE, f"it changes {', '.join(foreign)}, outside the base", _WAY_OUT)
     skipped = ", ".join(diff.path for diff in outside)
     if not inside:
         cause = f"it changes only tests, benchmarks or docs, which no release holds: {skipped}"
-        raise Rejected(Status.OUTSIDE_BASE, cause, "disable or remove it")
+        raise DoesNotApply(PatchStatus.OUTSIDE_BASE, cause, "disable or remove it")
     effect = apply_diffs(tree, inside, scratch)
     if outside:
         effect.notes.append(f"skipped, as tests, benchmarks or docs outside the base: {skipped}")
@@ -99,10 +101,10 @@ def split_by_base(diffs: Sequence[FileDiff], tree: Tree, base: Base) -> tuple[li
     return inside, outside
 
 
-def _require(requires: Sequence[str], statuses: Mapping[str, Status]) -> None:
+def _require(requires: Sequence[str], statuses: Mapping[str, PatchStatus]) -> None:
     for name in requires:
-        status = statuses.get(name, Status.APPLIED)
-        if status is Status.OFF:
-            raise Rejected(Status.BLOCKED, f"it needs {name}, which is off", "turn both on, or both off")
-        if status not in (Status.APPLIED, Status.UPSTREAMED):
-            raise Rejected(Status.BLOCKED, f"it needs {name}, which does not apply")
+        status = statuses.get(name, PatchStatus.APPLIED)
+        if status is PatchStatus.OFF:
+            raise DoesNotApply(PatchStatus.BLOCKED, f"it needs {name}, which is off", "turn both on, or both off")
+        if status not in (PatchStatus.APPLIED, PatchStatus.UPSTREAMED):
+            raise DoesNotApply(PatchStatus.BLOCKED, f"it needs {name}, which does not apply")

@@ -10,7 +10,7 @@ from orchestrator.stack.applying.dependencies import dependents_of, infer_needs,
 from orchestrator.stack.applying.outcome import Applied
 from orchestrator.stack.bases.base import open_base
 from orchestrator.stack.series.create import check_name, free_name
-from orchestrator.stack.series.listfile import Entry
+from orchestrator.stack.series.listfile import SeriesEntry
 from orchestrator.stack.series.model import SERIES, Stack, check_requirements
 from orchestrator.stack.series.patchfile import canonical, read_patch
 from orchestrator.stack.series.transaction import commit
@@ -45,7 +45,7 @@ def add(stack: Stack, file: Path, name: str | None, enabled: bool, before: str |
         if name
         else free_name(file.name.removesuffix(".patch").removesuffix(".diff"))
     )
-    entry = Entry(f"{stem}.patch", enabled)
+    entry = SeriesEntry(f"{stem}.patch", enabled)
     target = stack.folder / entry.file
     if any(patch.name == stem for patch in stack.patches):
         raise BadInput(f'"{stem}" would be a duplicate: the series has it already', "choose another with --name")

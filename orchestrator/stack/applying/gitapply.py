@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestrator.paths import cache_dir
-from orchestrator.stack.applying.outcome import Rejected, Status
+from orchestrator.stack.applying.outcome import DoesNotApply, PatchStatus
 from orchestrator.stack.diffs.diff import FileDiff, encode
 from orchestrator.stack.git import Git, GitFailed
 from orchestrator.stack.layout import installed_path
@@ -50,8 +50,8 @@ def _run(scratch: Git, diffs: Sequence[FileDiff], sources: Sequence[File]) -> li
     except GitFailed as error:
         names = ", ".join(installed_path(diff.path) for diff in diffs if diff.binary) or installed_path(diffs[0].path)
         if "corrupt" in error.said or "unrecognized" in error.said:
-            raise Rejected(Status.CORRUPT, f"{names}: git cannot read the change", error.said) from error
-        raise Rejected(Status.CONFLICT, f"{names}: not the contents that the patch was made for") from error
+            raise DoesNotApply(PatchStatus.CORRUPT, f"{names}: git cannot read the change", error.said) from error
+        raise DoesNotApply(PatchStatus.CONFLICT, f"{names}: not the contents that the patch was made for") from error
     contents = [source.data for source in sources]
     for index, slot in slots.items():
         contents[index] = slot.read_bytes() if slot.exists() else b""

@@ -11,7 +11,7 @@ from orchestrator.stack.series.patchfile import Patch
 from orchestrator.stack.tree import File, Tree
 
 
-class Status(StrEnum):
+class PatchStatus(StrEnum):
     APPLIED = "applied"
     OFF = "off"
     CONFLICT = "conflict"
@@ -21,10 +21,10 @@ class Status(StrEnum):
     BLOCKED = "blocked"
 
 
-class Rejected(Exception):
+class DoesNotApply(Exception):
     """One patch does not apply."""
 
-    def __init__(self, status: Status, cause: str, detail: str = "") -> None:
+    def __init__(self, status: PatchStatus, cause: str, detail: str = "") -> None:
         super().__init__(cause)
         self.status = status
         self.cause = cause
@@ -32,9 +32,9 @@ class Rejected(Exception):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PatchOutcome:
     patch: Patch
-    status: Status
+    status: PatchStatus
     requires: tuple[str, ...] = ()
     cause: str = ""
     detail: str = ""
@@ -43,23 +43,23 @@ class Outcome:
 
     @property
     def failed(self) -> bool:
-        return self.status not in (Status.APPLIED, Status.OFF)
+        return self.status not in (PatchStatus.APPLIED, PatchStatus.OFF)
 
 
 @dataclass(frozen=True)
 class Applied:
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[PatchOutcome, ...]
     tree: Tree
     changes: Mapping[str, File | None]
     authors: Mapping[str, list[str]]  # the patches that changed each path
 
     @property
-    def failures(self) -> list[Outcome]:
+    def failures(self) -> list[PatchOutcome]:
         return [outcome for outcome in self.outcomes if outcome.failed]
 
     @property
     def patches(self) -> list[Patch]:
-        return [outcome.patch for outcome in self.outcomes if outcome.status is Status.APPLIED]
+        return [outcome.patch for outcome in self.outcomes if outcome.status is PatchStatus.APPLIED]
 
     @property
     def notes(self) -> list[str]:
@@ -85,8 +85,8 @@ class Applied:
     def require_success(self, way_out: str = "") -> None:
         if not (failures := self.failures):
             return
-        first = next((outcome for outcome in failures if outcome.status is Status.CORRUPT), failures[0])
-        if first.status is Status.CORRUPT:
+        first = next((outcome for outcome in failures if outcome.status is PatchStatus.CORRUPT), failures[0])
+        if first.status is PatchStatus.CORRUPT:
             raise BadInput(f"{first.patch.name} is corrupt: {first.cause}", first.detail)
         others = ", ".join(outcome.patch.name for outcome in failures[1:])
         hint = [first.detail, others and f"also failing: {others}; `dsv4ops patch check` tells why", way_out]

@@ -12,7 +12,7 @@ from orchestrator.stack.bases.platforms import Platform
 from orchestrator.stack.config import PypiSource
 from orchestrator.stack.diffs.paths import strip_prefix
 from orchestrator.stack.series.create import check_name, config_file, editing_or_creating
-from orchestrator.stack.series.listfile import Entry
+from orchestrator.stack.series.listfile import SeriesEntry
 from orchestrator.stack.series.model import CONFIG, SERIES
 from orchestrator.stack.series.patchfile import render_patch
 from orchestrator.stack.series.transaction import commit
@@ -30,7 +30,7 @@ def add_edits(
     files: Mapping[str, bytes | None],
 ) -> Path:
     """Append a patch after which `files` (installed paths; None is deleted) have these contents. Returns its path."""
-    entry = Entry(check_name(patch_name.removesuffix(".patch"), "patch") + ".patch")
+    entry = SeriesEntry(check_name(patch_name.removesuffix(".patch"), "patch") + ".patch")
     is_new = not (workspace / "patches" / stack_name / CONFIG).exists()
     with editing_or_creating(workspace, stack_name, PypiSource(base_version) if is_new else None) as stack:
         path = stack.folder / entry.file

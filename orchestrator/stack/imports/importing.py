@@ -12,10 +12,10 @@ from orchestrator.stack.config import Source
 from orchestrator.stack.diffs.diff import encode
 from orchestrator.stack.diffs.parser import CorruptDiff, clean_text, parse_diff
 from orchestrator.stack.imports.ordering import in_given_order, order_that_applies
-from orchestrator.stack.imports.sources import Haul, Incoming
+from orchestrator.stack.imports.sources import Incoming, IncomingPatches
 from orchestrator.stack.series.create import config_file, editing_or_creating
 from orchestrator.stack.series.header import BadHeader, fields, parse_header
-from orchestrator.stack.series.listfile import Entry, Series
+from orchestrator.stack.series.listfile import Series, SeriesEntry
 from orchestrator.stack.series.model import CONFIG, SERIES, Stack, check_requirements
 from orchestrator.stack.series.patchfile import Patch, canonical, parse_patch
 from orchestrator.stack.series.transaction import commit
@@ -29,29 +29,31 @@ class Imported:
     applied: Applied
 
 
-def import_patches(workspace: Path, name: str, source: Source | None, haul: Haul, order: str | None) -> Imported:
+def import_patches(
+    workspace: Path, name: str, source: Source | None, found: IncomingPatches, order: str | None
+) -> Imported:
     """Append to the stack, or create it. Patches that do not apply are taken too; corrupt ones are not."""
-    if not haul.patches:
-        raise BadInput("there are no patches there", "\n".join(f"left out: {item}" for item in haul.left_out[:20]))
-    notes = [f"left out: {item}" for item in haul.left_out]
+    if not found.patches:
+        raise BadInput("there are no patches there", "\n".join(f"left out: {item}" for item in found.left_out[:20]))
+    notes = [f"left out: {item}" for item in found.left_out]
     if order:
-        ordered = in_given_order(haul.patches, order)
-        was_on = {patch.name for patch in haul.patches if patch.enabled}
+        ordered = in_given_order(found.patches, order)
+        was_on = {patch.name for patch in found.patches if patch.enabled}
         notes += [f"{p.name}: off, as --order does not name it" for p in ordered if p.name in was_on and not p.enabled]
-        haul = Haul([*ordered])
+        found = IncomingPatches([*ordered])
     with editing_or_creating(workspace, name, source) as stack:
-        lines, patches = _take(stack, haul, notes)
+        lines, patches = _take(stack, found, notes)
         edited = stack.edited(Series((*stack.series.lines, *lines)), patches)
         check_requirements(edited.patches)
         base = pinned_base(stack)
         applied = apply_series(edited.patches, base)
-        if applied.failures and not haul.ordered and (better := order_that_applies(edited.patches, applied, base)):
-            entries = {line.name: line for line in lines if isinstance(line, Entry)}
+        if applied.failures and not found.ordered and (better := order_that_applies(edited.patches, applied, base)):
+            entries = {line.name: line for line in lines if isinstance(line, SeriesEntry)}
             lines = [entries[patch.name] for patch in better if patch.name in entries]
             reordered = edited.edited(Series((*stack.series.lines, *lines)))
             if len((again := apply_series(reordered.patches, base)).failures) < len(applied.failures):
-                found = ", ".join(patch.name for patch in better if patch.name in entries and patch.enabled)
-                notes.append(f"the order of the file names does not apply; the series has this order instead: {found}")
+                listed = ", ".join(patch.name for patch in better if patch.name in entries and patch.enabled)
+                notes.append(f"the order of the file names does not apply; the series has this order instead: {listed}")
                 edited, applied = reordered, again
         files = {f"{patch.name}.patch": canonical(patch) for patch in patches}
         pin = pin_file(stack.folder, *base.pin)
@@ -59,15 +61,15 @@ def import_patches(workspace: Path, name: str, source: Source | None, haul: Haul
     return Imported([patch.name for patch in patches], notes, applied)
 
 
-def _take(stack: Stack, haul: Haul, notes: list[str]) -> tuple[list[Entry | str], list[Patch]]:
-    lines: list[Entry | str] = []
+def _take(stack: Stack, found: IncomingPatches, notes: list[str]) -> tuple[list[SeriesEntry | str], list[Patch]]:
+    lines: list[SeriesEntry | str] = []
     patches = []
     present = {patch.name: patch for patch in stack.patches}
-    names = present.keys() | {incoming.name for incoming in haul.patches}
-    in_place = all(incoming.origin.resolve().parent == stack.folder.resolve() for incoming in haul.patches)
+    names = present.keys() | {incoming.name for incoming in found.patches}
+    in_place = all(incoming.origin.resolve().parent == stack.folder.resolve() for incoming in found.patches)
     if (stack.folder / SERIES).exists() and not (stack.folder / CONFIG).exists() and not in_place:
         raise BadInput(f"{shown(stack.folder)} has a series of its own", "import that folder, or choose another stack")
-    for line in haul.lines:
+    for line in found.lines:
         if isinstance(line, str):
             lines.append(line)
             continue
@@ -83,7 +85,7 @@ def _take(stack: Stack, haul: Haul, notes: list[str]) -> tuple[list[Entry | str]
             hint = "rename it, or remove the stack's; nothing was imported"
             raise BadInput(f'"{patch.name}" is a duplicate: {shown(stack.folder)} has another of that name', hint)
         else:
-            lines.append(Entry(target.name, patch.enabled, tail=line.comment))
+            lines.append(SeriesEntry(target.name, patch.enabled, tail=line.comment))
             patches.append(patch)
             if patch.header.check:
                 notes.append(f"{patch.name}: a rollout will run its check on the hosts: {patch.header.check}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.stack.applying.apply import apply_patch, scratch_git
-from orchestrator.stack.applying.outcome import Applied, Rejected
+from orchestrator.stack.applying.outcome import Applied, DoesNotApply
 from orchestrator.stack.bases.base import Base
 from orchestrator.stack.imports.sources import Incoming
 from orchestrator.stack.series.patchfile import Patch
@@ -51,7 +51,7 @@ def order_that_applies(patches: Sequence[Patch], applied: Applied, base: Base) -
     def fits(patch: Patch) -> bool:
         try:
             tree.update(apply_patch(patch, tree, base, scratch).written)
-        except Rejected:
+        except DoesNotApply:
             return False
         return True
 

@@ -14,7 +14,7 @@ from orchestrator.stack.diffs.parser import clean_text
 from orchestrator.stack.git import Git, GitFailed
 from orchestrator.stack.series.create import free_name
 from orchestrator.stack.series.header import mail_subject
-from orchestrator.stack.series.listfile import Entry, read_series
+from orchestrator.stack.series.listfile import SeriesEntry, read_series
 from orchestrator.userfiles import shown
 
 _PATCH_FILE = re.compile(r"(.+)\.(?:patch|diff)(?:[._-](.+))?", re.IGNORECASE)
@@ -33,7 +33,7 @@ class Incoming:
 
 
 @dataclass
-class Haul:
+class IncomingPatches:
     lines: list[Incoming | str] = field(default_factory=list)  # strings are a series' comments
     left_out: list[str] = field(default_factory=list)
     ordered: bool = True  # False where the order is only that of the file names
@@ -46,7 +46,7 @@ class Haul:
         return free_name(text, {patch.name for patch in self.patches})
 
 
-def read_source(source: str, repository: Path | None) -> Haul:
+def read_source(source: str, repository: Path | None) -> IncomingPatches:
     path = Path(source).expanduser().absolute()
     if repository or (not path.exists() and re.search(r"[^./]\.\.(?!/)", source)):
         where, _, revisions = source.rpartition("@") if not repository and "@" in source else ("", "", source)
@@ -60,8 +60,8 @@ def read_source(source: str, repository: Path | None) -> Haul:
     return _from_series(series) if series else _from_folder(path)
 
 
-def _from_folder(folder: Path) -> Haul:
-    haul = Haul(ordered=False)
+def _from_folder(folder: Path) -> IncomingPatches:
+    incoming = IncomingPatches(ordered=False)
     entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
     if not any(path.is_file() and _PATCH_FILE.fullmatch(path.name) for path in entries):
         entries = [path for path in folder.rglob("*") if path.is_file() and "/." not in f"/{path.relative_to(folder)}"]
@@ -71,15 +71,15 @@ def _from_folder(folder: Path) -> Haul:
         if not match or (match[2] and not _HAS_DIFF.search(clean_text(path.read_bytes()))):
             count = sum(bool(_PATCH_FILE.fullmatch(inner.name)) for inner in path.rglob("*"))
             why = f"a subfolder, with {count} patch files" if path.is_dir() else "not a patch"
-            haul.left_out.append(f"{path.relative_to(folder)} ({why})")
+            incoming.left_out.append(f"{path.relative_to(folder)} ({why})")
             continue
         stem = f"{path.parent.name}-{match[1]}" if counts[path.name] > 1 else match[1]
         # An active x.patch sorts before x.patch.OLD, and so keeps the plain name.
-        if match[2] and haul.name(stem) != free_name(stem):
+        if match[2] and incoming.name(stem) != free_name(stem):
             stem += f"-{match[2]}"
         comment = f" # was .{free_name(match[2])}" if match[2] else ""
-        haul.lines.append(Incoming(haul.name(stem), path, path.read_bytes(), not match[2], comment=comment))
-    return haul
+        incoming.lines.append(Incoming(incoming.name(stem), path, path.read_bytes(), not match[2], comment=comment))
+    return incoming
 
 
 def _natural(path: Path) -> list[tuple[int, str]]:
@@ -87,8 +87,8 @@ def _natural(path: Path) -> list[tuple[int, str]]:
     return [(int(run), "") if run.isdecimal() else (-1, run) for run in re.split(r"(\d+)", str(path))]
 
 
-def _from_series(series: Path) -> Haul:
-    haul, folder = Haul(), series.parent
+def _from_series(series: Path) -> IncomingPatches:
+    incoming, folder = IncomingPatches(), series.parent
     others = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file() and path != series}
     for number, line in enumerate(read_series(series).lines, 1):
         if isinstance(line, str) and (file := next(iter(line.strip("# \t").split()), "")) in others:
@@ -96,38 +96,40 @@ def _from_series(series: Path) -> Haul:
             is_bare = len(line.strip("# \t").split()) == 1 and _HAS_DIFF.search(
                 clean_text((folder / file).read_bytes())
             )
-            line = Entry(file, enabled=False) if is_bare else line
+            line = SeriesEntry(file, enabled=False) if is_bare else line
         if isinstance(line, str):
-            haul.lines.append(line)
+            incoming.lines.append(line)
             continue
         path = folder / line.file
         if not path.is_file():
             raise BadInput(f'{shown(series)}:{number}: "{line.file}" does not exist', did_you_mean(line.file, others))
-        name = haul.name(path.name.removesuffix(".patch").removesuffix(".diff"))
+        name = incoming.name(path.name.removesuffix(".patch").removesuffix(".diff"))
         comment = f" #{line.tail.partition('#')[2]}" if "#" in line.tail else ""
-        haul.lines.append(Incoming(name, path, path.read_bytes(), line.enabled, line.strip, comment))
+        incoming.lines.append(Incoming(name, path, path.read_bytes(), line.enabled, line.strip, comment))
         others.discard(line.file)
-    haul.left_out = [f"{name} (not in the series)" for name in sorted(others) if not name.startswith(".")]
-    return haul
+    incoming.left_out = [f"{name} (not in the series)" for name in sorted(others) if not name.startswith(".")]
+    return incoming
 
 
-def _from_file(path: Path) -> Haul:
-    haul, data = Haul(), path.read_bytes()
+def _from_file(path: Path) -> IncomingPatches:
+    incoming, data = IncomingPatches(), path.read_bytes()
     text = clean_text(data)
     starts = [match.start() for match in _ENVELOPE.finditer(text)]
     named = _PATCH_FILE.fullmatch(path.name)
     if not starts or (len(starts) == 1 and named):
-        haul.lines.append(Incoming(free_name(named[1] if named else path.stem), path, data, not (named and named[2])))
-        return haul
+        incoming.lines.append(
+            Incoming(free_name(named[1] if named else path.stem), path, data, not (named and named[2]))
+        )
+        return incoming
     for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
         mail = _decoded(text[start:end])
         subject = mail_subject(mail)
         if _HAS_DIFF.search(mail):
-            name = haul.name(_slug(subject))
-            haul.lines.append(Incoming(name, Path(f"{path}({name})"), encode(mail)))
+            name = incoming.name(_slug(subject))
+            incoming.lines.append(Incoming(name, Path(f"{path}({name})"), encode(mail)))
         else:
-            haul.left_out.append(f'"{subject}" (a mail with no diff)')
-    return haul
+            incoming.left_out.append(f'"{subject}" (a mail with no diff)')
+    return incoming
 
 
 def _decoded(mail: str) -> str:
@@ -140,10 +142,10 @@ def _decoded(mail: str) -> str:
     return head + "".join(f"\n{decode(body)}" for body in bodies if isinstance(body, bytes))
 
 
-def _from_git(repository: Path, revisions: str) -> Haul:
+def _from_git(repository: Path, revisions: str) -> IncomingPatches:
     if not repository.is_dir() or ".." not in revisions:
         raise BadInput(f'"{revisions}" in {repository} is not a commit range', "write it as FIRST..LAST --repo DIR")
-    haul, git = Haul(), Git(repository.absolute(), sealed=False)
+    incoming, git = IncomingPatches(), Git(repository.absolute(), sealed=False)
     try:
         listing = git.text("rev-list", "--reverse", "--topo-order", "--parents", "--end-of-options", revisions, "--")
     except GitFailed as error:
@@ -154,10 +156,14 @@ def _from_git(repository: Path, revisions: str) -> Haul:
         subject = mail_subject(above)
         diff = git.run("diff-tree", "-r", "-p", "--root", "--no-commit-id", "--no-relative", *DIFF_OPTIONS, commit)
         if diff:
-            haul.lines.append(Incoming(haul.name(_slug(subject)), Path(commit[:12]), encode(f"{above}\n\n") + diff))
+            incoming.lines.append(
+                Incoming(incoming.name(_slug(subject)), Path(commit[:12]), encode(f"{above}\n\n") + diff)
+            )
         else:
-            haul.left_out.append(f'{commit[:12]} "{subject}" ({"a merge" if len(parents) > 1 else "an empty commit"})')
-    return haul
+            incoming.left_out.append(
+                f'{commit[:12]} "{subject}" ({"a merge" if len(parents) > 1 else "an empty commit"})'
+            )
+    return incoming
 
 
 def _slug(subject: str) -> str:

@@ -20,7 +20,7 @@ from orchestrator.stack.locks import cached
 from orchestrator.stack.release import overlay
 from orchestrator.stack.release.builder import Builder, LocalBuilder
 from orchestrator.stack.release.built import Release, ReleasePatch, releases_dir
-from orchestrator.stack.release.components import Built, Changes, Workshop
+from orchestrator.stack.release.components import Built, Changes, ComponentBuilder
 from orchestrator.stack.series.model import Stack
 from orchestrator.stack.series.patchfile import Patch
 
@@ -45,9 +45,9 @@ def build_release(
     identity = release_id(base, applied)
     if isinstance(base, WheelBase):
         return _assemble(identity, applied, base, applied.changes, ())
-    workshop = Workshop(base, platform or Platform.local(), builder or LocalBuilder(), announce)
-    wheel = workshop.package(applied.changes)
-    kernels = [workshop.kernel(component, applied.changes, gpus) for component in base.components]
+    components = ComponentBuilder(base, platform or Platform.local(), builder or LocalBuilder(), announce)
+    wheel = components.package(applied.changes)
+    kernels = [components.kernel(component, applied.changes, gpus) for component in base.components]
     laid_over = {path: file for path, file in applied.changes.items() if base.in_package(path)}
     return _assemble(identity, applied, wheel, laid_over, kernels)
 

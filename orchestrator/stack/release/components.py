@@ -38,7 +38,7 @@ class Built:
 
 
 @dataclass(frozen=True)
-class Workshop:
+class ComponentBuilder:
     base: GitBase
     platform: Platform
     builder: Builder

@@ -14,7 +14,7 @@ _OFF = re.compile(r"#off\s+(?=\S+(?:\s+-\S+)*\s*(?:#|$))|#\s*off\s+(?=\S+\.patch
 
 
 @dataclass(frozen=True)
-class Entry:
+class SeriesEntry:
     file: str
     enabled: bool = True
     strip: int | None = None
@@ -30,13 +30,13 @@ class Entry:
 
 @dataclass(frozen=True)
 class Series:
-    lines: tuple[Entry | str, ...] = ()
+    lines: tuple[SeriesEntry | str, ...] = ()
 
     @property
-    def entries(self) -> list[Entry]:
-        return [line for line in self.lines if isinstance(line, Entry)]
+    def entries(self) -> list[SeriesEntry]:
+        return [line for line in self.lines if isinstance(line, SeriesEntry)]
 
-    def entry(self, name: str) -> Entry:
+    def entry(self, name: str) -> SeriesEntry:
         """By name or by file name."""
         entries = {entry.name: entry for entry in self.entries}
         if found := entries.get(name.removesuffix(".patch")):
@@ -48,21 +48,21 @@ class Series:
         chosen = set(names)
         return Series(
             tuple(
-                replace(line, enabled=enabled) if isinstance(line, Entry) and line.name in chosen else line
+                replace(line, enabled=enabled) if isinstance(line, SeriesEntry) and line.name in chosen else line
                 for line in self.lines
             )
         )
 
-    def replaced(self, old: Entry, *new: Entry | str) -> "Series":
+    def replaced(self, old: SeriesEntry, *new: SeriesEntry | str) -> "Series":
         at = self.lines.index(old)
         return Series((*self.lines[:at], *new, *self.lines[at + 1 :]))
 
-    def without(self, entry: Entry) -> "Series":
+    def without(self, entry: SeriesEntry) -> "Series":
         """A comment on the entry's own line stays behind."""
         _, sign, comment = entry.tail.partition("#")
         return self.replaced(entry, *([f"# {entry.name}:{comment}"] if sign else []))
 
-    def inserted(self, *new: Entry | str, before: str | None = None, after: str | None = None) -> "Series":
+    def inserted(self, *new: SeriesEntry | str, before: str | None = None, after: str | None = None) -> "Series":
         """At the end unless told otherwise."""
         if before is not None:
             at = self._block(self.entry(before)).start
@@ -70,12 +70,12 @@ class Series:
             at = len(self.lines) if after is None else self._block(self.entry(after)).stop
         return Series((*self.lines[:at], *new, *self.lines[at:]))
 
-    def moved(self, entry: Entry, before: str | None, after: str | None) -> "Series":
+    def moved(self, entry: SeriesEntry, before: str | None, after: str | None) -> "Series":
         block = self._block(entry)
         rest = Series((*self.lines[: block.start], *self.lines[block.stop :]))
         return rest.inserted(*self.lines[block], before=before, after=after)
 
-    def _block(self, entry: Entry) -> slice:
+    def _block(self, entry: SeriesEntry) -> slice:
         """An entry with the comment lines right above it, unless those open the file."""
         start = at = self.lines.index(entry)
         while start and isinstance(line := self.lines[start - 1], str) and line.strip():
@@ -89,14 +89,14 @@ class Series:
 
 
 def read_series(path: Path) -> Series:
-    lines: list[Entry | str] = []
+    lines: list[SeriesEntry | str] = []
     first_seen: dict[str, int] = {}
     for number, text in enumerate(read_text(path).splitlines(), 1):
         try:
             line = _parse_line(text)
         except ValueError as error:
             raise BadInput(f"{shown(path)}:{number}: {error}") from error
-        if isinstance(line, Entry) and (first := first_seen.setdefault(line.name, number)) != number:
+        if isinstance(line, SeriesEntry) and (first := first_seen.setdefault(line.name, number)) != number:
             raise BadInput(
                 f'{shown(path)}:{number}: "{line.file}" is a duplicate of line {first}', "remove one of them"
             )
@@ -106,7 +106,7 @@ def read_series(path: Path) -> Series:
     return Series(tuple(lines))
 
 
-def _parse_line(text: str) -> Entry | str:
+def _parse_line(text: str) -> SeriesEntry | str:
     line = text.strip().strip("\ufeff\x1a")
     off = _OFF.match(line)
     if not off and (not line or line.startswith("#")):
@@ -120,4 +120,4 @@ def _parse_line(text: str) -> Entry | str:
         if not re.fullmatch(r"-p\d", option):
             raise ValueError(f'"{option}" after "{file}": a line takes one file name without spaces, -pN and a comment')
         strip = int(option[2:])
-    return Entry(file.removeprefix("./"), not off, strip, line[len(file) :])
+    return SeriesEntry(file.removeprefix("./"), not off, strip, line[len(file) :])

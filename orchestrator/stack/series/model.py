@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.stack.config import Config, read_config
-from orchestrator.stack.series.listfile import Entry, Series, read_series
+from orchestrator.stack.series.listfile import Series, SeriesEntry, read_series
 from orchestrator.stack.series.patchfile import Patch, read_patch
 from orchestrator.userfiles import shown
 
@@ -84,7 +84,7 @@ def open_stack(workspace: Path, name: str | None) -> Stack:
     """The named stack, or the only one."""
     stack = load_stack(stack_folder(workspace, name))
     for number, line in enumerate(stack.series.lines, 1):
-        if isinstance(line, Entry) and not (stack.folder / line.file).is_file():
+        if isinstance(line, SeriesEntry) and not (stack.folder / line.file).is_file():
             hint = did_you_mean(line.file, stack.unlisted()) or f"restore it, or `dsv4ops patch remove {line.name}`"
             raise BadInput(f'{shown(stack.folder / SERIES)}:{number}: "{line.file}" does not exist', hint)
     check_requirements(stack.patches)

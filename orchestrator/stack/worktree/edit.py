@@ -7,14 +7,14 @@ from pathlib import Path
 from orchestrator.errors import BadInput, Refused
 from orchestrator.stack.applying.apply import apply_series
 from orchestrator.stack.applying.dependencies import infer_needs, needed_by
-from orchestrator.stack.applying.outcome import Applied, Status
+from orchestrator.stack.applying.outcome import Applied, PatchStatus
 from orchestrator.stack.bases.base import Base, open_base
 from orchestrator.stack.series.model import Stack
 from orchestrator.stack.series.transaction import commit
 from orchestrator.stack.worktree.readback import Rewrite, read_back, refuse_if_stale
 from orchestrator.stack.worktree.replay import Replay
 from orchestrator.stack.worktree.repository import WorkTree
-from orchestrator.stack.worktree.workstate import Step, WorkState, fingerprint
+from orchestrator.stack.worktree.workstate import ReplayStep, WorkState, fingerprint
 from orchestrator.userfiles import shown
 
 
@@ -56,14 +56,14 @@ def lay_out(
     """Make the work tree show the stack, up to `name`. Whatever it showed before is replaced."""
     applied = apply_series(stack.patches, base, selection)
     for outcome in applied.failures:
-        if outcome.patch.name == name and outcome.status is not Status.CONFLICT:
+        if outcome.patch.name == name and outcome.status is not PatchStatus.CONFLICT:
             raise Refused(f"{name} cannot be opened ({outcome.status}): {outcome.cause}", outcome.detail)
     root = work.import_base(base)
     commits = work.import_patches(root, applied)
     names = [patch.name for patch in stack.patches if patch.name in commits or patch.name == name]
     shown_count = len(names) if name is None else names.index(name) + (name in commits)
     state = WorkState(str(stack.config.base), root, {each: fingerprint(stack.patch(each)) for each in names})
-    state.pending = [Step(each, commits.get(each, ""), ()) for each in names[shown_count:]]
+    state.pending = [ReplayStep(each, commits.get(each, ""), ()) for each in names[shown_count:]]
     state.opened_at = commits[names[shown_count - 1]] if shown_count else root
     state.stopped = name or ""
     work.check_out(state.opened_at)

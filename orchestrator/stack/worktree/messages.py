@@ -14,7 +14,7 @@ _SUBJECT_OR_ENVELOPE = re.compile(r"^(Subject:.*\n([ \t]+\S.*\n)*|From \S+ \w{3}
 _DIFFSTAT = re.compile(r"^---\n( \S.*\|.*\n)+( .*\n)*", re.MULTILINE)
 
 
-class Description(NamedTuple):
+class PatchDescription(NamedTuple):
     message: str
     patch: str | None  # None for a commit of the user's own
 
@@ -23,9 +23,9 @@ def author(patch: Patch) -> str:
     return f"patch <{patch.name}>"
 
 
-def describe(commit_object: str) -> Description:
+def describe(commit_object: str) -> PatchDescription:
     head, _, message = commit_object.partition("\n\n")
-    return Description(message, next(iter(_AUTHOR.findall(head)), None))
+    return PatchDescription(message, next(iter(_AUTHOR.findall(head)), None))
 
 
 def commit_message(patch: Patch) -> str:

@@ -8,7 +8,7 @@ from orchestrator.errors import BadInput, Refused
 from orchestrator.stack.applying.applier import Effect
 from orchestrator.stack.applying.apply import apply_patch, scratch_git, split_by_base
 from orchestrator.stack.applying.differ import diff_revisions
-from orchestrator.stack.applying.outcome import Rejected
+from orchestrator.stack.applying.outcome import DoesNotApply
 from orchestrator.stack.bases.base import Base
 from orchestrator.stack.diffs.diff import FileDiff
 from orchestrator.stack.diffs.parser import CorruptDiff
@@ -16,13 +16,13 @@ from orchestrator.stack.git import Git
 from orchestrator.stack.layout import installed_path
 from orchestrator.stack.series.create import free_name
 from orchestrator.stack.series.header import without_requirement
-from orchestrator.stack.series.listfile import Entry, Series
+from orchestrator.stack.series.listfile import Series, SeriesEntry
 from orchestrator.stack.series.model import SERIES, Stack, check_requirements
 from orchestrator.stack.series.patchfile import Patch, parse_patch, render_patch
 from orchestrator.stack.tree import Tree
 from orchestrator.stack.worktree import messages
 from orchestrator.stack.worktree.repository import WorkTree
-from orchestrator.stack.worktree.workstate import Fate, Verdict, WorkState, fingerprint
+from orchestrator.stack.worktree.workstate import Fate, RebaseVerdict, WorkState, fingerprint
 from orchestrator.userfiles import shown
 
 
@@ -72,12 +72,12 @@ def read_back(stack: Stack, base: Base, work: WorkTree, state: WorkState) -> Rew
             patch = _rewritten(blank, messages.preamble(message, original), diffs + _skipped(blank, diffs, tree, base))
             try:
                 effect = apply_patch(patch, tree, base, scratch)
-            except Rejected as error:
+            except DoesNotApply as error:
                 raise Refused(f"{patch.name} ({error.status}): {error.cause}", error.detail) from error
             if original:
                 fate = _compare(original, diffs, effect, tree, base, scratch)
                 # New line numbers are worth a rewrite only when the base changes.
-                same = fate.verdict is Verdict.CLEAN or (fate.verdict is Verdict.MOVED and not state.target)
+                same = fate.verdict is RebaseVerdict.CLEAN or (fate.verdict is RebaseVerdict.MOVED and not state.target)
                 patch = original if same and not messages.is_reworded(original, message) else patch
                 fates.setdefault(patch.name, fate)
             patches[patch.name] = patch
@@ -86,7 +86,7 @@ def read_back(stack: Stack, base: Base, work: WorkTree, state: WorkState) -> Rew
     return _rewrite(stack, state, patches, dropped, fates)
 
 
-def _commits(work: WorkTree, root: str) -> Iterator[tuple[messages.Description, tuple[FileDiff, ...]]]:
+def _commits(work: WorkTree, root: str) -> Iterator[tuple[messages.PatchDescription, tuple[FileDiff, ...]]]:
     previous = root
     if work.git.attempt("merge-base", "--is-ancestor", root, "HEAD")[0]:
         raise BadInput(f"the branch in {shown(work.folder)} no longer starts at the base's commit {root[:12]}")
@@ -121,12 +121,12 @@ def _compare(original: Patch, diffs: Sequence[FileDiff], now: Effect, tree: Tree
     """Whether the file as it stands still does what its commit does."""
     try:
         then = apply_patch(original, tree, base, scratch)
-    except Rejected:
+    except DoesNotApply:
         then = None
     if then and then.written == now.written and not split_by_base(diffs, tree, base)[1]:
-        return Fate(Verdict.MOVED if then.moved else Verdict.CLEAN, detail="\n".join(then.notes))
+        return Fate(RebaseVerdict.MOVED if then.moved else RebaseVerdict.CLEAN, detail="\n".join(then.notes))
     followed = [installed_path(diff.path) for diff in diffs if diff.path not in original.paths]
-    return Fate(Verdict.MERGED, f"it now changes {', '.join(followed)}" if followed else "")
+    return Fate(RebaseVerdict.MERGED, f"it now changes {', '.join(followed)}" if followed else "")
 
 
 def _rewrite(
@@ -134,7 +134,7 @@ def _rewrite(
 ) -> Rewrite:
     series = _ordered(stack.series, list(patches), list(state.originals)).switched(dropped, False)
     edited = stack.edited(series, patches.values())
-    for name in (name for name in dropped if name in fates and fates[name].verdict is Verdict.UPSTREAMED):
+    for name in (name for name in dropped if name in fates and fates[name].verdict is RebaseVerdict.UPSTREAMED):
         for patch in (patch for patch in edited.patches if name in patch.header.requires):
             edited = edited.edited(series, [_rewritten(patch, without_requirement(patch.preamble, name), patch.diffs)])
     before = {patch.name: patch.data for patch in stack.patches}
@@ -157,7 +157,7 @@ def _ordered(series: Series, names: list[str], opened: list[str]) -> Series:
     for index, name in enumerate(names):
         if name not in opened:
             if index:
-                series = series.inserted(Entry(f"{name}.patch"), after=names[index - 1])
+                series = series.inserted(SeriesEntry(f"{name}.patch"), after=names[index - 1])
             else:
-                series = series.inserted(Entry(f"{name}.patch"), before=next(iter(old), None))
+                series = series.inserted(SeriesEntry(f"{name}.patch"), before=next(iter(old), None))
     return series

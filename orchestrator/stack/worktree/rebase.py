@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestrator.errors import BadInput
 from orchestrator.stack.applying.apply import apply_series
 from orchestrator.stack.applying.dependencies import infer_needs
-from orchestrator.stack.applying.outcome import Applied, Status
+from orchestrator.stack.applying.outcome import Applied, PatchStatus
 from orchestrator.stack.bases.base import Base, find_base, hold_to_pin, open_base, pinned_base
 from orchestrator.stack.bases.pins import read_pins, repinned
 from orchestrator.stack.config import Config, GitSource, PypiSource, Source, WheelSource, parse_source
@@ -21,13 +21,15 @@ from orchestrator.stack.worktree.readback import Rewrite, read_back, refuse_if_s
 from orchestrator.stack.worktree.replay import Replay
 from orchestrator.stack.worktree.repository import WorkTree
 from orchestrator.stack.worktree.settings import SettingChange, setting_changes
-from orchestrator.stack.worktree.workstate import Fate, Step, Verdict, WorkState, fingerprint
+from orchestrator.stack.worktree.workstate import Fate, RebaseVerdict, ReplayStep, WorkState, fingerprint
 from orchestrator.userfiles import shown
 
 _STATUS = {
-    **dict.fromkeys((Verdict.CLEAN, Verdict.MOVED, Verdict.MERGED, Verdict.RESOLVED), Status.APPLIED),
-    Verdict.FILE_GONE: Status.CONFLICT,
-    Verdict.SKIPPED: Status.OFF,
+    **dict.fromkeys(
+        (RebaseVerdict.CLEAN, RebaseVerdict.MOVED, RebaseVerdict.MERGED, RebaseVerdict.RESOLVED), PatchStatus.APPLIED
+    ),
+    RebaseVerdict.FILE_GONE: PatchStatus.CONFLICT,
+    RebaseVerdict.SKIPPED: PatchStatus.OFF,
 }
 
 
@@ -38,12 +40,12 @@ class Row:
     requires: tuple[str, ...]
 
     @property
-    def status(self) -> Status:
-        return _STATUS.get(self.fate.verdict) or Status(self.fate.verdict)
+    def status(self) -> PatchStatus:
+        return _STATUS.get(self.fate.verdict) or PatchStatus(self.fate.verdict)
 
 
 @dataclass(frozen=True)
-class Ledger:
+class RebaseLedger:
     target: str
     rows: list[Row]
     applied: Applied  # the patches that were carried, on the new base
@@ -60,7 +62,7 @@ class Declared:
     flags: Collection[str] = ()
 
 
-def rebase(stack: Stack, target: Source, declared: Declared, with_: Iterable[str], dry_run: bool) -> Ledger:
+def rebase(stack: Stack, target: Source, declared: Declared, with_: Iterable[str], dry_run: bool) -> RebaseLedger:
     if stack.config.components and not isinstance(target, GitSource):
         raise BadInput(f"{shown(stack.folder / CONFIG)} lists components, which need a git base", "remove them first")
     old, new = pinned_base(stack), _open_target(stack, target)
@@ -73,7 +75,7 @@ def rebase(stack: Stack, target: Source, declared: Declared, with_: Iterable[str
             replay.run(stop_at_conflicts=False)
             return replace(_ledger(replay, read_back(stack, new, replay.work, replay.state), old), settings=settings)
     for outcome in applied.failures:
-        if outcome.status is Status.CORRUPT:
+        if outcome.status is PatchStatus.CORRUPT:
             raise BadInput(f"{outcome.patch.name} is corrupt: {outcome.cause}")
     work = WorkTree.of(stack)
     if WorkTree.is_open(stack) and work.has_unsaved_work(state := work.state()):
@@ -81,7 +83,7 @@ def rebase(stack: Stack, target: Source, declared: Declared, with_: Iterable[str
     return replace(_go_on(_begin(stack, applied, old, new, target, work), old), settings=settings)
 
 
-def resume(stack: Stack, skip: bool) -> Ledger:
+def resume(stack: Stack, skip: bool) -> RebaseLedger:
     work, state = _under_way(stack)
     refuse_if_stale(stack, state)
     new = _open_target(stack, parse_source(state.target), state.target_pin)
@@ -122,12 +124,12 @@ def _open_target(stack: Stack, target: Source, commit_id: str = "") -> Base:
 
 def _begin(stack: Stack, applied: Applied, old: Base, new: Base, target: Source, work: WorkTree) -> Replay:
     commits = work.import_patches(work.import_base(old), applied)
-    carried = [outcome for outcome in applied.outcomes if outcome.status is not Status.OFF]
+    carried = [outcome for outcome in applied.outcomes if outcome.status is not PatchStatus.OFF]
     state = WorkState(
         source=str(stack.config.base),
         root=work.import_base(new),
         originals={outcome.patch.name: fingerprint(outcome.patch) for outcome in carried},
-        pending=[Step(o.patch.name, commits.get(o.patch.name, ""), o.requires) for o in carried],
+        pending=[ReplayStep(o.patch.name, commits.get(o.patch.name, ""), o.requires) for o in carried],
         target=_as_typed(target),
         target_pin=new.pin[1],
     )
@@ -142,7 +144,7 @@ def _as_typed(source: Source) -> str:
     return str(source.path if isinstance(source, WheelSource) else source)
 
 
-def _go_on(replay: Replay, old: Base) -> Ledger:
+def _go_on(replay: Replay, old: Base) -> RebaseLedger:
     stack, new, work, state = replay.stack, replay.base, replay.work, replay.state
     finished = replay.run()
     rewrite = read_back(stack, new, work, state)
@@ -156,22 +158,24 @@ def _go_on(replay: Replay, old: Base) -> Ledger:
     return replace(ledger, release=None if ledger.applied.failures else release_id(new, ledger.applied))
 
 
-def _ledger(replay: Replay, rewrite: Rewrite, old: Base) -> Ledger:
+def _ledger(replay: Replay, rewrite: Rewrite, old: Base) -> RebaseLedger:
     stack, state = replay.stack, replay.state
     needs = infer_needs(stack.patches, old)
     waiting = dict.fromkeys(
-        (step.name for step in state.pending), Fate(Verdict.BLOCKED, f"it waits for {state.stopped}")
+        (step.name for step in state.pending), Fate(RebaseVerdict.BLOCKED, f"it waits for {state.stopped}")
     )
     fates = waiting | rewrite.fates
     for patch in stack.patches:
-        if patch.header.env and patch.name in fates and fates[patch.name].verdict is Verdict.UPSTREAMED:
+        if patch.header.env and patch.name in fates and fates[patch.name].verdict is RebaseVerdict.UPSTREAMED:
             detail = f"off, it no longer sets {', '.join(patch.header.env)}: declare that in the inventory if needed"
             fates[patch.name] = replace(fates[patch.name], detail=detail)
-    rows = [Row(patch.name, fates.get(patch.name, Fate(Verdict.OFF)), needs[patch.name]) for patch in stack.patches]
+    rows = [
+        Row(patch.name, fates.get(patch.name, Fate(RebaseVerdict.OFF)), needs[patch.name]) for patch in stack.patches
+    ]
     applied = apply_series(rewrite.stack.patches, replay.base)
     complete = not applied.failures and all(
-        row.status in (Status.APPLIED, Status.OFF, Status.UPSTREAMED) for row in rows
+        row.status in (PatchStatus.APPLIED, PatchStatus.OFF, PatchStatus.UPSTREAMED) for row in rows
     )
-    return Ledger(
+    return RebaseLedger(
         str(parse_source(state.target)), rows, applied, release_id(replay.base, applied) if complete else None
     )

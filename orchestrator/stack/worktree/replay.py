@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from orchestrator.errors import Refused
 from orchestrator.stack.applying.applier import apply_diffs, is_present
 from orchestrator.stack.applying.apply import apply_patch, scratch_git, split_by_base
-from orchestrator.stack.applying.outcome import Rejected, Status
+from orchestrator.stack.applying.outcome import DoesNotApply, PatchStatus
 from orchestrator.stack.bases.base import Base
 from orchestrator.stack.bases.gitfiles import GitFiles
 from orchestrator.stack.diffs.diff import encode, split_lines
@@ -17,14 +17,14 @@ from orchestrator.stack.series.model import Stack
 from orchestrator.stack.series.patchfile import Patch
 from orchestrator.stack.tree import File, Tree
 from orchestrator.stack.worktree.repository import WorkTree
-from orchestrator.stack.worktree.workstate import Fate, Step, Verdict, WorkState
+from orchestrator.stack.worktree.workstate import Fate, RebaseVerdict, ReplayStep, WorkState
 from orchestrator.userfiles import shown
 
-_NEEDS_A_PERSON = (Verdict.CONFLICT, Verdict.FILE_GONE, Verdict.OUTSIDE_BASE, Verdict.CORRUPT)
-_NOT_CARRIED = (*_NEEDS_A_PERSON, Verdict.BLOCKED, Verdict.SKIPPED)
+_NEEDS_A_PERSON = (RebaseVerdict.CONFLICT, RebaseVerdict.FILE_GONE, RebaseVerdict.OUTSIDE_BASE, RebaseVerdict.CORRUPT)
+_NOT_CARRIED = (*_NEEDS_A_PERSON, RebaseVerdict.BLOCKED, RebaseVerdict.SKIPPED)
 _UNMERGED = ("UU", "AA", "DU", "UD", "AU", "UA", "DD")
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
-_UPSTREAMED = Fate(Verdict.UPSTREAMED, "its changes are there already")
+_UPSTREAMED = Fate(RebaseVerdict.UPSTREAMED, "its changes are there already")
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,15 @@ class Replay:
         self.work.git.run("add", "--all")
         self.work.git.run("reset", "--quiet", "--soft", self.state.conflict_on)
         changed = self.work.commit_all(self.stack.patch(self.state.stopped))
-        self._move_on(Fate(Verdict.RESOLVED) if changed else Fate(Verdict.UPSTREAMED, "nothing of it was kept"))
+        self._move_on(
+            Fate(RebaseVerdict.RESOLVED) if changed else Fate(RebaseVerdict.UPSTREAMED, "nothing of it was kept")
+        )
 
     def skip(self) -> str:
         """Give up the patch that is in conflict. Returns the branch that keeps what was done to it so far."""
         branch = self.work.set_aside()
         self.work.check_out(self.state.conflict_on)
-        self._move_on(Fate(Verdict.SKIPPED))
+        self._move_on(Fate(RebaseVerdict.SKIPPED))
         return branch
 
     def _move_on(self, fate: Fate) -> None:
@@ -87,11 +89,11 @@ class Replay:
                 points.append(f"{shown(file)}: `git rm` it, or `git add` it to keep it as it is")
         return points
 
-    def _carry(self, step: Step, head: str) -> Fate | None:
+    def _carry(self, step: ReplayStep, head: str) -> Fate | None:
         """None if the patch is committed now."""
         for name in step.needs:
             if name in self.state.fates and self.state.fates[name].verdict in _NOT_CARRIED:
-                return Fate(Verdict.BLOCKED, f"it needs {name}")
+                return Fate(RebaseVerdict.BLOCKED, f"it needs {name}")
         if self.work.describe(head).patch == step.name:  # an earlier run was killed just after committing it
             return None
         patch = self.stack.patch(step.name)
@@ -117,13 +119,15 @@ class Replay:
             names = tuple(f"/{path.rpartition('/')[2]}" for path in gone)
             namesakes = sorted(path for path in new.paths - old.paths if path.endswith(names))[:3]
             detail = "\n".join(f"new, with the same name: {installed_path(path)}" for path in namesakes)
-            return Fate(Verdict.FILE_GONE, f"the base no longer has {', '.join(map(installed_path, gone))}", detail)
-        fate = Fate(Verdict.CONFLICT, f"it cannot be merged in {', '.join(map(installed_path, unmerged))}")
+            return Fate(
+                RebaseVerdict.FILE_GONE, f"the base no longer has {', '.join(map(installed_path, gone))}", detail
+            )
+        fate = Fate(RebaseVerdict.CONFLICT, f"it cannot be merged in {', '.join(map(installed_path, unmerged))}")
         try:
             with scratch_git() as scratch:
                 apply_diffs(new, [diff for diff in diffs if diff.path in unmerged], scratch)
-        except Rejected as error:
-            if error.status is Status.CONFLICT:
+        except DoesNotApply as error:
+            if error.status is PatchStatus.CONFLICT:
                 return replace(fate, detail=f"{error.cause}\n{error.detail}".strip())
         return fate
 
@@ -133,10 +137,10 @@ class Replay:
         try:
             with scratch_git() as scratch:
                 effect = apply_patch(patch, tree, self.base, scratch)
-        except Rejected as error:
-            if error.status is Status.CONFLICT:
+        except DoesNotApply as error:
+            if error.status is PatchStatus.CONFLICT:
                 self._apply_what_fits(patch, tree)
-            return Fate(Verdict(error.status), error.cause, error.detail)
+            return Fate(RebaseVerdict(error.status), error.cause, error.detail)
         self.work.write(effect.written)
         self.work.commit_all(patch)
         return None
@@ -152,7 +156,7 @@ class Replay:
                     part = replace(diff, hunks=tuple(hunk for hunk in diff.hunks if hunk not in rest))
                     tree.update(apply_diffs(tree, [part], scratch).written)
                 left = replace(diff, hunks=rest) if rest else None
-            except Rejected:
+            except DoesNotApply:
                 left = diff
             if left:
                 rejects[diff.path] = rejects.get(diff.path, "") + left.render()

@@ -6,14 +6,14 @@ from itertools import chain
 from pathlib import Path
 
 from orchestrator.errors import BadInput
-from orchestrator.stack.applying.outcome import Applied, Status
+from orchestrator.stack.applying.outcome import Applied, PatchStatus
 from orchestrator.stack.bases.base import Base
 from orchestrator.stack.diffs.diff import decode, encode
 from orchestrator.stack.git import Git
 from orchestrator.stack.series.model import Stack
 from orchestrator.stack.series.patchfile import Patch
 from orchestrator.stack.tree import File
-from orchestrator.stack.worktree.messages import Description, author, commit_message, describe
+from orchestrator.stack.worktree.messages import PatchDescription, author, commit_message, describe
 from orchestrator.stack.worktree.workstate import WorkState
 from orchestrator.userfiles import shown
 
@@ -80,7 +80,7 @@ class WorkTree:
 
     def import_patches(self, root: str, applied: Applied) -> dict[str, str]:
         """Each applied patch's commit. The branch stays where it is."""
-        outcomes = [outcome for outcome in applied.outcomes if outcome.status is Status.APPLIED]
+        outcomes = [outcome for outcome in applied.outcomes if outcome.status is PatchStatus.APPLIED]
         if not outcomes:
             return {}
         ref = "refs/heads/as-opened"
@@ -106,7 +106,7 @@ class WorkTree:
     def head(self) -> str:
         return self.git.text("rev-parse", "HEAD")
 
-    def describe(self, commit: str) -> Description:
+    def describe(self, commit: str) -> PatchDescription:
         return describe(decode(self.git.run("cat-file", "commit", commit)))
 
     def status(self) -> dict[str, str]:

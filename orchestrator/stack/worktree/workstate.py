@@ -13,7 +13,7 @@ from orchestrator.userfiles import shown, write_atomic
 FORMAT = 1
 
 
-class Verdict(StrEnum):
+class RebaseVerdict(StrEnum):
     """How a patch fared on its way to another base."""
 
     CLEAN = "clean"
@@ -32,13 +32,13 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Fate:
-    verdict: Verdict
+    verdict: RebaseVerdict
     cause: str = ""
     detail: str = ""
 
 
 @dataclass(frozen=True)
-class Step:
+class ReplayStep:
     name: str
     commit: str  # empty for a patch that does not apply to the stack's own base
     needs: tuple[str, ...]
@@ -50,7 +50,7 @@ class WorkState:
     root: str  # the commit of the base that the branch grows from
     originals: dict[str, str]  # each patch in the work tree, in order, with the hash that its file had
     opened_at: str = ""  # HEAD before the user did anything
-    pending: list[Step] = field(default_factory=list)
+    pending: list[ReplayStep] = field(default_factory=list)
     stopped: str = ""  # the patch that is being edited, or is in conflict
     conflict_on: str = ""  # in a conflict, the commit that the resolution goes on top of
     target: str = ""  # during a rebase, the new base as it would be typed
@@ -66,9 +66,9 @@ class WorkState:
             stored = json.loads(path.read_bytes())
             if stored.pop("format") != FORMAT:
                 raise ValueError("another format")
-            stored["pending"] = [Step(s["name"], s["commit"], tuple(s["needs"])) for s in stored["pending"]]
+            stored["pending"] = [ReplayStep(s["name"], s["commit"], tuple(s["needs"])) for s in stored["pending"]]
             stored["fates"] = {
-                name: Fate(Verdict(fate["verdict"]), fate["cause"], fate["detail"])
+                name: Fate(RebaseVerdict(fate["verdict"]), fate["cause"], fate["detail"])
                 for name, fate in stored["fates"].items()
             }
             return cls(**stored)
