@@ -21,7 +21,8 @@ from orchestrator.fleet.store import store
 from orchestrator.fleet.store.record import GateResult, RolloutOptions, Run, WorkerStep
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.gates import baseline, mixed
+from orchestrator.gates import measurements
+from orchestrator.gates.builtin import mixed_pairs
 from orchestrator.gates.suite import Suite
 from orchestrator.lab.load import Load
 from orchestrator.probes.probe import Probe
@@ -80,9 +81,9 @@ def count_rejections(runs: int) -> int:
             parallel.require(fleet.drain(pair.workers))
             with Load(inventory.routers[0].access.url):
                 for number in range(1, runs + 1):
-                    before = baseline.measure(probe, cases)
+                    before = measurements.measure(probe, cases)
                     suite = Suite(fleet, probe, cases, before, before)
-                    gates = [*suite.gates(), mixed.judge(fleet, suite)]
+                    gates = [*suite.gates(), mixed_pairs.judge(fleet, suite)]
                     blocking = [gate for gate in gates if gate.blocks]
                     rejected += bool(blocking)
                     shown = blocking or [gate for gate in gates if gate.name == "latency"]

@@ -8,9 +8,9 @@ from benchmarks.fleets import standins
 from benchmarks.kit import Row, scratch
 from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.store.record import RolloutOptions
+from orchestrator.fleet.supervisors import shipping
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.rollout.plan.plan import make_plan
-from orchestrator.rollout.run import staging
 from orchestrator.stack import Platform, Release, build_release, fetch_base, open_stack
 from tests.fleetkit import Fleet
 
@@ -24,7 +24,7 @@ def bytes_to_stage(fleet: Fleet, release: Release) -> int:
     with Sessions() as sessions:
         plan = make_plan(inventory, sessions, VERSION, lambda *_: release, RolloutOptions())
         before = sum(int(counter.read_text()) for counter in counters)
-        staging.stage(plan.restarts, sessions)
+        shipping.stage(plan.restarts, sessions)
         after = sum(int(counter.read_text()) for counter in counters)
     fleet.sh(HOST, f"test -f /opt/dsv4ops/releases/{release.id}/manifest.json")
     return after - before

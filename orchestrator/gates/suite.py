@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from orchestrator.encoding import Case
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.store.record import GateResult
-from orchestrator.gates import audited, commands, generation, latency, parity, recall
-from orchestrator.gates.baseline import Measurements, describe
+from orchestrator.gates.builtin import audited, command, generation, latency, parity, recall
+from orchestrator.gates.measurements import Measurements, describe
 from orchestrator.observe.gather import gather, require_all
 from orchestrator.probes.probe import Probe, RequestFailed
 from orchestrator.rollout.run.transaction import Fleet
@@ -90,4 +90,4 @@ class Suite:
         for name in COMPARISONS:
             yield compare(name, self.probe, self.measured, self.baseline)
         for name, line in pair.decode.settings.gate_commands.items():
-            yield commands.judge(name, line, self.probe, self.measured.model, self.fleet.run.release)
+            yield command.judge(name, line, self.probe, self.measured.model, self.fleet.run.release)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from orchestrator.errors import BadInput, Refused
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Router, Worker
-from orchestrator.fleet.supervisors.deployment import render
+from orchestrator.fleet.supervisors.systemd.rendering import render
 from orchestrator.fleet.transport import parallel, rpc
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Sessions

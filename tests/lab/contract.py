@@ -3,7 +3,7 @@
 from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.model import Pair
 from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.gates import parity
+from orchestrator.gates.builtin import parity
 from orchestrator.probes.probe import Probe
 from orchestrator.remote.logs.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
 from orchestrator.remote.sglang import watch

@@ -9,7 +9,7 @@ from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.model import Pair, of_role
 from orchestrator.fleet.store.record import WorkerStep
 from orchestrator.fleet.transport.rpc import HostError
-from orchestrator.gates import audited, latency, parity, recall, soak
+from orchestrator.gates.builtin import audited, latency, parity, recall, soak
 from orchestrator.observe.observation import Conformance, FleetObservation
 from orchestrator.remote.logs.sinks import Marker
 from orchestrator.remote.releases.code import Difference

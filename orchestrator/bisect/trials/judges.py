@@ -14,8 +14,9 @@ from orchestrator.errors import CannotTell, did_you_mean
 from orchestrator.fleet.declared import keys
 from orchestrator.fleet.model import Inventory, Pair
 from orchestrator.fleet.store.record import GateResult
-from orchestrator.gates import NAMES, audited, baseline, checks, commands, generation, latency, parity, recall
-from orchestrator.gates.baseline import Measurements
+from orchestrator.gates import NAMES, measurements
+from orchestrator.gates.builtin import audited, check, command, generation, latency, parity, recall
+from orchestrator.gates.measurements import Measurements
 from orchestrator.gates.suite import COMPARISONS, compare
 from orchestrator.observe.gather import gather, require_all
 from orchestrator.observe.observation import FleetObservation
@@ -77,9 +78,9 @@ class ScriptJudge:
     lacks_baseline: bool = False
 
     def observe(self, stand: Stand, stop: threading.Event) -> Judgement:
-        model = baseline.describe(stand.read()).model
-        with commands.forwarded(stand.probe, model) as url:
-            variables = {**commands.client_variables(url, model), "DSV4OPS_RELEASE": stand.release.id}
+        model = measurements.describe(stand.read()).model
+        with command.forwarded(stand.probe, model) as url:
+            variables = {**command.client_variables(url, model), "DSV4OPS_RELEASE": stand.release.id}
             result = self.script.judge(stand.chosen, variables, keys(stand.pair.decode).values(), stop)
         return lambda: result
 
@@ -110,7 +111,7 @@ class PlainGate:
     def _judge(self, stand: Stand, stop: threading.Event) -> GateResult:
         match self.name:
             case "check":
-                return checks.judge(stand.as_rollout(), stand.pair.workers)
+                return check.judge(stand.as_rollout(), stand.pair.workers)
             case "identity":
                 return audited.identity(stand.as_rollout(), stand.pair.workers)
             case "env":
@@ -121,8 +122,8 @@ class PlainGate:
                 return generation.judge(stand.fleet.sessions, [stand.pair])
         if (line := stand.pair.decode.settings.gate_commands.get(self.name)) is None:
             raise UnusableTest(f'{stand.host} has no "{self.name}" in its dsv4_gate_commands', "choose with --limit")
-        model = baseline.describe(stand.read()).model
-        result = commands.judge(self.name, line, stand.probe, model, stand.release.id, stop)
+        model = measurements.describe(stand.read()).model
+        result = command.judge(self.name, line, stand.probe, model, stand.release.id, stop)
         if result.verdict == "inconclusive" and stand.chosen == GOOD_END:
             raise UnusableTest(f"the gate {self.name} cannot judge the good end: {result.evidence}")
         return result
@@ -150,7 +151,7 @@ class ComparingGate:
             return lambda: _result(
                 audited.encoding(observation, before.encoding if (before := self._before()) else None)
             )
-        now, before = baseline.describe(stand.read()), self._before()
+        now, before = measurements.describe(stand.read()), self._before()
         gate = compare(self.name, stand.probe, now, before)
         return lambda: _result(gate if before or now.problems else self._compare_later(stand, now) or gate)
 
@@ -158,7 +159,7 @@ class ComparingGate:
         return Measurements.model_validate_json(self.state.baseline) if self.state.baseline else None
 
     def _establish(self, stand: Stand) -> TrialResult:
-        measured = baseline.measure(stand.probe, self.cases, [self.name])
+        measured = measurements.measure(stand.probe, self.cases, [self.name])
         if problem := measured.problems.get(self.name):
             return TrialResult("bad", problem)
         if self.name == "encoding":

@@ -13,10 +13,11 @@ from orchestrator.bisect.trials.local import DoesNotBuild, Releases
 from orchestrator.bisect.trials.reservation import Reservation, plan_for
 from orchestrator.errors import CannotTell, Dsv4Error, Refused
 from orchestrator.fleet.model import Pair, Worker
+from orchestrator.fleet.supervisors import shipping
 from orchestrator.fleet.transport import parallel
-from orchestrator.gates import generation
+from orchestrator.gates.builtin import generation
 from orchestrator.rollout.plan.plan import Change
-from orchestrator.rollout.run import interrupts, staging
+from orchestrator.rollout.run import interrupts
 from orchestrator.stack import Release
 
 
@@ -68,7 +69,7 @@ class Loader:
         if new:
             self.loan.fleet.progress.workers([change.worker for change in new], "staging")
             with interrupts.deferred():
-                staging.stage(new, self.loan.fleet.sessions)
+                shipping.stage(new, self.loan.fleet.sessions)
             self._staged.update((change.worker, change.target.id) for change in new)
 
     def _boot(self, stand: Stand, restarted: Sequence[Worker]) -> str | None:

@@ -18,10 +18,10 @@ from orchestrator.fleet.store.record import RolloutOptions, Run
 from orchestrator.fleet.store.store import LockLost
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Sessions
+from orchestrator.rollout.controller import INTERRUPTED, Controller, next_id
 from orchestrator.rollout.plan import preflight, waves
 from orchestrator.rollout.plan.plan import Plan, make_plan
 from orchestrator.rollout.run import interrupts
-from orchestrator.rollout.run.controller import INTERRUPTED, Controller, next_id
 from orchestrator.rollout.run.transaction import Fleet
 
 _MEND = "mend that, then run: dsv4ops bisect reset (first, dsv4ops bisect log shows the verdicts)"

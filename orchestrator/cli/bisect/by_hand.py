@@ -120,7 +120,8 @@ def forward() -> None:
     from orchestrator.bisect.trials.reservation import Lender, pairs_of
     from orchestrator.cli.progress import Display
     from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.gates import baseline, commands
+    from orchestrator.gates import measurements
+    from orchestrator.gates.builtin import command as commands
     from orchestrator.probes.probe import Probe
 
     state = by_hand(Path.cwd()).state
@@ -132,7 +133,7 @@ def forward() -> None:
         if run is None or run.id != state.run:
             raise BadInput("this bisect's pair was restored", "dsv4ops bisect skip takes one out again")
         probe = Probe(sessions, pairs_of(run, fleet)[0])
-        model = baseline.measure(probe, (), ()).model
+        model = measurements.measure(probe, (), ()).model
         with commands.forwarded(probe, model) as url:
             _export(commands.client_variables(url, model))
             output.progress(f"forwarding to {probe.pair}, for this trial and the next ones; Ctrl-C ends it")

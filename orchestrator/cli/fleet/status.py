@@ -113,7 +113,7 @@ def unlock(
     from orchestrator.fleet.transport import parallel
     from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.remote import store
-    from orchestrator.rollout.run.controller import Controller
+    from orchestrator.rollout.controller import Controller
 
     fleet = workspace.open_inventory(inventory)
     with Sessions() as sessions:

@@ -48,9 +48,9 @@ def rollout(
     from orchestrator.cli.rollout import view
     from orchestrator.fleet.store.record import RolloutOptions
     from orchestrator.fleet.transport.ssh import Sessions
+    from orchestrator.rollout.controller import Controller
     from orchestrator.rollout.plan import preflight
     from orchestrator.rollout.plan.plan import make_plan
-    from orchestrator.rollout.run.controller import Controller
     from orchestrator.stack import build_release, open_stack
     from orchestrator.stack.release.identity import identify
 
@@ -120,7 +120,7 @@ def _carry_on(fleet: "Inventory", options: "RolloutOptions", promote: bool, yes:
     from orchestrator.cli.progress import Display
     from orchestrator.cli.rollout import view
     from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.rollout.run.controller import Controller
+    from orchestrator.rollout.controller import Controller
 
     def confirm(run: "Run") -> None:
         output.consent(f"Carry on with rollout {run.id} of release {run.release}, by {run.owner}?", yes)
@@ -164,7 +164,7 @@ def rollback(
     from orchestrator.cli.progress import Display
     from orchestrator.cli.rollout import view
     from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.rollout.run.controller import Controller
+    from orchestrator.rollout.controller import Controller
 
     def confirm(run: "Run") -> None:
         view.show_rollback(run, as_json)

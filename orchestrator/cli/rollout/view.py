@@ -4,8 +4,8 @@ from orchestrator.cli import output
 from orchestrator.cli.command import Exit
 from orchestrator.fleet.model import Worker, names
 from orchestrator.fleet.store.record import GateResult, Run
+from orchestrator.rollout.controller import INTERRUPTED
 from orchestrator.rollout.plan.plan import Plan
-from orchestrator.rollout.run.controller import INTERRUPTED
 
 _MOST_REASONS = 25
 

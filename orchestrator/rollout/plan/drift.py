@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from orchestrator.audit.checks import check_worker, env, flags
 from orchestrator.audit.finding import CheckOutcome, Finding
 from orchestrator.fleet.declared import OWN_VARIABLES
-from orchestrator.fleet.supervisors.deployment import Deployment
+from orchestrator.fleet.supervisors.systemd.rendering import Deployment
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import quoted
 from orchestrator.remote.masking import mask

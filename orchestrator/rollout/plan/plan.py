@@ -8,7 +8,7 @@ from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Pair, Worker
 from orchestrator.fleet.store import store
 from orchestrator.fleet.store.record import AFTER_BISECT, RolloutOptions, WorkerStep
-from orchestrator.fleet.supervisors.deployment import Deployment, deployment_for
+from orchestrator.fleet.supervisors.systemd.rendering import Deployment, deployment_for
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.observe.gather import gather, require_all

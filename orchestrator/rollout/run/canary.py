@@ -7,7 +7,8 @@ from orchestrator.errors import Refused
 from orchestrator.fleet.model import Pair, Worker, names
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.fleet.transport import parallel
-from orchestrator.gates import audited, baseline, checks, generation, mixed, soak
+from orchestrator.gates import measurements
+from orchestrator.gates.builtin import audited, check, generation, mixed_pairs, soak
 from orchestrator.gates.suite import Suite
 from orchestrator.probes.probe import Probe
 from orchestrator.rollout.plan import waves
@@ -39,11 +40,11 @@ def _try_canary(fleet: Fleet, pair: Pair, cases: Sequence[Case]) -> None:
     workers, probe = list(pair.workers), Probe(fleet.sessions, pair)
     fleet.progress.step(f"canary: {pair}")
     _take_out(fleet, workers)
-    suite = Suite(fleet, probe, cases, *baseline.establish(fleet, probe, cases))
+    suite = Suite(fleet, probe, cases, *measurements.establish(fleet, probe, cases))
     _restart(fleet, workers, with_checks=True)
     for gate in suite.gates():
         _judge(fleet, gate)
-    _judge(fleet, mixed.judge(fleet, suite))
+    _judge(fleet, mixed_pairs.judge(fleet, suite))
     _judge(fleet, generation.judge(fleet.sessions, _crossings(fleet, workers)))
     if pair.decode.settings.soak_seconds:
         fleet.progress.step(f"soaking {pair} on real traffic for {pair.decode.settings.soak_seconds:.0f} s")
@@ -53,7 +54,7 @@ def _try_canary(fleet: Fleet, pair: Pair, cases: Sequence[Case]) -> None:
         _take_out(fleet, workers)
         for gate in suite.gates():
             _judge(fleet, gate)
-    baseline.keep(fleet, suite.measured, "after")
+    measurements.keep(fleet, suite.measured, "after")
     fleet.run.canary_passed = True
     fleet.mark(workers, "proven")
 
@@ -94,7 +95,7 @@ def _restart(fleet: Fleet, workers: Sequence[Worker], with_checks: bool) -> None
     fleet.mark(changing, "switching")
     if with_checks and fleet.run.checks:
         fleet.switch(changing, start=False)
-        _judge(fleet, checks.judge(fleet, changing))
+        _judge(fleet, check.judge(fleet, changing))
     fleet.switch(changing, stop=not (with_checks and fleet.run.checks))
     try:
         parallel.require(fleet.await_start(changing))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.model import Worker, names
 from orchestrator.fleet.transport import parallel
-from orchestrator.gates import generation
+from orchestrator.gates.builtin import generation
 from orchestrator.remote.releases import deploy
 from orchestrator.rollout.plan import waves
 from orchestrator.rollout.run.transaction import Fleet

@@ -3,8 +3,8 @@
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.model import Pair, of_role
 from orchestrator.fleet.store.record import GateResult
-from orchestrator.gates import parity
-from orchestrator.gates.baseline import Measurements
+from orchestrator.gates.builtin import parity
+from orchestrator.gates.measurements import Measurements
 from orchestrator.gates.suite import Suite
 from orchestrator.probes.probe import Probe, RequestFailed
 from orchestrator.rollout.run.transaction import Fleet

@@ -11,11 +11,12 @@ from orchestrator.fleet.model import Inventory
 from orchestrator.fleet.store import record, store
 from orchestrator.fleet.store.record import RECENT, RolloutOptions, Run
 from orchestrator.fleet.store.store import Ledger, LockLost
+from orchestrator.fleet.supervisors import shipping
 from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.gates import baseline
+from orchestrator.gates import measurements
 from orchestrator.rollout.plan.plan import Plan
 from orchestrator.rollout.run import canary as forward
-from orchestrator.rollout.run import interrupts, staging
+from orchestrator.rollout.run import interrupts
 from orchestrator.rollout.run.progress import Progress
 from orchestrator.rollout.run.rollback import undo
 from orchestrator.rollout.run.transaction import Fleet
@@ -40,13 +41,13 @@ class Controller:
             if self.history() != list(known):
                 raise CannotTell("someone else changed the fleet after this plan was made", "run the command again")
             if options.baseline:
-                baseline.load(ledger, options.baseline)
+                measurements.load(ledger, options.baseline)
             if plan.restarts:
                 self.progress.step(f"staging release {plan.release.id}; every worker keeps serving")
                 with interrupts.deferred():
-                    staging.stage(plan.restarts, self.sessions)
+                    shipping.stage(plan.restarts, self.sessions)
                 self.progress.step("importing the patched modules")
-                staging.check_imports(plan.restarts, self.sessions)
+                shipping.check_imports(plan.restarts, self.sessions)
             return self._carry_on(self._fleet(ledger, _new_run(known, plan, stack, options)), cases)
 
     def resume(self, cases: Sequence[Case], promote: bool, more: RolloutOptions, confirm: Callable[[Run], None]) -> Run:
@@ -151,7 +152,7 @@ class Controller:
             for run in runs[:-keep]:
                 run.pruned = True
                 fleet.ledger.save(run)
-            failures = staging.prune(self.inventory, [run.id for run in runs[-keep:]], self.sessions)
+            failures = shipping.prune(self.inventory, [run.id for run in runs[-keep:]], self.sessions)
         except Dsv4Error as error:
             failures = {"the fleet": error.message}
         for host, why in failures.items():

@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from orchestrator.encoding import Case
 from orchestrator.errors import BadInput, CannotTell
 from orchestrator.fleet.store.store import Ledger
-from orchestrator.gates import NAMES, audited, generation, latency, parity, recall
+from orchestrator.gates import NAMES
+from orchestrator.gates.builtin import audited, generation, latency, parity, recall
 from orchestrator.observe.gather import gather, require_all
 from orchestrator.observe.observation import FleetObservation
 from orchestrator.probes.probe import Probe, RequestFailed

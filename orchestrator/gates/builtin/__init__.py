@@ -1,0 +1,1 @@
+"""The gates, one in each file. `gates.registry` lists them."""
