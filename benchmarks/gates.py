@@ -15,19 +15,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from orchestrator.encoding import load_cases
+from orchestrator.fleet.connect import connected
+from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.inventory.load import load_inventory
-from orchestrator.fleet.model import Pair, Worker, of_role
-from orchestrator.fleet.store import store
+from orchestrator.fleet.model import Group, Worker
 from orchestrator.fleet.store.record import GateResult, RolloutOptions, Run, WorkerStep
 from orchestrator.fleet.transport import parallel
-from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.gates import measurements
-from orchestrator.gates.builtin import mixed_pairs
-from orchestrator.gates.suite import Suite
+from orchestrator.gates.examine import examine, measure_baseline
+from orchestrator.gates.gate import Comparison, Phase
+from orchestrator.gates.registry import Suite
 from orchestrator.lab.load import Load
-from orchestrator.probes.probe import Probe
-from orchestrator.remote import collect
-from orchestrator.rollout.run.transaction import Fleet
+from orchestrator.observe.gather import gather
+from orchestrator.rollout.run.canary import Canary
+from orchestrator.rollout.run.transaction import Transaction
 
 
 class Silent:
@@ -54,46 +54,47 @@ def managed_lab() -> Iterator[Path]:
             dsv4ops("lab down")
 
 
-def as_it_runs(workers: Iterable[Worker], sessions: Sessions) -> Run:
+def as_it_runs(fleet: Fleet) -> Run:
     """A run that is never recorded, whose target is what the workers have."""
     steps, release = [], ""
-    for worker in workers:
-        query = collect.Query(worker.unit, worker.settings.root, "", [])
-        process = sessions[worker.machine].call(collect.collect, query).process
-        if not (process and process.release and process.deployment):
+    for observed in gather(fleet, fleet.inventory.workers, []).require_all().workers:
+        worker = observed.worker
+        if not (observed.release and observed.deployment):
             sys.exit(f"{worker.name} runs no release: roll one out first")
-        release = process.release
+        release = observed.release
         steps.append(
-            WorkerStep(host=worker.host, role=worker.role, deployment=process.deployment, python="", restart=True)
+            WorkerStep(host=worker.host, role=worker.role, deployment=observed.deployment, python="", restart=True)
         )
     return Run(id="benchmark", owner="", stack="", release=release, patches=[], options=RolloutOptions(), steps=steps)
 
 
+def against_itself(transaction: Transaction, group: Group) -> list[GateResult]:
+    suite = Suite(load_cases())
+    canary = Canary(transaction, group, suite)
+    comparisons = [gate for gate in suite.gates if isinstance(gate, Comparison)]
+    canary.before = measure_baseline(comparisons, canary.candidate(comparisons))
+    gates = [gate for gate in suite.gates if gate.phase in (Phase.ALONE, Phase.BESIDE_OLD)]
+    candidate = canary.candidate(gates)
+    return [examine(gate, candidate, canary.before) for gate in gates]
+
+
 def count_rejections(runs: int) -> int:
-    inventory, cases, rejected = load_inventory(Path("inventories/lab")), load_cases(), 0
-    pair = Pair(of_role(inventory.workers, "prefill")[0], of_role(inventory.workers, "decode")[0])
-    with Sessions() as sessions, store.locked(inventory.routers, sessions, "a benchmark") as ledger:
-        fleet, probe = (
-            Fleet(inventory, sessions, ledger, as_it_runs(inventory.workers, sessions), Silent()),
-            Probe(sessions, pair),
-        )
+    inventory, rejected = load_inventory(Path("inventories/lab")), 0
+    with connected(inventory) as fleet, fleet.store.lease("a benchmark") as lease:
+        group = fleet.topology.groups(inventory.workers)[0]
+        transaction = Transaction(fleet, lease, as_it_runs(fleet), Silent())
         try:
-            parallel.require(fleet.drain(pair.workers))
-            with Load(inventory.routers[0].access.url):
+            parallel.require(transaction.drain(group.workers))
+            with Load(inventory.routers[0].url):
                 for number in range(1, runs + 1):
-                    before = measurements.measure(probe, cases)
-                    suite = Suite(fleet, probe, cases, before, before)
-                    gates = [*suite.gates(), mixed_pairs.judge(fleet, suite)]
-                    blocking = [gate for gate in gates if gate.blocks]
+                    results = against_itself(transaction, group)
+                    blocking = [result for result in results if result.blocks]
                     rejected += bool(blocking)
-                    shown = blocking or [gate for gate in gates if gate.name == "latency"]
-                    print(
-                        f"{number:2} {'REJECTED' if blocking else 'passed'}",
-                        *(gate.evidence for gate in shown),
-                        flush=True,
-                    )
+                    shown = blocking or [result for result in results if result.name == "latency"]
+                    word = "REJECTED" if blocking else "passed"
+                    print(f"{number:2} {word}", *(result.evidence for result in shown), flush=True)
         finally:
-            fleet.route(into=pair.workers)
+            transaction.admit(group.workers)
     return rejected
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from benchmarks.build import VERSION, write_stack
 from benchmarks.fleets import standins
 from benchmarks.kit import Row, scratch
+from orchestrator.fleet.connect import connected
 from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.store.record import RolloutOptions
-from orchestrator.fleet.supervisors import shipping
-from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.rollout.plan.plan import make_plan
+from orchestrator.rollout import survey
+from orchestrator.rollout.run import staging
 from orchestrator.stack import Platform, Release, build_release, fetch_base, open_stack
 from tests.fleetkit import Fleet
 
@@ -21,10 +21,11 @@ def bytes_to_stage(fleet: Fleet, release: Release) -> int:
     """Both ways, with the SSH handshake, Ansible's own modules, and the headers of every packet."""
     counters = [Path("/sys/class/net", fleet.lab.link(HOST), f"statistics/{way}_bytes") for way in ("rx", "tx")]
     inventory = load_inventory(fleet.workspace / "inventories/lab", HOST)
-    with Sessions() as sessions:
-        plan = make_plan(inventory, sessions, VERSION, lambda *_: release, RolloutOptions())
+    with connected(inventory) as live:
+        source = survey.ReleaseSource("", VERSION, lambda *_: release)
+        plan = survey.plan_for(live, survey.observe(live), source, RolloutOptions())
         before = sum(int(counter.read_text()) for counter in counters)
-        shipping.stage(plan.restarts, sessions)
+        staging.stage(live, plan.restarts)
         after = sum(int(counter.read_text()) for counter in counters)
     fleet.sh(HOST, f"test -f /opt/dsv4ops/releases/{release.id}/manifest.json")
     return after - before

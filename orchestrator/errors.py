@@ -29,6 +29,14 @@ class CannotTell(Dsv4Error):
     """Could not tell or could not start: unreachable, locked, inconclusive."""
 
 
+class HostError(CannotTell):
+    """A host could not be reached, or could not do what was asked."""
+
+
+class Unreachable(HostError):
+    """A host could not be reached, so what was asked of it may or may not have been done."""
+
+
 class NeedsPerson(Dsv4Error):
     """The fleet is not in a known good state."""
 

@@ -1,31 +1,43 @@
-"""Turning -i, --stack and --limit into the things that they name."""
+"""What a command opens: the inventory, the fleet, the stack, its build, and the cases.
 
-from collections.abc import Sequence
+Every command imports this, `--help` included, so what is slow to import is imported where it is used.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, Dsv4Error, did_you_mean
 
 if TYPE_CHECKING:
+    from orchestrator.audit.checks.code import Target
+    from orchestrator.audit.waivers import Waiver
+    from orchestrator.bisect.trials.releases import TrialReleases
     from orchestrator.encoding import Case
+    from orchestrator.fleet.fleet import Fleet
     from orchestrator.fleet.model import Inventory
+    from orchestrator.rollout.survey import ReleaseSource
+    from orchestrator.stack import Platform, Release
     from orchestrator.stack.release.builder import Builder
+
+# The inventory and the fleet
 
 
 def open_inventory(
-    name: str | None, limit: str | None = None, stack: str | None = None, for_module: str | None = None
+    name: str | None, limit: str | None = None, stack: str | None = None, needed_next: Sequence[str] = ()
 ) -> "Inventory":
-    """`for_module` is what the command will import next, and is imported while Ansible reads the inventory."""
+    """The modules in `needed_next` are imported while Ansible reads the inventory."""
     from orchestrator.fleet.inventory.locate import find_inventory
     from orchestrator.fleet.inventory.reading import InventoryReader
 
-    reading = InventoryReader(find_inventory(Path.cwd(), name), limit, stack)
-    if for_module:
-        import_module(for_module)
+    reader = InventoryReader(find_inventory(Path.cwd(), name), limit, stack)
+    for module in needed_next:
+        import_module(module)
     from orchestrator.fleet.inventory.load import inventory_from
 
-    return inventory_from(reading)
+    return inventory_from(reader)
 
 
 def optional_inventory(name: str | None, stack: str | None = None) -> "Inventory | None":
@@ -39,9 +51,36 @@ def _optional_path(name: str | None) -> Path | None:
     return find_inventory(Path.cwd(), name) if name or len(own_inventories(Path.cwd())) == 1 else None
 
 
+def connect(inventory: "Inventory") -> "AbstractContextManager[Fleet]":
+    from orchestrator.fleet.connect import connected
+
+    return connected(inventory)
+
+
+def as_recorded(inventory: "Inventory") -> "Inventory":
+    """The inventory as the unfinished run saw it: its variables may depend on --stack."""
+    with connect(inventory) as fleet:
+        run = fleet.store.unfinished()
+    if run and (run.stack != inventory.stack or run.options.limit):
+        return open_inventory(str(inventory.path), run.options.limit, run.stack)
+    return inventory
+
+
+def declared_settings(inventory: str | None) -> tuple[set[str], set[str]]:
+    """The names of the environment variables and of the flags that any worker is given."""
+    opened = optional_inventory(inventory)
+    settings = [worker.settings for worker in opened.workers] if opened else []
+    variables = {name for each in settings for name in each.env}
+    flags = {flag for each in settings for flag in each.flags}
+    return variables, flags
+
+
+# The stack and its releases
+
+
 def stack_name(stack: str | None, inventory: str | None) -> str | None:
     """--stack, else the inventory's dsv4_stack. None leaves the choice to `open_stack`."""
-    if stack or (not inventory and len(list(Path("patches").glob("*/stack.yaml"))) < 2):
+    if stack or (not inventory and _stack_count() < 2):
         return stack
     from orchestrator.fleet.inventory.outline import OutlineCache
 
@@ -52,6 +91,10 @@ def stack_name(stack: str | None, inventory: str | None) -> str | None:
     return open_inventory(inventory).stack if path else None
 
 
+def _stack_count() -> int:
+    return len(list(Path("patches").glob("*/stack.yaml")))
+
+
 def remote_builder(inventory: "Inventory") -> "Builder | None":
     """None, which builds on this machine, unless the inventory has a builder group."""
     from orchestrator.fleet.hosts.builder import RemoteBuilder
@@ -59,11 +102,76 @@ def remote_builder(inventory: "Inventory") -> "Builder | None":
     return RemoteBuilder(inventory.builders) if inventory.builders else None
 
 
-def declared_settings(inventory: str | None) -> tuple[set[str], set[str]]:
-    """The names of the variables and of the flags that any worker is given."""
-    fleet = optional_inventory(inventory)
-    settings = [worker.settings for worker in fleet.workers] if fleet else []
-    return {name for each in settings for name in each.env}, {flag for each in settings for flag in each.flags}
+def release_source(
+    inventory: "Inventory",
+    stack: str | None,
+    with_: Sequence[str] = (),
+    without: Sequence[str] = (),
+    announce: Callable[[str], None] = lambda message: None,
+) -> "ReleaseSource":
+    """What this fleet should run. Raises at once if the series does not apply."""
+    from orchestrator.rollout.survey import ReleaseSource
+    from orchestrator.stack import build_release, open_stack
+    from orchestrator.stack.release.identity import identify
+
+    opened = open_stack(Path.cwd(), stack or inventory.stack)
+
+    def build(platform: "Platform", gpus: Sequence[str]) -> "Release":
+        return build_release(
+            opened,
+            with_=with_,
+            without=without,
+            platform=platform,
+            builder=remote_builder(inventory),
+            gpus=inventory.gpus or gpus,
+            announce=announce,
+        )
+
+    return ReleaseSource(opened.name, identify(opened, with_, without).base_version, build)
+
+
+def audit_target(inventory: "Inventory", stack: str | None) -> "Target | str | None":
+    """A stack that does not build must not stop the night's audit of everything else, so that gives a reason."""
+    from orchestrator.audit.checks.code import Target
+    from orchestrator.stack import open_stack
+    from orchestrator.stack.release.identity import identify
+
+    if not (stack or inventory.stack or _stack_count() == 1):
+        return None
+    try:
+        return Target(identify(open_stack(Path.cwd(), stack or inventory.stack)).release)
+    except Dsv4Error as error:
+        if stack and isinstance(error, BadInput):
+            raise
+        return error.message.splitlines()[0]
+
+
+def trial_releases(
+    inventory: "Inventory | None", stack: str | None, good: str | None, announce: Callable[[str], None]
+) -> "TrialReleases":
+    """For a bisect. With no inventory it is local, and `good` must have been built on this machine."""
+    from orchestrator.bisect.scope import make_scope
+    from orchestrator.bisect.trials.releases import TrialReleases
+    from orchestrator.stack import open_stack
+
+    if inventory is None:
+        opened = open_stack(Path.cwd(), stack)
+        return TrialReleases(opened, make_scope(opened, good), announce)
+
+    def on_hosts(release: str) -> list[str]:
+        with connect(inventory) as fleet:
+            for worker in inventory.chosen:
+                if manifest := fleet.hosts.manifest(worker, release):
+                    return [manifest]
+        return []
+
+    opened = open_stack(Path.cwd(), stack or inventory.stack)
+    return TrialReleases(
+        opened, make_scope(opened, good, on_hosts), announce, remote_builder(inventory), inventory.gpus
+    )
+
+
+# Cases and waivers
 
 
 def encoding_cases(extra: Sequence[Path] = ()) -> list["Case"]:
@@ -73,4 +181,21 @@ def encoding_cases(extra: Sequence[Path] = ()) -> list["Case"]:
         if not path.exists():
             raise BadInput(f"--cases: {path} does not exist")
     own = Path("cases")
-    return load_cases([*([own] if own.is_dir() and any(own.iterdir()) and own not in extra else []), *extra])
+    has_own = own.is_dir() and any(own.iterdir()) and own not in extra
+    return load_cases([own, *extra] if has_own else list(extra))
+
+
+def encoding_case(name: str) -> "Case":
+    known = {case.name: case for case in encoding_cases()}
+    if name not in known:
+        hint = did_you_mean(name, known) or "dsv4ops audit --only encoding names the cases that fail"
+        raise BadInput(f'--case: there is no case "{name}"', hint)
+    return known[name]
+
+
+def waivers(path: Path | None) -> list["Waiver"]:
+    from orchestrator.audit.waivers import load_waivers
+
+    usual = (Path(name) for name in ("waivers.yaml", "waivers.yml"))
+    path = path or next(filter(Path.exists, usual), None)
+    return load_waivers(path) if path else []

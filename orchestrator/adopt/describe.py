@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.audit.checks import env
 from orchestrator.errors import BadInput, CannotTell
 from orchestrator.fleet.settings import OWN_FLAGS, ROLES, Settings
 from orchestrator.observe.observation import FleetObservation, RouterObservation, WorkerObservation
@@ -87,7 +86,7 @@ def _read(observed: WorkerObservation) -> dict[Key, Any]:
     facts, worker = observed.facts, observed.worker
     launch, process = facts.launch, facts.process
     if launch is None or process is None:
-        reason = observed.gap("env", "location", "launch").reason
+        reason = observed.why_missing("location", "launch")
         raise CannotTell(f"{worker.name}: {reason}", "set dsv4_unit if its unit has another name, or use --limit")
     if process.release:
         raise BadInput(f"{worker.name} already runs a dsv4ops release", "adopt is for hand-run workers; use --limit")
@@ -101,7 +100,7 @@ def _read(observed: WorkerObservation) -> dict[Key, Any]:
         ("bind", None): "127.0.0.1",
     }
     for name, text in launch.env.items():
-        if not env.is_ambient(name, observed) and not worker.settings.ignores(name):
+        if not observed.is_ambient(name) and not worker.settings.ignores(name):
             found["env", name] = value(text)
     for dest, flag in launch.flags.items():
         texts = [value(text) for text in flag.values]

@@ -4,10 +4,9 @@ import base64
 from collections import Counter
 from dataclasses import dataclass, field
 
-from orchestrator.fleet.transport import parallel
-from orchestrator.fleet.transport.ssh import Sessions
+from orchestrator.fleet.agreement import running_version
+from orchestrator.fleet.fleet import Fleet
 from orchestrator.observe.observation import FleetObservation
-from orchestrator.remote.releases import code
 
 
 @dataclass
@@ -18,11 +17,8 @@ class HandEdits:
     notes: list[str] = field(default_factory=list)
 
 
-def find_edits(observation: FleetObservation, sessions: Sessions) -> HandEdits:
-    versions = {
-        observed.worker: str((observed.facts.effective or {}).get("version")).partition("+")[0]
-        for observed in observation.workers
-    }
+def find_edits(observation: FleetObservation, fleet: Fleet) -> HandEdits:
+    versions = {observed.worker: str(running_version(observed.facts)) for observed in observation.workers}
     found = HandEdits(Counter(versions.values()).most_common(1)[0][0])
     edited = {}
     for observed in observation.workers:
@@ -35,7 +31,7 @@ def find_edits(observation: FleetObservation, sessions: Sessions) -> HandEdits:
             )
         elif facts.code.differences and facts.location.installed:
             edited[observed.worker] = facts.location.installed
-    copies = parallel.each(edited, lambda worker: sessions[worker.machine].call(code.edited_files, edited[worker]))
+    copies = fleet.clock.each(edited, lambda worker: fleet.hosts.edited_files(worker, edited[worker]))
     for path in sorted({path for files in copies.values() for path in files}):
         forms = Counter(files[path] for files in copies.values() if path in files)
         usual = forms.most_common(1)[0][0]

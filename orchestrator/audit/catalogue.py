@@ -10,4 +10,13 @@ _KINDS = {
     "fleet": "down unhealthy restart-loop restarted port-taken mismatch mixed-releases not-in-router stranger "
     "router-entry router-unit gpu gpu-undeclared in-rollout unfinished-rollout",
 }
+CHECKS = tuple(_KINDS)
 FINDINGS = tuple(f"{check}.{kind}" for check, kinds in _KINDS.items() for kind in kinds.split())
+
+REPAIRABLE = (
+    *("env.added", "env.missing", "env.changed", "env.not-restarted", "env.service"),
+    *("env.flag-added", "env.flag-missing", "env.flag-changed"),
+    *("code.modified", "code.missing", "code.extra", "code.manifest", "code.shadowed", "code.stale-process"),
+    *("logging.requests-at-run-time", "logging.dump-at-run-time"),
+)
+"""What a fresh start from a freshly staged deployment would not have."""

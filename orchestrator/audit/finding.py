@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
+from orchestrator.audit.catalogue import REPAIRABLE
 from orchestrator.fleet.model import Router, Worker
+from orchestrator.observe.observation import WorkerObservation
 
 Severity = Literal["fail", "warn", "info"]
-CHECKS = ("env", "logging", "encoding", "code", "fleet")
 ROUTER_CHECKS = frozenset({"logging", "fleet"})
 
 
@@ -39,6 +40,11 @@ class Finding:
         return self.id.partition(".")[0]
 
     @property
+    def is_drift(self) -> bool:
+        """Whether a rollout repairs it."""
+        return self.id in REPAIRABLE
+
+    @property
     def key(self) -> str:
         return " ".join((self.id, self.host, self.role, self.subject))
 
@@ -56,6 +62,11 @@ class Unchecked:
     @property
     def key(self) -> str:
         return " ".join(("unchecked", self.host, self.role, self.check))
+
+
+def gap(observed: WorkerObservation, check: str, *parts: str) -> Unchecked:
+    """For a check that needs these parts of the facts."""
+    return Unchecked(check, observed.why_missing(*parts))
 
 
 CheckOutcome = Finding | Unchecked

@@ -1,13 +1,15 @@
-"""One audit: gather, check, mark what a rollout explains."""
+"""From an observation to a report: run the checks, and mark what a rollout explains."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.audit.checks import check_worker, code, encoding, fleet, logging
+from orchestrator.audit.checks.code import Target
 from orchestrator.audit.finding import ROUTER_CHECKS, CheckOutcome, Finding, Report, Unchecked, at
 from orchestrator.fleet.model import Inventory, Worker
+from orchestrator.fleet.settings import ROLES
 from orchestrator.fleet.store.record import Run, now
-from orchestrator.observe.observation import FleetObservation, Target
+from orchestrator.observe.observation import FleetObservation
 
 _ORDER = {"fail": 0, "warn": 1, "info": 2}
 _EXPECTED_WHEN_OUT = ("fleet.not-in-router", "fleet.down", "fleet.unhealthy")
@@ -36,7 +38,7 @@ def judge(
                 checks.index(each.check),
                 each.id,
                 each.subject,
-                each.role != "prefill",
+                each.role != ROLES[0],
                 each.host,
             ),
         ),
@@ -66,7 +68,7 @@ def _of_the_fleet(inventory: Inventory, observation: FleetObservation, checks: S
         yield from fleet.check_match(observation.workers)
     for observed in observation.routers:
         if "fleet" in checks:
-            yield from fleet.check_router(observed, inventory.workers, inventory.chosen)
+            yield from fleet.check_router(observed, observation.routing, inventory.workers, inventory.chosen)
         if "logging" in checks:
             yield from (at(observed.router, finding) for finding in logging.check_router(observed))
 

@@ -1,5 +1,6 @@
 """Findings that someone has accepted, for a reason and for a time."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from fnmatch import fnmatchcase
@@ -70,7 +71,7 @@ def load_waivers(path: Path) -> list[Waiver]:
     return waivers
 
 
-def apply_waivers(report: Report, waivers: list[Waiver]) -> None:
+def apply_waivers(report: Report, waivers: Sequence[Waiver]) -> None:
     def waived(finding: Finding) -> Finding:
         waiver = max((each for each in waivers if each.matches(finding)), key=lambda each: each.expires, default=None)
         if waiver is None:

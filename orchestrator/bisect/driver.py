@@ -28,7 +28,7 @@ class UnusableTest(BadInput):
     """The test itself is at fault, so the verdicts that it gave so far are worth nothing."""
 
 
-class Bench(Protocol):
+class TrialRunner(Protocol):
     """Where trials run."""
 
     @property
@@ -58,12 +58,12 @@ def recorder(journal: Journal, watcher: Watcher) -> Record:
     return record
 
 
-def drive(journal: Journal, bench: Bench, watcher: Watcher) -> Conclusion:
+def drive(journal: Journal, runner: TrialRunner, watcher: Watcher) -> Conclusion:
     record = recorder(journal, watcher)
     try:
-        while isinstance(step := journal.state.next_step(bench.width), Ask):
-            watcher.asked(journal.state, step, bench.width)
-            bench.try_sets(step.sets, record)
+        while isinstance(step := journal.state.next_step(runner.width), Ask):
+            watcher.asked(journal.state, step, runner.width)
+            runner.try_sets(step.sets, record)
     except UnusableTest:
         journal.path.unlink(missing_ok=True)
         raise

@@ -51,7 +51,7 @@ class BisectState(BaseModel):
     baseline: str | None = None
     """What a gate measured at the good end."""
     run: str | None = None
-    """The id of the run that holds pairs for it."""
+    """The id of the run that holds groups for it."""
     offered: float = 0
     """When the person was given the present trial; 0 if it is not ready for them."""
 

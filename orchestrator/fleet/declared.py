@@ -33,7 +33,7 @@ def arguments(worker: Worker) -> list[str]:
         "--host": settings.bind or worker.address,
         "--port": settings.port,
         "--disaggregation-mode": worker.role,
-        "--disaggregation-bootstrap-port": worker.member.bootstrap_port,
+        "--disaggregation-bootstrap-port": worker.bootstrap_port,
     }
     return flag_words({**{flag: [str(value)] for flag, value in own.items() if value}, **settings.flags})
 

@@ -1,12 +1,15 @@
 """The fleet that an inventory declares."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from orchestrator.errors import BadInput, Dsv4Error
 from orchestrator.fleet.settings import Role, Settings
 from orchestrator.remote.releases.deploy import WorkerFolder
-from orchestrator.remote.routers import sglang_router
+from orchestrator.remote.routers.facts import Member
+
+_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @dataclass(frozen=True)
@@ -56,14 +59,18 @@ class Worker:
         return _url(self.address, self.settings.port)
 
     @property
-    def place(self) -> WorkerFolder:
+    def folder(self) -> WorkerFolder:
         return WorkerFolder(self.settings.root, self.unit)
 
     @property
-    def member(self) -> sglang_router.Member:
-        return sglang_router.Member(
-            self.url, self.role, self.settings.bootstrap_port if self.role == "prefill" else None
-        )
+    def bootstrap_port(self) -> int | None:
+        """Only a prefill worker listens on one."""
+        return self.settings.bootstrap_port if self.role == "prefill" else None
+
+    @property
+    def member(self) -> Member:
+        """As a router should list it."""
+        return Member(self.url, self.role, self.bootstrap_port)
 
 
 @dataclass(frozen=True)
@@ -77,27 +84,33 @@ class Router:
         return self.settings.address or self.machine.address
 
     @property
-    def access(self) -> sglang_router.RouterAccess:
+    def url(self) -> str:
+        """As its own host reaches it."""
         bound = self.settings.router_flags.get("--host", [self.address])[0]
-        url = _url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound, bound), self.settings.router_port)
-        return sglang_router.RouterAccess(self.settings.router_unit, url, self.settings.router_api_key)
+        return _url(_LOOPBACK.get(bound, bound), self.settings.router_port)
 
     @property
-    def ledger(self) -> str:
+    def folder(self) -> str:
         return f"{self.settings.root}/fleets/{self.settings.router_unit}"
 
 
 @dataclass(frozen=True)
-class Pair:
-    prefill: Worker
-    decode: Worker
+class Group:
+    """The workers that answer one request, in the order in which they work on it."""
+
+    workers: tuple[Worker, ...]
 
     @property
-    def workers(self) -> tuple[Worker, Worker]:
-        return self.prefill, self.decode
+    def responder(self) -> Worker:
+        """The one whose reply the client gets."""
+        return self.workers[-1]
+
+    @property
+    def settings(self) -> Settings:
+        return self.responder.settings
 
     def __str__(self) -> str:
-        return f"{self.prefill.name} + {self.decode.name}"
+        return " + ".join(worker.name for worker in self.workers)
 
 
 @dataclass(frozen=True)
@@ -125,14 +138,30 @@ class Inventory:
     def own_gates(self) -> set[str]:
         return {name for worker in self.workers for name in worker.settings.gate_commands}
 
-    def listed_by_all(self, routers: Collection[sglang_router.RouterFacts]) -> set[Worker]:
-        """The workers that every one of these routers sends traffic to."""
-        listed = [{member.url for member in facts.members or () if member.healthy} for facts in routers]
-        return {worker for worker in self.workers if listed and all(worker.url in urls for urls in listed)}
+    def require_workers(self, limit: str | None) -> None:
+        if not self.chosen:
+            raise BadInput(f'--limit "{limit}" leaves no worker')
+
+    def in_order(self, workers: Collection[Worker]) -> list[Worker]:
+        return [worker for worker in self.workers if worker in workers]
+
+    def only(self, workers: Collection[Worker]) -> "Inventory":
+        return replace(self, workers=tuple(workers), selected=frozenset(worker.host for worker in workers))
+
+
+WorkerResults = dict[Worker, Dsv4Error | None]
+"""For each worker, what went wrong, if anything did."""
 
 
 def names(workers: Iterable[Worker]) -> str:
     return ", ".join(worker.name for worker in workers)
+
+
+def by_role(workers: Iterable[Worker]) -> dict[Role, list[Worker]]:
+    found: dict[Role, list[Worker]] = {}
+    for worker in workers:
+        found.setdefault(worker.role, []).append(worker)
+    return found
 
 
 def of_role(workers: Iterable[Worker], role: Role) -> list[Worker]:

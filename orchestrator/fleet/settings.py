@@ -11,8 +11,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.remote.systemd.unitsyntax import VARIABLE_NAME
 
-Role = Literal["prefill", "decode"]
-ROLES: tuple[Role, Role] = ("prefill", "decode")
+Role = str
+"""What a worker does in its group. The fleet's topology says which roles make one."""
+ROLES: tuple[Role, ...] = ("prefill", "decode")
+"""The roles that an inventory can give."""
 _PREFIX = "dsv4_"
 _LAYERED = ("env", "flags", "service")
 OWN_FLAGS = {

@@ -1,22 +1,21 @@
-"""What the checks are given: facts from the hosts, beside what was declared."""
+"""Facts from the hosts, beside what was declared."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from orchestrator.audit.finding import Unchecked
 from orchestrator.encoding import CaseResult, Vectors
+from orchestrator.errors import CannotTell
 from orchestrator.fleet.model import Router, Worker
-from orchestrator.fleet.store.record import Run
+from orchestrator.fleet.store.record import AFTER_BISECT, Run
+from orchestrator.fleet.store.store import locked_out
+from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.remote.collect import WorkerFacts
-from orchestrator.remote.routers.sglang_router import RouterFacts
+from orchestrator.remote.routers.facts import RouterFacts
 from orchestrator.remote.store import LeaseHolder
+from orchestrator.remote.systemd.units import sets_itself
 
-
-@dataclass(frozen=True)
-class Target:
-    """What the workspace would roll out."""
-
-    release: str
+_SET_BY_A_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT")
 
 
 @dataclass(frozen=True)
@@ -30,21 +29,40 @@ class Conformance:
 
 @dataclass(frozen=True)
 class WorkerObservation:
-    """One worker."""
-
     worker: Worker
     facts: WorkerFacts
     salt: str
+    """Of the digests that stand for secrets in `facts`."""
     conformance: Conformance | None = None
 
-    def gap(self, check: str, *parts: str) -> Unchecked:
+    @property
+    def healthy(self) -> bool:
+        return self.facts.process is not None and not self.facts.health_problem
+
+    @property
+    def release(self) -> str | None:
+        """None if it is down, or runs an SGLang that dsv4ops did not deploy."""
+        return self.facts.process.release if self.facts.process else None
+
+    @property
+    def deployment(self) -> str | None:
+        return self.facts.process.deployment if self.facts.process else None
+
+    def why_missing(self, *parts: str) -> str:
         """Why the first of these parts, or one that they all need, is missing."""
         reasons = (self.facts.gaps.get(part) for part in ("process", *parts))
-        return Unchecked(check, next(filter(None, reasons), "no facts came back"))
+        return next(filter(None, reasons), "no facts came back")
+
+    def is_ambient(self, variable: str) -> bool:
+        """Set by systemd or a shell for itself, and not by the unit's files."""
+        on_disk = self.facts.unit is not None and variable in self.facts.unit.env
+        return not on_disk and (sets_itself(variable) or variable in _SET_BY_A_SHELL)
 
 
 @dataclass(frozen=True)
 class RouterObservation:
+    """A router, and its host's copy of the store."""
+
     router: Router
     facts: RouterFacts
     lock: LeaseHolder | None
@@ -57,6 +75,10 @@ class FleetObservation:
     routers: list[RouterObservation] = field(default_factory=list)
     unreachable: Mapping[Worker | Router, str] = field(default_factory=dict)
 
+    @cached_property
+    def routing(self) -> Routing:
+        return Routing({observed.router: observed.facts for observed in self.routers})
+
     @property
     def rollout(self) -> Run | None:
         """One that is under way or held on purpose; not one whose controller died."""
@@ -65,3 +87,25 @@ class FleetObservation:
             if run and (observed.lock or run.outcome == "held"):
                 return run
         return None
+
+    def require_all(self) -> "FleetObservation":
+        if self.unreachable:
+            reasons = {place.host: why for place, why in self.unreachable.items()}
+            raise CannotTell("\n       ".join(f"{host}: {why}" for host, why in reasons.items()))
+        return self
+
+    def refuse_if_busy(self) -> None:
+        for observed in self.routers:
+            if observed.lock:
+                raise locked_out(observed.lock)
+            if observed.unfinished:
+                raise _in_the_way(observed.unfinished)
+
+
+def _in_the_way(run: Run) -> CannotTell:
+    if run.kind == "bisect":
+        return CannotTell(f"a bisect by {run.owner} has workers out of the router", AFTER_BISECT)
+    rollout = f"the rollout of {run.release} by {run.owner}"
+    if run.outcome == "held":
+        return CannotTell(f"{rollout} is held", "dsv4ops promote, or dsv4ops rollback")
+    return CannotTell(f"{rollout} did not finish", "dsv4ops rollout --resume, or dsv4ops rollback")

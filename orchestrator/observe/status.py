@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 
-from orchestrator.fleet.model import Inventory
+from orchestrator.fleet.fleet import Fleet
+from orchestrator.fleet.model import Worker
 from orchestrator.fleet.store.record import Run
-from orchestrator.observe.observation import FleetObservation
+from orchestrator.fleet.traffic.routing import Membership
+from orchestrator.observe.gather import gather
+from orchestrator.observe.observation import WorkerObservation
 from orchestrator.remote.store import LeaseHolder
+
+_DEADLINE = 90
 
 
 @dataclass(frozen=True)
@@ -36,39 +41,45 @@ class FleetStatus:
         return self.rollout.outcome if self.rollout else None
 
 
-def summarise(inventory: Inventory, observation: FleetObservation) -> FleetStatus:
+def read_status(fleet: Fleet) -> FleetStatus:
+    inventory = fleet.inventory
+    observation = gather(fleet, inventory.chosen, ["health"], inventory.routers, deadline=_DEADLINE)
     problems = {place.host: reason for place, reason in observation.unreachable.items()}
-    problems |= {
-        observed.router.host: observed.facts.problem for observed in observation.routers if observed.facts.problem
-    }
-    listed = [
-        {member.url for member in observed.facts.members}
-        for observed in observation.routers
-        if observed.facts.members is not None
+    problems |= {each.router.host: each.facts.problem for each in observation.routers if each.facts.problem}
+
+    known = {}
+    for observed in observation.workers:
+        if fleet.supervisor.liveness(observed.facts) == "unknown":
+            problems[observed.worker.host] = observed.why_missing()
+        else:
+            known[observed.worker] = observed
+
+    holder = next((each.lock for each in observation.routers if each.lock), None)
+    run = next((each.unfinished for each in observation.routers if each.unfinished), None)
+    workers = [
+        _worker_status(worker, known.get(worker), observation.routing.membership(worker), run)
+        for worker in inventory.chosen
     ]
-    run = next((observed.unfinished for observed in observation.routers if observed.unfinished), None)
-    found, workers = {observed.worker: observed.facts for observed in observation.workers}, []
-    for worker in inventory.chosen:
-        facts, step = found.get(worker), run.step(worker) if run else None
-        process = facts.process if facts else None
-        if facts and not process and facts.state.active == "active":
-            problems[worker.host], facts = facts.gaps["process"], None
-        trouble = facts.health_problem or facts.gaps.get("process") if facts else None
-        notes = [trouble, f"{run.kind}: {step.stage}" if run and step else None]
-        in_some = [worker.url in urls for urls in listed]
-        workers.append(
-            WorkerStatus(
-                host=worker.host,
-                role=worker.role,
-                release=process.release if process else None,
-                deployment=process.deployment if process else None,
-                running=process is not None if facts else None,
-                healthy=process is not None and not facts.health_problem if facts else None,
-                in_router=any(in_some) if listed else None,
-                note="; ".join(
-                    filter(None, [*notes, "only in some routers" if any(in_some) and not all(in_some) else ""])
-                ),
-            )
-        )
-    holder = next((observed.lock for observed in observation.routers if observed.lock), None)
     return FleetStatus(workers, [f"{host}: {reason}" for host, reason in problems.items()], holder, run)
+
+
+def _worker_status(
+    worker: Worker, observed: WorkerObservation | None, membership: Membership, run: Run | None
+) -> WorkerStatus:
+    notes = []
+    if observed and not observed.healthy:
+        notes.append(observed.facts.health_problem or observed.why_missing())
+    if run and (step := run.step(worker)):
+        notes.append(f"{run.kind}: {step.stage}")
+    if membership == "partly":
+        notes.append("only in some routers")
+    return WorkerStatus(
+        host=worker.host,
+        role=worker.role,
+        release=observed.release if observed else None,
+        deployment=observed.deployment if observed else None,
+        running=observed.facts.process is not None if observed else None,
+        healthy=observed.healthy if observed else None,
+        in_router=None if membership == "unknown" else membership != "out",
+        note="; ".join(notes),
+    )

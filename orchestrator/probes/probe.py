@@ -1,19 +1,24 @@
-"""Synthetic requests through one pair."""
+"""Synthetic requests through one group."""
 
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.errors import Refused
-from orchestrator.fleet.model import Pair
-from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.remote.sglang import pair as remote
+from orchestrator.errors import Dsv4Error, Refused
+from orchestrator.fleet.fleet import Fleet
+from orchestrator.fleet.model import Group
+from orchestrator.fleet.store.record import GateVerdict
 from orchestrator.remote.sglang.pair import Answer, Request
 
 
 class RequestFailed(Refused):
     """The workers were asked, and did not give an answer."""
+
+
+def verdict_on(error: Dsv4Error) -> GateVerdict:
+    """A host that could not be asked says nothing about its release."""
+    return "fail" if isinstance(error, RequestFailed) else "inconclusive"
 
 
 def token_ids(length: int, seed: int) -> list[int]:
@@ -29,18 +34,16 @@ def generate(ids: list[int], new_tokens: int, flush_first: bool = False, **optio
 
 @dataclass(frozen=True)
 class Probe:
-    sessions: Sessions
-    pair: Pair
+    fleet: Fleet
+    group: Group
 
-    def ask(self, calls: Sequence[Request], at_once: int = 1, timeout: float = 300) -> list[Answer]:
-        prefill, decode = self.pair.workers
-        route = remote.PairRoute(decode.unit, prefill.url, prefill.address, prefill.settings.bootstrap_port)
-        return self.sessions[decode.machine].within(
-            decode.settings.gate_timeout + timeout, remote.exchange, route, list(calls), at_once, timeout
-        )
+    def ask(self, requests: Sequence[Request], at_once: int = 1, timeout: float = 300) -> list[Answer]:
+        route = self.fleet.topology.route(self.group)
+        return self.fleet.hosts.exchange(self.group.responder, route, requests, at_once, timeout)
 
-    def require(self, calls: Sequence[Request], at_once: int = 1, timeout: float = 300) -> list[Answer]:
-        answers = self.ask(calls, at_once, timeout)
-        if problem := next((answer.problem for answer in answers if answer.problem), None):
-            raise RequestFailed(f"a request through {self.pair} failed: {problem}")
+    def require(self, requests: Sequence[Request], at_once: int = 1, timeout: float = 300) -> list[Answer]:
+        answers = self.ask(requests, at_once, timeout)
+        for answer in answers:
+            if answer.problem:
+                raise RequestFailed(f"a request through {self.group} failed: {answer.problem}")
         return answers

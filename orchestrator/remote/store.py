@@ -25,6 +25,18 @@ class LeaseHolder:
     pid: int = 0
 
 
+@dataclass
+class Fence:
+    """Goes with each change, so that a controller that has lost the lease changes nothing more."""
+
+    folder: str
+    token: str
+
+    def holds(self) -> bool:
+        lease = holder(self.folder)
+        return lease is not None and lease.token == self.token
+
+
 def holder(folder: str) -> LeaseHolder | None:
     """The lock is a flock, held by a process that lives as long as its owner's connection: it cannot go stale."""
     try:
@@ -69,10 +81,9 @@ def read(folder: str, pattern: str, newest: int) -> list[str]:
     return [read_text(path) for path in sorted(Path(folder).glob(pattern))[-newest:]]
 
 
-def write(folder: str, token: str, name: str, text: str) -> bool:
-    """False if the lock is not this token's."""
-    lock = holder(folder)
-    if lock is None or lock.token != token:
+def write(fence: Fence, name: str, text: str) -> bool:
+    """False if the lease was lost."""
+    if not fence.holds():
         return False
-    files.replace(Path(folder, name), text.encode())
+    files.replace(Path(fence.folder, name), text.encode())
     return True

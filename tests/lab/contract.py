@@ -1,12 +1,11 @@
 """What dsv4ops relies on in a worker. Real SGLang and the stand-in both pass this."""
 
+from orchestrator.fleet.connect import connected
 from orchestrator.fleet.inventory.load import load_inventory
-from orchestrator.fleet.model import Pair
-from orchestrator.fleet.transport.ssh import Sessions
+from orchestrator.fleet.model import Group
 from orchestrator.gates.builtin import parity
 from orchestrator.probes.probe import Probe
 from orchestrator.remote.logs.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
-from orchestrator.remote.sglang import watch
 
 
 def check_contract(fleet, stack=None):
@@ -27,17 +26,16 @@ def check_contract(fleet, stack=None):
             in endpoint.post("/generate", {**request, "bootstrap_host": prefill.address}).problem.lower()
         )
         assert endpoint.post("/generate", {**request, "bootstrap_host": FAKE_BOOTSTRAP_HOST, "bootstrap_room": 7}).ok
-    with Sessions() as sessions:
-        session = sessions[decode.machine]
-        before = session.call(watch.counters, decode.unit)
-        cold, warm, other, _ = parity.measure(Probe(sessions, Pair(prefill, decode)), [8, 200], repeats=1)
+    with connected(inventory) as live:
+        before = live.hosts.counters(decode)
+        cold, warm, other, _ = parity.decode(Probe(live, Group((prefill, decode))), [8, 200], repeats=1)
         assert cold.tokens == warm.tokens != other.tokens
         assert all(
             len(row) == 5 and max(row.values()) == row[token] for row, token in zip(cold.top, cold.tokens, strict=True)
         )
-        after = session.call(watch.counters, decode.unit)
+        after = live.hosts.counters(decode)
         assert (after.requests - before.requests, after.errors - before.errors) == (4, 0)
-        assert session.call(watch.await_idle, decode.unit, 10, True) == 0
+        assert live.hosts.await_idle(decode, 10, must_answer=True) == 0
     with fleet.load(pause=0.05, longest=1, key=key) as load:
         load.wait()
     assert load.sent

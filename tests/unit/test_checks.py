@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.audit.catalogue import FINDINGS
+from orchestrator.audit.catalogue import CHECKS, FINDINGS
 from orchestrator.audit.checks import check_worker
-from orchestrator.audit.finding import CHECKS, Finding
+from orchestrator.audit.checks.code import Target
+from orchestrator.audit.finding import Finding
 from orchestrator.audit.run import judge
 from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.store.record import RolloutOptions, Run, WorkerStep
-from orchestrator.observe.observation import Conformance, FleetObservation, RouterObservation, Target
+from orchestrator.observe.observation import Conformance, FleetObservation, RouterObservation
 from orchestrator.remote.collect import Gpu
 from orchestrator.remote.logs.sinks import Marker
-from orchestrator.remote.routers.sglang_router import Member, RouterFacts
+from orchestrator.remote.routers.facts import Member, RouterFacts
 from orchestrator.remote.sglang.registry import Override
 from orchestrator.remote.store import LeaseHolder
 from tests.unit import kit

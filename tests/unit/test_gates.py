@@ -1,21 +1,23 @@
 import random
-from dataclasses import replace
+from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from orchestrator.encoding import CaseResult, Vectors
-from orchestrator.fleet.model import Pair, of_role
+from orchestrator.encoding import CaseResult
+from orchestrator.errors import HostError
+from orchestrator.fleet.model import Group
 from orchestrator.fleet.store.record import WorkerStep
-from orchestrator.fleet.transport.rpc import HostError
-from orchestrator.gates.builtin import audited, latency, parity, recall, soak
-from orchestrator.observe.observation import Conformance, FleetObservation
+from orchestrator.gates.builtin import encoding, env, identity, latency, logging, parity, recall, soak
+from orchestrator.gates.builtin.command import OwnCommand
+from orchestrator.gates.measurements import Measurements
+from orchestrator.gates.registry import GATES
+from orchestrator.observe.observation import FleetObservation
 from orchestrator.remote.logs.sinks import Marker
 from orchestrator.remote.releases.code import Difference
 from orchestrator.remote.sglang.watch import Counters
-from orchestrator.rollout.plan import waves
 from tests.unit import kit
+
+SETTINGS = kit.worker().settings
 
 
 def trace(tokens=(1, 2, 3), shift=0.0, length=1000, warm=False):
@@ -46,7 +48,7 @@ def near_tie(position):
     ],
 )
 def test_parity(candidate, noise, verdict):
-    assert parity.judge("parity", [candidate], [trace()], noise, 0.25).verdict == verdict
+    assert parity.compare("parity", [candidate], [trace()], noise, 0.25).verdict == verdict
 
 
 def test_a_baselines_own_cache_fault_is_not_taken_for_noise():
@@ -69,13 +71,13 @@ def test_latency_needs_both_an_effect_and_significance(factor, spread, verdict):
     generator = random.Random(1)
 
     def samples(scale):
-        return {
-            name: [scale * generator.lognormvariate(0, spread) for _ in range(12)]
-            for name in ("first token", "decoding", "throughput")
-        }
+        loads = ("first token", "decoding", "throughput")
+        seconds = {name: [scale * generator.lognormvariate(0, spread) for _ in range(12)] for name in loads}
+        return latency.Timings(seconds=seconds)
 
     # Three tests at p < 0.005 each are wrong up to 1.5% of the time.
-    assert [latency.judge(samples(factor), samples(1), 1.25).verdict for _ in range(500)].count(verdict) >= 490
+    verdicts = [latency.Latency().judge(samples(factor), samples(1), SETTINGS).verdict for _ in range(500)]
+    assert verdicts.count(verdict) >= 490
 
 
 @pytest.mark.parametrize(
@@ -83,8 +85,10 @@ def test_latency_needs_both_an_effect_and_significance(factor, spread, verdict):
     [((1, 1), (1, 1), "pass"), ((1, 1), (0, 1), "fail"), ((0, 1), (0, 0), "fail"), ((0, 1), (0, 1), "not-applicable")],
 )
 def test_recall(before, now, verdict):
-    results, baseline = (dict(zip(("recall after 0", "shape"), each, strict=True)) for each in (now, before))
-    assert recall.judge(results, baseline).verdict == verdict
+    def recalled(rights):
+        return recall.Recalled(right=dict(zip(("recall after 0", "shape"), rights, strict=True)))
+
+    assert recall.Recall().judge(recalled(now), recalled(before), SETTINGS).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -100,9 +104,10 @@ def test_recall(before, now, verdict):
     ],
 )
 def test_soak(canary, other, verdict):
-    pair = Pair(kit.worker("prefill1"), kit.worker("decode1"))
-    end = {pair.prefill: canary, pair.decode: canary, kit.worker("decode2"): Counters("a", other, 0)}
-    assert soak.verdict(pair, dict.fromkeys(end, Counters("a", 0, 0)), end, final=True).verdict == verdict
+    group = Group((kit.worker("prefill1"), kit.worker("decode1")))
+    end = {**dict.fromkeys(group.workers, canary), kit.worker("decode2"): Counters("a", other, 0)}
+    readings = soak.SoakReadings(group, dict.fromkeys(end, Counters("a", 0, 0)), end, is_final=True)
+    assert soak.Soak().judge(readings, SETTINGS).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -115,17 +120,27 @@ def test_soak(canary, other, verdict):
     ],
 )
 def test_encoding(before, now, verdict):
-    observed = replace(
-        kit.observed(), conformance=Conformance([CaseResult("c", "rule", now)], "preview", True, None, Vectors())
-    )
-    assert audited.encoding(FleetObservation([observed]), {"decode": {"c": before}}).verdict == verdict
+    def measured(status):
+        results = [CaseResult("c", "rule", status)]
+        return encoding.summarise([encoding.WorkerCases(name="decode1", role="decode", results=results, gap="")])
+
+    assert encoding.PromptEncoding().judge(measured(now), measured(before), SETTINGS).verdict == verdict
+
+
+def test_a_baseline_keeps_no_text_of_a_case():
+    results = [CaseResult("saved", "rule", "fail", message="it differs", diff="my-private-diagnosis")]
+    measured = encoding.summarise([encoding.WorkerCases(name="decode1", role="decode", results=results, gap="")])
+    stored = Measurements(release="r", model="m", limit=1, wire={}, gates={"encoding": measured}).model_dump_json()
+    assert '"saved":"fail"' in stored
+    assert "my-private-diagnosis" not in stored
 
 
 def test_env_and_logging_pass_fail_or_cannot_tell():
     observed = kit.observed()
 
     def verdicts():
-        return audited.env(FleetObservation([observed])).verdict, audited.logging(FleetObservation([observed])).verdict
+        gates = env.DeclaredEnv(), logging.PromptLogging()
+        return tuple(gate.judge(FleetObservation([observed]), SETTINGS).verdict for gate in gates)
 
     assert verdicts() == ("pass", "pass")
     observed.facts.launch.env["STRAY"] = "1"
@@ -136,16 +151,12 @@ def test_env_and_logging_pass_fail_or_cannot_tell():
 
 
 def test_identity_needs_the_deployment_and_its_files():
-    class Fleet:
-        run = type("Run", (), {"release": "new"})
-
-        def step(self, worker):
-            return WorkerStep(host=worker.host, role=worker.role, deployment="d", python="p", restart=True)
-
     observed = kit.observed()
+    step = WorkerStep(host="decode1", role="decode", deployment="d", python="p", restart=True)
 
     def verdict():
-        return audited.identity(Fleet(), [observed.worker], FleetObservation([observed])).verdict
+        claim = identity.Claim(FleetObservation([observed]), "new", {observed.worker: step})
+        return identity.LiveIdentity().judge(claim, SETTINGS).verdict
 
     assert verdict() == "fail"
     observed.facts.process.release, observed.facts.process.deployment = "new", "d"
@@ -154,31 +165,7 @@ def test_identity_needs_the_deployment_and_its_files():
     assert verdict() == "fail"
 
 
-@given(
-    st.lists(st.tuples(st.sampled_from("pd"), st.booleans(), st.booleans()), max_size=12),
-    st.integers(1, 4),
-    st.integers(1, 3),
-)
-def test_waves_take_each_worker_once_and_keep_the_minimum_or_say_so(fleet, size, minimum):
-    workers = [
-        kit.worker(f"{role}{index}", wave_size=size, min_serving=minimum) for index, (role, _, _) in enumerate(fleet)
-    ]
-    pending = [each for each, (_, changes, _) in zip(workers, fleet, strict=True) if changes]
-    serving = {each for each, (_, _, serves) in zip(workers, fleet, strict=True) if serves}
-    schedule = list(waves.waves(pending, serving))
-    assert sorted(each.host for wave, _ in schedule for each in wave) == sorted(each.host for each in pending)
-    for wave, before in schedule:
-        short = False
-        for role in ("prefill", "decode"):
-            leaving = set(of_role(wave, role)) & before
-            assert len(leaving) <= size
-            if leaving and len(of_role(before, role)) - len(leaving) < minimum:
-                short = True
-                assert len(of_role(serving | set(pending), role)) <= minimum, "a gap that could have been avoided"
-        assert bool(waves.shortfall(wave, before)) == short
-
-
-def test_the_canary_is_the_named_one_and_a_dead_one_rather_than_a_gap():
-    workers = [kit.worker(host) for host in ("p1", "p2", "d1", "d2")]
-    pair = waves.choose_canary(workers, workers, workers[:3], {"p2"})
-    assert (pair.prefill.host, pair.decode.host) == ("p2", "d2")
+def test_the_manual_lists_each_gate_as_the_registry_has_it():
+    manual = (Path(__file__).parents[2] / "docs/rollout.md").read_text()
+    rows = [f"| `{gate.name}` | {gate.fails_if} |" for gate in GATES] + [f"| yours | {OwnCommand.fails_if} |"]
+    assert [row for row in rows if row not in manual] == []

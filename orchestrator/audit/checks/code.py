@@ -1,13 +1,21 @@
 """The files that a worker serves from."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from orchestrator.audit.finding import CheckOutcome, Finding
-from orchestrator.observe.observation import Target, WorkerObservation
+from orchestrator.audit.finding import CheckOutcome, Finding, gap
+from orchestrator.observe.observation import WorkerObservation
 from orchestrator.wording import count, some
 
 _MOST_FILES = 20
 _WORDING = {"modified": "was edited", "missing": "was deleted", "extra": "was added"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the workspace would roll out."""
+
+    release: str
 
 
 def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
@@ -15,7 +23,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     if location:
         yield from _plugins(observed, location.plugins)
     if code is None or location is None or process is None:
-        yield observed.gap("code", "location", "code")
+        yield gap(observed, "code", "location", "code")
         return
     owner = f"release {process.release}" if process.release else "the installed wheel"
     repair = "roll out, which restores it" + ("" if process.release else "; dsv4ops adopt saves the edit as a patch")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from orchestrator.audit.finding import CheckOutcome, Finding, Unchecked, at
+from orchestrator.audit.finding import CheckOutcome, Finding, Unchecked, at, gap
 from orchestrator.encoding import CaseResult
 from orchestrator.observe.observation import Conformance, WorkerObservation
 from orchestrator.wording import count, some
@@ -12,7 +12,7 @@ from orchestrator.wording import count, some
 def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     conformance = observed.conformance
     if conformance is None:
-        yield observed.gap("encoding", "effective", "encoding")
+        yield gap(observed, "encoding", "effective", "encoding")
         return
     yield from _references(conformance)
     groups: dict[tuple[str, str], list[CaseResult]] = defaultdict(list)

@@ -2,54 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 
 from orchestrator.audit.checks.variables import TRUE
-from orchestrator.audit.finding import CheckOutcome, Finding
+from orchestrator.audit.finding import CheckOutcome, Finding, gap
 from orchestrator.fleet import declared
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.masking import mask, stands_for
 from orchestrator.remote.sglang.launch import Launch
 from orchestrator.remote.systemd.units import UnitSetting
-
-_SYSTEMD = (
-    *(
-        "PATH",
-        "LANG",
-        "LANGUAGE",
-        "LC_*",
-        "HOME",
-        "USER",
-        "LOGNAME",
-        "SHELL",
-        "TERM",
-        "INVOCATION_ID",
-        "JOURNAL_STREAM",
-    ),
-    *(
-        "SYSTEMD_EXEC_PID",
-        "NOTIFY_SOCKET",
-        "WATCHDOG_*",
-        "LISTEN_*",
-        "MEMORY_PRESSURE_*",
-        "PIDFILE",
-        "MAINPID",
-        "TMPDIR",
-    ),
-    *(f"{kind}_DIRECTORY" for kind in ("RUNTIME", "STATE", "CACHE", "LOGS", "CONFIGURATION", "CREDENTIALS")),
-)
-_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT")
-
-
-def is_systemds(name: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in _SYSTEMD)
-
-
-def is_ambient(name: str, observed: WorkerObservation) -> bool:
-    """Set by systemd or a shell for itself, and not by the unit's files."""
-    on_disk = observed.facts.unit is not None and name in observed.facts.unit.env
-    return not on_disk and (is_systemds(name) or name in _SHELL)
 
 
 def expected_env(observed: WorkerObservation) -> dict[str, str]:
@@ -65,15 +26,15 @@ def expected_env(observed: WorkerObservation) -> dict[str, str]:
 def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     launch, unit = observed.facts.launch, observed.facts.unit
     if launch is None:
-        yield observed.gap("env", "location", "launch")
+        yield gap(observed, "env", "location", "launch")
         return
     if "unit" in observed.facts.gaps:
-        yield observed.gap("env", "unit")
+        yield gap(observed, "env", "unit")
     wanted, disk = expected_env(observed), unit.env if unit else {}
     for name in sorted({*wanted, *launch.env, *disk}):
         if observed.worker.settings.ignores(name):
             continue
-        if name not in wanted and is_ambient(name, observed):
+        if name not in wanted and observed.is_ambient(name):
             continue
         live, on_disk = launch.env.get(name), disk.get(name)
         if not _same(name, wanted.get(name), live, launch):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestrator.audit.finding import CheckOutcome, Finding
+from orchestrator.audit.finding import CheckOutcome, Finding, gap
 from orchestrator.fleet import declared
 from orchestrator.fleet.settings import as_text
 from orchestrator.observe.observation import WorkerObservation
@@ -78,7 +78,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     if launch is None:
         return
     if effective is None:
-        yield observed.gap("env", "effective")
+        yield gap(observed, "env", "effective")
     wanted = expected_flags(observed, launch)
     live = _live(launch, effective or {}, wanted)
     if (config := live.get("config")) and any(flag.source.endswith(config.values[0]) for flag in launch.flags.values()):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.audit.finding import CheckOutcome, Finding
+from orchestrator.audit.finding import CheckOutcome, Finding, gap
 from orchestrator.observe.observation import WorkerObservation
 
 
@@ -12,7 +12,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     if not (model or capability or driver):
         yield Finding("fleet.gpu-undeclared", "info", "gpu", "no GPU is declared, so none was compared")
     elif gpus is None:
-        yield observed.gap("fleet", "gpus")
+        yield gap(observed, "fleet", "gpus")
     elif not gpus:
         yield Finding("fleet.gpu", "fail", "gpu", "a GPU is declared, but nvidia-smi is missing or lists none")
     else:

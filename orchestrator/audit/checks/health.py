@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.audit.finding import CheckOutcome, Finding
+from orchestrator.audit.finding import CheckOutcome, Finding, gap
 from orchestrator.observe.observation import WorkerObservation
 
 _RECENT = 24 * 3600
@@ -19,7 +19,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     elif process is None and state.active != "active":
         yield Finding("fleet.down", "fail", unit, facts.gaps.get("process", f"{unit} is {state.active}"), journal)
     elif process is None:
-        yield observed.gap("fleet")
+        yield gap(observed, "fleet")
     elif state.restarts and process.age < _RECENT:
         yield Finding("fleet.restarted", "warn", unit, f"{unit} crashed and was restarted in the last day", journal)
     if process and not process.owns_port:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from orchestrator.audit.checks.variables import TRUE
-from orchestrator.audit.finding import CheckOutcome, Finding, Severity, Unchecked
+from orchestrator.audit.finding import CheckOutcome, Finding, Severity, Unchecked, gap
 from orchestrator.observe.observation import RouterObservation, WorkerObservation
 from orchestrator.observe.values import quoted
 from orchestrator.remote.logs.sinks import Sinks
@@ -41,7 +41,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
             message = f"{flag} is on the command line, where every user of the host can read it"
             yield Finding("logging.key-in-argv", "fail", flag, message, "declare the key and roll out, which hides it")
     if facts.launch is None or facts.sinks is None or facts.effective is None:
-        yield observed.gap("logging", "effective", "sinks", "location", "launch")
+        yield gap(observed, "logging", "effective", "sinks", "location", "launch")
     if facts.sinks and facts.effective:
         yield from _at_run_time(facts.sinks, facts.effective)
         yield from _left_behind(facts.sinks)

@@ -2,48 +2,16 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.bisect.driver import Record, broken
 from orchestrator.bisect.journal import BisectState
-from orchestrator.bisect.scope import Scope
 from orchestrator.bisect.search.space import Chosen
+from orchestrator.bisect.trials.releases import DoesNotBuild, TrialReleases
 from orchestrator.bisect.trials.script import Script
-from orchestrator.errors import BadInput, Refused
 from orchestrator.fleet.declared import jit_caches
-from orchestrator.stack import Platform, Release, Stack, build_release
-from orchestrator.stack.release.builder import Builder
-
-
-class DoesNotBuild(Refused):
-    pass
-
-
-@dataclass(frozen=True)
-class Releases:
-    """Builds the release of each trial."""
-
-    stack: Stack
-    scope: Scope
-    announce: Callable[[str], None]
-    builder: Builder | None = None
-    gpus: Sequence[str] = ()
-
-    def build(self, chosen: Chosen, platform: Platform | None = None, gpus: Sequence[str] = ()) -> Release:
-        with_, without = self.scope.toggles(chosen)
-        try:
-            return build_release(
-                self.stack,
-                with_=with_,
-                without=without,
-                platform=platform,
-                builder=self.builder,
-                gpus=self.gpus or gpus,
-                announce=self.announce,
-            )
-        except (Refused, BadInput) as error:
-            raise DoesNotBuild(error.message) from error
+from orchestrator.stack import Release
 
 
 def variables(release: Release) -> dict[str, str]:
@@ -61,7 +29,7 @@ def variables(release: Release) -> dict[str, str]:
 @dataclass(frozen=True)
 class LocalLoader:
     state: BisectState
-    releases: Releases
+    releases: TrialReleases
 
     def ready(self, chosen: Chosen, record: Record) -> Release | None:
         try:
@@ -72,7 +40,7 @@ class LocalLoader:
 
 
 @dataclass(frozen=True)
-class LocalBench:
+class LocalTrials:
     loader: LocalLoader
     script: Script
     width: int = 1

@@ -10,7 +10,7 @@ from typing import Literal
 from orchestrator.bisect.driver import TrialResult, UnusableTest
 from orchestrator.bisect.search.space import GOOD_END, Chosen
 from orchestrator.errors import CannotTell
-from orchestrator.gates.builtin.command import run_line
+from orchestrator.probes.shell import run_line
 from orchestrator.remote.masking import scrub
 
 _SKIP = 125

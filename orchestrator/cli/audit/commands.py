@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,12 +10,7 @@ from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, InventoryName, Limit, StackName
-from orchestrator.errors import BadInput, Dsv4Error, did_you_mean
-
-if TYPE_CHECKING:
-    from orchestrator.audit.finding import Report
-    from orchestrator.fleet.model import Inventory
-    from orchestrator.observe.observation import Target
+from orchestrator.errors import BadInput, did_you_mean
 
 app = group("")
 _EXITS = {"clean": Exit.OK, "drift": Exit.NO, "incomplete": Exit.UNKNOWN}
@@ -50,35 +45,24 @@ def audit(
 ) -> Exit:
     """Compare the live fleet with what is declared. Changes nothing."""
     checks = _checks(only)
-    fleet = workspace.open_inventory(inventory, limit, stack, "orchestrator.observe.gather")
+    needed_next = ["orchestrator.audit.audit", "orchestrator.fleet.connect"]
+    declared = workspace.open_inventory(inventory, limit, stack, needed_next)
 
-    from orchestrator.audit import history
+    from orchestrator.audit.audit import AuditScope, Delivery, run_audit
     from orchestrator.audit.reports import machine, text
-    from orchestrator.audit.run import judge
-    from orchestrator.audit.waivers import apply_waivers, load_waivers
-    from orchestrator.audit.webhook import post_changes, webhook_url
-    from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.observe.gather import gather
+    from orchestrator.audit.webhook import webhook_url
 
-    url = webhook and webhook_url(webhook)
-    waivers = waivers or next((path for path in map(Path, ("waivers.yaml", "waivers.yml")) if path.exists()), None)
-    accepted = load_waivers(waivers) if waivers else []
-    chosen_cases = workspace.encoding_cases(cases or []) if "encoding" in checks else []
-    target = _target(fleet, stack) if "code" in checks else None
-    undelivered = []
-    with history.opened(history.history_path(fleet)) as past, Sessions() as sessions:
-        report = judge(
-            fleet, gather(sessions, fleet.chosen, checks, fleet.routers, chosen_cases, timeout), checks, target
-        )
-        report.strict = strict
-        apply_waivers(report, accepted)
-        past.update(report, fleet)
-        try:
-            if url:
-                post_changes(url, report, past)
-        except Dsv4Error as error:
-            undelivered.append(error.message)
-    undelivered += _write_files(report, html, junit, prometheus)
+    delivery = Delivery(webhook and webhook_url(webhook), html, junit, prometheus)
+    scope = AuditScope(
+        checks=checks,
+        waivers=workspace.waivers(waivers),
+        cases=workspace.encoding_cases(cases or []) if "encoding" in checks else (),
+        target=workspace.audit_target(declared, stack) if "code" in checks else None,
+        strict=strict,
+        deadline=timeout,
+    )
+    with workspace.connect(declared) as fleet:
+        report, undelivered = run_audit(fleet, scope, delivery)
     if as_json:
         output.emit_json(machine.as_json(report))
     elif not (quiet and report.verdict == "clean"):
@@ -90,7 +74,7 @@ def audit(
 
 
 def _checks(only: str | None) -> list[str]:
-    from orchestrator.audit.finding import CHECKS
+    from orchestrator.audit.catalogue import CHECKS
 
     asked = CHECKS if only is None else [word.strip().lower() for word in only.split(",")]
     for word in asked:
@@ -99,40 +83,6 @@ def _checks(only: str | None) -> list[str]:
                 f'--only: there is no check "{word}"', did_you_mean(word, CHECKS) or f"use {','.join(CHECKS)}"
             )
     return [check for check in CHECKS if check in asked]
-
-
-def _target(fleet: "Inventory", stack: str | None) -> "Target | str | None":
-    """A stack that does not build must not stop the night's audit of everything else."""
-    from orchestrator.observe.observation import Target
-    from orchestrator.stack import open_stack
-    from orchestrator.stack.release.identity import identify
-
-    if not (stack or fleet.stack or len(list(Path("patches").glob("*/stack.yaml"))) == 1):
-        return None
-    try:
-        return Target(identify(open_stack(Path.cwd(), stack or fleet.stack)).release)
-    except Dsv4Error as error:
-        if stack and isinstance(error, BadInput):
-            raise
-        return error.message.splitlines()[0]
-
-
-def _write_files(report: "Report", html: Path | None, junit: Path | None, prometheus: Path | None) -> list[str]:
-    if not (html or junit or prometheus):
-        return []
-
-    from orchestrator.audit.reports.html import as_html
-    from orchestrator.audit.reports.machine import as_junit, as_prometheus
-    from orchestrator.userfiles import write_atomic
-
-    problems = []
-    for path, render in ((html, as_html), (junit, as_junit), (prometheus, as_prometheus)):
-        try:
-            if path:
-                write_atomic(path, render(report))
-        except OSError as error:
-            problems.append(f"cannot write {path}: {error.strerror}")
-    return problems
 
 
 @app.command()

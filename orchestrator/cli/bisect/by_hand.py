@@ -3,6 +3,7 @@
 import shlex
 import signal
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,15 +11,25 @@ import typer
 
 from orchestrator import workspace
 from orchestrator.cli import output
-from orchestrator.cli.bisect.options import BisectSetup, Broken, Flaky, Good, Local, OnBroken, open_setting
+from orchestrator.cli.bisect.options import (
+    Broken,
+    Flaky,
+    Good,
+    Local,
+    OnBroken,
+    confirm_trials,
+    open_ends,
+    reservations_on,
+)
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, InventoryName, Limit, StackName, Yes
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
+    from orchestrator.bisect.byhand import BisectByHand
     from orchestrator.bisect.driver import TrialResult
-    from orchestrator.bisect.journal import Journal
     from orchestrator.bisect.search.space import TrialVerdict
+    from orchestrator.fleet.model import Inventory
     from orchestrator.fleet.store.record import Run
 
 app = group("")
@@ -39,14 +50,15 @@ def start(
     as_json: AsJson = False,
 ) -> Exit:
     """Begin a bisect in which you judge each trial."""
+    from orchestrator.bisect.byhand import BisectByHand
     from orchestrator.bisect.journal import Method, open_journal
     from orchestrator.cli.bisect.view import Commentary
 
-    setting = open_setting(local, inventory, stack, limit, good)
-    method = Method(inventory=setting.inventory_path, on_broken=on_broken.value)
-    journal = open_journal(Path.cwd(), setting.releases.scope, method, flaky)
+    releases, declared = open_ends(local, inventory, stack, limit, good)
+    method = Method(inventory=str(declared.path.absolute()) if declared else None, on_broken=on_broken.value)
+    journal = open_journal(Path.cwd(), releases.scope, method, flaky)
     Commentary(output.progress).begin(journal.state)
-    return _advance(setting, journal, None, yes, as_json)
+    return _advance(BisectByHand(releases, journal), declared, None, yes, as_json)
 
 
 def _verdict_command(verdict: "TrialVerdict") -> Callable[..., None]:
@@ -56,16 +68,14 @@ def _verdict_command(verdict: "TrialVerdict") -> Callable[..., None]:
         yes: Yes = False,
         as_json: AsJson = False,
     ) -> Exit:
+        from orchestrator.bisect.byhand import BisectByHand
         from orchestrator.bisect.driver import TrialResult
         from orchestrator.bisect.journal import by_hand
 
         journal = by_hand(Path.cwd())
         scope, inventory = journal.state.scope, journal.state.method.inventory
-        setting = open_setting(inventory is None, inventory, scope.stack, None, scope.good_release)
-        if setting.releases.scope.key != scope.key:
-            hint = "undo the change, or begin anew after: dsv4ops bisect reset"
-            raise BadInput(f"the patches of {scope.stack} changed since this bisect began", hint)
-        return _advance(setting, journal, TrialResult(verdict, note), yes, as_json)
+        releases, declared = open_ends(inventory is None, inventory, scope.stack, None, scope.good_release)
+        return _advance(BisectByHand(releases, journal), declared, TrialResult(verdict, note), yes, as_json)
 
     return judge
 
@@ -75,35 +85,36 @@ app.command("bad", help="The present trial has the regression.")(_verdict_comman
 app.command("skip", help="The present trial cannot be tested.")(_verdict_command("skip"))
 
 
-def _advance(setting: BisectSetup, journal: "Journal", given: "TrialResult | None", yes: bool, as_json: bool) -> Exit:
-    from orchestrator.bisect import byhand
+def _advance(
+    search: "BisectByHand", inventory: "Inventory | None", given: "TrialResult | None", yes: bool, as_json: bool
+) -> Exit:
     from orchestrator.bisect.search.space import Conclusion
     from orchestrator.bisect.trials import local
-    from orchestrator.bisect.trials.on_fleet import Loader
     from orchestrator.cli.bisect import view
 
-    state, variables = journal.state, {}
-    if setting.inventory is None:
-        commentary = view.Commentary(output.progress)
-        step = byhand.advance(journal, given, local.LocalLoader(state, setting.releases).ready, commentary)
-        variables = {} if isinstance(step, Conclusion) else local.variables(step)
-        where = "is built. To test it:"
+    state = search.journal.state
+    if inventory is None:
+        step = search.advance_locally(given, view.Commentary(output.progress))
     else:
-        with setting.borrowed(journal, 1, yes) as loan:
-            commentary = view.Commentary(loan.fleet.progress.step)
-            step = byhand.advance(journal, given, Loader(state, setting.releases, loan).ready, commentary)
-            loan.keep = not isinstance(step, Conclusion)
-        where = f"runs on {loan.pairs[0]}, out of the router. To reach it: dsv4ops bisect forward"
+        with reservations_on(inventory) as reservations:
+            commentary = view.Commentary(reservations.progress.step)
+            step = search.advance_on(reservations, given, partial(confirm_trials, yes), commentary)
     if isinstance(step, Conclusion):
         return view.report(state, step, as_json)
+
+    release = step.release
+    variables = {} if step.group else local.variables(release)
     if as_json:
-        described = view.as_json_object(state, state.next_step())
-        output.emit_json({**described, "release": step.id, "env": variables})
+        output.emit_json({**view.as_json_object(state, state.next_step()), "release": release.id, "env": variables})
+        return Exit.OK
+    patches = ", ".join(patch.name for patch in release.patches) or "no patch"
+    trial = f"trial {len(state.trials) + 1} (release {release.id}, with {patches})"
+    if step.group:
+        output.progress(f"{trial} runs on {step.group}, out of the router. To reach it: dsv4ops bisect forward")
     else:
-        on = ", ".join(patch.name for patch in step.patches) or "no patch"
-        output.progress(f"trial {len(state.trials) + 1} (release {step.id}, with {on}) {where}")
-        _export(variables)
-        output.progress(_THEN)
+        output.progress(f"{trial} is built. To test it:")
+    _export(variables)
+    output.progress(_THEN)
     return Exit.OK
 
 
@@ -116,28 +127,17 @@ def _export(variables: Mapping[str, str]) -> None:
 @command
 def forward() -> None:
     """Serve a loopback OpenAI endpoint for the pair that `bisect start` took, until Ctrl-C."""
+    from orchestrator.bisect.byhand import reachable
     from orchestrator.bisect.journal import by_hand
-    from orchestrator.bisect.trials.reservation import Lender, pairs_of
-    from orchestrator.cli.progress import Display
-    from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.gates import measurements
-    from orchestrator.gates.builtin import command as commands
-    from orchestrator.probes.probe import Probe
 
     state = by_hand(Path.cwd()).state
     if state.method.inventory is None:
         raise BadInput("this bisect is --local, and has no pair")
-    fleet = workspace.open_inventory(state.method.inventory, None, state.scope.stack)
-    with Sessions() as sessions:
-        run = Lender(fleet, sessions, Display()).unfinished()
-        if run is None or run.id != state.run:
-            raise BadInput("this bisect's pair was restored", "dsv4ops bisect skip takes one out again")
-        probe = Probe(sessions, pairs_of(run, fleet)[0])
-        model = measurements.measure(probe, (), ()).model
-        with commands.forwarded(probe, model) as url:
-            _export(commands.client_variables(url, model))
-            output.progress(f"forwarding to {probe.pair}, for this trial and the next ones; Ctrl-C ends it")
-            signal.pause()
+    declared = workspace.open_inventory(state.method.inventory, None, state.scope.stack)
+    with workspace.connect(declared) as fleet, reachable(fleet, state) as (group, variables):
+        _export(variables)
+        output.progress(f"forwarding to {group}, for this trial and the next ones; Ctrl-C ends it")
+        signal.pause()
 
 
 @app.command()
@@ -158,19 +158,17 @@ def log(as_json: AsJson = False) -> None:
 def reset(inventory: InventoryName = None, yes: Yes = False) -> None:
     """Restore the pairs that a bisect left out of the router, and forget its verdicts."""
     from orchestrator.bisect import journal
-    from orchestrator.bisect.trials.reservation import Lender
-    from orchestrator.cli.progress import Display
-    from orchestrator.fleet.transport.ssh import Sessions
 
     states = journal.saved_states(Path.cwd())
-    named = {state.method.inventory for state in states if state.run}
-    fleets = [workspace.optional_inventory(name) for name in ([inventory] if inventory or not states else named)]
+    # With no saved bisect, it may be a colleague's that holds workers of this workspace's fleet.
+    names = {inventory} if inventory or not states else {state.method.inventory for state in states if state.run}
+    inventories = [workspace.optional_inventory(name) for name in names]
 
     def confirm(run: "Run") -> None:
         if all(state.run != run.id for state in states):
             output.consent(f"End bisect {run.id}, by {run.owner}?", yes)
 
-    for fleet in filter(None, fleets):
-        with Sessions() as sessions, Display().shown() as display:
-            Lender(fleet, sessions, display).reset(confirm)
+    for declared in filter(None, inventories):
+        with reservations_on(declared) as reservations:
+            reservations.reset(confirm)
     output.say("the saved verdicts are forgotten" if journal.forget(Path.cwd()) else "no verdicts were saved here")

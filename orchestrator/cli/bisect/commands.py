@@ -1,8 +1,6 @@
 """`dsv4ops bisect`, with a command or a gate as the test."""
 
 import functools
-import hashlib
-import json
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -13,17 +11,24 @@ import typer
 from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.bisect import by_hand
-from orchestrator.cli.bisect.options import BisectSetup, Broken, Flaky, Good, Local, OnBroken, open_setting
+from orchestrator.cli.bisect.options import (
+    Broken,
+    Flaky,
+    Good,
+    Local,
+    OnBroken,
+    confirm_trials,
+    open_ends,
+    reservations_on,
+)
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, Yes
-from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
-    from orchestrator.bisect.journal import Journal
-    from orchestrator.bisect.search.space import Conclusion
-    from orchestrator.bisect.trials.judges import Judge
-    from orchestrator.bisect.trials.script import Script
+    from orchestrator.bisect.trials.releases import TrialReleases
     from orchestrator.encoding import Case
+    from orchestrator.fleet.model import Inventory
 
 app = group("Find the patch, or the set of patches, that causes a regression.")
 app.add_typer(by_hand.app)
@@ -76,11 +81,11 @@ def bisect(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> Exit:
-    from orchestrator.bisect.journal import Method, open_journal
-    from orchestrator.bisect.trials.judges import BOOT_GATES, ScriptJudge, gate_judge, require_gate
+    from orchestrator.bisect.automatic import AutomaticBisect
     from orchestrator.bisect.trials.script import Script
     from orchestrator.cli.bisect import view
     from orchestrator.fleet.settings import Settings
+    from orchestrator.gates.registry import Suite
 
     gate = gate or ("encoding" if case or request else None)
     if (run is None) == (gate is None):
@@ -89,75 +94,44 @@ def bisect(
         raise BadInput(f"{'a gate' if gate else '--parallel'} needs workers, and --local has none")
     if gate and (timeout or on_timeout is not OnTimeout.ABORT):
         raise BadInput("--timeout and --on-timeout are for --run", "a gate's limit is dsv4_gate_timeout")
-    cases = _cases(gate, case, request)
-    setting = open_setting(local, inventory, stack, limit, good)
-    settings = setting.inventory.chosen[0].settings if setting.inventory else Settings.model_validate({})
-    script = Script(run or "", timeout or settings.gate_timeout, on_timeout.value)
-    if gate and setting.inventory:
-        require_gate(gate, setting.inventory)
-    else:
-        script.require_runnable()
-    method = Method(
-        inventory=setting.inventory_path,
-        run=run,
-        gate=gate,
-        cases=hashlib.sha256(json.dumps([[each.name, each.request] for each in cases]).encode()).hexdigest(),
-        on_broken="bad" if gate in BOOT_GATES else on_broken.value,
-    )
-    journal = open_journal(Path.cwd(), setting.releases.scope, method, flaky)
-    view.Commentary(output.progress).begin(journal.state)
+
+    suite = Suite(_cases(gate, case, request))
+    releases, declared = open_ends(local, inventory, stack, limit, good)
+    settings = declared.chosen[0].settings if declared else Settings.model_validate({})
+    test = gate or Script(run or "", timeout or settings.gate_timeout, on_timeout.value)
+    search = AutomaticBisect.open(Path.cwd(), releases, declared, test, suite, on_broken.value, flaky)
+    state = search.journal.state
+    view.Commentary(output.progress).begin(state)
+
     if dry_run:
-        _show_spares(setting, parallel)
-        return view.report(journal.state, journal.state.next_step(), as_json)
-    if local:
-        end = _locally(setting, journal, script)
-    else:
-        judge = gate_judge(gate, journal.state, cases) if gate else ScriptJudge(script)
-        end = _on_fleet(setting, journal, judge, parallel, yes)
-    return view.report(journal.state, end, as_json)
+        _show_spares(declared, releases, parallel)
+        return view.report(state, state.next_step(), as_json)
+    if declared is None:
+        return view.report(state, search.run_locally(view.Commentary(output.progress)), as_json)
+    with reservations_on(declared) as reservations:
+        commentary = view.Commentary(reservations.progress.step)
+        end = search.run_on(reservations, parallel, functools.partial(confirm_trials, yes), commentary)
+    return view.report(state, end, as_json)
 
 
 def _cases(gate: str | None, case: str | None, request: Path | None) -> "Sequence[Case]":
     from orchestrator.encoding import Case, load_request
+    from orchestrator.gates.registry import Suite
 
     if (case or request) and (gate != "encoding" or (case and request)):
         raise BadInput("--case and --request each choose what the encoding gate tests", "give one, and no other gate")
     if request:
         return [Case(request.stem, load_request(request))]
-    known = {each.name: each for each in workspace.encoding_cases()} if gate == "encoding" else {}
-    if case and case not in known:
-        hint = did_you_mean(case, known) or "dsv4ops audit --only encoding names the cases that fail"
-        raise BadInput(f'--case: there is no case "{case}"', hint)
-    return [known[case]] if case else list(known.values())
+    if case:
+        return [workspace.encoding_case(case)]
+    needs_cases = any(each.name == gate and "encoding" in each.observes for each in Suite().gates)
+    return workspace.encoding_cases() if needs_cases else ()
 
 
-def _show_spares(setting: BisectSetup, count: int) -> None:
-    from orchestrator.bisect.trials.reservation import Lender
-    from orchestrator.cli.progress import Display
-    from orchestrator.fleet.transport.ssh import Sessions
+def _show_spares(inventory: "Inventory | None", releases: "TrialReleases", count: int) -> None:
+    from orchestrator.bisect.trials.spares import find_spares
 
-    if setting.inventory:
-        with Sessions() as sessions:
-            for pair in Lender(setting.inventory, sessions, Display()).spares(setting.releases, count).pairs:
-                output.progress(f"would take {pair} out of the router")
-
-
-def _locally(setting: BisectSetup, journal: "Journal", script: "Script") -> "Conclusion":
-    from orchestrator.bisect.driver import drive
-    from orchestrator.bisect.trials.local import LocalBench, LocalLoader
-    from orchestrator.cli.bisect.view import Commentary
-    from orchestrator.rollout.run import interrupts
-
-    with interrupts.handled(interrupts.interrupt):
-        bench = LocalBench(LocalLoader(journal.state, setting.releases), script)
-        return drive(journal, bench, Commentary(output.progress))
-
-
-def _on_fleet(setting: BisectSetup, journal: "Journal", judge: "Judge", count: int, yes: bool) -> "Conclusion":
-    from orchestrator.bisect.driver import drive
-    from orchestrator.bisect.trials.on_fleet import FleetBench, Loader
-    from orchestrator.cli.bisect.view import Commentary
-
-    with setting.borrowed(journal, count, yes) as loan:
-        bench = FleetBench(Loader(journal.state, setting.releases, loan), judge)
-        return drive(journal, bench, Commentary(loan.fleet.progress.step))
+    if inventory:
+        with workspace.connect(inventory) as fleet:
+            for spare in find_spares(fleet, releases, count).groups:
+                output.progress(f"would take {spare} out of the router")

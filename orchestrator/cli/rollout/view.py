@@ -3,21 +3,23 @@
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit
 from orchestrator.fleet.model import Worker, names
-from orchestrator.fleet.store.record import GateResult, Run
-from orchestrator.rollout.controller import INTERRUPTED
+from orchestrator.fleet.store.record import INTERRUPTED, GateResult, Run
 from orchestrator.rollout.plan.plan import Plan
 
 _MOST_REASONS = 25
 
 
 def show_plan(plan: Plan, as_json: bool) -> None:
-    say, release = output.progress if as_json else output.say, plan.release
+    say = output.progress if as_json else output.say
+    release = plan.release
     say(f"release {release.id}: SGLang {release.base_version} with {len(release.patches)} patches")
     for note in release.notes:
         say(f"  note: {note}")
     reasons: dict[str, list[Worker]] = {}
     for change in plan.changes:
-        for reason in change.reasons or ([] if change.worker in plan.serving else ["is put back in the router"]):
+        if change.worker not in plan.pending:
+            continue
+        for reason in change.reasons or ["is put back in the router"]:
             reasons.setdefault(reason, []).append(change.worker)
     groups: dict[str, list[str]] = {}
     for reason, workers in reasons.items():
@@ -45,6 +47,13 @@ def show_rollback(run: Run, as_json: bool) -> None:
             say(f"  {step.host} ({step.role}) goes back to {earlier}")
     if run.options.allow_downtime:
         say("downtime: that rollout was allowed a gap in service, and its rollback may have one too", "yellow")
+
+
+def not_rolled_back(run: Run, as_json: bool) -> Exit:
+    show_rollback(run, as_json)
+    if as_json:
+        output.emit_json({"release": run.release, "outcome": "unchanged", "gates": [], "rollout": run.id})
+    return Exit.OK
 
 
 def not_started(plan: Plan, problems: list[str], as_json: bool) -> Exit:
@@ -113,7 +122,7 @@ def _instructions(run: Run) -> str:
             *([f"it was being undone because {run.cause}"] if run.cause else []),
             *run.stuck,
             *([f"not known to be as they were: {', '.join(unsure)}"] if unsure else []),
-            "1. mend what is named above; dsv4ops status shows what serves meanwhile",
+            "1. fix what is named above; dsv4ops status shows what serves meanwhile",
             "2. run dsv4ops rollback, which takes up where this stopped",
             "if that cannot work, dsv4ops unlock --abandon lets a new rollout start from the fleet as it is",
         ]

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.errors import HostError
 from orchestrator.fleet.model import Machine
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.ansible import Job, play
-from orchestrator.fleet.transport.rpc import HostError
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.releases import compiling
 

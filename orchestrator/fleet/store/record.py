@@ -1,5 +1,6 @@
 """What a rollout has done so far. With it, any checkout can finish or undo the rollout without a build."""
 
+import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
@@ -13,6 +14,9 @@ FORMAT = 1
 RECENT = 50
 """How far back a rollback looks, and so how far back a run can be unfinished."""
 AFTER_BISECT = "its owner can carry on with it; dsv4ops bisect reset, or dsv4ops rollback, restores its workers"
+Stage = Literal["pending", "out", "switching", "proven", "done", "restoring", "restored"]
+INTERRUPTED = "interrupted"
+"""The cause of a run that was undone for Ctrl-C."""
 GateVerdict = Literal["pass", "fail", "inconclusive", "not-applicable"]
 RunOutcome = Literal["running", "held", "undoing", "stuck", "done", "rolled-back", "abandoned"]
 
@@ -48,7 +52,7 @@ class WorkerStep(BaseModel):
     was_healthy: bool = True
     set_aside: list[str] = []
     canary: bool = False
-    stage: Literal["pending", "out", "switching", "proven", "done", "restoring", "restored"] = "pending"
+    stage: Stage = "pending"
 
     def is_for(self, worker: Worker) -> bool:
         return (self.host, self.role) == (worker.host, worker.role)
@@ -67,7 +71,7 @@ class Run(BaseModel):
     format: int = FORMAT
     id: str
     kind: Literal["rollout", "bisect"] = "rollout"
-    """A bisect borrows pairs for its trials, and always ends by undoing itself."""
+    """A bisect reserves groups for its trials, and always ends by undoing itself."""
     owner: str
     started: datetime = Field(default_factory=now)
     finished: datetime | None = None
@@ -94,8 +98,23 @@ class Run(BaseModel):
     def unfinished(self) -> bool:
         return self.outcome in ("running", "held", "undoing", "stuck")
 
+    def finish(self, outcome: RunOutcome) -> None:
+        self.outcome, self.finished = outcome, now()
+
+    def get_stuck(self, why: str) -> None:
+        self.outcome = "stuck"
+        self.stuck.append(why)
+
+    def note(self, event: str, who: str) -> None:
+        self.events.append(f"{now():%Y-%m-%d %H:%M} UTC {event} by {who}")
+
     def step(self, worker: Worker) -> WorkerStep | None:
         return next((step for step in self.steps if step.is_for(worker)), None)
+
+
+def next_id(known: Sequence[Run]) -> str:
+    number = int(known[-1].id.partition("-")[0]) + 1 if known else 1
+    return f"{number:06}-{secrets.token_hex(2)}"
 
 
 def unfinished(runs: Sequence[Run]) -> Run | None:

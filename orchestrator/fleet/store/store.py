@@ -1,4 +1,4 @@
-"""The fleet's lock, and the records that it guards."""
+"""The lease that lets one controller change a fleet, and the records that it guards. Each router host has a copy."""
 
 import getpass
 import json
@@ -6,96 +6,131 @@ import os
 import secrets
 import socket
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 
-from pydantic import ValidationError
-
-from orchestrator.errors import CannotTell
+from orchestrator.errors import CannotTell, HostError, Unreachable
+from orchestrator.fleet.clock import Clock
 from orchestrator.fleet.model import Router
 from orchestrator.fleet.store import record
 from orchestrator.fleet.store.record import Run
-from orchestrator.fleet.transport import parallel
-from orchestrator.fleet.transport.rpc import HostError
-from orchestrator.fleet.transport.ssh import Session, Sessions, Unreachable
-from orchestrator.remote import store
 from orchestrator.remote.store import LeaseHolder
 
 
-class LockLost(CannotTell):
+class LeaseLost(CannotTell):
     """Someone else may be changing the fleet, so not even a rollback is safe."""
+
+    @classmethod
+    def on(cls, place: Router) -> "LeaseLost":
+        return cls(f"the lock on {place.host} was broken, or was lost with the connection")
 
 
 def operator() -> str:
     return f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{socket.gethostname()}"
 
 
-def describe(lock: LeaseHolder) -> str:
-    minutes, seconds = divmod(max(int(time.time() - lock.since), 0), 60)
-    return f"{lock.owner} has held the lock for {f'{minutes} min ' if minutes else ''}{seconds} s, for {lock.purpose}"
+def describe(holder: LeaseHolder) -> str:
+    minutes, seconds = divmod(max(int(time.time() - holder.since), 0), 60)
+    age = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+    return f"{holder.owner} has held the lock for {age}, for {holder.purpose}"
 
 
-def read_runs(session: Session, router: Router, newest: int) -> list[Run]:
-    """Oldest first."""
-    runs = []
-    for text in session.call(store.read, router.ledger, "runs/*.json", newest):
-        try:
-            if json.loads(text)["format"] > record.FORMAT:
-                raise CannotTell("a rollout was recorded by a newer dsv4ops", "upgrade dsv4ops")
-            runs.append(Run.model_validate_json(text))
-        except (ValidationError, ValueError, KeyError) as error:
-            raise CannotTell(f"a record in {router.ledger}/runs is damaged", "move that file away") from error
-    return runs
+def locked_out(holder: LeaseHolder) -> CannotTell:
+    return CannotTell(f"the fleet is locked: {describe(holder)}", "wait, or break the lock: dsv4ops unlock")
 
 
-def history(routers: Sequence[Router], sessions: Sessions, newest: int) -> list[Run]:
-    """Every router has a copy. The first is written first, so it is never behind; a new router has none yet."""
-    copies = parallel.each(routers, lambda router: read_runs(sessions[router.machine], router, newest))
-    merged = {run.id: run for runs in reversed(copies.values()) for run in runs}
-    return [merged[identifier] for identifier in sorted(merged)][-newest:]
+class Store(ABC):
+    """An implementation says how to use one copy. This class makes one store of them all."""
+
+    def __init__(self, places: Sequence[Router], clock: Clock) -> None:
+        self.places = places
+        self._clock = clock
+
+    @abstractmethod
+    def acquire_on(self, place: Router, mine: LeaseHolder) -> AbstractContextManager[LeaseHolder | None]:
+        """Yields None, and holds the lease meanwhile; or yields who has it. It also ends if this process dies."""
+
+    @abstractmethod
+    def holder_on(self, place: Router, deadline: float = 120) -> LeaseHolder | None: ...
+
+    @abstractmethod
+    def break_on(self, place: Router) -> None: ...
+
+    @abstractmethod
+    def read_from(self, place: Router, pattern: str, newest: int) -> list[str]:
+        """The texts whose names match, and sort last."""
+
+    @abstractmethod
+    def write_to(self, place: Router, token: str, name: str, text: str) -> bool:
+        """False, with nothing written, if the lease is not this token's."""
+
+    @contextmanager
+    def lease(self, purpose: str) -> Iterator["Lease"]:
+        mine = LeaseHolder(f"{operator()} (pid {os.getpid()})", purpose, secrets.token_hex(8))
+        with ExitStack() as held:
+            # One order for everyone, so that two operators cannot each get half.
+            for place in sorted(self.places, key=lambda place: place.address):
+                try:
+                    other = held.enter_context(self.acquire_on(place, mine))
+                except HostError as error:
+                    raise HostError(f"{place.host}: {error.message}", error.hint) from error
+                if other:
+                    raise locked_out(other)
+            yield Lease(self, mine.token)
+
+    def holder(self) -> LeaseHolder | None:
+        holders = self._clock.each(self.places, self.holder_on)
+        return next(filter(None, holders.values()), None)
+
+    def break_lease(self) -> None:
+        self._clock.each(self.places, self.break_on)
+
+    def runs_on(self, place: Router, newest: int = record.RECENT) -> list[Run]:
+        """Oldest first."""
+        return [_parse_run(text, place) for text in self.read_from(place, "runs/*.json", newest)]
+
+    def runs(self, newest: int = record.RECENT) -> list[Run]:
+        """Oldest first. The first copy is written first, so it is never behind; a new place has none yet."""
+        copies = self._clock.each(self.places, lambda place: self.runs_on(place, newest))
+        merged = {run.id: run for runs in reversed(copies.values()) for run in runs}
+        return [merged[identifier] for identifier in sorted(merged)][-newest:]
+
+    def unfinished(self) -> Run | None:
+        return record.unfinished(self.runs())
+
+    def newest(self, pattern: str) -> str | None:
+        copies = self._clock.each(self.places, lambda place: self.read_from(place, pattern, 1))
+        return next((texts[0] for texts in copies.values() if texts), None)
+
+
+def _parse_run(text: str, place: Router) -> Run:
+    try:
+        if json.loads(text)["format"] > record.FORMAT:
+            raise CannotTell("a rollout was recorded by a newer dsv4ops", "upgrade dsv4ops")
+        return Run.model_validate_json(text)
+    except (ValueError, KeyError) as error:
+        raise CannotTell(f"a record in {place.folder}/runs is damaged", "move that file away") from error
 
 
 @dataclass(frozen=True)
-class Ledger:
-    """Writes fail once the lock is lost, so a controller that was cut off or unlocked stops at its next step."""
+class Lease:
+    """Writes fail once it is lost, so a controller that was cut off or unlocked stops at its next step."""
 
-    routers: Sequence[Router]
-    sessions: Sessions
+    store: Store
     token: str
 
     def write(self, name: str, text: str) -> None:
-        for router in self.routers:
+        for place in self.store.places:
             try:
-                ours = self.sessions[router.machine].call(store.write, router.ledger, self.token, name, text)
+                is_ours = self.store.write_to(place, self.token, name, text)
             except Unreachable as error:
-                raise LockLost(f"{router.host}, which holds the lock: {error.message}") from error
+                raise LeaseLost(f"{place.host}, which holds the lock: {error.message}") from error
             except HostError as error:
-                raise HostError(f"{router.host}: cannot record the rollout: {error.message}") from error
-            if not ours:
-                raise LockLost(f"the lock on {router.host} was broken, or was lost with the connection")
+                raise HostError(f"{place.host}: cannot record the rollout: {error.message}") from error
+            if not is_ours:
+                raise LeaseLost.on(place)
 
     def save(self, run: Run) -> None:
         self.write(f"runs/{run.id}.json", run.model_dump_json(indent=1))
-
-    def newest(self, pattern: str) -> str | None:
-        found = parallel.each(
-            self.routers, lambda at: self.sessions[at.machine].call(store.read, at.ledger, pattern, 1)
-        )
-        return next((texts[0] for texts in found.values() if texts), None)
-
-
-@contextmanager
-def locked(routers: Sequence[Router], sessions: Sessions, purpose: str) -> Iterator[Ledger]:
-    mine = LeaseHolder(f"{operator()} (pid {os.getpid()})", purpose, secrets.token_hex(8))
-    with ExitStack() as held:
-        # One order for everyone, so that two operators cannot each get half.
-        for router in sorted(routers, key=lambda router: router.address):
-            try:
-                other, channel = sessions[router.machine].hold(store.acquire, router.ledger, mine)
-            except HostError as error:
-                raise HostError(f"{router.host}: {error.message}", error.hint) from error
-            held.callback(channel.close)
-            if other:
-                raise CannotTell(f"the fleet is locked: {describe(other)}", "wait, or break the lock: dsv4ops unlock")
-        yield Ledger(routers, sessions, mine.token)

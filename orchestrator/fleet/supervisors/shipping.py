@@ -1,18 +1,18 @@
-"""Putting a release and its deployments on the hosts, while every worker still serves."""
+"""Releases and deployments as folders on hosts: sending them, trying them, and removing them."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from orchestrator.errors import Refused
-from orchestrator.fleet.model import Inventory, Machine, Worker, names
-from orchestrator.fleet.transport import parallel, rpc
+from orchestrator.fleet.model import Machine, Worker, names
+from orchestrator.fleet.supervisors.supervisor import Deployment, Shipment
+from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.releases import deploy, install
-from orchestrator.rollout.plan.plan import Change
 
 # A smaller overlay rides along with the call: Ansible's copy sends some 300 kB of its own code for each file.
 _INLINE_BYTES = 2**20
+_IMPORT_SECONDS = 600
 _IMPORT = """
 import importlib, sys, traceback
 for name in sys.argv[1:]:
@@ -26,77 +26,73 @@ for name in sys.argv[1:]:
 """
 
 
-def stage(changes: Sequence[Change], sessions: Sessions) -> None:
-    machines: dict[Machine, list[Change]] = {}
-    for change in changes:
-        machines.setdefault(change.worker.machine, []).append(change)
-    play("stage", [_job(each) for each in machines.values()], sessions).require()
+def stage(shipments: Sequence[Shipment], sessions: Sessions) -> None:
+    by_machine: dict[Machine, list[Shipment]] = {}
+    for shipment in shipments:
+        by_machine.setdefault(shipment.worker.machine, []).append(shipment)
+    jobs = [_staging_job(machine, each) for machine, each in by_machine.items()]
+    play("stage", jobs, sessions).require()
 
 
-def _job(changes: Sequence[Change]) -> Job:
-    """For the workers of one machine."""
+def _staging_job(machine: Machine, shipments: Sequence[Shipment]) -> Job:
+    # Workers that share a root share its copy of the release.
+    lacking = {shipment.worker.settings.root: shipment for shipment in shipments if not shipment.staged.intact}
     releases, uploads = [], []
-    for root, change in {each.worker.settings.root: each for each in changes if not each.staged.intact}.items():
-        release = change.target.release
-        overlay = release.overlay.read_bytes() if release.overlay.stat().st_size < _INLINE_BYTES else None
-        sources = [*([] if overlay else [release.overlay]), *([] if change.staged.has_base else [release.base_wheel])]
-        uploads += [{"source": source, "folder": f"{root}/incoming/{release.id}"} for source in sources]
-        releases.append(
-            install.Parts(root, release.id, release.base_sha256, release.base_wheel.name, change.target.python, overlay)
-        )
-    deployments = [
-        install.DeploymentFiles(worker.place, target.id, target.release.id, worker.settings.user, target.files)
-        for worker, target in ((each.worker, each.target) for each in changes)
-    ]
+    for root, shipment in lacking.items():
+        parts, files = _release_parts(root, shipment)
+        releases.append(parts)
+        uploads += [{"source": file, "folder": f"{root}/incoming/{parts.release}"} for file in files]
+    deployments = [_deployment_files(shipment.worker, shipment.deployment) for shipment in shipments]
     variables = {"uploads": uploads, "install": rpc.request(install.install, (releases, deployments))}
-    return Job(names(each.worker for each in changes), changes[0].worker.machine, variables)
+    return Job(names(shipment.worker for shipment in shipments), machine, variables)
 
 
-def check_imports(changes: Sequence[Change], sessions: Sessions) -> None:
-    """A patch can apply and still break every start. One host of each kind is enough to find that out."""
-    new = [
-        change
-        for change in changes
-        if not (change.observed.facts.process and change.observed.facts.process.release == change.target.release.id)
-    ]
-    samples = {
-        change.worker: change
-        for change in {(each.target.python, each.target.release.tree_digest): each for each in new}.values()
-    }
-
-    def check(worker: Worker) -> None:
-        target = samples[worker].target
-        files = json.loads(target.release.manifest.read_bytes())["files"]
-        paths = [
-            path
-            for path, file in files.items()
-            if file["patches"] and path.startswith("sglang/") and path.endswith(".py")
-        ]
-        modules = [
-            path[:-3].removesuffix("/__init__").replace("/", ".") for path in paths if not path.endswith("__main__.py")
-        ]
-        if modules:
-            argv = [target.python, "-W", "ignore", "-c", _IMPORT, *modules]
-            passed, output = sessions[worker.machine].within(
-                660, deploy.run_in_deployment, worker.place, target.id, worker.settings.user, argv, 600
-            )
-            if not passed:
-                raise Refused(f"a patched module does not import: {output}", "no worker was restarted")
-
-    parallel.each(samples, check)
+def _release_parts(root: str, shipment: Shipment) -> tuple[install.Parts, list[Path]]:
+    """What goes in the call, and the files that must be uploaded before it."""
+    release, python = shipment.deployment.release, shipment.deployment.python
+    is_small = release.overlay.stat().st_size < _INLINE_BYTES
+    files = [] if is_small else [release.overlay]
+    if not shipment.staged.has_base:
+        files.append(release.base_wheel)
+    overlay = release.overlay.read_bytes() if is_small else None
+    return install.Parts(root, release.id, release.base_sha256, release.base_wheel.name, python, overlay), files
 
 
-def prune(inventory: Inventory, keep_runs: Sequence[str], sessions: Sessions) -> dict[str, str]:
-    """Returns the hosts where it failed, and why."""
-    machines: dict[Machine, list[Worker]] = {}
-    for worker in inventory.chosen:
-        machines.setdefault(worker.machine, []).append(worker)
-    jobs = [
-        Job(
-            workers[0].host,
-            machine,
-            {"prune": rpc.request(deploy.prune, ([each.place for each in workers], list(keep_runs)))},
-        )
-        for machine, workers in machines.items()
-    ]
+def _deployment_files(worker: Worker, deployment: Deployment) -> install.DeploymentFiles:
+    user = worker.settings.user
+    return install.DeploymentFiles(worker.folder, deployment.id, deployment.release.id, user, deployment.files)
+
+
+def try_import(worker: Worker, deployment: Deployment, modules: Sequence[str], sessions: Sessions) -> str | None:
+    argv = [deployment.python, "-W", "ignore", "-c", _IMPORT, *modules]
+    passed, output = sessions[worker.machine].within(
+        _IMPORT_SECONDS + 60,
+        deploy.run_in_deployment,
+        worker.folder,
+        deployment.id,
+        worker.settings.user,
+        argv,
+        _IMPORT_SECONDS,
+    )
+    return None if passed else output
+
+
+def run_checks(
+    worker: Worker, deployment: str, python: str, checks: Mapping[str, str], sessions: Sessions
+) -> list[deploy.PatchCheckResult]:
+    user, timeout = worker.settings.user, worker.settings.gate_timeout
+    deadline = timeout * len(checks) + 30
+    return sessions[worker.machine].within(
+        deadline, deploy.run_checks, worker.folder, deployment, user, python, dict(checks), timeout
+    )
+
+
+def prune(workers: Sequence[Worker], keep_runs: Sequence[str], sessions: Sessions) -> dict[str, str]:
+    by_machine: dict[Machine, list[Worker]] = {}
+    for worker in workers:
+        by_machine.setdefault(worker.machine, []).append(worker)
+    jobs = []
+    for machine, residents in by_machine.items():
+        folders = [worker.folder for worker in residents]
+        jobs.append(Job(residents[0].host, machine, {"prune": rpc.request(deploy.prune, (folders, list(keep_runs)))}))
     return play("prune", jobs, sessions).failures

@@ -9,12 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import ansible_runner
-
+from orchestrator.errors import HostError
 from orchestrator.fleet.model import Machine
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.environment import ansible_environment
-from orchestrator.fleet.transport.rpc import HostError
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.fleet.transport.sshconfig import STRICT
 from orchestrator.paths import shipped
@@ -46,6 +44,8 @@ class PlayOutcome:
 
 def play(playbook: str, jobs: list[Job], sessions: Sessions) -> PlayOutcome:
     """Run every job at once. Failure is reported for each job, not raised."""
+    import ansible_runner  # slow to import, and a command that only reads hosts plays nothing
+
     outcome = PlayOutcome()
     if not jobs:
         return outcome

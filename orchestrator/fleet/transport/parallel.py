@@ -4,18 +4,17 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol, TypeVar
 
-from orchestrator.errors import Dsv4Error
-from orchestrator.fleet.transport.rpc import HostError
+from orchestrator.errors import Dsv4Error, HostError
 
 _AT_ONCE = 32
 
 
-class _OnHost(Protocol):
+class OnHost(Protocol):
     @property
     def host(self) -> str: ...
 
 
-T = TypeVar("T", bound=_OnHost)
+T = TypeVar("T", bound=OnHost)
 R = TypeVar("R")
 
 

@@ -21,7 +21,7 @@ from typing import Any, TypeVar, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator import remote
-from orchestrator.errors import CannotTell
+from orchestrator.errors import HostError
 from orchestrator.remote import rpc
 from orchestrator.remote.rpc import REPLY
 
@@ -52,10 +52,6 @@ class Importer:
 sys.meta_path.insert(0, Importer())
 importlib.import_module("orchestrator.remote.rpc").main(sys.stdin.buffer.readline())
 """
-
-
-class HostError(CannotTell):
-    """A host could not be reached, or could not do what was asked."""
 
 
 def command(python: str) -> list[str]:

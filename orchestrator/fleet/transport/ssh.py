@@ -15,9 +15,9 @@ from typing import Any, ParamSpec, TypeVar
 import fabric
 import paramiko
 
+from orchestrator.errors import HostError, Unreachable
 from orchestrator.fleet.model import Machine
 from orchestrator.fleet.transport import rpc
-from orchestrator.fleet.transport.rpc import HostError
 from orchestrator.fleet.transport.sshconfig import SshRoute, known_keys, route_to
 from orchestrator.remote.rpc import REPLY, SILENCE_LIMIT
 
@@ -28,10 +28,6 @@ R = TypeVar("R")
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 _CHANNELS = 8  # sshd allows ten to a connection
 _FAILURES = (OSError, EOFError, paramiko.SSHException)
-
-
-class Unreachable(HostError):
-    pass
 
 
 class _KnownKeysOnly(paramiko.MissingHostKeyPolicy):

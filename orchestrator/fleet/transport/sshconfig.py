@@ -6,8 +6,8 @@ import shlex
 import subprocess
 from dataclasses import dataclass
 
+from orchestrator.errors import HostError
 from orchestrator.fleet.model import Machine
-from orchestrator.fleet.transport.rpc import HostError
 
 STRICT = ("-o", "StrictHostKeyChecking=yes", "-o", "BatchMode=yes")
 

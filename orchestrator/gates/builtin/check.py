@@ -1,36 +1,47 @@
 """Each patch's own Check: command, on the worker's hardware, while its GPUs are free."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from orchestrator.fleet.model import Worker, names
+from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult
-from orchestrator.fleet.transport import parallel
-from orchestrator.remote.releases import deploy
-from orchestrator.rollout.run.transaction import Fleet
+from orchestrator.gates.candidate import Candidate
+from orchestrator.gates.gate import Inspection, Phase
+from orchestrator.remote.releases.deploy import PatchCheckResult
+from orchestrator.stack import Release
+
+CheckRuns = Mapping[Worker, Sequence[PatchCheckResult]]
 
 
-def judge(fleet: Fleet, workers: Sequence[Worker]) -> GateResult:
-    def run(worker: Worker) -> list[deploy.PatchCheckResult]:
-        step, settings, checks = fleet.step(worker), worker.settings, fleet.run.checks
-        deadline = settings.gate_timeout * len(checks) + 30
-        return fleet.sessions[worker.machine].within(
-            deadline,
-            deploy.run_checks,
-            worker.place,
-            step.deployment,
-            settings.user,
-            step.python,
-            checks,
-            settings.gate_timeout,
-        )
+def checks_of(release: Release) -> dict[str, str]:
+    """By patch."""
+    return {patch.name: patch.check for patch in release.patches if patch.check}
 
-    fleet.progress.workers(workers, "running the patches' checks")
-    results = [(worker, result) for worker, found in parallel.each(workers, run).items() for result in found]
-    failed = [(worker, result) for worker, result in results if not result.passed]
-    lines = [
-        f"{result.patch} {'passed' if result.passed else 'failed'} on {worker.name}\n{result.output}".strip()
-        for worker, result in failed or results
-    ]
-    return GateResult(
-        name="check", verdict="fail" if failed else "pass", evidence="\n".join(lines), workers=names(workers)
+
+class PatchChecks(Inspection[CheckRuns]):
+    name = "check"
+    fails_if = (
+        "A patch's `Check:` command fails. It runs as the service between stop and start, while the GPUs are free"
     )
+    phase = Phase.STOPPED
+
+    def is_wanted(self, candidate: Candidate) -> bool:
+        return bool(candidate.checks)
+
+    def measure(self, candidate: Candidate) -> CheckRuns:
+        def run(worker: Worker) -> Sequence[PatchCheckResult]:
+            step = candidate.steps[worker]
+            return candidate.fleet.supervisor.run_checks(worker, step.deployment, step.python, candidate.checks)
+
+        return candidate.fleet.clock.each(candidate.restarted, run)
+
+    def judge(self, measured: CheckRuns, settings: Settings) -> GateResult:
+        passed: list[str] = []
+        failed: list[str] = []
+        for worker, runs in measured.items():
+            for run in runs:
+                lines, word = (passed, "passed") if run.passed else (failed, "failed")
+                lines.append(f"{run.patch} {word} on {worker.name}\n{run.output}".strip())
+        result = self.says("fail" if failed else "pass", "\n".join(failed or passed))
+        result.workers = names(measured)
+        return result

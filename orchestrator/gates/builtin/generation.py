@@ -1,55 +1,73 @@
 """A real generation with real KV transfer, which no health check makes."""
 
-import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from orchestrator.errors import Dsv4Error
-from orchestrator.fleet.model import Pair, Worker, of_role
+from orchestrator.fleet.fleet import Fleet
+from orchestrator.fleet.model import Group
+from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult
-from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.probes.probe import Probe, RequestFailed, generate, token_ids
+from orchestrator.gates.candidate import Candidate
+from orchestrator.gates.gate import Inspection
+from orchestrator.probes.probe import Probe, RequestFailed, generate, token_ids, verdict_on
 from orchestrator.wording import some
 
 _NEW_TOKENS = 4
 _TRIES = 3
+# A decode worker forgets a prefill worker's old address after two missed heartbeats, 5 s apart.
+_PAUSE = 6
 
 
-def crossings(restarted: Sequence[Worker], partners: Sequence[Worker]) -> list[Pair]:
-    """Each restarted prefill with every decode, which may remember its old address; each restarted decode once."""
-    decodes = of_role(dict.fromkeys([*restarted, *partners]), "decode")
-    if prefills := of_role(restarted, "prefill"):
-        return [Pair(prefill, decode) for prefill in prefills for decode in decodes]
-    return [
-        Pair(prefill, decode) for prefill in of_role(partners, "prefill")[:1] for decode in of_role(restarted, "decode")
-    ]
+@dataclass(frozen=True)
+class SentRequests:
+    groups: Sequence[Group]
+    error: Dsv4Error | None
+    """The first. The groups after it were not asked."""
 
 
-def judge(sessions: Sessions, pairs: Sequence[Pair]) -> GateResult:
-    if not pairs:
-        return GateResult(name="generation", verdict="not-applicable", evidence="no worker of the other role is up")
+class Generation(Inspection[SentRequests]):
+    name = "generation"
+    fails_if = "No tokens come through the pair, with real KV transfer"
+
+    def measure(self, candidate: Candidate) -> SentRequests:
+        return _send(candidate.fleet, [candidate.group])
+
+    def judge(self, measured: SentRequests, settings: Settings) -> GateResult:
+        return self._verdict(measured)
+
+    def through(self, fleet: Fleet, groups: Sequence[Group]) -> GateResult:
+        """The same test of any groups, such as those that a router could form with a wave's workers."""
+        return self._verdict(_send(fleet, groups))
+
+    def _verdict(self, sent: SentRequests) -> GateResult:
+        if not sent.groups:
+            return self.says("not-applicable", "no worker of the other role is up")
+        if sent.error:
+            return self.says(verdict_on(sent.error), sent.error.message)
+        return self.says("pass", f"tokens came through {some([str(group) for group in sent.groups])}")
+
+
+def _send(fleet: Fleet, groups: Sequence[Group]) -> SentRequests:
     try:
-        for pair in pairs:
-            _prove(Probe(sessions, pair))
+        for group in groups:
+            _ask_patiently(Probe(fleet, group))
     except Dsv4Error as error:
-        return GateResult(
-            name="generation",
-            verdict="fail" if isinstance(error, RequestFailed) else "inconclusive",
-            evidence=error.message,
-        )
-    return GateResult(
-        name="generation", verdict="pass", evidence=f"tokens came through {some([str(pair) for pair in pairs])}"
-    )
+        return SentRequests(groups, error)
+    return SentRequests(groups, None)
 
 
-def _prove(probe: Probe) -> None:
-    for attempt in range(1, _TRIES + 1):
+def _ask_patiently(probe: Probe) -> None:
+    for _ in range(_TRIES - 1):
         try:
-            (answer,) = probe.require([generate(token_ids(96, 0), _NEW_TOKENS)], timeout=60)
-            made = len(answer.body.get("output_ids") or ())
-            if made != _NEW_TOKENS:
-                raise RequestFailed(f"{probe.pair} made {made} of {_NEW_TOKENS} tokens")
-            return
+            return _ask(probe)
         except RequestFailed:
-            if attempt == _TRIES:
-                raise
-            time.sleep(6)  # decode forgets a prefill's old address after two missed heartbeats, 5 s apart
+            probe.fleet.clock.sleep(_PAUSE)
+    return _ask(probe)
+
+
+def _ask(probe: Probe) -> None:
+    (answer,) = probe.require([generate(token_ids(96, 0), _NEW_TOKENS)], timeout=60)
+    made = len(answer.body.get("output_ids") or ())
+    if made != _NEW_TOKENS:
+        raise RequestFailed(f"{probe.group} made {made} of {_NEW_TOKENS} tokens")

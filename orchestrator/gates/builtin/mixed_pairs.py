@@ -1,67 +1,82 @@
 """The router pairs any prefill with any decode, so for a while old and new workers must work together."""
 
+from dataclasses import dataclass, field
+
 from orchestrator.errors import Dsv4Error
-from orchestrator.fleet.model import Pair, of_role
+from orchestrator.fleet.model import Group
+from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates.builtin import parity
+from orchestrator.gates.candidate import Candidate
+from orchestrator.gates.gate import Inspection, Phase
 from orchestrator.gates.measurements import Measurements
-from orchestrator.gates.suite import Suite
-from orchestrator.probes.probe import Probe, RequestFailed
-from orchestrator.rollout.run.transaction import Fleet
+from orchestrator.probes.probe import Probe, verdict_on
 
-_NAME = "mixed-pairs"
 # The old partner serves users: it gets a few short requests, one at a time, and is never flushed.
 _LONGEST = 2048
 
 
-def judge(fleet: Fleet, suite: Suite) -> GateResult:
-    run, (prefill, decode) = fleet.run, suite.probe.pair.workers
-    if run.incompatible:
-        return GateResult(
-            name=_NAME, verdict="not-applicable", evidence=f"they never share the router: {run.incompatible}"
-        )
-    serving = fleet.serving()
-    left_out = [
-        worker for worker in fleet.inventory.workers if worker not in fleet.inventory.chosen and worker in serving
-    ]
-    old = [*(worker for worker in fleet.restarting(fleet.at("pending")) if worker in serving), *left_out]
-    pairs = [Pair(prefill, other) for other in of_role(old, "decode")[:1] if fleet.step(prefill).restart]
-    pairs += [Pair(other, decode) for other in of_role(old, "prefill")[:1] if fleet.step(decode).restart]
-    if not pairs or suite.measured is None:
-        return GateResult(name=_NAME, verdict="not-applicable", evidence="no old worker would be paired with a new one")
-    result = _compare(suite, pairs, suite.measured)
-    if result.verdict == "fail" and _NAME not in run.options.accept:
-        result.evidence += "\nthe new pair works alone, so the generations are incompatible"
-        if run.options.allow_downtime and not left_out:
-            run.incompatible, result.accepted = "the mixed-pairs gate failed", "--allow-downtime: they are kept apart"
-            fleet.save()
-        else:
-            result.evidence += "; roll out to the whole fleet with --allow-downtime, which keeps them apart"
-    return result
+@dataclass
+class MixedDecodings:
+    needless: str | None = None
+    """Why there is nothing to try."""
+    mismatch: str | None = None
+    """Why it was not safe to try."""
+    references: parity.Decodings = field(default_factory=lambda: parity.Decodings(traces=[]))
+    by_group: dict[Group, list[parity.Decoding]] = field(default_factory=dict)
+    error: Dsv4Error | None = None
+    """What ended the requests early."""
 
 
-def _compare(suite: Suite, pairs: list[Pair], now: Measurements) -> GateResult:
-    before = suite.before
-    # Not even tried: a decode worker crashes on such a mismatch, and this one serves users.
-    if before and (changed := [name for name, value in now.wire.items() if before.wire.get(name) != value]):
-        return GateResult(
-            name=_NAME,
-            verdict="fail",
-            evidence=f"{changed[0]} changed from {before.wire[changed[0]]} to {now.wire[changed[0]]}",
-        )
-    # With one old half, a pair may behave like either generation: the old one may be what is being fixed.
-    references = [*now.traces, *(before.traces if before else ())]
-    lengths = sorted({trace.length for trace in now.traces if trace.length <= _LONGEST})
-    for pair in pairs:
+class MixedPairs(Inspection[MixedDecodings]):
+    name = "mixed-pairs"
+    fails_if = (
+        "Parity fails between a new worker and an old one. The old one serves, so it gets a few short requests "
+        "and no flush"
+    )
+    phase = Phase.BESIDE_OLD
+
+    def measure(self, candidate: Candidate) -> MixedDecodings:
+        fleet, surroundings = candidate.fleet, candidate.surroundings
+        assert surroundings
+        if surroundings.kept_apart:
+            return MixedDecodings(needless=f"they never share the router: {surroundings.kept_apart}")
+        groups = fleet.topology.mixtures(candidate.restarted, surroundings.old_workers())
+        if not groups:
+            return MixedDecodings(needless="no old worker would be paired with a new one")
+
+        now, before = candidate.measured, surroundings.before
+        if before and (fit := fleet.topology.compatibility(now.wire, before.wire)).verdict == "no":
+            # A decode worker crashes on such a mismatch, and this one serves users.
+            return MixedDecodings(mismatch=f"{fit.term} changed from {before.wire[fit.term]} to {now.wire[fit.term]}")
+
+        new, old = _decodings(now), _decodings(before)
+        # With one old half, a pair may behave like either generation: the old one may be what is being fixed.
+        found = MixedDecodings(references=parity.Decodings(traces=[*new.traces, *old.traces], noise=new.noise))
+        lengths = sorted({trace.length for trace in new.traces if trace.length <= _LONGEST})
         try:
-            traces = parity.measure(Probe(suite.fleet.sessions, pair), lengths, repeats=1, flush=False)
+            for group in groups:
+                found.by_group[group] = parity.decode(Probe(fleet, group), lengths, repeats=1, flush=False)
         except Dsv4Error as error:
-            return GateResult(
-                name=_NAME,
-                verdict="fail" if isinstance(error, RequestFailed) else "inconclusive",
-                evidence=error.message,
-            )
-        result = parity.judge(_NAME, traces, references, now.noise, pair.decode.settings.parity_floor)
-        if result.blocks:
-            return result.model_copy(update={"evidence": f"{pair}: {result.evidence}", "workers": str(pair)})
-    return GateResult(name=_NAME, verdict="pass", evidence=f"parity holds through {' and '.join(map(str, pairs))}")
+            found.error = error
+        return found
+
+    def judge(self, measured: MixedDecodings, settings: Settings) -> GateResult:
+        if measured.needless:
+            return self.says("not-applicable", measured.needless)
+        if measured.mismatch:
+            return self.says("fail", measured.mismatch)
+        references = measured.references
+        for group, traces in measured.by_group.items():
+            floor = group.settings.parity_floor
+            result = parity.compare(self.name, traces, references.traces, references.noise, floor)
+            if result.blocks:
+                return result.model_copy(update={"evidence": f"{group}: {result.evidence}", "workers": str(group)})
+        if measured.error:
+            return self.says(verdict_on(measured.error), measured.error.message)
+        return self.says("pass", f"parity holds through {' and '.join(map(str, measured.by_group))}")
+
+
+def _decodings(measurements: Measurements | None) -> parity.Decodings:
+    found = measurements.of(parity.Parity.name, parity.Decodings) if measurements else None
+    return found or parity.Decodings(traces=[])

@@ -1,12 +1,16 @@
 """Greedy decoding from fixed token ids, against the baseline's. A forgetful kernel shows only on long prompts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
+from typing import Any
 
 from pydantic import BaseModel
 
+from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult
+from orchestrator.gates.candidate import Candidate
+from orchestrator.gates.gate import Comparison
 from orchestrator.probes.probe import Probe, RequestFailed, generate, token_ids
 
 NEW_TOKENS = 8
@@ -27,47 +31,71 @@ class Decoding(BaseModel):
         return f"{self.length} tokens, {'warm' if self.warm else 'cold'} cache"
 
 
+class Decodings(BaseModel):
+    traces: list[Decoding]
+    noise: float = 0
+    """Carried over from the baseline that these were judged by, since they were taken only once."""
+
+    @property
+    def spread(self) -> float:
+        """How far the group differs from itself."""
+        return max(self.noise, noise(self.traces))
+
+
+class Parity(Comparison[Decodings]):
+    name = "parity"
+    fails_if = "Greedy decoding of fixed ids differs, at lengths from 8 to the limit, on a cold or a warm cache"
+    measurement = Decodings
+
+    def measure_baseline(self, candidate: Candidate) -> Decodings:
+        return Decodings(traces=decode(candidate.probe, ladder(candidate.measured.limit), repeats=2))
+
+    def measure(self, candidate: Candidate, baseline: Decodings | None) -> Decodings:
+        limit = candidate.measured.limit
+        earlier = {trace.length for trace in baseline.traces if trace.length <= limit} if baseline else set()
+        traces = decode(candidate.probe, sorted(earlier) or ladder(limit), repeats=1)
+        return Decodings(traces=traces, noise=baseline.spread if baseline else 0)
+
+    def judge(self, now: Decodings, baseline: Decodings, settings: Settings) -> GateResult:
+        return compare(self.name, now.traces, baseline.traces, baseline.spread, settings.parity_floor)
+
+
 def ladder(limit: int) -> list[int]:
     """Rising lengths. Four of them are consecutive, since some faults show at one length in four."""
     rungs = [8, 128, 513, 514, 515, 516, *(2048 * 4**power for power in range(5))]
     return [*(length for length in rungs if length < limit * 0.75), limit]
 
 
-def measure(probe: Probe, lengths: Sequence[int], repeats: int, flush: bool = True) -> list[Decoding]:
+def decode(probe: Probe, lengths: Sequence[int], repeats: int, flush: bool = True) -> list[Decoding]:
     """Without `flush` nothing is flushed, for a worker that serves; each length is then asked once."""
-    asked = [
-        (length, warm) for _ in range(repeats) for length in lengths for warm in ((False, True) if flush else (False,))
-    ]
-    calls = [
-        generate(token_ids(length, length), NEW_TOKENS, flush and not warm, return_logprob=True, top_logprobs_num=_TOP)
+    caches = (False, True) if flush else (False,)
+    asked = [(length, warm) for length in lengths for warm in caches] * repeats
+    prompts = {length: token_ids(length, length) for length in lengths}
+    requests = [
+        generate(prompts[length], NEW_TOKENS, flush and not warm, return_logprob=True, top_logprobs_num=_TOP)
         for length, warm in asked
     ]
-    traces = []
-    for (length, warm), answer in zip(asked, probe.require(calls), strict=True):
-        tokens, rows = answer.body["output_ids"], answer.body["meta_info"].get("output_top_logprobs") or []
-        # SGLang sends NaN as null.
-        if (
-            len(tokens) != NEW_TOKENS
-            or len(rows) != NEW_TOKENS
-            or any(not row or None in [entry[0] for entry in row] for row in rows)
-        ):
-            raise RequestFailed(f"at {length} tokens the reply lacks tokens or finite logprobs")
-        traces.append(
-            Decoding(
-                length=length, warm=warm, tokens=tokens, top=[{entry[1]: entry[0] for entry in row} for row in rows]
-            )
-        )
-    return traces
+    answers = probe.require(requests)
+    return [_decoding(length, warm, answer.body) for (length, warm), answer in zip(asked, answers, strict=True)]
+
+
+def _decoding(length: int, warm: bool, body: Mapping[str, Any]) -> Decoding:
+    tokens = body["output_ids"]
+    rows = body["meta_info"].get("output_top_logprobs") or []
+    top = [{token: logprob for logprob, token, *_ in row or ()} for row in rows]
+    # SGLang sends NaN as null.
+    are_finite = all(row and None not in row.values() for row in top)
+    if len(tokens) != NEW_TOKENS or len(top) != NEW_TOKENS or not are_finite:
+        raise RequestFailed(f"at {length} tokens the reply lacks tokens or finite logprobs")
+    return Decoding(length=length, warm=warm, tokens=tokens, top=top)
 
 
 def _gap(one: dict[int, float], other: dict[int, float]) -> float:
     """A token that one list lacks was at most as likely there as that list's last."""
     gaps = [abs(one[token] - other[token]) for token in one.keys() & other.keys()]
-    gaps += [
-        max(these[token] - min(those.values()), 0)
-        for these, those in ((one, other), (other, one))
-        for token in these.keys() - those.keys()
-    ]
+    for these, those in ((one, other), (other, one)):
+        last = min(those.values())
+        gaps += [max(these[token] - last, 0) for token in these.keys() - those.keys()]
     # With no token in common the two lists have nothing to do with each other, however flat they are.
     return max(fmean(gaps), 0.0 if one.keys() & other.keys() else _USEFUL_TOLERANCE * 2)
 
@@ -87,7 +115,7 @@ def noise(traces: Sequence[Decoding]) -> float:
     return max((distance(*pair)[0] for pair in twins), default=0.0)
 
 
-def judge(
+def compare(
     name: str, traces: Sequence[Decoding], references: Sequence[Decoding], spread: float, floor: float
 ) -> GateResult:
     tolerance = floor + _NOISE_FACTOR * spread

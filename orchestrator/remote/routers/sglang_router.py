@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator.remote import files
+from orchestrator.remote import files, store
 from orchestrator.remote.files import read_text
 from orchestrator.remote.masking import mask
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.flags import split_flags
+from orchestrator.remote.routers.facts import ChangeReceipt, Member, MembershipChange, RouterFacts
 from orchestrator.remote.systemd import units
 from orchestrator.remote.web import Endpoint
 
 _HELD_KEY = "X-Dsv4opsHeld"
 _PATIENCE = 60
+_ASK_AGAIN = 10
 
 
 @dataclass
@@ -26,27 +30,6 @@ class RouterAccess:
     unit: str
     url: str
     declared_key: str | None = field(default=None, repr=False)
-
-
-@dataclass
-class Member:
-    url: str
-    role: str
-    bootstrap_port: int | None = None
-    healthy: bool = True
-
-
-@dataclass
-class RouterFacts:
-    active: str
-    members: list[Member] | None
-    problem: str | None
-    starts_with: list[str] | None
-    """The workers in its unit's command; None if a script or a variable hides them."""
-    held: list[str]
-    flags: dict[str, list[str]]
-    python: str | None
-    key_in_unit: bool
 
 
 def _drop_in(unit: str) -> Path:
@@ -142,38 +125,59 @@ def hold_at_start(access: RouterAccess, urls: list[str]) -> None:
     _persist(access.unit, _read(access)[0], urls)
 
 
-def change(
-    access: RouterAccess, hold: list[str], admit: list[Member], release: list[str], worker_key: str | None
-) -> bool:
-    """Take out `hold`, then put in `admit`; `release` is only no longer held. False if the router is stopped."""
+def change(access: RouterAccess, fence: store.Fence, wanted: MembershipChange, worker_key: str | None) -> ChangeReceipt:
+    """Make the change on disk, then in the live router, and wait until it shows."""
+    if not fence.holds():
+        return ChangeReceipt(has_lease=False)
     unit, _, endpoint = _read(access)
-    held = {*_held(access.unit), *hold} - {member.url for member in admit} - set(release)
+    admitted = [member.url for member in wanted.admit]
+    held = {*_held(access.unit), *wanted.hold} - {*admitted, *wanted.let_go}
     _persist(access.unit, unit, sorted(held))
-    deadline, asked = time.monotonic() + _PATIENCE, 0.0
-    while True:
+
+    live = _LiveChange(endpoint, wanted, worker_key)
+    deadline = time.monotonic() + _PATIENCE
+    while fence.holds():
         try:
-            listed = _listed(endpoint)
-            leaving = [identifier for identifier, member in listed.items() if member.url in hold]
-            in_place = {(member.url, member.role) for member in listed.values() if member.healthy}
-            joining = [member for member in admit if (member.url, member.role) not in in_place]
-            if not leaving and not joining:
-                return True
-            # The router would take minutes to notice that a worker it marked unhealthy is well again.
-            stale = {member.url for member in joining}
-            if time.monotonic() - asked > 10:
-                leaving += [identifier for identifier, member in listed.items() if member.url in stale]
-            for identifier in leaving:
-                endpoint.call("DELETE", f"/workers/{identifier}")
-            if not leaving and time.monotonic() - asked > 10:
-                asked = time.monotonic()
-                for member in joining:
-                    body = {"url": member.url, "worker_type": member.role, "bootstrap_port": member.bootstrap_port}
-                    endpoint.post("/workers", {**body, "api_key": worker_key})
-            waiting_for = "the router did not " + (f"take in {', '.join(sorted(stale))}" if stale else "let go")
+            outstanding = live.push()
         except Problem as problem:
-            waiting_for = str(problem)
             if units.state(access.unit).active in ("inactive", "failed"):
-                return False
-        if time.monotonic() > deadline:
-            raise Problem(f"after {_PATIENCE} s: {waiting_for}")
+                return ChangeReceipt(is_running=False)
+            outstanding = dict.fromkeys([*wanted.hold, *admitted, *wanted.let_go], str(problem))
+        if not outstanding or time.monotonic() > deadline:
+            return ChangeReceipt(failures={url: f"after {_PATIENCE} s: {why}" for url, why in outstanding.items()})
         time.sleep(0.1)
+    return ChangeReceipt(has_lease=False)
+
+
+@dataclass
+class _LiveChange:
+    endpoint: Endpoint
+    wanted: MembershipChange
+    worker_key: str | None = field(repr=False)
+    asked: float = -math.inf
+    """When the router was last asked to take workers in, which it does in the background."""
+
+    def push(self) -> dict[str, str]:
+        """Ask for what is not yet so, and return that, by URL."""
+        listed = _listed(self.endpoint)
+        in_place = {(member.url, member.role) for member in listed.values() if member.healthy}
+        joining = {member.url: member for member in self.wanted.admit if (member.url, member.role) not in in_place}
+        staying = {member.url for member in listed.values() if member.url in self.wanted.hold}
+
+        may_ask = time.monotonic() - self.asked > _ASK_AGAIN
+        # The router would take minutes to notice that a worker it marked unhealthy is well again.
+        unwanted = {*staying, *(joining if may_ask else ())}
+        leaving = [identifier for identifier, member in listed.items() if member.url in unwanted]
+        for identifier in leaving:
+            self.endpoint.call("DELETE", f"/workers/{identifier}")
+        if may_ask and not leaving:
+            self._ask_in(joining.values())
+
+        outstanding = {url: f"the router did not let go of {url}" for url in staying}
+        return outstanding | {url: f"the router did not take in {url}" for url in joining}
+
+    def _ask_in(self, members: Iterable[Member]) -> None:
+        self.asked = time.monotonic()
+        for member in members:
+            body = {"url": member.url, "worker_type": member.role, "bootstrap_port": member.bootstrap_port}
+            self.endpoint.post("/workers", {**body, "api_key": self.worker_key})

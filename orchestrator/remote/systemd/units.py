@@ -27,6 +27,12 @@ _SEARCH_PATH = [
     "/usr/lib/systemd/system",
     "/lib/systemd/system",
 ]
+_OWN_VARIABLE = re.compile(
+    r"PATH|LANG|LANGUAGE|LC_.*|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR"
+    r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|PIDFILE|MAINPID"
+    r"|NOTIFY_SOCKET|WATCHDOG_.*|LISTEN_.*|MEMORY_PRESSURE_.*"
+    r"|(RUNTIME|STATE|CACHE|LOGS|CONFIGURATION|CREDENTIALS)_DIRECTORY"
+)
 _PROPERTIES = "ActiveState,SubState,NRestarts,MainPID,InvocationID,ControlGroup,UnitFileState"
 
 
@@ -83,6 +89,11 @@ def state(name: str) -> UnitState:
         shown.get("ControlGroup", ""),
         shown.get("UnitFileState") == "enabled",
     )
+
+
+def sets_itself(variable: str) -> bool:
+    """Whether systemd gives a service this variable without being asked."""
+    return _OWN_VARIABLE.fullmatch(variable) is not None
 
 
 def manager_variables() -> list[str]:

@@ -1,123 +1,166 @@
-"""The rollout itself: the canary, then the waves."""
+"""The first group of a rollout: measured, restarted, put through every gate, and tried on real traffic."""
 
 from collections.abc import Sequence
 
-from orchestrator.encoding import Case
-from orchestrator.errors import Refused
-from orchestrator.fleet.model import Pair, Worker, names
+from orchestrator.errors import CannotTell
+from orchestrator.fleet.model import Group, Worker
 from orchestrator.fleet.store.record import GateResult
-from orchestrator.fleet.transport import parallel
 from orchestrator.gates import measurements
-from orchestrator.gates.builtin import audited, check, generation, mixed_pairs, soak
-from orchestrator.gates.suite import Suite
-from orchestrator.probes.probe import Probe
-from orchestrator.rollout.plan import waves
-from orchestrator.rollout.run.transaction import Fleet
+from orchestrator.gates.builtin.generation import Generation
+from orchestrator.gates.candidate import Candidate
+from orchestrator.gates.examine import examine, measure_baseline, subjects
+from orchestrator.gates.gate import Comparison, Gate, Phase
+from orchestrator.gates.measurements import UNMANAGED, Measurements
+from orchestrator.gates.registry import Suite
+from orchestrator.rollout.run.steps import await_start, decide, introduce, old_generation, take_out
+from orchestrator.rollout.run.transaction import Transaction
 
 
-class Rejected(Exception):
-    def __init__(self, gate: GateResult) -> None:
-        super().__init__(gate.name)
-        self.gate = gate
+class Canary:
+    """Also the `Surroundings` that its gates see."""
 
+    def __init__(self, transaction: Transaction, group: Group, suite: Suite) -> None:
+        self._transaction = transaction
+        self._group = group
+        self._cases = suite.cases
+        self._gates = suite.for_worker(group.settings)
+        self.before: Measurements | None = None
+        """What the release that is being replaced does."""
+        self._baseline: Measurements | None = None
+        """What the gates compare with: `before`, unless --baseline names another."""
 
-def advance(fleet: Fleet, cases: Sequence[Case]) -> bool:
-    """Carry the run on from wherever its record stands. False if it stops to be held."""
-    run = fleet.run
-    canary = [worker for worker in fleet.inventory.workers if (step := run.step(worker)) and step.canary]
-    if canary and not run.canary_passed:
-        _try_canary(fleet, Pair(*canary), cases)
-        if run.options.hold:
-            return False
-    # Those that are proven already go back in before any other comes out.
-    while pending := fleet.at("proven") or fleet.at("pending", "out", "switching"):
-        _roll_wave(fleet, pending if fleet.at("proven") else _next_wave(fleet, pending))
-    fleet.route(into=fleet.at("done"))
-    return True
+    def prove(self) -> None:
+        """Leaves the group out of the router, ready to be admitted."""
+        transaction, workers = self._transaction, self._group.workers
+        transaction.progress.step(f"canary: {self._group}")
+        take_out(transaction, workers)
+        self._find_baseline()
+        self._restart()
+        candidate = self._test_alone()
+        self._test_beside_old_workers(candidate)
+        introduce(transaction, workers)
+        if self._soak(candidate):
+            take_out(transaction, workers)
+            candidate = self._test_alone()
+        measurements.keep(transaction.lease, transaction.run.id, "after", candidate.measured)
+        transaction.run.canary_passed = True
+        transaction.mark(workers, "proven")
 
+    def _find_baseline(self) -> None:
+        store, run = self._transaction.fleet.store, self._transaction.run
+        # A resumed run may have restarted the group already, so what it measured earlier comes first.
+        self.before = measurements.before_run(store, run.id) or self._measure_before() or self._measured_elsewhere()
+        chosen = run.options.baseline
+        self._baseline = measurements.chosen_baseline(store, chosen) if chosen else self.before
 
-def _try_canary(fleet: Fleet, pair: Pair, cases: Sequence[Case]) -> None:
-    workers, probe = list(pair.workers), Probe(fleet.sessions, pair)
-    fleet.progress.step(f"canary: {pair}")
-    _take_out(fleet, workers)
-    suite = Suite(fleet, probe, cases, *measurements.establish(fleet, probe, cases))
-    _restart(fleet, workers, with_checks=True)
-    for gate in suite.gates():
-        _judge(fleet, gate)
-    _judge(fleet, mixed_pairs.judge(fleet, suite))
-    _judge(fleet, generation.judge(fleet.sessions, _crossings(fleet, workers)))
-    if pair.decode.settings.soak_seconds:
-        fleet.progress.step(f"soaking {pair} on real traffic for {pair.decode.settings.soak_seconds:.0f} s")
-        watch = soak.Soak(fleet, pair)
-        fleet.serve(workers, _old(fleet))
-        _judge(fleet, watch.judge())
-        _take_out(fleet, workers)
-        for gate in suite.gates():
-            _judge(fleet, gate)
-    measurements.keep(fleet, suite.measured, "after")
-    fleet.run.canary_passed = True
-    fleet.mark(workers, "proven")
+    def _measure_before(self) -> Measurements | None:
+        transaction, workers = self._transaction, self._group.workers
+        steps = [transaction.steps[worker] for worker in workers]
+        if not all(step.was_healthy and step.stage == "out" for step in steps):
+            return None
+        transaction.progress.workers(workers, "measuring the baseline")
+        works = Generation().through(transaction.fleet, [self._group])
+        if works.verdict == "inconclusive":
+            raise CannotTell(works.evidence)
+        if works.verdict != "pass":
+            return None
+        comparisons = [gate for gate in self._gates if isinstance(gate, Comparison)]
+        measured = measure_baseline(comparisons, self.candidate(comparisons))
+        measurements.keep(transaction.lease, transaction.run.id, "before", measured)
+        return measured
 
+    def _measured_elsewhere(self) -> Measurements | None:
+        """This group is dead, but the release that the others run may have been measured once."""
+        for step in self._transaction.run.steps:
+            if step.was_healthy and step.restart:
+                return measurements.of_release(self._transaction.fleet.store, step.previous or UNMANAGED)
+        return None
 
-def _next_wave(fleet: Fleet, pending: Sequence[Worker]) -> list[Worker]:
-    serving = fleet.serving()
-    wave = waves.next_wave(pending, serving)
-    if (gap := waves.shortfall(wave, serving)) and not fleet.run.options.allow_downtime:
-        _judge(
-            fleet, GateResult(name="capacity", verdict="inconclusive", evidence=f"workers were lost meanwhile: {gap}")
+    def _restart(self) -> None:
+        transaction, candidate = self._transaction, self.candidate()
+        workers = candidate.restarted
+        if gates := self._wanted(Phase.STOPPED, candidate):
+            transaction.stop(workers)
+            transaction.progress.workers(workers, "running the patches' checks")
+            for gate in gates:
+                decide(transaction, examine(gate, candidate, self._baseline))
+            transaction.start(workers)
+        else:
+            transaction.restart(workers)
+        await_start(transaction, self._group.workers)
+
+    def _test_alone(self) -> Candidate:
+        candidate = self.candidate(self._gates)
+        self._transaction.progress.workers(self._group.workers, "at the gates")
+        for gate in self._wanted(Phase.ALONE, candidate):
+            result = examine(gate, candidate, self._baseline)
+            result.workers = str(self._group)
+            decide(self._transaction, result)
+        return candidate
+
+    def _test_beside_old_workers(self, candidate: Candidate) -> None:
+        for gate in self._wanted(Phase.BESIDE_OLD, candidate):
+            result = examine(gate, candidate, self._baseline)
+            if result.verdict == "fail" and gate.name not in self._transaction.run.options.accept:
+                self._keep_generations_apart(result)
+            decide(self._transaction, result)
+
+    def _keep_generations_apart(self, failure: GateResult) -> None:
+        """Where that is allowed, it overrides the failure."""
+        run = self._transaction.run
+        failure.evidence += "\nthe new pair works alone, so the generations are incompatible"
+        if run.options.allow_downtime and not self._left_out():
+            run.incompatible = f"the {failure.name} gate failed"
+            failure.accepted = "--allow-downtime: they are kept apart"
+            self._transaction.save()
+        else:
+            failure.evidence += "; roll out to the whole fleet with --allow-downtime, which keeps them apart"
+
+    def _soak(self, candidate: Candidate) -> bool:
+        """Whether users reached the group."""
+        gates = self._wanted(Phase.ON_TRAFFIC, candidate)
+        if gates:
+            seconds = self._group.settings.soak_seconds
+            self._transaction.progress.step(f"soaking {self._group} on real traffic for {seconds:.0f} s")
+        for gate in gates:
+            decide(self._transaction, examine(gate, candidate, self._baseline))
+        return bool(gates)
+
+    def _wanted(self, phase: Phase, candidate: Candidate) -> list[Gate]:
+        return [gate for gate in self._gates if gate.phase is phase and gate.is_wanted(candidate)]
+
+    def candidate(self, gates: Sequence[Gate] = ()) -> Candidate:
+        """The group, for one pass through these gates."""
+        transaction = self._transaction
+        return Candidate(
+            fleet=transaction.fleet,
+            group=self._group,
+            release=transaction.run.release,
+            steps=transaction.steps,
+            checks=transaction.run.checks,
+            cases=self._cases,
+            observes=subjects(gates),
+            surroundings=self,
         )
-    return wave
 
+    def _left_out(self) -> list[Worker]:
+        """Serving workers that --limit keeps out of this rollout."""
+        chosen = self._transaction.fleet.inventory.selected
+        return [worker for worker in self.serving() if worker.host not in chosen]
 
-def _roll_wave(fleet: Fleet, wave: Sequence[Worker]) -> None:
-    fresh = [worker for worker in wave if fleet.step(worker).stage != "proven"]
-    fleet.progress.step(f"{'wave' if fresh else 'admitting'}: {names(wave)}")
-    if fresh:
-        _take_out(fleet, fresh)
-        _restart(fleet, fresh, with_checks=False)
-    _judge(fleet, audited.identity(fleet, wave))
-    _judge(fleet, generation.judge(fleet.sessions, _crossings(fleet, wave)))
-    fleet.serve([*fleet.at("done"), *wave], [worker for worker in _old(fleet) if worker not in wave])
-    fleet.mark(wave, "done")
+    # For the gates
 
+    @property
+    def kept_apart(self) -> str | None:
+        return self._transaction.run.incompatible
 
-def _take_out(fleet: Fleet, workers: Sequence[Worker]) -> None:
-    fleet.mark([worker for worker in workers if fleet.step(worker).stage == "pending"], "out")
-    if fleet.run.incompatible and not fleet.at("done"):
-        # After a soak, the old generation takes the traffic back.
-        standby = [worker for worker in _old(fleet) if worker not in workers and fleet.step(worker).was_serving]
-        fleet.serve(standby, workers)
-    parallel.require(fleet.drain(workers))
+    def serving(self) -> list[Worker]:
+        return self._transaction.fleet.inventory.in_order(self._transaction.serving())
 
+    def old_workers(self) -> list[Worker]:
+        waiting = self._transaction.restarting(self._transaction.at("pending"))
+        chosen = self._transaction.fleet.inventory.selected
+        return [worker for worker in self.serving() if worker in waiting or worker.host not in chosen]
 
-def _restart(fleet: Fleet, workers: Sequence[Worker], with_checks: bool) -> None:
-    changing = fleet.restarting(workers)
-    fleet.mark(changing, "switching")
-    if with_checks and fleet.run.checks:
-        fleet.switch(changing, start=False)
-        _judge(fleet, check.judge(fleet, changing))
-    fleet.switch(changing, stop=not (with_checks and fleet.run.checks))
-    try:
-        parallel.require(fleet.await_start(changing))
-    except Refused as crash:
-        _judge(fleet, GateResult(name="start", verdict="fail", evidence=crash.message, workers=names(changing)))
-    # A router that started while they were down has been waiting to take them in.
-    fleet.route(out=workers)
-
-
-def _old(fleet: Fleet) -> list[Worker]:
-    return fleet.restarting(fleet.at("pending", "out"))
-
-
-def _crossings(fleet: Fleet, wave: Sequence[Worker]) -> list[Pair]:
-    partners = {*fleet.serving(), *fleet.at("done")} - set(_old(fleet) if fleet.run.incompatible else ())
-    return generation.crossings(wave, [worker for worker in fleet.inventory.workers if worker in partners])
-
-
-def _judge(fleet: Fleet, gate: GateResult) -> None:
-    if gate.blocks and gate.name in fleet.run.options.accept:
-        gate.accepted = fleet.run.options.accept[gate.name]
-    fleet.run.gates.append(gate)
-    fleet.progress.gate(gate)
-    if gate.blocks:
-        raise Rejected(gate)
+    def admit(self) -> None:
+        self._transaction.hand_over(self._group.workers, rivals=old_generation(self._transaction))

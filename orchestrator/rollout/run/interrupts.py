@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -19,8 +19,13 @@ def handled(handler: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, previous)
 
 
-def interrupt() -> None:
-    raise KeyboardInterrupt
+def raised() -> AbstractContextManager[None]:
+    """Inside, SIGTERM and a closed terminal count as Ctrl-C."""
+
+    def interrupt() -> None:
+        raise KeyboardInterrupt
+
+    return handled(interrupt)
 
 
 @contextmanager

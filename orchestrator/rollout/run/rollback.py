@@ -1,84 +1,155 @@
 """Putting every worker that a run changed back on what it ran before. No gates, no build, no download."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
-from orchestrator.errors import Dsv4Error
-from orchestrator.fleet.model import Worker, names
-from orchestrator.fleet.transport import parallel
-from orchestrator.gates.builtin import generation
-from orchestrator.remote.releases import deploy
+from orchestrator.errors import Dsv4Error, HostError
+from orchestrator.fleet.model import Worker, WorkerResults, names
+from orchestrator.fleet.store.record import Run
+from orchestrator.fleet.traffic.routing import Routing
+from orchestrator.fleet.traffic.traffic import RouterStopped
+from orchestrator.gates.builtin.generation import Generation
 from orchestrator.rollout.plan import waves
-from orchestrator.rollout.run.transaction import Fleet
+from orchestrator.rollout.run import interrupts
+from orchestrator.rollout.run.transaction import Transaction
 
 
-def undo(fleet: Fleet) -> dict[Worker, str]:
-    """Returns the workers that could not be restored, and why. One of them does not stop the others."""
-    fleet.undoing = True
-    stuck: dict[Worker, str] = {}
-    changed = _changed(fleet, stuck)
-    fleet.mark(
-        [worker for worker in fleet.at("out", "switching", "proven", "done") if worker not in (*changed, *stuck)],
-        "restored",
-    )
-    _readmit(fleet, [*changed, *stuck])
-    while pending := [worker for worker in changed if worker not in stuck and fleet.step(worker).stage != "restored"]:
-        wave = waves.next_wave(pending, fleet.serving() - _dead(fleet, pending))
-        fleet.progress.step(f"rolling back: {names(wave)}")
-        _restore(fleet, wave, stuck)
-        _readmit(fleet, [worker for worker in (*changed, *stuck) if fleet.step(worker).stage != "restored"])
-    if stuck and len(stuck) < len(fleet.inventory.workers):
-        # It may still run the release that is being undone. It stays in only if nothing else could serve.
-        serving = fleet.serving()
-        fleet.route(out=[each for each in stuck if any(other.role == each.role for other in serving - stuck.keys())])
-    return stuck
+def roll_back(transaction: Transaction, cause: str) -> Run:
+    """The run ends as rolled back, or as stuck with the reasons."""
+    run, progress = transaction.run, transaction.progress
+    with interrupts.handled(lambda: progress.step("the rollback goes on: stopping now would leave a mixed fleet")):
+        progress.step(f"undoing the {run.kind}: {cause}")
+        run.outcome, run.cause = "undoing", cause
+        try:
+            stuck = _Rollback(_Persevering(transaction)).carry_out()
+            run.stuck = [f"{worker.name}: {why}" for worker, why in stuck.items()]
+            if stuck:
+                run.outcome, run.finished = "stuck", None
+            else:
+                run.finish("rolled-back")
+            transaction.lease.save(run)
+        except Dsv4Error as error:
+            run.get_stuck(error.message)
+    return run
 
 
-def _changed(fleet: Fleet, stuck: dict[Worker, str]) -> list[Worker]:
-    """The snapshot is written first, so a worker without one was never touched."""
-    suspects = fleet.restarting(fleet.at("switching", "proven", "done", "restoring"))
-    has = parallel.attempt(
-        suspects, lambda each: fleet.sessions[each.machine].call(deploy.has_snapshot, each.place, fleet.run.id)
-    )
-    for worker in _survivors(has, stuck):
-        if not has[worker] and fleet.step(worker).stage != "switching":
-            stuck[worker] = f"{worker.place.snapshot(fleet.run.id)} is gone, so what it ran before is not known"
-    return [worker for worker in suspects if has[worker] is True]
+class _Persevering(Transaction):
+    """Goes on where a rollout would stop, since stopping would leave workers on the release that is being undone."""
+
+    def __init__(self, stopped: Transaction) -> None:
+        super().__init__(stopped.fleet, stopped.lease, stopped.run, stopped.progress)
+        self.missing = stopped.missing
+
+    def save(self) -> None:
+        with suppress(HostError):  # the disk may be full
+            super().save()
+
+    def routing(self) -> Routing:
+        return self.fleet.traffic.routing().without_stopped()
+
+    def require_routed(self, results: WorkerResults) -> None:
+        for error in results.values():
+            if error and not isinstance(error, RouterStopped):
+                raise error
+
+    def await_idle(self, worker: Worker) -> None:
+        """Requests that outlast the deadline are cut."""
+        self.in_flight_at_deadline(worker, must_answer=False)
+
+    def await_start(self, workers: Sequence[Worker]) -> WorkerResults:
+        """Each is waited for, whatever becomes of the others."""
+        self.progress.workers(workers, "loading")
+        return self.fleet.clock.attempt(workers, lambda worker: self.watch_start(worker, crashed=[]))
 
 
-def _dead(fleet: Fleet, workers: Sequence[Worker]) -> set[Worker]:
-    return {worker for worker, healthy in parallel.attempt(workers, fleet.is_healthy).items() if healthy is not True}
+class _Rollback:
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._fleet = transaction.fleet
+        self._changed: list[Worker] = []
+        self._stuck: dict[Worker, str] = {}
 
+    def carry_out(self) -> dict[Worker, str]:
+        """Returns the workers that could not be restored, and why. One of them does not stop the others."""
+        self._transaction.save()
+        self._find_changed()
+        self._readmit()
+        while wave := self._next_wave():
+            self._restore(wave)
+            self._readmit()
+        self._withdraw_stuck()
+        return self._stuck
 
-def _restore(fleet: Fleet, wave: Sequence[Worker], stuck: dict[Worker, str]) -> None:
-    fleet.mark(wave, "restoring")
-    drained = _survivors(fleet.drain(wave), stuck)
-    failures = fleet.restore(drained).failures
-    stuck.update({worker: failures[worker.name] for worker in drained if worker.name in failures})
-    # One that was down before the rollout is as it was, and is not waited for.
-    alive = [worker for worker in drained if worker not in stuck and fleet.step(worker).was_healthy]
-    started = _survivors(fleet.await_start(alive), stuck)
-    # Not a gate: a decode worker must meet a restarted prefill once before a client's request does.
-    partners = set() if fleet.run.incompatible else fleet.serving() - stuck.keys()
-    met = generation.judge(
-        fleet.sessions, generation.crossings(started, [each for each in fleet.inventory.workers if each in partners])
-    )
-    if met.blocks:
-        fleet.progress.step(f"warning: {met.evidence}")
-    fleet.mark([worker for worker in wave if worker not in stuck], "restored")
+    def _find_changed(self) -> None:
+        """The snapshot is written before anything else, so a worker without one was never touched."""
+        transaction, run = self._transaction, self._transaction.run.id
+        suspects = transaction.restarting(transaction.at("switching", "proven", "done", "restoring"))
+        has_snapshot = self._fleet.clock.attempt(suspects, lambda each: self._fleet.supervisor.has_snapshot(each, run))
+        for worker in self._survivors(has_snapshot):
+            if has_snapshot[worker]:
+                self._changed.append(worker)
+            elif transaction.steps[worker].stage != "switching":
+                self._stuck[worker] = f"{worker.folder.snapshot(run)} is gone, so what it ran before is not known"
+        begun = transaction.at("out", "switching", "proven", "done")
+        transaction.mark([worker for worker in begun if worker not in self._unrestored()], "restored")
 
+    def _unrestored(self) -> list[Worker]:
+        """Those that may still run the release that is being undone."""
+        steps = self._transaction.steps
+        return [worker for worker in dict.fromkeys([*self._changed, *self._stuck]) if steps[worker].stage != "restored"]
 
-def _readmit(fleet: Fleet, still_new: Sequence[Worker]) -> None:
-    old = fleet.at("pending", "restored")
-    ready = [worker for worker in old if fleet.step(worker).was_serving]
-    outsiders = [worker for worker in fleet.at("restored") if worker not in ready]
-    fleet.route(out=outsiders)
-    fleet.route(free=[worker for worker in old if worker not in ready])
-    # Only those that this run took out: one that was never touched may have died meanwhile.
-    fleet.serve(
-        [worker for worker in ready if fleet.run.incompatible or fleet.step(worker).stage == "restored"], still_new
-    )
+    def _next_wave(self) -> list[Worker]:
+        pending = [worker for worker in self._unrestored() if worker not in self._stuck]
+        if not pending:
+            return []
+        serving = self._transaction.serving()
+        health = self._fleet.clock.attempt(pending, self._fleet.hosts.is_healthy)
+        dead = {worker for worker, is_healthy in health.items() if is_healthy is not True}
+        return waves.next_wave(pending, serving - dead)
 
+    def _restore(self, wave: Sequence[Worker]) -> None:
+        transaction = self._transaction
+        transaction.progress.step(f"rolling back: {names(wave)}")
+        transaction.mark(wave, "restoring")
+        drained = self._survivors(transaction.drain(wave))
+        transaction.progress.workers(drained, "restoring")
+        restored = self._survivors(self._fleet.supervisor.restore(transaction.run.id, drained))
+        # One that was down before the rollout is as it was, and is not waited for.
+        expected = [worker for worker in restored if transaction.steps[worker].was_healthy]
+        started = self._survivors(transaction.await_start(expected))
+        self._introduce(started)
+        transaction.mark([worker for worker in wave if worker not in self._stuck], "restored")
 
-def _survivors(results: Mapping[Worker, object], stuck: dict[Worker, str]) -> list[Worker]:
-    stuck.update({worker: result.message for worker, result in results.items() if isinstance(result, Dsv4Error)})
-    return [worker for worker in results if worker not in stuck]
+    def _introduce(self, started: Sequence[Worker]) -> None:
+        """Not a gate: the first request after a restart can fail, and it should be ours and not a client's."""
+        transaction, fleet = self._transaction, self._fleet
+        partners = set() if transaction.run.incompatible else transaction.serving() - self._stuck.keys()
+        groups = fleet.topology.introductions(started, fleet.inventory.in_order(partners))
+        result = Generation().through(fleet, groups)
+        if result.blocks:
+            transaction.progress.step(f"warning: {result.evidence}")
+
+    def _readmit(self) -> None:
+        """Each worker that is as it was gets the place in the routers that it had."""
+        transaction, steps = self._transaction, self._transaction.steps
+        as_before = transaction.at("pending", "restored")
+        outsiders = [worker for worker in as_before if not steps[worker].was_serving]
+        transaction.withdraw([worker for worker in outsiders if steps[worker].stage == "restored"])
+        transaction.require_routed(self._fleet.traffic.let_go(transaction.lease, outsiders))
+        # Only those that this run took out: one that was never touched may have died meanwhile.
+        taken_out = as_before if transaction.run.incompatible else transaction.at("restored")
+        transaction.hand_over([worker for worker in taken_out if steps[worker].was_serving], self._unrestored())
+
+    def _withdraw_stuck(self) -> None:
+        """Such a worker stays in only if nothing else of its role could serve."""
+        if not self._stuck or len(self._stuck) == len(self._fleet.inventory.workers):
+            return
+        covered = {worker.role for worker in self._transaction.serving() - self._stuck.keys()}
+        self._transaction.withdraw([worker for worker in self._stuck if worker.role in covered])
+
+    def _survivors(self, results: Mapping[Worker, object]) -> list[Worker]:
+        """Those for which a step did not fail. The others are stuck."""
+        for worker, result in results.items():
+            if isinstance(result, Dsv4Error):
+                self._stuck[worker] = result.message
+        return [worker for worker in results if worker not in self._stuck]

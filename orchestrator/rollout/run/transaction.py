@@ -1,200 +1,201 @@
-"""The things that a rollout and a rollback do to workers and routers."""
+"""A run under the lease: its record, and each thing that it can do to workers and routers.
 
-import time
+A step is recorded before it is taken, so the record never claims less than was done, and any checkout can finish or
+undo the run from it. A rollout and a bisect are both written in these terms.
+"""
+
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
 
-from orchestrator.errors import CannotTell, Dsv4Error, Refused
-from orchestrator.fleet import declared
-from orchestrator.fleet.model import Inventory, Router, Worker
-from orchestrator.fleet.store.record import Run, WorkerStep
-from orchestrator.fleet.store.store import Ledger
-from orchestrator.fleet.transport import parallel, rpc
-from orchestrator.fleet.transport.ansible import Job, PlayOutcome, play
-from orchestrator.fleet.transport.rpc import HostError
-from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.remote.masking import is_secret
-from orchestrator.remote.releases import deploy
-from orchestrator.remote.routers import sglang_router
-from orchestrator.remote.sglang import watch
+from orchestrator.errors import BadInput, CannotTell, Refused
+from orchestrator.fleet.fleet import Fleet
+from orchestrator.fleet.model import Worker, WorkerResults
+from orchestrator.fleet.store.record import Run, Stage, WorkerStep
+from orchestrator.fleet.store.store import Lease
+from orchestrator.fleet.supervisors.supervisor import Deployment, Switch
+from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.rollout.run import interrupts
 from orchestrator.rollout.run.progress import Progress
 
-_POLL = 10
+_DRAIN_POLL = 10
+_START_POLL = 5
 _ROUTER_START = 30
 
 
-def _accounts_for(facts: sglang_router.RouterFacts, worker: Worker) -> bool:
-    return worker.url in facts.held or any(member.url == worker.url for member in facts.members or ())
+class Transaction:
+    def __init__(self, fleet: Fleet, lease: Lease, run: Run, progress: Progress) -> None:
+        self.fleet = fleet
+        self.lease = lease
+        self.run = run
+        self.progress = progress
+        self.steps = _steps_by_worker(run, fleet.inventory.workers)
+        """In the inventory's order."""
+        self.missing: set[Worker] = set()
+        """Workers that should be in the routers and were waited for in vain, so that nothing waits for them again."""
 
+    # The record
 
-@dataclass
-class Fleet:
-    inventory: Inventory
-    sessions: Sessions
-    ledger: Ledger
-    run: Run
-    progress: Progress
-    undoing: bool = False
-    """A rollback goes on where a rollout would stop: past a stopped router, or a record that cannot be written."""
-    _lost: set[Worker] = field(default_factory=set)
-
-    def step(self, worker: Worker) -> WorkerStep:
-        step = self.run.step(worker)
-        assert step, worker
-        return step
-
-    def at(self, *stages: str) -> list[Worker]:
-        return [worker for worker in self.inventory.workers if (step := self.run.step(worker)) and step.stage in stages]
+    def at(self, *stages: Stage) -> list[Worker]:
+        return [worker for worker, step in self.steps.items() if step.stage in stages]
 
     def restarting(self, workers: Iterable[Worker]) -> list[Worker]:
-        return [worker for worker in workers if self.step(worker).restart]
+        """Those of them that this run restarts."""
+        return [worker for worker in workers if self.steps[worker].restart]
 
-    def save(self) -> None:
-        try:
-            with interrupts.deferred():
-                self.ledger.save(self.run)
-        except HostError:
-            if not self.undoing:
-                raise
-
-    def mark(
-        self, workers: Iterable[Worker], stage: Literal["out", "switching", "proven", "done", "restoring", "restored"]
-    ) -> None:
-        """Recorded before the step that it announces, so the record never claims less than was done."""
+    def mark(self, workers: Iterable[Worker], stage: Stage) -> None:
         for worker in workers:
-            self.step(worker).stage = stage
+            self.steps[worker].stage = stage
         self.save()
 
+    def save(self) -> None:
+        with interrupts.deferred():
+            self.lease.save(self.run)
+
+    def retarget(self, worker: Worker, deployment: Deployment) -> None:
+        """For a run that tries one deployment after another."""
+        step = self.steps[worker]
+        step.deployment, step.python = deployment.id, deployment.python
+
+    def confirm_lease(self) -> None:
+        """Raises LeaseLost unless it is still ours. Unlike `save`, this may be called from any thread."""
+        self.lease.save(self.run)
+
+    # Traffic
+
     def serving(self) -> set[Worker]:
+        """As the routers have it now."""
+        dead = [worker for worker in self.at("pending") if not self.steps[worker].was_healthy]
+        return self._settled_routing().serving(self.fleet.inventory.workers, dead)
+
+    def _settled_routing(self) -> Routing:
         """A router that is restarting lists nobody, and taking that at its word would put every worker in one wave."""
-        deadline = time.monotonic() + _ROUTER_START
+        clock = self.fleet.clock
+        deadline = clock.now() + _ROUTER_START
+        expected = [worker for worker in self.at("pending", "done", "restored") if self.steps[worker].was_serving]
         while True:
-            routers = parallel.each(self.inventory.routers, self._describe)
-            running = [facts for facts in routers.values() if facts.active not in ("inactive", "failed")]
-            if not self.undoing and len(running) < len(routers):
-                raise CannotTell("a router is stopped")
-            expected = [worker for worker in self.at("pending", "done", "restored") if self.step(worker).was_serving]
-            absent = {worker for worker in expected for facts in running if not _accounts_for(facts, worker)}
-            problem = next((facts.problem for facts in running if facts.members is None), None)
-            if not (problem or absent - self._lost) or time.monotonic() > deadline:
+            routing = self.routing()
+            missing = set(filter(routing.overlooks, expected))
+            is_settled = not routing.problem and missing <= self.missing
+            if is_settled or clock.now() > deadline:
                 break
-            time.sleep(0.5)
-        if problem:
-            raise CannotTell(problem)
-        self._lost = absent
-        dead = {worker for worker in self.at("pending") if not self.step(worker).was_healthy}
-        return self.inventory.listed_by_all(running) - dead
+            clock.sleep(0.5)
+        if routing.problem:
+            raise CannotTell(routing.problem)
+        self.missing = missing
+        return routing
 
-    def _describe(self, at: Router) -> sglang_router.RouterFacts:
-        return self.sessions[at.machine].call(sglang_router.describe, at.access, "")
+    def routing(self) -> Routing:
+        routing = self.fleet.traffic.routing()
+        if any(facts.is_stopped for facts in routing.routers.values()):
+            raise CannotTell("a router is stopped")
+        return routing
 
-    def is_healthy(self, worker: Worker) -> bool:
-        return self.sessions[worker.machine].call(watch.is_healthy, worker.unit)
-
-    def route(self, out: Collection[Worker] = (), into: Collection[Worker] = (), free: Collection[Worker] = ()) -> None:
-        """Take `out` from every router, then put `into` in. `free` stays out, but is no longer held."""
-
-        def change(at: Router, hold: Collection[Worker], admit: Collection[Worker]) -> None:
-            urls, members, key = (
-                [each.url for each in hold],
-                [each.member for each in admit],
-                self.inventory.workers[0].settings.api_key,
-            )
-            running = self.sessions[at.machine].call(
-                sglang_router.change, at.access, urls, members, [each.url for each in free], key
-            )
-            if not running and not self.undoing:
-                raise CannotTell(f"the router ({at.settings.router_unit}) is stopped")
-
+    def withdraw(self, workers: Collection[Worker]) -> None:
         with interrupts.deferred():
-            if out or free:
-                parallel.each(self.inventory.routers, lambda at: change(at, out, ()))
-            if into:
-                parallel.each(self.inventory.routers, lambda at: change(at, (), into))
-        self.progress.workers(into, "serving")
+            self.require_routed(self.fleet.traffic.withdraw(self.lease, workers))
 
-    def serve(self, ready: Sequence[Worker], rivals: Sequence[Worker]) -> None:
-        """Admit workers of one generation. An incompatible other one leaves first, once these can replace it."""
+    def admit(self, workers: Collection[Worker]) -> None:
+        with interrupts.deferred():
+            self.require_routed(self.fleet.traffic.admit(self.lease, workers))
+        self.progress.workers(workers, "serving")
+
+    def require_routed(self, results: WorkerResults) -> None:
+        for error in results.values():
+            if error:
+                raise error
+
+    def hand_over(self, ready: Sequence[Worker], rivals: Sequence[Worker]) -> None:
+        """Admit workers of one generation. If the other is incompatible it leaves first, once these can replace it."""
         serving = self.serving()
-        evicted = [worker for worker in rivals if worker in serving] if self.run.incompatible else []
-        if {worker.role for worker in evicted} <= {worker.role for worker in ready}:
-            # A rival that is dead now would be readmitted by a restarted router.
-            self.route(out=rivals if self.run.incompatible else (), into=ready)
-            self.progress.workers(evicted, "out of the router")
-
-    def drain(self, workers: Sequence[Worker]) -> dict[Worker, Dsv4Error | None]:
-        def wait(worker: Worker) -> None:
-            deadline = time.monotonic() + worker.settings.drain_timeout
-            while busy := self._in_flight(worker, min(_POLL, worker.settings.drain_timeout)):
-                self.progress.workers([worker], f"draining: {busy} in flight")
-                if time.monotonic() > deadline and self.undoing:
-                    return
-                if time.monotonic() > deadline:
-                    message = f"{busy} requests are still in flight after {worker.settings.drain_timeout:.0f} s"
-                    raise CannotTell(message, "raise dsv4_drain_timeout, or stop clients that bypass the router")
-
-        self.route(out=workers)
-        self.progress.workers(workers, "draining")
-        results = parallel.attempt(workers, wait)
-        # A router that was restarting just then may have taken them in from its old command line.
-        if self.serving() & set(workers):
-            return self.drain(workers)
-        return results
-
-    def _in_flight(self, worker: Worker, wait: float) -> int:
-        # A hung worker never becomes idle, and has no request that could still finish.
-        strict = self.step(worker).was_healthy and not self.undoing
-        return self.sessions[worker.machine].call(watch.await_idle, worker.unit, wait, strict)
-
-    def switch(self, workers: Sequence[Worker], stop: bool = True, start: bool = True) -> None:
-        def job(worker: Worker) -> Job:
-            step, place = self.step(worker), worker.place
-            variables = {
-                "unit": worker.unit,
-                "unit_file": place.unit_file,
-                "staged_unit": place.deployment(step.deployment) / "unit",
-                "set_aside": step.set_aside,
-                "remember": rpc.request(deploy.remember, (place, self.run.id, step.set_aside)),
-            }
-            return Job(worker.name, worker.machine, {**variables, "stop": stop, "start": start})
-
-        self.progress.workers(workers, "restarting" if stop and start else "stopping" if stop else "starting")
+        if not self.run.incompatible:
+            self.admit(ready)
+            return
+        evicted = [worker for worker in rivals if worker in serving]
+        if not {worker.role for worker in evicted} <= {worker.role for worker in ready}:
+            return
         with interrupts.deferred():
-            play("switch", [job(worker) for worker in workers], self.sessions).require()
+            # All of them, since a rival that is dead now would be readmitted by a restarted router.
+            self.withdraw(rivals)
+            self.admit(ready)
+        self.progress.workers(evicted, "out of the router")
 
-    def restore(self, workers: Sequence[Worker]) -> PlayOutcome:
-        self.progress.workers(workers, "restoring")
-        jobs = [
-            Job(
-                each.name,
-                each.machine,
-                {"unit": each.unit, "put_back": rpc.request(deploy.put_back, (each.place, self.run.id))},
-            )
-            for each in workers
-        ]
-        return play("restore", jobs, self.sessions)
+    def drain(self, workers: Sequence[Worker]) -> WorkerResults:
+        """Withdraw them, and wait until each has finished its requests."""
+        while True:
+            self.withdraw(workers)
+            self.progress.workers(workers, "draining")
+            results = self.fleet.clock.attempt(workers, self.await_idle)
+            # A router that was restarting just then may have taken them in from its old command line.
+            if self.serving().isdisjoint(workers):
+                return results
 
-    def await_start(self, workers: Sequence[Worker]) -> dict[Worker, Dsv4Error | None]:
-        """A crash ends the wait at once, for all of them; a slow model load is given its time."""
-        crashed: list[Worker] = []
+    def await_idle(self, worker: Worker) -> None:
+        # A hung worker never becomes idle, and has no request that could still finish.
+        busy = self.in_flight_at_deadline(worker, must_answer=self.steps[worker].was_healthy)
+        if busy:
+            message = f"{busy} requests are still in flight after {worker.settings.drain_timeout:.0f} s"
+            raise CannotTell(message, "raise dsv4_drain_timeout, or stop clients that bypass the router")
 
-        def wait(worker: Worker) -> None:
-            started, settings = time.monotonic(), worker.settings
-            secrets = [
-                *declared.keys(worker).values(),
-                *(value for name, value in settings.env.items() if is_secret(name, value)),
-            ]
-            while not (crashed and not self.undoing):
-                start = self.sessions[worker.machine].call(watch.await_start, worker.unit, _POLL / 2, secrets)
-                if start.ready:
-                    return self.progress.workers([worker], f"up after {time.monotonic() - started:.0f} s")
-                if start.crash or time.monotonic() - started > settings.start_timeout:
-                    crashed.append(worker)
-                    late = f"{worker.unit} is not healthy after {settings.start_timeout:.0f} s (dsv4_start_timeout)"
-                    raise Refused(f"{worker.unit} crashed at start:\n{start.crash}" if start.crash else late)
-            return None
+    def in_flight_at_deadline(self, worker: Worker, must_answer: bool) -> int:
+        """0 as soon as it is idle."""
+        clock, timeout = self.fleet.clock, worker.settings.drain_timeout
+        deadline = clock.now() + timeout
+        while busy := self.fleet.hosts.await_idle(worker, min(_DRAIN_POLL, timeout), must_answer):
+            self.progress.workers([worker], f"draining: {busy} in flight")
+            if clock.now() > deadline:
+                break
+        return busy
 
+    # Processes. Each of these is for drained workers.
+
+    def stop(self, workers: Sequence[Worker]) -> None:
+        self.mark(workers, "switching")
+        self.progress.workers(workers, "stopping")
+        with interrupts.deferred():
+            self.fleet.supervisor.stop(self.run.id, self._switches(workers))
+
+    def start(self, workers: Sequence[Worker]) -> None:
+        """After `stop`."""
+        self.progress.workers(workers, "starting")
+        with interrupts.deferred():
+            self.fleet.supervisor.activate(self.run.id, self._switches(workers))
+
+    def restart(self, workers: Sequence[Worker]) -> None:
+        self.mark(workers, "switching")
+        self.progress.workers(workers, "restarting")
+        with interrupts.deferred():
+            self.fleet.supervisor.restart(self.run.id, self._switches(workers))
+
+    def _switches(self, workers: Sequence[Worker]) -> list[Switch]:
+        return [Switch(worker, self.steps[worker].deployment, self.steps[worker].set_aside) for worker in workers]
+
+    def await_start(self, workers: Sequence[Worker]) -> WorkerResults:
+        """One crash ends the wait for all of them, since the wave cannot succeed. A crash is a `Refused`."""
         self.progress.workers(workers, "loading")
-        return parallel.attempt(workers, wait)
+        crashed: list[Worker] = []
+        return self.fleet.clock.attempt(workers, lambda worker: self.watch_start(worker, crashed))
+
+    def watch_start(self, worker: Worker, crashed: list[Worker]) -> None:
+        """Gives up once anything is in `crashed`, to which it adds the worker if that does not come up."""
+        clock, timeout = self.fleet.clock, worker.settings.start_timeout
+        started = clock.now()
+        while not crashed:
+            state = self.fleet.supervisor.await_start(worker, _START_POLL)
+            waited = clock.now() - started
+            if state.ready:
+                self.progress.workers([worker], f"up after {waited:.0f} s")
+                return
+            if state.crash:
+                crashed.append(worker)
+                raise Refused(f"{worker.unit} crashed at start:\n{state.crash}")
+            if waited > timeout:
+                crashed.append(worker)
+                raise Refused(f"{worker.unit} is not healthy after {timeout:.0f} s (dsv4_start_timeout)")
+
+
+def _steps_by_worker(run: Run, workers: Sequence[Worker]) -> dict[Worker, WorkerStep]:
+    steps = {(step.host, step.role): step for step in run.steps}
+    known = {(worker.host, worker.role): worker for worker in workers}
+    for host, role in steps:
+        if (host, role) not in known:
+            raise BadInput(f"rollout {run.id} took in {host}, which is no {role} worker in this inventory")
+    return {worker: steps[place] for place, worker in known.items() if place in steps}

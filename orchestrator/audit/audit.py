@@ -1,0 +1,73 @@
+"""One whole audit: read the fleet, judge it, apply the waivers, keep the history, and deliver the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.audit import history
+from orchestrator.audit.catalogue import CHECKS
+from orchestrator.audit.checks.code import Target
+from orchestrator.audit.finding import Report
+from orchestrator.audit.run import judge
+from orchestrator.audit.waivers import Waiver, apply_waivers
+from orchestrator.audit.webhook import post_changes
+from orchestrator.encoding import Case
+from orchestrator.errors import Dsv4Error
+from orchestrator.fleet.fleet import Fleet
+from orchestrator.observe.gather import DEADLINE, gather
+from orchestrator.userfiles import write_atomic
+
+
+@dataclass(frozen=True)
+class AuditScope:
+    checks: Sequence[str] = CHECKS
+    cases: Sequence[Case] = ()
+    target: Target | str | None = None
+    """What the workspace builds; a string says why that is not known; None if it has no stack."""
+    waivers: Sequence[Waiver] = ()
+    strict: bool = False
+    deadline: float = DEADLINE
+
+
+@dataclass(frozen=True)
+class Delivery:
+    webhook: str | None = None
+    html: Path | None = None
+    junit: Path | None = None
+    prometheus: Path | None = None
+
+
+def run_audit(fleet: Fleet, scope: AuditScope, delivery: Delivery) -> tuple[Report, list[str]]:
+    """The report, and what could not be delivered. That never costs the report itself."""
+    inventory = fleet.inventory
+    undelivered = []
+    with history.opened(history.history_path(inventory)) as past:
+        observation = gather(fleet, inventory.chosen, scope.checks, inventory.routers, scope.cases, scope.deadline)
+        report = judge(inventory, observation, scope.checks, scope.target)
+        report.strict = scope.strict
+        apply_waivers(report, scope.waivers)
+        past.update(report, inventory)
+        try:
+            if delivery.webhook:
+                post_changes(delivery.webhook, report, past)
+        except Dsv4Error as error:
+            undelivered.append(error.message)
+    return report, [*undelivered, *_write_files(report, delivery)]
+
+
+def _write_files(report: Report, delivery: Delivery) -> list[str]:
+    if not (delivery.html or delivery.junit or delivery.prometheus):
+        return []
+
+    # These are slow to import, and most audits write no file.
+    from orchestrator.audit.reports.html import as_html
+    from orchestrator.audit.reports.machine import as_junit, as_prometheus
+
+    problems = []
+    for path, render in ((delivery.html, as_html), (delivery.junit, as_junit), (delivery.prometheus, as_prometheus)):
+        try:
+            if path:
+                write_atomic(path, render(report))
+        except OSError as error:
+            problems.append(f"cannot write {path}: {error.strerror}")
+    return problems

@@ -1,0 +1,44 @@
+"""The seam for asking a worker's host about it. Nothing here changes a host."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from orchestrator.fleet.model import Worker
+from orchestrator.remote.collect import Query, WorkerFacts
+from orchestrator.remote.releases.readiness import HostSurvey, StagedRelease
+from orchestrator.remote.sglang.pair import Answer, PairRoute, Request
+from orchestrator.remote.sglang.watch import Counters
+from orchestrator.stack.release.built import Release
+
+
+class Hosts(Protocol):
+    """Each method raises HostError if the host cannot be reached, or cannot answer."""
+
+    def facts(self, worker: Worker, query: Query, deadline: float) -> WorkerFacts: ...
+
+    def tokenizer(self, worker: Worker, folder: str, digest: str | None) -> Path:
+        """A local copy of the one in this model folder."""
+
+    def survey(self, worker: Worker, python: str) -> HostSurvey: ...
+
+    def staged(self, worker: Worker, release: Release) -> StagedRelease: ...
+
+    def manifest(self, worker: Worker, release: str) -> str | None:
+        """Its text, if the host has that release."""
+
+    def edited_files(self, worker: Worker, installed: str) -> dict[str, str | None]:
+        """Those that differ from what pip recorded in this dist-info folder, in base64. None if it was deleted."""
+
+    def is_healthy(self, worker: Worker) -> bool: ...
+
+    def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
+        """0 once it is idle; else the requests that it still has after that long."""
+
+    def counters(self, worker: Worker) -> Counters | None:
+        """None if it exports no metrics."""
+
+    def exchange(
+        self, responder: Worker, route: PairRoute, requests: Sequence[Request], at_once: int, timeout: float
+    ) -> list[Answer]:
+        """Send requests from the responder's host, so that the API key stays there."""

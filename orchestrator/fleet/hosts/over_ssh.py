@@ -1,0 +1,57 @@
+"""Asking hosts over SSH."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.fleet.hosts.tokenizers import fetch_tokenizer
+from orchestrator.fleet.model import Worker
+from orchestrator.fleet.transport.ssh import Session, Sessions
+from orchestrator.remote import collect, store
+from orchestrator.remote.releases import code, readiness, staging
+from orchestrator.remote.sglang import pair, watch
+from orchestrator.stack.release.built import Release
+
+
+@dataclass(frozen=True)
+class SshHosts:
+    sessions: Sessions
+
+    def _on(self, worker: Worker) -> Session:
+        return self.sessions[worker.machine]
+
+    def facts(self, worker: Worker, query: collect.Query, deadline: float) -> collect.WorkerFacts:
+        return self._on(worker).within(deadline, collect.collect, query)
+
+    def tokenizer(self, worker: Worker, folder: str, digest: str | None) -> Path:
+        return fetch_tokenizer(self._on(worker), folder, digest)
+
+    def survey(self, worker: Worker, python: str) -> readiness.HostSurvey:
+        settings = worker.settings
+        return self._on(worker).call(readiness.survey, settings.root, python, settings.user, settings.model_path or "")
+
+    def staged(self, worker: Worker, release: Release) -> readiness.StagedRelease:
+        root = worker.settings.root
+        return self._on(worker).call(readiness.staged, root, release.id, release.base_sha256, release.tree_digest)
+
+    def manifest(self, worker: Worker, release: str) -> str | None:
+        folder = f"{worker.settings.root}/releases/{release}"
+        return next(iter(self._on(worker).call(store.read, folder, staging.MANIFEST, 1)), None)
+
+    def edited_files(self, worker: Worker, installed: str) -> dict[str, str | None]:
+        return self._on(worker).call(code.edited_files, installed)
+
+    def is_healthy(self, worker: Worker) -> bool:
+        return self._on(worker).call(watch.is_healthy, worker.unit)
+
+    def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
+        return self._on(worker).call(watch.await_idle, worker.unit, seconds, must_answer)
+
+    def counters(self, worker: Worker) -> watch.Counters | None:
+        return self._on(worker).call(watch.counters, worker.unit)
+
+    def exchange(
+        self, responder: Worker, route: pair.PairRoute, requests: Sequence[pair.Request], at_once: int, timeout: float
+    ) -> list[pair.Answer]:
+        deadline = responder.settings.gate_timeout + timeout
+        return self._on(responder).within(deadline, pair.exchange, route, list(requests), at_once, timeout)

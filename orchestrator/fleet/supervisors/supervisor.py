@@ -1,0 +1,96 @@
+"""The seam to whatever starts and stops workers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from orchestrator.fleet.model import Worker, WorkerResults
+from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.releases.deploy import PatchCheckResult
+from orchestrator.remote.releases.readiness import StagedRelease
+from orchestrator.remote.sglang.watch import StartState
+from orchestrator.stack.release.built import Release
+
+Liveness = Literal["running", "stopped", "unknown"]
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """What a worker runs: a release, a runtime, and its rendered launch."""
+
+    id: str
+    """Covers every byte of `files`."""
+    release: Release
+    python: str
+    env: dict[str, str] = field(repr=False)
+    files: dict[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Installation:
+    """How a worker is set up on its host, against a deployment."""
+
+    is_target: bool
+    """Whether its next start would be that of the deployment."""
+    losses: list[str] = field(default_factory=list)
+    """What it has now and the deployment lacks, in words."""
+    set_aside: list[str] = field(default_factory=list)
+    """Files that do nothing but add undeclared environment variables. A rollback brings them back."""
+    obstacles: list[str] = field(default_factory=list)
+    """What would override the deployment, each with the way to fix it."""
+
+
+@dataclass(frozen=True)
+class Shipment:
+    worker: Worker
+    deployment: Deployment
+    staged: StagedRelease
+    """What its host has already."""
+
+
+@dataclass(frozen=True)
+class Switch:
+    worker: Worker
+    deployment: str
+    """The id of one that is staged."""
+    set_aside: Sequence[str]
+
+
+class Supervisor(Protocol):
+    """A method that returns no result for each worker raises HostError, and names every worker that failed."""
+
+    def render(self, worker: Worker, release: Release, python: str) -> Deployment: ...
+
+    def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation: ...
+
+    def liveness(self, facts: WorkerFacts) -> Liveness: ...
+
+    def stage(self, shipments: Sequence[Shipment]) -> None:
+        """Put deployments on their hosts. No worker notices."""
+
+    def try_import(self, worker: Worker, deployment: Deployment, modules: Sequence[str]) -> str | None:
+        """Import modules as this staged deployment would. Returns what went wrong."""
+
+    def run_checks(
+        self, worker: Worker, deployment: str, python: str, checks: Mapping[str, str]
+    ) -> list[PatchCheckResult]:
+        """Run each patch's Check: line as this staged deployment would."""
+
+    def stop(self, run: str, switches: Sequence[Switch]) -> None:
+        """Before its first stop in a run, a worker's set-up is kept as that run's snapshot."""
+
+    def activate(self, run: str, switches: Sequence[Switch]) -> None:
+        """Start stopped workers on their deployments."""
+
+    def restart(self, run: str, switches: Sequence[Switch]) -> None:
+        """`stop`, then `activate`, with no worker waiting for another."""
+
+    def await_start(self, worker: Worker, seconds: float) -> StartState: ...
+
+    def has_snapshot(self, worker: Worker, run: str) -> bool: ...
+
+    def restore(self, run: str, workers: Sequence[Worker]) -> WorkerResults:
+        """Stop each, and start it as its snapshot has it. Needs nothing but what is on the host."""
+
+    def prune(self, workers: Sequence[Worker], keep_runs: Sequence[str]) -> dict[str, str]:
+        """Remove what no worker, and no rollback of these runs, needs. Returns why it failed, by host."""

@@ -1,0 +1,61 @@
+"""A worker's unit and drop-ins as they are on its host, against a deployment."""
+
+import hashlib
+from collections.abc import Iterator
+
+from orchestrator.fleet.model import Worker
+from orchestrator.fleet.supervisors.supervisor import Deployment, Installation
+from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.systemd import units
+from orchestrator.remote.systemd.unitsyntax import directives
+from orchestrator.wording import some
+
+_OVERRIDING = {"ExecStart", "User", "WorkingDirectory", "RootDirectory", "RootImage", "Type", "UnsetEnvironment"}
+
+
+def compare(worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation:
+    from_systemd = list(_manager_variables(worker, facts, target))
+    unit = facts.unit
+    if unit is None:
+        return Installation(is_target=False, obstacles=from_systemd)
+    set_aside = [drop_in.path for drop_in in unit.drop_ins if _only_adds_variables(drop_in, worker, target)]
+    staying = [drop_in for drop_in in unit.drop_ins if drop_in.path not in set_aside]
+    overrides = [problem for drop_in in staying for problem in _overrides(drop_in, worker, target)]
+    return Installation(
+        is_target=unit.sha256 == hashlib.sha256(target.files["unit"].encode()).hexdigest(),
+        losses=list(_lost_directives(unit, target)),
+        set_aside=set_aside,
+        obstacles=[*overrides, *from_systemd],
+    )
+
+
+def _only_adds_variables(drop_in: units.DropIn, worker: Worker, target: Deployment) -> bool:
+    # A drop-in for a whole family of units, such as service.d/, is not this worker's to remove.
+    is_own = drop_in.path.replace("/run/", "/etc/", 1).startswith(f"{worker.folder.unit_file}.d/")
+    only_variables = bool(drop_in.keys) and set(drop_in.keys) <= {"Environment", "EnvironmentFile"}
+    touches_declared = not {"*", *target.env}.isdisjoint(drop_in.variables)
+    all_ignored = all(worker.settings.ignores(name) for name in drop_in.variables)
+    return is_own and only_variables and not touches_declared and not all_ignored
+
+
+def _overrides(drop_in: units.DropIn, worker: Worker, target: Deployment) -> Iterator[str]:
+    keys = [f"{key}=" for key in dict.fromkeys(drop_in.keys) if key in _OVERRIDING]
+    variables = [name for name in drop_in.variables if name in target.env or not worker.settings.ignores(name)]
+    if keys or variables:
+        yield (
+            f"the drop-in {drop_in.path} would override the release ({some([*keys, *variables])}); "
+            "move that to the inventory, and remove it"
+        )
+
+
+def _manager_variables(worker: Worker, facts: WorkerFacts, target: Deployment) -> Iterator[str]:
+    for name in facts.launch.manager_variables if facts.launch else ():
+        if not (name in target.env or worker.settings.ignores(name) or units.sets_itself(name)):
+            yield f"systemd gives every unit {name}; run systemctl unset-environment {name}, or set dsv4_env_ignore"
+
+
+def _lost_directives(unit: units.Unit, target: Deployment) -> Iterator[str]:
+    kept = {key for _, key, _ in directives(target.files["unit"])}
+    lost = [f"{key}=" for key, setting in unit.service.items() if setting.source == unit.path and key not in kept]
+    if lost:
+        yield f"the unit loses {', '.join(lost)} (dsv4_service can keep them)"

@@ -1,0 +1,92 @@
+"""Starting, stopping and restoring units, with the playbooks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from orchestrator.errors import HostError
+from orchestrator.fleet import declared
+from orchestrator.fleet.model import Worker, WorkerResults
+from orchestrator.fleet.supervisors import shipping
+from orchestrator.fleet.supervisors.supervisor import Deployment, Installation, Liveness, Shipment, Switch
+from orchestrator.fleet.supervisors.systemd.installation import compare
+from orchestrator.fleet.supervisors.systemd.rendering import deployment_for
+from orchestrator.fleet.transport import rpc
+from orchestrator.fleet.transport.ansible import Job, play
+from orchestrator.fleet.transport.ssh import Sessions
+from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.masking import is_secret
+from orchestrator.remote.releases import deploy
+from orchestrator.remote.sglang import watch
+from orchestrator.stack.release.built import Release
+
+
+@dataclass(frozen=True)
+class SystemdSupervisor:
+    sessions: Sessions
+
+    def render(self, worker: Worker, release: Release, python: str) -> Deployment:
+        return deployment_for(worker, release, python)
+
+    def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation:
+        return compare(worker, facts, target)
+
+    def liveness(self, facts: WorkerFacts) -> Liveness:
+        if facts.process:
+            return "running"
+        # An active unit in which no server was found may run one that we cannot see.
+        return "unknown" if facts.state.active == "active" else "stopped"
+
+    def stage(self, shipments: Sequence[Shipment]) -> None:
+        shipping.stage(shipments, self.sessions)
+
+    def try_import(self, worker: Worker, deployment: Deployment, modules: Sequence[str]) -> str | None:
+        return shipping.try_import(worker, deployment, modules, self.sessions)
+
+    def run_checks(
+        self, worker: Worker, deployment: str, python: str, checks: Mapping[str, str]
+    ) -> list[deploy.PatchCheckResult]:
+        return shipping.run_checks(worker, deployment, python, checks, self.sessions)
+
+    def stop(self, run: str, switches: Sequence[Switch]) -> None:
+        self._switch(run, switches, stop=True, start=False)
+
+    def activate(self, run: str, switches: Sequence[Switch]) -> None:
+        self._switch(run, switches, stop=False, start=True)
+
+    def restart(self, run: str, switches: Sequence[Switch]) -> None:
+        self._switch(run, switches, stop=True, start=True)
+
+    def _switch(self, run: str, switches: Sequence[Switch], stop: bool, start: bool) -> None:
+        jobs = []
+        for switch in switches:
+            worker, set_aside = switch.worker, list(switch.set_aside)
+            variables = {
+                "unit": worker.unit,
+                "unit_file": worker.folder.unit_file,
+                "staged_unit": worker.folder.deployment(switch.deployment) / "unit",
+                "set_aside": set_aside,
+                "remember": rpc.request(deploy.remember, (worker.folder, run, set_aside)),
+                "stop": stop,
+                "start": start,
+            }
+            jobs.append(Job(worker.name, worker.machine, variables))
+        play("switch", jobs, self.sessions).require()
+
+    def await_start(self, worker: Worker, seconds: float) -> watch.StartState:
+        secrets = [value for name, value in worker.settings.env.items() if is_secret(name, value)]
+        secrets += declared.keys(worker).values()
+        return self.sessions[worker.machine].call(watch.await_start, worker.unit, seconds, secrets)
+
+    def has_snapshot(self, worker: Worker, run: str) -> bool:
+        return self.sessions[worker.machine].call(deploy.has_snapshot, worker.folder, run)
+
+    def restore(self, run: str, workers: Sequence[Worker]) -> WorkerResults:
+        jobs = []
+        for worker in workers:
+            variables = {"unit": worker.unit, "put_back": rpc.request(deploy.put_back, (worker.folder, run))}
+            jobs.append(Job(worker.name, worker.machine, variables))
+        failures = play("restore", jobs, self.sessions).failures
+        return {worker: HostError(failures[worker.name]) if worker.name in failures else None for worker in workers}
+
+    def prune(self, workers: Sequence[Worker], keep_runs: Sequence[str]) -> dict[str, str]:
+        return shipping.prune(workers, keep_runs, self.sessions)

@@ -1,0 +1,1 @@
+"""Which workers get requests from clients."""

@@ -1,0 +1,28 @@
+"""sglang-router, driven from its own host."""
+
+from orchestrator.fleet.clock import Clock
+from orchestrator.fleet.model import Inventory, Router
+from orchestrator.fleet.traffic.routers import Routers
+from orchestrator.fleet.transport.ssh import Sessions
+from orchestrator.remote.routers import sglang_router as remote
+from orchestrator.remote.routers.facts import ChangeReceipt, MembershipChange, RouterFacts
+from orchestrator.remote.store import Fence
+
+
+def access_to(router: Router) -> remote.RouterAccess:
+    return remote.RouterAccess(router.settings.router_unit, router.url, router.settings.router_api_key)
+
+
+class SglangRouters(Routers):
+    def __init__(self, inventory: Inventory, clock: Clock, sessions: Sessions) -> None:
+        super().__init__(inventory, clock)
+        self._sessions = sessions
+
+    def describe(self, router: Router, salt: str = "", deadline: float = 120) -> RouterFacts:
+        return self._sessions[router.machine].within(deadline, remote.describe, access_to(router), salt)
+
+    def change(self, router: Router, token: str, wanted: MembershipChange) -> ChangeReceipt:
+        # The preflight has made sure that every worker has this key.
+        worker_key = self.inventory.workers[0].settings.api_key
+        fence = Fence(router.folder, token)
+        return self._sessions[router.machine].call(remote.change, access_to(router), fence, wanted, worker_key)

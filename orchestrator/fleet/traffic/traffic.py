@@ -1,0 +1,34 @@
+"""The seam to whatever sends clients' requests to workers."""
+
+from collections.abc import Collection, Iterator
+from typing import Protocol
+
+from orchestrator.errors import CannotTell
+from orchestrator.fleet.model import Router, Worker, WorkerResults
+from orchestrator.fleet.store.store import Lease
+from orchestrator.fleet.traffic.routing import Routing
+from orchestrator.remote.routers.facts import RouterFacts
+
+
+class RouterStopped(CannotTell):
+    """The change will take effect when the router starts."""
+
+
+class Traffic(Protocol):
+    """Each change returns once it has taken effect, and raises LeaseLost if it was not allowed."""
+
+    def describe(self, router: Router, salt: str = "", deadline: float = 120) -> RouterFacts:
+        """`salt` goes into the digests that stand for secrets."""
+
+    def routing(self) -> Routing: ...
+
+    def obstacles(self, routing: Routing, to_withdraw: Collection[Worker]) -> Iterator[str]:
+        """Why these live workers could not be taken out and kept out, each with the way to fix it."""
+
+    def withdraw(self, lease: Lease, workers: Collection[Worker]) -> WorkerResults:
+        """No new request reaches them, even after a router restarts."""
+
+    def admit(self, lease: Lease, workers: Collection[Worker]) -> WorkerResults: ...
+
+    def let_go(self, lease: Lease, workers: Collection[Worker]) -> WorkerResults:
+        """They are not admitted, but a router that restarts does with them what its own configuration says."""

@@ -1,0 +1,93 @@
+"""No conformance case that passed before fails now."""
+
+from pydantic import BaseModel, Field
+
+from orchestrator.encoding import CaseResult
+from orchestrator.errors import CannotTell
+from orchestrator.fleet.settings import Settings
+from orchestrator.fleet.store.record import GateResult
+from orchestrator.gates.candidate import Candidate
+from orchestrator.gates.gate import Comparison
+from orchestrator.wording import some
+
+_SOUND = ("pass", "info")
+
+
+class WorkerCases(BaseModel):
+    name: str
+    role: str
+    results: list[CaseResult] | None
+    gap: str
+    """Why there are no results, if there are none."""
+
+
+class CaseStatuses(BaseModel):
+    statuses: dict[str, dict[str, str]]
+    """By role and case."""
+    workers: list[WorkerCases] = Field([], exclude=True)
+    """Not stored: a case's diff can quote a user's saved request."""
+
+
+class PromptEncoding(Comparison[CaseStatuses]):
+    name = "encoding"
+    fails_if = "A case that passed before now fails"
+    observes = ("encoding",)
+    measurement = CaseStatuses
+
+    def measure(self, candidate: Candidate, baseline: CaseStatuses | None) -> CaseStatuses:
+        workers = [
+            WorkerCases(
+                name=observed.worker.name,
+                role=observed.worker.role,
+                results=observed.conformance.results if observed.conformance else None,
+                gap=observed.why_missing("effective", "encoding"),
+            )
+            for observed in candidate.observation.workers
+        ]
+        return summarise(workers)
+
+    def fault_in(self, baseline: CaseStatuses) -> str | None:
+        statuses = {status for by_case in baseline.statuses.values() for status in by_case.values()}
+        if statuses <= {"unknown"}:
+            raise CannotTell("the good end's prompts could not be judged", "dsv4ops audit --only encoding tells why")
+        return "no case passes" if statuses.isdisjoint(_SOUND) else None
+
+    def judge(self, now: CaseStatuses, baseline: CaseStatuses, settings: Settings) -> GateResult:
+        broken: dict[str, CaseResult] = {}
+        unknown, sound_before, sound_now = [], [], []
+        for worker in now.workers:
+            earlier = baseline.statuses.get(worker.role, {})
+            if worker.results is None:
+                unknown.append(f"{worker.name}: {worker.gap}")
+                continue
+            if set(earlier.values()) <= {"unknown"}:
+                unknown.append(f"{worker.name}: the baseline has no cases")
+                continue
+            watched = [result for result in worker.results if earlier.get(result.case) in _SOUND]
+            for result in watched:
+                if result.status == "fail":
+                    broken[result.case] = result
+                elif result.status == "unknown":
+                    unknown.append(f"{worker.name}: {result.case}: {result.message}")
+            sound_before.append(len(watched))
+            sound_now.append(sum(result.status != "fail" for result in worker.results))
+            total = len(worker.results)
+
+        if broken:
+            first = next(iter(broken.values()))
+            text = f"cases that passed before now fail: {some(list(broken))}\n{first.message}\n{first.diff}"
+            return self.says("fail", text.strip())
+        if unknown:
+            return self.says("inconclusive", unknown[0])
+        if not min(sound_before):
+            return self.says("not-applicable", "no case passed before")
+        text = f"{min(sound_now)} of {total} cases pass, {min(sound_before)} did before, and none of those fails now"
+        return self.says("pass", text)
+
+
+def summarise(workers: list[WorkerCases]) -> CaseStatuses:
+    statuses: dict[str, dict[str, str]] = {}
+    for worker in workers:
+        if worker.results is not None:
+            statuses[worker.role] = {result.case: result.status for result in worker.results}
+    return CaseStatuses(statuses=statuses, workers=workers)

@@ -1,0 +1,87 @@
+"""What a gate is given: a group under test, in a rollout or in a bisect alike."""
+
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+from orchestrator.encoding import Case
+from orchestrator.errors import CannotTell
+from orchestrator.fleet import agreement
+from orchestrator.fleet.fleet import Fleet
+from orchestrator.fleet.model import Group, Worker
+from orchestrator.fleet.store.record import WorkerStep
+from orchestrator.gates.measurements import UNMANAGED, Measurements
+from orchestrator.observe.gather import gather
+from orchestrator.observe.observation import FleetObservation
+from orchestrator.probes.probe import Probe
+
+_ROOM_FOR_OUTPUT = 16
+"""Tokens, after the longest prompt."""
+
+
+class Surroundings(Protocol):
+    """The rest of the fleet, for the gates that involve it. A bisect has none to offer."""
+
+    @property
+    def kept_apart(self) -> str | None:
+        """Why old and new workers are never in the router together."""
+
+    @property
+    def before(self) -> Measurements | None:
+        """What the old workers' release does."""
+
+    def serving(self) -> list[Worker]: ...
+
+    def old_workers(self) -> list[Worker]:
+        """Those that serve, and do not yet run what the candidate does."""
+
+    def admit(self) -> None: ...
+
+
+@dataclass
+class Candidate:
+    """Good for one pass through the gates: what it has observed, it does not observe again."""
+
+    fleet: Fleet
+    group: Group
+    release: str = ""
+    """The one that it should run."""
+    steps: Mapping[Worker, WorkerStep] = field(default_factory=dict)
+    checks: Mapping[str, str] = field(default_factory=dict)
+    """The release's Check: lines, by patch."""
+    cases: Sequence[Case] = ()
+    observes: Collection[str] = ()
+    stop: threading.Event | None = None
+    """Set when the result is no longer wanted."""
+    surroundings: Surroundings | None = None
+
+    @property
+    def probe(self) -> Probe:
+        return Probe(self.fleet, self.group)
+
+    @property
+    def restarted(self) -> list[Worker]:
+        """The others were right already, and only complete the group."""
+        return [worker for worker in self.group.workers if self.steps[worker].restart]
+
+    @cached_property
+    def observation(self) -> FleetObservation:
+        return gather(self.fleet, self.group.workers, self.observes, cases=self.cases).require_all()
+
+    @cached_property
+    def measured(self) -> Measurements:
+        """At first only what the workers say of themselves. Each comparison then adds its part."""
+        reports = []
+        for observed in self.observation.workers:
+            if observed.facts.effective is None:
+                raise CannotTell(f"{observed.worker.name}: {observed.why_missing('effective')}")
+            reports.append(observed.facts.effective)
+        longest = min(int(report["max_req_input_len"]) for report in reports) - _ROOM_FOR_OUTPUT
+        return Measurements(
+            release=self.observation.workers[-1].release or UNMANAGED,
+            model=reports[-1]["served_model_name"],
+            limit=min(longest, self.group.settings.parity_max_tokens),
+            wire=agreement.live_wire([observed.facts for observed in self.observation.workers]),
+        )

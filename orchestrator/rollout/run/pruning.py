@@ -1,0 +1,25 @@
+"""Removing what no rollback will need."""
+
+from orchestrator.errors import Dsv4Error
+from orchestrator.fleet.store import record
+from orchestrator.rollout.run.transaction import Transaction
+
+
+def prune(transaction: Transaction) -> None:
+    """For a run that has ended well, so a failure here costs only disk space."""
+    try:
+        failures = _prune(transaction)
+    except Dsv4Error as error:
+        failures = {"the fleet": error.message}
+    for host, why in failures.items():
+        transaction.progress.step(f"warning: old releases were not removed from {host}: {why}")
+
+
+def _prune(transaction: Transaction) -> dict[str, str]:
+    fleet = transaction.fleet
+    runs = record.undoable(fleet.store.runs())
+    keep = fleet.inventory.workers[0].settings.keep_rollouts
+    for run in runs[:-keep]:
+        run.pruned = True
+        transaction.lease.save(run)
+    return fleet.supervisor.prune(fleet.inventory.chosen, [run.id for run in runs[-keep:]])

@@ -1,0 +1,63 @@
+"""The steps that the canary and the waves share. Each raises if the rollout may not go on."""
+
+from collections.abc import Sequence
+
+from orchestrator.errors import Refused
+from orchestrator.fleet.model import Worker, names
+from orchestrator.fleet.store.record import GateResult
+from orchestrator.fleet.transport import parallel
+from orchestrator.gates.builtin.generation import Generation
+from orchestrator.gates.registry import START
+from orchestrator.rollout.run.transaction import Transaction
+
+
+class Rejected(Exception):
+    def __init__(self, gate: GateResult) -> None:
+        super().__init__(gate.name)
+        self.gate = gate
+
+
+def decide(transaction: Transaction, result: GateResult) -> None:
+    """Record a gate's result, and stop there unless it passed or the operator overrides it."""
+    overrides = transaction.run.options.accept
+    if result.blocks and result.name in overrides:
+        result.accepted = overrides[result.name]
+    transaction.run.gates.append(result)
+    transaction.progress.gate(result)
+    if result.blocks:
+        raise Rejected(result)
+
+
+def old_generation(transaction: Transaction) -> list[Worker]:
+    """The workers that this run has yet to restart."""
+    return transaction.restarting(transaction.at("pending", "out"))
+
+
+def take_out(transaction: Transaction, workers: Sequence[Worker]) -> None:
+    steps = transaction.steps
+    transaction.mark([worker for worker in workers if steps[worker].stage == "pending"], "out")
+    if transaction.run.incompatible and not transaction.at("done"):
+        # After a soak the canary alone serves, so the old generation must take the traffic back.
+        standby = [worker for worker in old_generation(transaction) if steps[worker].was_serving]
+        transaction.hand_over([worker for worker in standby if worker not in workers], rivals=workers)
+    parallel.require(transaction.drain(workers))
+
+
+def await_start(transaction: Transaction, workers: Sequence[Worker]) -> None:
+    restarted = transaction.restarting(workers)
+    try:
+        parallel.require(transaction.await_start(restarted))
+    except Refused as crash:
+        decide(transaction, GateResult(name=START, verdict="fail", evidence=crash.message, workers=names(restarted)))
+    # A router that started while they were down has been waiting to take them in.
+    transaction.withdraw(workers)
+
+
+def introduce(transaction: Transaction, workers: Sequence[Worker]) -> None:
+    """Send a test request through each group that a router could form with these workers."""
+    fleet = transaction.fleet
+    partners = {*transaction.serving(), *transaction.at("done")}
+    if transaction.run.incompatible:
+        partners -= set(old_generation(transaction))
+    groups = fleet.topology.introductions(workers, fleet.inventory.in_order(partners))
+    decide(transaction, Generation().through(fleet, groups))

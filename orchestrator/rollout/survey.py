@@ -1,0 +1,54 @@
+"""Reading what a plan needs from the hosts, and building what they should run. Changes no host."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from orchestrator.fleet import declared
+from orchestrator.fleet.fleet import Fleet
+from orchestrator.fleet.store.record import RolloutOptions
+from orchestrator.observe.gather import gather
+from orchestrator.observe.observation import FleetObservation
+from orchestrator.remote.releases.readiness import HostSurvey
+from orchestrator.rollout.plan.change import Change
+from orchestrator.rollout.plan.plan import Plan, make_plan
+from orchestrator.stack import Platform, Release
+
+
+@dataclass(frozen=True)
+class ReleaseSource:
+    """One release, which is built for whichever platforms the hosts turn out to have."""
+
+    stack: str
+    base_version: str
+    build: Callable[[Platform, Sequence[str]], Release]
+    """Also takes the compute capabilities of the fleet's GPUs."""
+
+
+def observe(fleet: Fleet) -> FleetObservation:
+    inventory = fleet.inventory
+    return gather(fleet, inventory.chosen, ["env", "logging", "code", "health"], inventory.routers).require_all()
+
+
+def plan_for(fleet: Fleet, observation: FleetObservation, source: ReleaseSource, options: RolloutOptions) -> Plan:
+    workers = fleet.inventory.chosen
+    pythons = {worker: declared.runtime_python(worker, source.base_version) for worker in workers}
+    hosts = fleet.clock.each(workers, lambda worker: fleet.hosts.survey(worker, pythons[worker]))
+
+    capabilities = sorted({gpu.compute_cap for observed in observation.workers for gpu in observed.facts.gpus or ()})
+    platforms = {worker: _platform(host) for worker, host in hosts.items()}
+    built = {platform: source.build(platform, capabilities) for platform in dict.fromkeys(platforms.values())}
+    releases = {worker: built[platform] for worker, platform in platforms.items()}
+    staged = fleet.clock.each(workers, lambda worker: fleet.hosts.staged(worker, releases[worker]))
+
+    changes = []
+    for observed in observation.workers:
+        worker = observed.worker
+        target = fleet.supervisor.render(worker, releases[worker], pythons[worker])
+        installation = fleet.supervisor.installation(worker, observed.facts, target)
+        changes.append(Change(observed, hosts[worker], target, staged[worker], installation))
+    return make_plan(fleet.inventory, fleet.topology, observation.routing, changes, options)
+
+
+def _platform(host: HostSurvey) -> Platform:
+    runtime = host.runtime
+    return Platform(runtime.python, runtime.machine, runtime.glibc) if runtime else Platform.local()
