@@ -17,6 +17,7 @@ import pytest
 from orchestrator.errors import BadInput
 from orchestrator.remote.releases import staging
 from orchestrator.stack import Platform, add_edits, build_release, open_stack
+from orchestrator.stack.bases.wheelbase import WheelBase
 from orchestrator.stack.release import built as release
 from tests.stack.kit import (
     BASE,
@@ -257,3 +258,20 @@ def test_init_makes_a_workspace_and_overwrites_nothing(ws, monkeypatch):
     assert ws.json("patch", "list", "--stack", "sglang-1.0")["base"] == "sglang==1.0.1"
     monkeypatch.chdir("inventories")
     assert "dsv4ops init" in ws.refuses("patch", "list")
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        b"Version: 1.0\n",
+        b"\xef\xbb\xbfMetadata-Version: 9.9\r\nversion:  1.0 \r\n",
+        b"Version: 1.0\nVersion: 2.0\nAuthor: \xff\n",
+    ],
+)
+def test_metadata_that_would_not_validate_is_still_read(tmp_path, head):
+    requirements = b'Requires-Dist: numpy\n >=1\nRequires-Dist: x; extra == "y"\n\nRequires-Dist: prose\n'
+    path = tmp_path / "sglang-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("sglang-1.0.dist-info/METADATA", head + requirements)
+    base = WheelBase(path)
+    assert (base.version, base.requirements()) == ("1.0", ("numpy >=1",))

@@ -3,9 +3,11 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
+
+from packaging.metadata import RawMetadata, parse_email
 
 from orchestrator.errors import BadInput
 from orchestrator.paths import cache_dir
@@ -28,14 +30,7 @@ class WheelBase:
         except (zipfile.BadZipFile, staging.StagingError) as error:
             raise BadInput(f"{shown(path)} is not a usable wheel: {error}") from error
         self._sources = {f"python/{name}": entry for name, entry in self.entries.items() if name.startswith("sglang/")}
-        self.dist_info = next(
-            (
-                name.split("/")[0]
-                for name in self.entries
-                if name.partition("/")[2] == "METADATA" and ".dist-info/" in name
-            ),
-            "",
-        )
+        self.dist_info = _dist_info(self.entries)
 
     @property
     def paths(self) -> Collection[str]:
@@ -59,7 +54,8 @@ class WheelBase:
         """Whether a change to `path` can reach a release."""
         if path in self._sources:
             return True
-        return path.startswith(layout.PACKAGE) and not any(layout.is_under(path, k) for k in layout.KERNEL_SOURCES)
+        is_kernel_source = any(layout.is_under(path, folder) for folder in layout.KERNEL_SOURCES)
+        return path.startswith(layout.PACKAGE) and not is_kernel_source
 
     @property
     def pin(self) -> tuple[str, str]:
@@ -69,17 +65,25 @@ class WheelBase:
     def identity(self) -> str:
         return self.version
 
-    @cached_property
+    @property
     def version(self) -> str:
-        return next(iter(self._metadata("Version")), "")
+        return self._metadata.get("version", "").strip()
 
     def requirements(self) -> tuple[str, ...]:
-        return tuple(line for line in self._metadata("Requires-Dist") if "extra" not in line.partition(";")[2])
+        """Without those of extras."""
+        lines = ("".join(folded.splitlines()).strip() for folded in self._metadata.get("requires_dist", ()))
+        return tuple(line for line in lines if "extra" not in line.partition(";")[2])
 
-    def _metadata(self, key: str) -> list[str]:
-        text = self.archive.read(f"{self.dist_info}/METADATA").decode(errors="replace") if self.dist_info else ""
-        fields = (line.partition(":") for line in text.replace("\r\n", "\n").partition("\n\n")[0].split("\n"))
-        return [value.strip() for name, _, value in fields if name.lower() == key.lower()]
+    @cached_property
+    def _metadata(self) -> RawMetadata:
+        """Not validated: a wheel that was repacked by hand is a usable base all the same."""
+        if not self.dist_info:
+            return {}
+        text = self.archive.read(f"{self.dist_info}/METADATA").decode("utf-8-sig", errors="replace")
+        fields, unparsed = parse_email(text)
+        if "version" in unparsed:  # it is given twice
+            fields["version"] = unparsed["version"][0]
+        return fields
 
     def hashes(self) -> dict[str, str]:
         """Each installed file's SHA-256: from its bytes, since nothing keeps a wheel's RECORD honest."""
@@ -93,6 +97,14 @@ class WheelBase:
                     hashes[name] = staging.stream_sha256(stream)
             write_atomic(memo, json.dumps(hashes))
             return hashes
+
+
+def _dist_info(names: Iterable[str]) -> str:
+    for name in names:
+        folder, _, inner = name.partition("/")
+        if folder.endswith(".dist-info") and inner == "METADATA":
+            return folder
+    return ""
 
 
 def open_wheel(path: Path) -> WheelBase:
