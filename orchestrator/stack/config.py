@@ -66,6 +66,11 @@ class Config:
     base: Source
     components: tuple[Component, ...] | None = None
 
+    @property
+    def compiles(self) -> bool:
+        """Whether a build needs a builder, and the GPUs to compile for."""
+        return isinstance(self.base, GitSource)
+
 
 def read_config(path: Path) -> Config:
     document = read_yaml(path)

@@ -33,12 +33,11 @@ def _switch(where: tuple[Path, str | None], names: list[str], enabled: bool, cas
     from orchestrator.stack.series.transaction import editing
 
     with editing(*where) as opened:
-        changed, applied = arrange.switch(opened, names, enabled, cascade)
+        switched = arrange.switch(opened, names, enabled, cascade)
     verb = "enabled" if enabled else "disabled"
-    output.say(f"{verb} {', '.join(changed)}" if changed else f"already {verb}")
-    pinned = [name for name in changed if not enabled and opened.patch(name).header.pinned]
-    print_notes(f"{name} is pinned: the workers may not start without it" for name in pinned)
-    warn_of_failures(applied)
+    output.say(f"{verb} {', '.join(switched.changed)}" if switched.changed else f"already {verb}")
+    print_notes(switched.notes)
+    warn_of_failures(switched.applied)
 
 
 @app.command()
@@ -105,16 +104,14 @@ def import_(
 
     SOURCE is a folder, a quilt or StGit series, a mailbox or a commit range. A stack that is new is created.
     """
-    from orchestrator.stack.config import parse_source
     from orchestrator.stack.imports.importing import import_patches
-    from orchestrator.stack.imports.sources import read_source
-    from orchestrator.stack.series.model import stack_folder
 
     workspace, name = find_stack(stack, inventory)
-    name = name or stack_folder(workspace, None).name
-    imported = import_patches(workspace, name, parse_source(base) if base else None, read_source(source, repo), order)
-    print_outcomes(outcome for outcome in imported.applied.outcomes if outcome.patch.name in imported.names)
+    imported = import_patches(workspace, name, source, base=base, repository=repo, order=order)
+    print_outcomes(imported.outcomes)
     for note in imported.notes:
         output.say(note)
-    failures = len(imported.applied.failures)
-    output.say(f"imported {len(imported.names)} into patches/{name}" + f"; {failures} do not apply" * bool(failures))
+    summary = f"imported {len(imported.names)} into patches/{imported.stack}"
+    if failures := imported.applied.failures:
+        summary += f"; {len(failures)} do not apply"
+    output.say(summary)

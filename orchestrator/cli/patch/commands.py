@@ -1,11 +1,19 @@
 """`dsv4ops patch`, and those of its commands that only read."""
 
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import AsJson, InventoryName, StackName, With, Without
 from orchestrator.cli.patch import arrange, edit, rebase
 from orchestrator.cli.patch.options import Name, find_stack
 from orchestrator.cli.patch.report import print_notes, print_outcomes
+
+if TYPE_CHECKING:
+    from orchestrator.stack.release.checking import StackCheck
+    from orchestrator.stack.series.patchfile import Patch
 
 app = group("Manage a stack of patches.")
 for module in (arrange, edit, rebase):
@@ -17,51 +25,45 @@ for module in (arrange, edit, rebase):
 def list_patches(stack: StackName = None, inventory: InventoryName = None, as_json: AsJson = False) -> None:
     """Show the series: order, kind, state, size and dependencies."""
     from orchestrator.stack import open_stack
-    from orchestrator.stack.applying.listing import known_needs
+    from orchestrator.stack.applying.listing import list_needs
 
     opened = open_stack(*find_stack(stack, inventory))
-    inferred = known_needs(opened)
-    needs = inferred or {patch.name: patch.header.requires for patch in opened.patches}
-    if inferred is None:
-        print_notes(["only declared dependencies are shown until `dsv4ops patch check` has fetched the base"])
-    print_notes(patch.fault for patch in opened.patches if patch.fault)
+    needs, notes = list_needs(opened)
+    print_notes(notes)
     if as_json:
-        patches = [
-            {
-                "name": patch.name,
-                "subject": patch.header.subject,
-                "kind": patch.header.kind,
-                "enabled": patch.enabled,
-                "pinned": patch.header.pinned,
-                "added": patch.count("+"),
-                "removed": patch.count("-"),
-                "requires": needs[patch.name],
-            }
-            for patch in opened.patches
-        ]
+        patches = [_patch_json(patch, needs[patch.name]) for patch in opened.patches]
         output.emit_json({"stack": opened.name, "base": str(opened.config.base), "patches": patches})
         return
-    rows = [
-        (
-            str(number),
-            patch.name,
-            patch.header.kind,
-            ("on" if patch.enabled else "off") + ", pinned" * patch.header.pinned,
-            "corrupt" if patch.fault else f"+{patch.count('+')} -{patch.count('-')}",
-            ", ".join(needs[patch.name]),
-        )
-        for number, patch in enumerate(opened.patches, 1)
-    ]
+    rows = [_patch_row(number, patch, needs[patch.name]) for number, patch in enumerate(opened.patches, 1)]
     output.say(f"{opened.name} on {opened.config.base}")
     output.table(("#", "NAME", "KIND", "STATE", "LINES", "NEEDS"), rows)
+
+
+def _patch_json(patch: "Patch", needs: Sequence[str]) -> dict[str, Any]:
+    return {
+        "name": patch.name,
+        "subject": patch.header.subject,
+        "kind": patch.header.kind,
+        "enabled": patch.enabled,
+        "pinned": patch.header.pinned,
+        "added": patch.count("+"),
+        "removed": patch.count("-"),
+        "requires": needs,
+    }
+
+
+def _patch_row(number: int, patch: "Patch", needs: Sequence[str]) -> tuple[str, ...]:
+    state = "on" if patch.enabled else "off"
+    if patch.header.pinned:
+        state += ", pinned"
+    size = "corrupt" if patch.fault else f"+{patch.count('+')} -{patch.count('-')}"
+    return str(number), patch.name, patch.header.kind, state, size, ", ".join(needs)
 
 
 @app.command()
 @command
 def show(name: Name, stack: StackName = None, inventory: InventoryName = None) -> None:
     """Print a patch."""
-    import sys
-
     from orchestrator.stack import open_stack
     from orchestrator.stack.diffs.parser import clean_text
 
@@ -85,32 +87,36 @@ def check(
 ) -> Exit:
     """Say of every patch whether it applies, and if not, why."""
     from orchestrator.stack import open_stack
-    from orchestrator.stack.applying.apply import apply_series
-    from orchestrator.stack.applying.syntax import syntax_warnings
-    from orchestrator.stack.bases.base import open_base
-    from orchestrator.stack.release.build import release_id
+    from orchestrator.stack.release.checking import check_stack
 
     opened = open_stack(*find_stack(stack, inventory))
-    selection = opened.selection(with_ or (), without or ())
-    base = open_base(opened)
-    applied = apply_series(opened.patches, base, selection)
-    env = applied.env()
-    release = None if applied.failures else release_id(base, applied)
-    print_notes([*(f"{file} is not in the series" for file in opened.unlisted()), *syntax_warnings(applied)])
+    checked = check_stack(opened, with_ or (), without or ())
+    print_notes(checked.notes)
     if as_json:
-        patches = [
-            {
-                "name": outcome.patch.name,
-                "status": outcome.status,
-                "requires": outcome.requires,
-                "cause": outcome.cause,
-                "detail": outcome.detail,
-                "notes": outcome.notes,
-            }
-            for outcome in applied.outcomes
-        ]
-        output.emit_json({"release": release, "patches": patches, "files": applied.hashes(), "env": env})
+        output.emit_json(_check_json(checked))
     else:
-        print_outcomes(applied.outcomes)
-        output.say(f"release {release}" if release else f"no release: {len(applied.failures)} of {len(selection)} fail")
-    return Exit.NO if applied.failures else Exit.OK
+        _print_check(checked)
+    return Exit.OK if checked.release else Exit.NO
+
+
+def _check_json(checked: "StackCheck") -> dict[str, Any]:
+    patches = [
+        {
+            "name": outcome.patch.name,
+            "status": outcome.status,
+            "requires": outcome.requires,
+            "cause": outcome.cause,
+            "detail": outcome.detail,
+            "notes": outcome.notes,
+        }
+        for outcome in checked.applied.outcomes
+    ]
+    return {"release": checked.release, "patches": patches, "files": checked.applied.hashes(), "env": checked.env}
+
+
+def _print_check(checked: "StackCheck") -> None:
+    print_outcomes(checked.applied.outcomes)
+    if checked.release:
+        output.say(f"release {checked.release}")
+    else:
+        output.say(f"no release: {len(checked.applied.failures)} of {len(checked.selection)} fail")

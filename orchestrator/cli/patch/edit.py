@@ -29,9 +29,8 @@ def edit(
         work = open_for_editing(opened, name, reset)
     print_notes(work.notes)
     output.say(str(work.folder))
-    output.progress(
-        f"{'change its files' if name else 'commit, amend or reorder there'}, then run `dsv4ops patch refresh`"
-    )
+    advice = "change its files" if name else "commit, amend or reorder there"
+    output.progress(f"{advice}, then run `dsv4ops patch refresh`")
 
 
 @app.command()

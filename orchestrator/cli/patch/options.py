@@ -11,11 +11,12 @@ from orchestrator.cli import completion
 
 def find_stack(stack: str | None, inventory: str | None) -> tuple[Path, str | None]:
     """The workspace and the stack's name. Within a work tree, they are that work tree's."""
-    here = Path.cwd()
-    for folder in (here, *here.parents):
-        if (folder / ".git" / "dsv4ops.json").is_file():
-            return folder.parent.parent, stack or folder.name
-    return here, workspace.stack_name(stack, inventory)
+    from orchestrator.stack.worktree.location import enclosing_stack
+
+    if enclosing := enclosing_stack(Path.cwd()):
+        root, name = enclosing
+        return root, stack or name
+    return Path.cwd(), workspace.stack_name(stack, inventory)
 
 
 Name = Annotated[str, typer.Argument(metavar="NAME", autocompletion=completion.patches)]

@@ -36,17 +36,18 @@ def rebase(
     as_json: AsJson = False,
 ) -> Exit:
     """Move the stack to another base. With --dry-run, only print the ledger."""
-    from orchestrator.stack.applying.syntax import syntax_warnings
     from orchestrator.stack.config import parse_source
     from orchestrator.stack.series.transaction import editing
     from orchestrator.stack.worktree import rebase
 
-    if sum((base is not None, go_on, skip, abort)) != 1 or (base is None and (dry_run or with_)):
+    actions = [base is not None, go_on, skip, abort]
+    lacks_base = base is None and (dry_run or with_)
+    if actions.count(True) != 1 or lacks_base:
         raise BadInput("give a new base, or just one of --continue, --skip and --abort")
     with editing(*find_stack(stack, inventory)) as opened:
         if abort:
-            message = f"aborted; the work tree keeps what you resolved on its branch {rebase.abort(opened)}"
-            output.progress(message)
+            branch = rebase.abort(opened)
+            output.progress(f"aborted; the work tree keeps what you resolved on its branch {branch}")
             if as_json:
                 output.emit_json({"aborted": True})
             return Exit.OK
@@ -55,7 +56,7 @@ def rebase(
         else:
             declared = rebase.Declared(*workspace.declared_settings(inventory))
             ledger = rebase.rebase(opened, parse_source(base), declared, with_ or (), dry_run)
-    print_notes(syntax_warnings(ledger.applied))
+    print_notes(ledger.notes)
     if as_json:
         _emit(ledger)
     else:
@@ -96,12 +97,14 @@ def _print(ledger: "RebaseLedger", dry_run: bool) -> None:
     for row in ledger.rows:
         print_row(row.fate.verdict, row.status, row.name, row.fate.cause, row.fate.detail)
     for setting in ledger.settings:
-        values = f": {json.dumps(setting.old)} is now {json.dumps(setting.new)}" * (setting.change != "dropped")
-        output.say(f"{setting.change:<12}  {setting.name}{values}", "yellow")
-    counts = ", ".join(
-        f"{count} {verdict}" for verdict, count in Counter(row.fate.verdict for row in ledger.rows).items()
-    )
+        line = f"{setting.change:<12}  {setting.name}"
+        if setting.change != "dropped":
+            line += f": {json.dumps(setting.old)} is now {json.dumps(setting.new)}"
+        output.say(line, "yellow")
+    verdicts = Counter(row.fate.verdict for row in ledger.rows)
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
     lead = "on" if dry_run or ledger.stopped_in else "rebased onto"
-    output.say(
-        f"{lead} {ledger.target}: {counts or 'no patches'}" + f"; release {ledger.release}" * bool(ledger.release)
-    )
+    summary = f"{lead} {ledger.target}: {counts or 'no patches'}"
+    if ledger.release:
+        summary += f"; release {ledger.release}"
+    output.say(summary)

@@ -13,8 +13,9 @@ _COLOURS = {"applied": "green", "off": None, "upstreamed": "yellow", "blocked": 
 
 def print_row(label: str, status: str, name: str, *texts: str) -> None:
     output.say(f"{label:<12}  {name}", _COLOURS.get(status, "red"))
-    for line in (line for text in texts if text for line in text.split("\n")):
-        output.say(f"    {line}")
+    for text in filter(None, texts):
+        for line in text.split("\n"):
+            output.say(f"    {line}")
 
 
 def print_outcomes(outcomes: Iterable["PatchOutcome"]) -> None:

@@ -1,7 +1,7 @@
 """`dsv4ops build`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,9 @@ from orchestrator.cli.command import command, group
 from orchestrator.cli.options import AsJson, InventoryName, StackName, With, Without
 from orchestrator.cli.patch.options import find_stack
 from orchestrator.cli.patch.report import print_notes
+
+if TYPE_CHECKING:
+    from orchestrator.stack import Release
 
 app = group("")
 
@@ -33,36 +36,43 @@ def build(
 ) -> None:
     """Build a release: the base with the series applied."""
     from orchestrator.stack import Platform, build_release, open_stack
-    from orchestrator.stack.config import GitSource
     from orchestrator.stack.release.wheelwriter import write_wheels
 
     opened = open_stack(*find_stack(stack, inventory))
     # Loading an inventory takes longer than a whole build on a wheel, which has nothing to compile.
-    fleet = workspace.optional_inventory(inventory, opened.name) if isinstance(opened.config.base, GitSource) else None
+    fleet = workspace.optional_inventory(inventory, opened.name) if opened.config.compiles else None
+    if fleet and not gpu:
+        gpu = list(fleet.gpus)
     release = build_release(
         opened,
         with_=with_ or (),
         without=without or (),
         platform=Platform.parse(platform) if platform else None,
         builder=workspace.remote_builder(fleet) if fleet else None,
-        gpus=gpu or (fleet.gpus if fleet else ()),
+        gpus=gpu or (),
         announce=output.progress,
     )
     print_notes(release.notes)
     written = write_wheels(release, wheel.absolute()) if wheel else []
     if as_json:
-        output.emit_json(
-            {
-                "release": release.id,
-                **({"wheel": str(written[0]), "component_wheels": list(map(str, written[1:]))} if written else {}),
-                "base": release.base_version,
-                "patches": [patch.name for patch in release.patches],
-                "env": release.env,
-                "manifest": str(release.manifest),
-            }
-        )
+        output.emit_json(_as_json(release, written))
         return
     count = f"{len(release.patches)} of {len(opened.patches)} patches"
     output.say(f"release {release.id}: sglang {release.base_version} with {count}")
     for path in written:
         output.say(str(path))
+
+
+def _as_json(release: "Release", written: list[Path]) -> dict[str, Any]:
+    wheels: dict[str, Any] = {}
+    if written:
+        own, *components = map(str, written)
+        wheels = {"wheel": own, "component_wheels": components}
+    return {
+        "release": release.id,
+        **wheels,
+        "base": release.base_version,
+        "patches": [patch.name for patch in release.patches],
+        "env": release.env,
+        "manifest": str(release.manifest),
+    }

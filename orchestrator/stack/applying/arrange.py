@@ -1,7 +1,7 @@
 """Changes to the series. Each is judged in memory, and written only if it leaves the stack no worse."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.errors import BadInput
@@ -19,8 +19,14 @@ from orchestrator.userfiles import shown
 REMOVED = "removed"
 
 
-def switch(stack: Stack, names: Sequence[str], enabled: bool, cascade: bool) -> tuple[list[str], Applied]:
-    """Returns the names whose state changed, and how the stack applies now."""
+@dataclass(frozen=True)
+class Switched:
+    changed: list[str]
+    notes: list[str]
+    applied: Applied  # how the stack applies now
+
+
+def switch(stack: Stack, names: Sequence[str], enabled: bool, cascade: bool) -> Switched:
     asked = {stack.series.entry(name).name for name in names}
     base = open_base(stack)
     related = (needed_by if enabled else dependents_of)(asked, infer_needs(stack.patches, base))
@@ -36,7 +42,9 @@ def switch(stack: Stack, names: Sequence[str], enabled: bool, cascade: bool) -> 
     applied = apply_series(after.patches, base)
     if changed:
         commit(stack.folder, {SERIES: after.series.render()})
-    return changed, applied
+    pinned_off = [name for name in changed if not enabled and stack.patch(name).header.pinned]
+    notes = [f"{name} is pinned: the workers may not start without it" for name in pinned_off]
+    return Switched(changed, notes, applied)
 
 
 def add(stack: Stack, file: Path, name: str | None, enabled: bool, before: str | None, after: str | None) -> str:

@@ -10,7 +10,18 @@ from orchestrator.stack.series.model import Stack
 from orchestrator.userfiles import write_atomic
 
 
-def known_needs(stack: Stack) -> Mapping[str, Sequence[str]] | None:
+def list_needs(stack: Stack) -> tuple[Mapping[str, Sequence[str]], list[str]]:
+    """Each patch's needs, and notes on why some may be missing."""
+    notes = []
+    needs = _known_needs(stack)
+    if needs is None:
+        needs = {patch.name: patch.header.requires for patch in stack.patches}
+        notes.append("only declared dependencies are shown until `dsv4ops patch check` has fetched the base")
+    notes += [patch.fault for patch in stack.patches if patch.fault]
+    return needs, notes
+
+
+def _known_needs(stack: Stack) -> Mapping[str, Sequence[str]] | None:
     """None if inferring them would take a download."""
     lock = stack.folder / LOCK
     inputs = hashlib.sha256(repr((stack.config, stack.series.entries)).encode())

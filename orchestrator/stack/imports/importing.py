@@ -5,18 +5,18 @@ from pathlib import Path
 
 from orchestrator.errors import BadInput
 from orchestrator.stack.applying.apply import apply_series
-from orchestrator.stack.applying.outcome import Applied
-from orchestrator.stack.bases.base import pinned_base
+from orchestrator.stack.applying.outcome import Applied, PatchOutcome
+from orchestrator.stack.bases.base import Base, pinned_base
 from orchestrator.stack.bases.pins import pin_file
-from orchestrator.stack.config import Source
+from orchestrator.stack.config import parse_source
 from orchestrator.stack.diffs.diff import encode
 from orchestrator.stack.diffs.parser import CorruptDiff, clean_text, parse_diff
 from orchestrator.stack.imports.ordering import in_given_order, order_that_applies
-from orchestrator.stack.imports.sources import Incoming, IncomingPatches
+from orchestrator.stack.imports.sources import Incoming, IncomingPatches, read_source
 from orchestrator.stack.series.create import config_file, editing_or_creating
 from orchestrator.stack.series.header import BadHeader, fields, parse_header
 from orchestrator.stack.series.listfile import Series, SeriesEntry
-from orchestrator.stack.series.model import CONFIG, SERIES, Stack, check_requirements
+from orchestrator.stack.series.model import CONFIG, SERIES, Stack, check_requirements, stack_folder
 from orchestrator.stack.series.patchfile import Patch, canonical, parse_patch
 from orchestrator.stack.series.transaction import commit
 from orchestrator.userfiles import shown
@@ -24,41 +24,77 @@ from orchestrator.userfiles import shown
 
 @dataclass(frozen=True)
 class Imported:
+    stack: str
     names: list[str]
     notes: list[str]
-    applied: Applied
+    applied: Applied  # the whole stack
+
+    @property
+    def outcomes(self) -> list[PatchOutcome]:
+        return [outcome for outcome in self.applied.outcomes if outcome.patch.name in self.names]
 
 
 def import_patches(
-    workspace: Path, name: str, source: Source | None, found: IncomingPatches, order: str | None
+    workspace: Path,
+    name: str | None,
+    source: str,
+    *,
+    base: str | None = None,
+    repository: Path | None = None,
+    order: str | None = None,
 ) -> Imported:
-    """Append to the stack, or create it. Patches that do not apply are taken too; corrupt ones are not."""
-    if not found.patches:
-        raise BadInput("there are no patches there", "\n".join(f"left out: {item}" for item in found.left_out[:20]))
+    """Append to the stack, or create it on `base`. Patches that do not apply are taken too; corrupt ones are not."""
+    name = name or stack_folder(workspace, None).name
+    base_source = parse_source(base) if base else None
+    found = read_source(source, repository)
     notes = [f"left out: {item}" for item in found.left_out]
+    if not found.patches:
+        raise BadInput("there are no patches there", "\n".join(notes[:20]))
     if order:
-        ordered = in_given_order(found.patches, order)
-        was_on = {patch.name for patch in found.patches if patch.enabled}
-        notes += [f"{p.name}: off, as --order does not name it" for p in ordered if p.name in was_on and not p.enabled]
-        found = IncomingPatches([*ordered])
-    with editing_or_creating(workspace, name, source) as stack:
+        found = _as_ordered(found, order, notes)
+    with editing_or_creating(workspace, name, base_source) as stack:
         lines, patches = _take(stack, found, notes)
         edited = stack.edited(Series((*stack.series.lines, *lines)), patches)
         check_requirements(edited.patches)
-        base = pinned_base(stack)
-        applied = apply_series(edited.patches, base)
-        if applied.failures and not found.ordered and (better := order_that_applies(edited.patches, applied, base)):
-            entries = {line.name: line for line in lines if isinstance(line, SeriesEntry)}
-            lines = [entries[patch.name] for patch in better if patch.name in entries]
-            reordered = edited.edited(Series((*stack.series.lines, *lines)))
-            if len((again := apply_series(reordered.patches, base)).failures) < len(applied.failures):
-                listed = ", ".join(patch.name for patch in better if patch.name in entries and patch.enabled)
-                notes.append(f"the order of the file names does not apply; the series has this order instead: {listed}")
-                edited, applied = reordered, again
-        files = {f"{patch.name}.patch": canonical(patch) for patch in patches}
-        pin = pin_file(stack.folder, *base.pin)
-        commit(stack.folder, {**config_file(stack), **pin, **files, SERIES: edited.series.render()})
-    return Imported([patch.name for patch in patches], notes, applied)
+        pinned = pinned_base(stack)
+        applied = apply_series(edited.patches, pinned)
+        if applied.failures and not found.ordered:
+            edited, applied = _in_best_order(stack, edited, applied, pinned, notes)
+        files = {
+            **config_file(stack),
+            **pin_file(stack.folder, *pinned.pin),
+            **{f"{patch.name}.patch": canonical(patch) for patch in patches},
+            SERIES: edited.series.render(),
+        }
+        commit(stack.folder, files)
+    return Imported(name, [patch.name for patch in patches], notes, applied)
+
+
+def _as_ordered(found: IncomingPatches, order: str, notes: list[str]) -> IncomingPatches:
+    ordered = in_given_order(found.patches, order)
+    was_on = {patch.name for patch in found.patches if patch.enabled}
+    for patch in ordered:
+        if patch.name in was_on and not patch.enabled:
+            notes.append(f"{patch.name}: off, as --order does not name it")
+    return IncomingPatches([*ordered])
+
+
+def _in_best_order(
+    stack: Stack, edited: Stack, applied: Applied, base: Base, notes: list[str]
+) -> tuple[Stack, Applied]:
+    """`edited` with its new patches in another order, if fewer fail that way. Those of `stack` keep their places."""
+    better = order_that_applies(edited.patches, applied, base)
+    if not better:
+        return edited, applied
+    old_names = {patch.name for patch in stack.patches}
+    entries = [edited.series.entry(patch.name) for patch in better if patch.name not in old_names]
+    reordered = edited.edited(Series((*stack.series.lines, *entries)))
+    again = apply_series(reordered.patches, base)
+    if len(again.failures) >= len(applied.failures):
+        return edited, applied
+    listed = ", ".join(entry.name for entry in entries if entry.enabled)
+    notes.append(f"the order of the file names does not apply; the series has this order instead: {listed}")
+    return reordered, again
 
 
 def _take(stack: Stack, found: IncomingPatches, notes: list[str]) -> tuple[list[SeriesEntry | str], list[Patch]]:

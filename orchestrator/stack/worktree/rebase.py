@@ -9,6 +9,7 @@ from orchestrator.errors import BadInput
 from orchestrator.stack.applying.apply import apply_series
 from orchestrator.stack.applying.dependencies import infer_needs
 from orchestrator.stack.applying.outcome import Applied, PatchStatus
+from orchestrator.stack.applying.syntax import syntax_warnings
 from orchestrator.stack.bases.base import Base, find_base, hold_to_pin, open_base, pinned_base
 from orchestrator.stack.bases.pins import read_pins, repinned
 from orchestrator.stack.config import Config, GitSource, PypiSource, Source, WheelSource, parse_source
@@ -52,6 +53,10 @@ class RebaseLedger:
     release: str | None  # None unless the rebase is, or would be, complete
     settings: Collection[SettingChange] = ()
     stopped_in: Path | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        return list(syntax_warnings(self.applied))
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from orchestrator.stack.git import Git
 from orchestrator.stack.series.model import Stack
 from orchestrator.stack.series.patchfile import Patch
 from orchestrator.stack.tree import File
+from orchestrator.stack.worktree.location import STATE_FILE, work_tree_folder
 from orchestrator.stack.worktree.messages import PatchDescription, author, commit_message, describe
 from orchestrator.stack.worktree.workstate import WorkState
 from orchestrator.userfiles import shown
 
-WORK = ".work"
 BRANCH = "stack"
 
 _CONFIG = """\
@@ -40,20 +40,20 @@ _EXCLUDE = "__pycache__/\n*.rej\n*.orig\n*.sw[a-p]\n*~\n.DS_Store\n.idea/\n.vsco
 class WorkTree:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._state_file = folder / ".git" / "dsv4ops.json"
+        self._state_file = folder / STATE_FILE
         if not (folder / ".git" / "info" / "exclude").exists():
             self._create()
         self.git = Git(folder)
 
     @classmethod
     def of(cls, stack: Stack) -> "WorkTree":
-        work = cls(stack.workspace / WORK / stack.name)
+        work = cls(work_tree_folder(stack.workspace, stack.name))
         (work.folder.parent / ".gitignore").write_text("*\n")
         return work
 
     @staticmethod
     def is_open(stack: Stack) -> bool:
-        return (stack.workspace / WORK / stack.name / ".git" / "dsv4ops.json").exists()
+        return (work_tree_folder(stack.workspace, stack.name) / STATE_FILE).exists()
 
     def _create(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
