@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,11 @@ def as_request(traced: Traced) -> dict[str, Any]:
         if asked.effort is None and reading.effort != "low":
             request["reasoning_effort"] = reading.effort
     return request
+
+
+def refuse_overwriting(path: Path, logs: Iterable[Path]) -> None:
+    if path.exists() and any(log.exists() and path.samefile(log) for log in logs):
+        raise BadInput(f"--save would write over the log {path}")
 
 
 def save(traced: Traced, path: Path) -> Path:

@@ -35,6 +35,11 @@ class Given:
     revision: str | None = None
     tokenizer: Path | None = None
 
+    def __post_init__(self) -> None:
+        if self.tokenizer and not self.tokenizer.is_file():
+            hint = "it is tokenizer.json in the checkpoint's folder"
+            raise BadInput(f"--tokenizer: {self.tokenizer} is not a file", hint)
+
     def over(self, reference: Reference) -> Reference:
         path = self.tokenizer
         vocabulary = (lambda: load_vocabulary(path)) if path else reference.vocabulary
@@ -61,6 +66,10 @@ class TraceResult:
     @property
     def gaps(self) -> list[tuple[str, str]]:
         return [(place.name, gap) for place in self.places for gap in place.found.gaps]
+
+    @property
+    def is_undecided(self) -> bool:
+        return all(request.judgement.verdict == "unknown" for request in self.requests)
 
 
 def judged(places: list[LogSource], given: Given, most: int) -> TraceResult:

@@ -1,8 +1,7 @@
 """dsv4ops trace: what did the model see?"""
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -13,11 +12,7 @@ from orchestrator.cli.options import AsJson, InventoryName, Limit, Yes
 from orchestrator.cli.prompts.encode import Checkpoint
 from orchestrator.errors import BadInput
 
-if TYPE_CHECKING:
-    from orchestrator.remote.logs.join import Search
-
 app = group("")
-_LONGEST_CAPTURE = 24 * 3600
 
 
 def _option(metavar: str, text: str, *names: str) -> object:
@@ -57,68 +52,32 @@ def trace(
 ) -> Exit:
     """Find a conversation in the request logs, and say whether the model saw all of it."""
     from orchestrator.cli.prompts import trace_view
-    from orchestrator.fleet.model import names
     from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.trace import search
-    from orchestrator.trace.capture import capture as captured
+    from orchestrator.trace.query import TraceQuery, checked_search, checked_span
+    from orchestrator.trace.search import Given
+    from orchestrator.trace.tracing import trace_files, trace_workers
 
-    wanted = _search(phrase, rid, since, until, summary, most or (2000 if summary else 20))
-    seconds = None if capture is None else _span(capture, wanted, bool(files))
-    if tokenizer and not tokenizer.is_file():
-        raise BadInput(f"--tokenizer: {tokenizer} is not a file", "it is tokenizer.json in the checkpoint's folder")
-    if files and limit:
-        raise BadInput("--limit chooses hosts, and --file reads none")
-    if save and any(save.exists() and file.exists() and os.path.samefile(save, file) for file in files or ()):
-        raise BadInput(f"--save would write over the log {save}")
-    given = search.Given(checkpoint and checkpoint.value, tokenizer)
-    with Sessions() as sessions:
-        if files:
-            places = search.in_files(files, wanted)
-        else:
-            workers = workspace.open_inventory(inventory, limit).chosen
-            if not workers:
-                raise BadInput("no worker is chosen, and only workers log requests", "widen --limit")
-            if seconds:
-                output.consent(f"Log every user's prompts and replies on {names(workers)} for up to {capture}?", yes)
-                found = captured(sessions, workers, wanted, seconds, output.progress)
-            else:
-                found = search.on_workers(sessions, dict.fromkeys(workers, wanted), timeout)
-            places = search.with_references(sessions, found)
-        result = search.judged(places, given, wanted.most)
-    return trace_view.show(result, trace_view.View(summary, full, as_json, save, inventory, bool(seconds)))
-
-
-def _search(
-    phrase: str | None, rid: str | None, since: str | None, until: str | None, summary: bool, most: int
-) -> "Search":
-    from orchestrator.remote.logs.join import Search
-    from orchestrator.remote.logs.times import moment
-    from orchestrator.remote.problems import Problem
-
-    if any(text is not None and not text.strip() for text in (phrase, rid)):
-        raise BadInput("the phrase or the rid is empty")
     if phrase is None and rid is None and not summary:
         raise BadInput("there is nothing to look for", "give a phrase from the conversation, --rid ID, or --summary")
-    bounds = []
-    for option, text in (("--since", since), ("--until", until)):
-        try:
-            bounds += [] if text is None else [moment(text)]
-        except Problem as problem:
-            hint = 'write it as for journalctl: -2h, "30 min ago", yesterday, "2026-05-01 14:00"'
-            raise BadInput(f"{option}: {problem}", hint) from problem
-    if bounds != sorted(bounds):
-        raise BadInput("--since is later than --until")
-    return Search(phrase, rid, since, until, most)
+    if most is None:
+        most = 2000 if summary else 20
+    search = checked_search(phrase, rid, since, until, most)
+    span = None if capture is None else checked_span(capture, search, bool(files))
+    given = Given(checkpoint.value if checkpoint else None, tokenizer)
+    query = TraceQuery(search, given, span, save)
+    if files and limit:
+        raise BadInput("--limit chooses hosts, and --file reads none")
 
-
-def _span(capture: str, wanted: "Search", has_files: bool) -> float:
-    from orchestrator.remote.logs.times import duration
-
-    seconds = duration(capture)
-    if seconds is None or not 1 <= seconds <= _LONGEST_CAPTURE:
-        raise BadInput(f'--capture: "{capture}" is not a time span from 1s to 24h', "write it as 90s, 10m or 1h")
-    if has_files or wanted.since or wanted.until:
-        raise BadInput("--capture waits for new requests, so it goes with none of --file, --since and --until")
-    if not (wanted.phrase or wanted.rid):
-        raise BadInput("--capture needs a phrase or a rid to wait for")
-    return seconds
+    if files:
+        report = trace_files(query, files)
+    else:
+        with Sessions() as sessions:
+            report = trace_workers(
+                query,
+                sessions,
+                workspace.open_inventory(inventory, limit).chosen,
+                timeout=timeout,
+                consent=lambda question: output.consent(question, yes),
+                tell=output.progress,
+            )
+    return trace_view.show(report, trace_view.View(summary, full, as_json, inventory))
