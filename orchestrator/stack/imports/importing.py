@@ -112,7 +112,7 @@ def _take(stack: Stack, found: IncomingPatches, notes: list[str]) -> tuple[list[
         patch = _parse(line, names, notes)
         target = stack.folder / f"{patch.name}.patch"
         if patch.fault and patch.enabled:
-            raise BadInput(f"{patch.name} is corrupt: {patch.fault}", "mend or remove it; nothing was imported")
+            raise BadInput(f"{patch.name} is corrupt: {patch.fault}", "fix or remove it; nothing was imported")
         if patch.fault:
             notes.append(f"left out: {patch.fault}")
         elif patch.name in present and present[patch.name].data == canonical(patch):

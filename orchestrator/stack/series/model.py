@@ -74,7 +74,7 @@ def stack_folder(workspace: Path, name: str | None) -> Path:
 
 
 def load_stack(folder: Path) -> Stack:
-    """Without the checks of `open_stack`, for the edits that mend what those refuse."""
+    """Without the checks of `open_stack`, for the edits that fix what those refuse."""
     config, series = read_config(folder / CONFIG), read_series(folder / SERIES)
     patches = (read_patch(entry.name, folder / entry.file, entry.enabled, entry.strip) for entry in series.entries)
     return Stack(folder, config, series, tuple(patches))
