@@ -97,7 +97,10 @@ def split_by_base(diffs: Sequence[FileDiff], tree: Tree, base: Base) -> tuple[li
             and layout.is_development_only(diff.old)
             and not (tree.has(diff.old) or tree.has(diff.path) or any(diff.old == other.new for other in inside))
         )
-        (inside if all(map(base.holds, diff.paths)) and not unshipped else outside).append(diff)
+        if all(map(base.holds, diff.paths)) and not unshipped:
+            inside.append(diff)
+        else:
+            outside.append(diff)
     return inside, outside
 
 

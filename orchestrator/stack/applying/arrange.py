@@ -29,13 +29,15 @@ class Switched:
 def switch(stack: Stack, names: Sequence[str], enabled: bool, cascade: bool) -> Switched:
     asked = {stack.series.entry(name).name for name in names}
     base = open_base(stack)
-    related = (needed_by if enabled else dependents_of)(asked, infer_needs(stack.patches, base))
+    needs = infer_needs(stack.patches, base)
+    related = needed_by(asked, needs) if enabled else dependents_of(asked, needs)
     unswitched = [patch.name for patch in stack.patches if patch.enabled != enabled]
     drawn_in = [name for name in related if name in unswitched]
     if drawn_in and not cascade:
         these, those = ", ".join(sorted(asked)), ", ".join(drawn_in)
-        message = f"{these} needs what is off: {those}" if enabled else f"{these} is needed by {those}"
-        raise BadInput(message, f"pass --cascade to {'enable' if enabled else 'disable'} those too")
+        if enabled:
+            raise BadInput(f"{these} needs what is off: {those}", "pass --cascade to enable those too")
+        raise BadInput(f"{these} is needed by {those}", "pass --cascade to disable those too")
     changed = [name for name in unswitched if name in asked or name in drawn_in]
     stack.refuse_corrupt(changed if enabled else ())
     after = stack.edited(stack.series.switched(changed, enabled))
@@ -48,11 +50,10 @@ def switch(stack: Stack, names: Sequence[str], enabled: bool, cascade: bool) -> 
 
 
 def add(stack: Stack, file: Path, name: str | None, enabled: bool, before: str | None, after: str | None) -> str:
-    stem = (
-        check_name(name.removesuffix(".patch"), "patch")
-        if name
-        else free_name(file.name.removesuffix(".patch").removesuffix(".diff"))
-    )
+    if name:
+        stem = check_name(name.removesuffix(".patch"), "patch")
+    else:
+        stem = free_name(file.name.removesuffix(".patch").removesuffix(".diff"))
     entry = SeriesEntry(f"{stem}.patch", enabled)
     target = stack.folder / entry.file
     if any(patch.name == stem for patch in stack.patches):
@@ -83,9 +84,12 @@ def remove(stack: Stack, names: Sequence[str], cascade: bool) -> list[str]:
     kept = {path.stem for path in (stack.folder / REMOVED).glob("*.patch")}
     for entry in gone:
         series = series.without(entry)
-        if (path := stack.folder / entry.file).is_file():
-            kept.add(name := free_name(entry.name, kept))
-            files |= {f"{REMOVED}/{name}.patch": path.read_bytes(), entry.file: None}
+        path = stack.folder / entry.file
+        if path.is_file():
+            name = free_name(entry.name, kept)
+            kept.add(name)
+            files[f"{REMOVED}/{name}.patch"] = path.read_bytes()
+            files[entry.file] = None
     commit(stack.folder, {**files, SERIES: series.render()})
     return [entry.name for entry in gone]
 
@@ -96,13 +100,17 @@ def move(stack: Stack, name: str, before: str | None, after: str | None) -> None
         raise BadInput(f"where to? Name another patch than {entry.name} with --before or with --after")
     edited = stack.edited(stack.series.moved(entry, before, after))
     needs = infer_needs(stack.patches, open_base(stack))
-    old, new = ({patch.name: at for at, patch in enumerate(each.patches)} for each in (stack, edited))
+    old, new = _positions(stack), _positions(edited)
     for user, needed in needs.items():
         for other in needed:
             if old[other] < old[user] and new[other] > new[user]:
                 raise BadInput(f"{user} needs {other}, and must stay after it")
     _refuse_new_failures(stack, edited, "the series was left as it was")
     commit(stack.folder, {SERIES: edited.series.render()})
+
+
+def _positions(stack: Stack) -> dict[str, int]:
+    return {patch.name: position for position, patch in enumerate(stack.patches)}
 
 
 def _refuse_new_failures(stack: Stack, edited: Stack, hint: str) -> None:

@@ -24,8 +24,10 @@ def infer_needs(patches: Sequence[Patch], base: Base) -> Needs:
     needs = {}
     for patch in patches:
         fits, inferred = as_listed.add(patch, patch.enabled)
-        fits_otherwise, otherwise = all_on.add(patch, True) if all_on else (False, set())
-        inferred = otherwise if fits_otherwise and not fits else inferred
+        if all_on:
+            fits_otherwise, otherwise = all_on.add(patch, True)
+            if fits_otherwise and not fits:
+                inferred = otherwise
         names = {*(inferred - {patch.name}), *patch.header.requires} & order.keys()
         needs[patch.name] = tuple(sorted(names, key=order.__getitem__))
     refuse_cycles(needs)
@@ -128,7 +130,8 @@ class _History:
         if path not in self.files:
             file = self.base.read(path)
             lines = split_lines(file.data) if file else None
-            self.files[path] = _Blame(lines, "", [""] * len(lines or ()), [""] * (len(lines or ()) + 1))
+            count = len(lines or ())
+            self.files[path] = _Blame(lines, authors=[""] * count, cuts=[""] * (count + 1))
         return self.files[path]
 
     def _replay(self, name: str, diff: FileDiff, written: dict[str, _Blame], needs: set[str]) -> bool:

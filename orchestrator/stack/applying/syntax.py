@@ -11,7 +11,8 @@ from orchestrator.stack.tree import File
 def syntax_warnings(applied: Applied) -> Iterator[str]:
     """Warnings only: the workers' Python may be newer than this one. A rollout compiles the release on each host."""
     for path, file in applied.changes.items():
-        if path.endswith(".py") and (fault := _fault(file)) and not _fault(applied.tree.base.read(path)):
+        fault = _fault(file) if path.endswith(".py") else None
+        if fault and not _fault(applied.tree.base.read(path)):
             yield f"{installed_path(path)} does not compile after {', '.join(applied.authors[path])}: {fault}"
 
 

@@ -58,7 +58,9 @@ def is_at_hand(stack: Stack) -> bool:
     source = stack.config.base
     if isinstance(source, PypiSource):
         return any(Platform.local().runs(wheel.name) for wheel in cached_wheels(source.version))
-    return source.path.is_file() if isinstance(source, WheelSource) else is_fetched(source, read_pins(stack.folder))
+    if isinstance(source, WheelSource):
+        return source.path.is_file()
+    return is_fetched(source, read_pins(stack.folder))
 
 
 def _from_pypi(version: str, platform: Platform | None, pins: Mapping[str, str]) -> WheelBase:
@@ -68,7 +70,8 @@ def _from_pypi(version: str, platform: Platform | None, pins: Mapping[str, str])
     except Dsv4Error:
         if platform or chosen == Platform():
             raise
-        path = fetch_base(version, chosen := Platform())
+        chosen = Platform()
+        path = fetch_base(version, chosen)
     with suppress(BadInput):
         base = open_wheel(path)
         if pins.get(path.name, base.sha256) == base.sha256:

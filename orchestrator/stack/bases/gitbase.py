@@ -31,8 +31,10 @@ class GitBase(GitFiles):
         super().__init__(*_fetch(source, pins.get(source.pin_name)))
         if not any(path.startswith(layout.PACKAGE) for path in self.paths):
             raise BadInput(f"{source} has no {layout.PACKAGE}, so it is not laid out as SGLang is")
-        listed = [Component("sgl-kernel")] * bool(self._kernel_source) if components is None else components
-        named = {PACKAGE_COMPONENT: Component(PACKAGE_COMPONENT)} | {component.name: component for component in listed}
+        if components is None:
+            components = [Component("sgl-kernel")] if self._kernel_source else []
+        named = {PACKAGE_COMPONENT: Component(PACKAGE_COMPONENT)}
+        named |= {component.name: component for component in components}
         self.package, *self.components = map(self._completed, named.values())
 
     @property
@@ -106,7 +108,8 @@ def _fetch(source: GitSource, pinned: str | None) -> tuple[Git, str]:
             return mirror, pinned
         for stale in folder.glob("*.lock"):
             stale.unlink()
-        fetch, wanted = ("--git-dir=.", "fetch", "--quiet", "--no-auto-gc"), pinned or source.ref
+        fetch = ("--git-dir=.", "fetch", "--quiet", "--no-auto-gc")
+        wanted = pinned or source.ref
         if online.attempt(*fetch, "--depth=1", "--", source.url, wanted)[0] == 0:
             commit = mirror.commit_id("FETCH_HEAD")
         else:

@@ -18,9 +18,10 @@ def locate(lines: list[str], hunks: Sequence[Hunk]) -> list[Fit | None]:
     taken: list[range] = []
     growth = 0
     for hunk in hunks:
-        expected, size = max(hunk.new_start - 1, 0) - growth, len(hunk.before)
+        size = len(hunk.before)
+        expected = max(hunk.new_start - 1, 0) - growth
         growth += len(hunk.after) - size
-        free = [at for at in _places(lines, hunk) if not any(at < t.stop and t.start < at + size for t in taken)]
+        free = [at for at in _places(lines, hunk) if not _overlaps(range(at, at + size), taken)]
         if not free:
             fits.append(None)
             continue
@@ -28,6 +29,10 @@ def locate(lines: list[str], hunks: Sequence[Hunk]) -> list[Fit | None]:
         taken.append(range(at, at + size))
         fits.append(Fit(at, at - max(hunk.old_start - 1, 0), tuple(other for other in free if other != at)))
     return fits
+
+
+def _overlaps(place: range, taken: Sequence[range]) -> bool:
+    return any(place.start < other.stop and other.start < place.stop for other in taken)
 
 
 def occurrences(lines: list[str], block: list[str]) -> Iterator[int]:

@@ -140,9 +140,9 @@ class _Parser:
             return replace(diff, binary="")
         # Without hunks, the only contents that an index line may speak of are none and those of an empty file.
         ids = [blob for blob in diff.blobs.split("..") if blob.strip("0") and not blob.startswith("e69de29")]
-        if len(set(ids)) > (diff.old is not None and diff.new is not None) or (
-            diff.old == diff.new and diff.executable is None
-        ):
+        allowed = 1 if diff.old is not None and diff.new is not None else 0
+        changes_nothing = diff.old == diff.new and diff.executable is None
+        if len(set(ids)) > allowed or changes_nothing:
             raise ValueError(f'the changes to "{diff.path}" are missing')
         return diff
 

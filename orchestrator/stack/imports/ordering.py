@@ -46,7 +46,9 @@ def _mentions(text: str, known: dict[str, Incoming]) -> list[str]:
 
 def order_that_applies(patches: Sequence[Patch], applied: Applied, base: Base) -> list[Patch] | None:
     """Put each patch that fails off until it fits. None if no more of `patches` apply that way."""
-    tree, placed, waiting = Tree(base), [], list[Patch]()
+    tree = Tree(base)
+    placed: list[Patch] = []
+    waiting: list[Patch] = []
 
     def fits(patch: Patch) -> bool:
         try:
@@ -63,7 +65,11 @@ def order_that_applies(patches: Sequence[Patch], applied: Applied, base: Base) -
                 continue
             placed.append(patch)
             changed = patch.paths
-            while rounds < _MAX_ROUNDS and (woken := next((p for p in waiting if p.paths & changed and fits(p)), None)):
+            while rounds < _MAX_ROUNDS:
+                affected = (other for other in waiting if other.paths & changed)
+                woken = next(filter(fits, affected), None)
+                if woken is None:
+                    break
                 waiting.remove(woken)
                 placed.append(woken)
                 changed |= woken.paths

@@ -48,9 +48,11 @@ class IncomingPatches:
 
 def read_source(source: str, repository: Path | None) -> IncomingPatches:
     path = Path(source).expanduser().absolute()
-    if repository or (not path.exists() and re.search(r"[^./]\.\.(?!/)", source)):
-        where, _, revisions = source.rpartition("@") if not repository and "@" in source else ("", "", source)
-        return _from_git(repository or Path(where), revisions)
+    if repository:
+        return _from_git(repository, source)
+    if not path.exists() and re.search(r"[^./]\.\.(?!/)", source):
+        where, _, revisions = source.rpartition("@")
+        return _from_git(Path(where), revisions)
     if not path.exists():
         hint = "give a folder, a series file, a mailbox, a patch, or a commit range with --repo"
         raise BadInput(f"{source} does not exist", hint)
@@ -91,12 +93,8 @@ def _from_series(series: Path) -> IncomingPatches:
     incoming, folder = IncomingPatches(), series.parent
     others = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file() and path != series}
     for number, line in enumerate(read_series(series).lines, 1):
-        if isinstance(line, str) and (file := next(iter(line.strip("# \t").split()), "")) in others:
-            # quilt's users turn a patch off by commenting it out.
-            is_bare = len(line.strip("# \t").split()) == 1 and _HAS_DIFF.search(
-                clean_text((folder / file).read_bytes())
-            )
-            line = SeriesEntry(file, enabled=False) if is_bare else line
+        if isinstance(line, str):
+            line = _commented_out(line, folder, others) or line
         if isinstance(line, str):
             incoming.lines.append(line)
             continue
@@ -111,15 +109,22 @@ def _from_series(series: Path) -> IncomingPatches:
     return incoming
 
 
+def _commented_out(comment: str, folder: Path, files: set[str]) -> SeriesEntry | None:
+    """quilt's users turn a patch off by commenting it out."""
+    match comment.strip("# \t").split():
+        case [file] if file in files and _HAS_DIFF.search(clean_text((folder / file).read_bytes())):
+            return SeriesEntry(file, enabled=False)
+    return None
+
+
 def _from_file(path: Path) -> IncomingPatches:
     incoming, data = IncomingPatches(), path.read_bytes()
     text = clean_text(data)
     starts = [match.start() for match in _ENVELOPE.finditer(text)]
     named = _PATCH_FILE.fullmatch(path.name)
     if not starts or (len(starts) == 1 and named):
-        incoming.lines.append(
-            Incoming(free_name(named[1] if named else path.stem), path, data, not (named and named[2]))
-        )
+        stem, suffix = named.groups() if named else (path.stem, None)
+        incoming.lines.append(Incoming(free_name(stem), path, data, enabled=not suffix))
         return incoming
     for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
         mail = _decoded(text[start:end])
@@ -156,13 +161,11 @@ def _from_git(repository: Path, revisions: str) -> IncomingPatches:
         subject = mail_subject(above)
         diff = git.run("diff-tree", "-r", "-p", "--root", "--no-commit-id", "--no-relative", *DIFF_OPTIONS, commit)
         if diff:
-            incoming.lines.append(
-                Incoming(incoming.name(_slug(subject)), Path(commit[:12]), encode(f"{above}\n\n") + diff)
-            )
+            name = incoming.name(_slug(subject))
+            incoming.lines.append(Incoming(name, Path(commit[:12]), encode(f"{above}\n\n") + diff))
         else:
-            incoming.left_out.append(
-                f'{commit[:12]} "{subject}" ({"a merge" if len(parents) > 1 else "an empty commit"})'
-            )
+            why = "a merge" if len(parents) > 1 else "an empty commit"
+            incoming.left_out.append(f'{commit[:12]} "{subject}" ({why})')
     return incoming
 
 

@@ -61,9 +61,11 @@ def release_id(base: Base, applied: Applied) -> str:
 def _assemble(identity: str, applied: Applied, wheel: WheelBase, changes: Changes, kernels: Sequence[Built]) -> Release:
     env, patched = applied.env(), applied.hashes()
     authors = {installed_path(path): applied.authors[path] for path in changes}
-    hashes = {path: digest for path, digest in (wheel.hashes() | {p: patched[p] for p in authors}).items() if digest}
+    overlaid = wheel.hashes() | {path: patched[path] for path in authors}
+    hashes = {path: digest for path, digest in overlaid.items() if digest}
     components = [_add_component(built, applied, hashes, authors) for built in kernels]
-    patches, tree_digest = tuple(map(_describe, applied.patches)), staging.tree_digest(hashes)
+    patches = tuple(map(_describe, applied.patches))
+    tree_digest = staging.tree_digest(hashes)
     head = {
         "format": staging.FORMAT,
         "release": identity,

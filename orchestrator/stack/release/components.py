@@ -73,7 +73,8 @@ class ComponentBuilder:
     def _build(self, component: Component, changes: Changes, gpus: tuple[str, ...], env: Mapping[str, str]) -> Built:
         changed = {path: file for path, file in changes.items() if component.reads(path)}
         pristine = [path for path in self.base.paths if component.reads(path) and path not in changed]
-        if not any(layout.is_under(path, component.source) for path in (*pristine, *filter(changed.get, changed))):
+        written = [path for path, file in changed.items() if file]
+        if not any(layout.is_under(path, component.source) for path in (*pristine, *written)):
             raise BadInput(
                 f'the component {component.name} has no source: {self.base.source} lacks "{component.source}"'
             )
@@ -131,7 +132,8 @@ class ComponentBuilder:
 
     def _yield(self, component: Component, out: Path, log: Path) -> list[Path]:
         shutil.copyfile(out / compiling.LOG, log)
-        status, wheels = (out / compiling.STATUS).read_text(), sorted(out.glob("*.whl"))
+        status = (out / compiling.STATUS).read_text()
+        wheels = sorted(out.glob("*.whl"))
         what = f"the build of {component.name} on {self.builder.name}"
         tail = "\n".join([*log.read_text(errors="replace").splitlines()[-20:], f"the whole log: {log}"])
         if status == compiling.TIMED_OUT:
@@ -149,10 +151,20 @@ class ComponentBuilder:
 
 def _gpu_variables(gpus: Sequence[str]) -> dict[str, str]:
     """The same list, spelled for scripts, CMake and PyTorch."""
+    if not gpus:
+        return {}
     numbers = [gpu.removeprefix("sm") for gpu in gpus]
-    dotted = [f"{int(n.rstrip('af')) / 10}{n.lstrip('0123456789')}" for n in numbers]
-    listed = {"DSV4OPS_GPUS": " ".join(gpus), "CUDAARCHS": ";".join(numbers), "TORCH_CUDA_ARCH_LIST": ";".join(dotted)}
-    return listed if gpus else {}
+    return {
+        "DSV4OPS_GPUS": " ".join(gpus),
+        "CUDAARCHS": ";".join(numbers),
+        "TORCH_CUDA_ARCH_LIST": ";".join(map(_dotted, numbers)),
+    }
+
+
+def _dotted(number: str) -> str:
+    """90a is 9.0a."""
+    digits = number.rstrip("af")
+    return f"{int(digits) / 10}{number.removeprefix(digits)}"
 
 
 def _are_wheels(paths: Sequence[Path]) -> bool:

@@ -37,11 +37,14 @@ class _Member(NamedTuple):
 def write_wheels(release: Release, folder: Path) -> list[Path]:
     """Write SGLang's wheel and then those of the components, and return their paths."""
     base = open_wheel(release.base_wheel)
-    version = f"{base.version}{'.' if '+' in base.version else '+'}dsv4ops.r{release.id}"
+    separator = "." if "+" in base.version else "+"
+    version = f"{base.version}{separator}dsv4ops.r{release.id}"
     dist_info = f"sglang-{version}.dist-info"
     members = list(_members(release, base, version, dist_info))
     members.append(_fresh(f"{dist_info}/RECORD", _record(members, f"{dist_info}/RECORD")))
-    path = folder / f"sglang-{version}-{'-'.join(release.base_wheel.name.split('-')[-3:])}"
+    # As the base spells them: parsed tags are a set, which has lost their order.
+    tags = "-".join(release.base_wheel.name.split("-")[-3:])
+    path = folder / f"sglang-{version}-{tags}"
     try:
         write_atomic(path, _zip(members), 0o644)
         return [path, *(shutil.copyfile(wheel, folder / wheel.name) for wheel in release.component_wheels)]
@@ -58,7 +61,8 @@ def _members(release: Release, base: WheelBase, version: str, dist_info: str) ->
     for path in sorted(base.entries.keys() | changes.keys(), key=lambda path: (path.startswith(base.dist_info), path)):
         entry = base.entries.get(path)
         if path in changes:
-            if (change := changes[path])["pieces"] is not None:
+            change = changes[path]
+            if change["pieces"] is not None:
                 old = base.archive.read(entry) if entry else b""
                 yield _fresh(path, staging.join_pieces(old, change["pieces"]), change["executable"])
         elif entry and path == f"{base.dist_info}/METADATA":
@@ -70,7 +74,8 @@ def _members(release: Release, base: WheelBase, version: str, dist_info: str) ->
             name = f"sglang-{version}{path.removeprefix(stem)}" if path.startswith(renamed) else path
             # Copied still compressed: deflating the whole package again would take most of a build's time.
             start = entry.header_offset + 30 + sum(struct.unpack_from("<HH", raw, entry.header_offset + 26))
-            stored, executable = raw[start : start + entry.compress_size], staging.is_executable(entry)
+            stored = raw[start : start + entry.compress_size]
+            executable = staging.is_executable(entry)
             yield _Member(name, hashes[path], entry.file_size, entry.CRC, entry.compress_type, stored, executable)
 
 
@@ -99,7 +104,8 @@ def _zip(members: list[_Member]) -> bytes:
         sizes = (member.crc, len(member.stored), member.size, len(name), 0)
         shared = struct.pack("<5H3I2H", 20, _UTF8_NAMES, member.method, 0, _FIRST_DOS_DATE, *sizes)
         directory += b"PK\1\2\x14\3" + shared + struct.pack("<3H2I", 0, 0, 0, mode << 16, offset) + name
-        body += [header := b"PK\3\4" + shared + name, member.stored]
+        header = b"PK\3\4" + shared + name
+        body += [header, member.stored]
         offset += len(header) + len(member.stored)
     end = b"PK\5\6" + struct.pack("<4H2IH", 0, 0, len(members), len(members), len(directory), offset, 0)
     return b"".join((*body, directory, end))

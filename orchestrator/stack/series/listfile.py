@@ -96,10 +96,11 @@ def read_series(path: Path) -> Series:
             line = _parse_line(text)
         except ValueError as error:
             raise BadInput(f"{shown(path)}:{number}: {error}") from error
-        if isinstance(line, SeriesEntry) and (first := first_seen.setdefault(line.name, number)) != number:
-            raise BadInput(
-                f'{shown(path)}:{number}: "{line.file}" is a duplicate of line {first}', "remove one of them"
-            )
+        if isinstance(line, SeriesEntry):
+            first = first_seen.setdefault(line.name, number)
+            if first != number:
+                message = f'{shown(path)}:{number}: "{line.file}" is a duplicate of line {first}'
+                raise BadInput(message, "remove one of them")
         lines.append(line)
     if len(first_seen) > MAX_PATCHES:
         raise BadInput(f"{shown(path)}: {len(first_seen)} patches, and a stack may have at most {MAX_PATCHES}")

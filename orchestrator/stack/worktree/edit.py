@@ -28,8 +28,10 @@ def open_for_editing(stack: Stack, name: str | None, reset: bool = False) -> Ope
     """With a name, the branch ends at that patch, and `refresh` puts whatever is changed into it."""
     name = name and stack.series.entry(name).name
     base = open_base(stack)
-    work, notes = WorkTree.of(stack), []
-    if WorkTree.is_open(stack) and work.has_unsaved_work(state := work.state()):
+    work = WorkTree.of(stack)
+    notes = []
+    state = work.state() if WorkTree.is_open(stack) else None
+    if state and work.has_unsaved_work(state):
         if reset:
             notes.append(f"what was in the work tree is kept on its branch {work.set_aside()}")
         elif name in (None, state.stopped):
@@ -38,7 +40,9 @@ def open_for_editing(stack: Stack, name: str | None, reset: bool = False) -> Ope
             raise unsaved_work(work, state)
     needed = [name, *needed_by([name], infer_needs(stack.patches, base))] if name else []
     applied = lay_out(stack, base, work, name, stack.selection(needed))
-    notes += [f"{o.patch.name} has no commit ({o.status}): {o.cause}" for o in applied.failures if o.patch.name != name]
+    for outcome in applied.failures:
+        if outcome.patch.name != name:
+            notes.append(f"{outcome.patch.name} has no commit ({outcome.status}): {outcome.cause}")
     notes += [f"{shown(path)} holds what did not apply: make those changes, then delete it" for path in work.rejects()]
     return Opened(work.folder, notes)
 

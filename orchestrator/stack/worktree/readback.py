@@ -1,6 +1,6 @@
 """From a work tree's commits back to patch files and a series."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -62,12 +62,7 @@ def read_back(stack: Stack, base: Base, work: WorkTree, state: WorkState) -> Rew
         for (message, name), diffs in _commits(work, state.root):
             original = stack.patch(name) if name in state.originals and name not in patches and name else None
             if not original:
-                taken = {
-                    *patches,
-                    *(each.name for each in stack.patches),
-                    *(p.stem for p in stack.folder.glob("*.patch")),
-                }
-                name = free_name(message.partition("\n")[0].lower(), taken)
+                name = _new_name(stack, message, patches)
             blank = original or Patch(str(name), stack.folder / f"{name}.patch")
             patch = _rewritten(blank, messages.preamble(message, original), diffs + _skipped(blank, diffs, tree, base))
             try:
@@ -86,13 +81,19 @@ def read_back(stack: Stack, base: Base, work: WorkTree, state: WorkState) -> Rew
     return _rewrite(stack, state, patches, dropped, fates)
 
 
+def _new_name(stack: Stack, message: str, given: Iterable[str]) -> str:
+    listed = (patch.name for patch in stack.patches)
+    on_disk = (path.stem for path in stack.folder.glob("*.patch"))
+    subject = message.partition("\n")[0]
+    return free_name(subject.lower(), {*given, *listed, *on_disk})
+
+
 def _commits(work: WorkTree, root: str) -> Iterator[tuple[messages.PatchDescription, tuple[FileDiff, ...]]]:
     previous = root
     if work.git.attempt("merge-base", "--is-ancestor", root, "HEAD")[0]:
         raise BadInput(f"the branch in {shown(work.folder)} no longer starts at the base's commit {root[:12]}")
-    for commit, *parents in map(
-        str.split, work.git.text("rev-list", "--reverse", "--parents", f"{root}..HEAD").splitlines()
-    ):
+    listing = work.git.text("rev-list", "--reverse", "--parents", f"{root}..HEAD")
+    for commit, *parents in map(str.split, listing.splitlines()):
         if parents != [previous]:
             raise BadInput(f"the branch in {shown(work.folder)} has a merge", f"flatten it: git rebase {root[:12]}")
         try:
@@ -134,12 +135,15 @@ def _rewrite(
 ) -> Rewrite:
     series = _ordered(stack.series, list(patches), list(state.originals)).switched(dropped, False)
     edited = stack.edited(series, patches.values())
-    for name in (name for name in dropped if name in fates and fates[name].verdict is RebaseVerdict.UPSTREAMED):
-        for patch in (patch for patch in edited.patches if name in patch.header.requires):
-            edited = edited.edited(series, [_rewritten(patch, without_requirement(patch.preamble, name), patch.diffs)])
+    upstreamed = [name for name in dropped if name in fates and fates[name].verdict is RebaseVerdict.UPSTREAMED]
+    for name in upstreamed:
+        dependents = [patch for patch in edited.patches if name in patch.header.requires]
+        freed = [_rewritten(patch, without_requirement(patch.preamble, name), patch.diffs) for patch in dependents]
+        edited = edited.edited(series, freed)
     before = {patch.name: patch.data for patch in stack.patches}
     rewritten = [patch for patch in edited.patches if patch.data != before.get(patch.name)]
-    for entry in map(series.entry, (patch.name for patch in rewritten)):
+    for patch in rewritten:
+        entry = series.entry(patch.name)
         if entry.strip is not None:  # what is written here is always for -p1
             series = series.replaced(entry, replace(entry, strip=1, tail=entry.tail.replace(f"-p{entry.strip}", "-p1")))
     check_requirements(edited.patches)

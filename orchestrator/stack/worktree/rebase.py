@@ -26,9 +26,10 @@ from orchestrator.stack.worktree.workstate import Fate, RebaseVerdict, ReplaySte
 from orchestrator.userfiles import shown
 
 _STATUS = {
-    **dict.fromkeys(
-        (RebaseVerdict.CLEAN, RebaseVerdict.MOVED, RebaseVerdict.MERGED, RebaseVerdict.RESOLVED), PatchStatus.APPLIED
-    ),
+    RebaseVerdict.CLEAN: PatchStatus.APPLIED,
+    RebaseVerdict.MOVED: PatchStatus.APPLIED,
+    RebaseVerdict.MERGED: PatchStatus.APPLIED,
+    RebaseVerdict.RESOLVED: PatchStatus.APPLIED,
     RebaseVerdict.FILE_GONE: PatchStatus.CONFLICT,
     RebaseVerdict.SKIPPED: PatchStatus.OFF,
 }
@@ -78,14 +79,16 @@ def rebase(stack: Stack, target: Source, declared: Declared, with_: Iterable[str
         with tempfile.TemporaryDirectory(prefix="dsv4ops-") as folder:
             replay = _begin(stack, applied, old, new, target, WorkTree(Path(folder)))
             replay.run(stop_at_conflicts=False)
-            return replace(_ledger(replay, read_back(stack, new, replay.work, replay.state), old), settings=settings)
+            rewrite = read_back(stack, new, replay.work, replay.state)
+            return replace(_ledger(replay, rewrite, old), settings=settings)
     for outcome in applied.failures:
         if outcome.status is PatchStatus.CORRUPT:
             raise BadInput(f"{outcome.patch.name} is corrupt: {outcome.cause}")
     work = WorkTree.of(stack)
     if WorkTree.is_open(stack) and work.has_unsaved_work(state := work.state()):
         raise unsaved_work(work, state)
-    return replace(_go_on(_begin(stack, applied, old, new, target, work), old), settings=settings)
+    replay = _begin(stack, applied, old, new, target, work)
+    return replace(_go_on(replay, old), settings=settings)
 
 
 def resume(stack: Stack, skip: bool) -> RebaseLedger:
@@ -113,8 +116,11 @@ def abort(stack: Stack) -> str:
 
 
 def _under_way(stack: Stack) -> tuple[WorkTree, WorkState]:
-    if WorkTree.is_open(stack) and (state := (work := WorkTree.of(stack)).state()).target:
-        return work, state
+    if WorkTree.is_open(stack):
+        work = WorkTree.of(stack)
+        state = work.state()
+        if state.target:
+            return work, state
     raise BadInput(f"no rebase of {stack.name} is under way")
 
 
@@ -130,11 +136,12 @@ def _open_target(stack: Stack, target: Source, commit_id: str = "") -> Base:
 def _begin(stack: Stack, applied: Applied, old: Base, new: Base, target: Source, work: WorkTree) -> Replay:
     commits = work.import_patches(work.import_base(old), applied)
     carried = [outcome for outcome in applied.outcomes if outcome.status is not PatchStatus.OFF]
+    steps = [ReplayStep(each.patch.name, commits.get(each.patch.name, ""), each.requires) for each in carried]
     state = WorkState(
         source=str(stack.config.base),
         root=work.import_base(new),
         originals={outcome.patch.name: fingerprint(outcome.patch) for outcome in carried},
-        pending=[ReplayStep(o.patch.name, commits.get(o.patch.name, ""), o.requires) for o in carried],
+        pending=steps,
         target=_as_typed(target),
         target_pin=new.pin[1],
     )
@@ -166,10 +173,8 @@ def _go_on(replay: Replay, old: Base) -> RebaseLedger:
 def _ledger(replay: Replay, rewrite: Rewrite, old: Base) -> RebaseLedger:
     stack, state = replay.stack, replay.state
     needs = infer_needs(stack.patches, old)
-    waiting = dict.fromkeys(
-        (step.name for step in state.pending), Fate(RebaseVerdict.BLOCKED, f"it waits for {state.stopped}")
-    )
-    fates = waiting | rewrite.fates
+    waiting = Fate(RebaseVerdict.BLOCKED, f"it waits for {state.stopped}")
+    fates = {step.name: waiting for step in state.pending} | rewrite.fates
     for patch in stack.patches:
         if patch.header.env and patch.name in fates and fates[patch.name].verdict is RebaseVerdict.UPSTREAMED:
             detail = f"off, it no longer sets {', '.join(patch.header.env)}: declare that in the inventory if needed"
@@ -178,9 +183,7 @@ def _ledger(replay: Replay, rewrite: Rewrite, old: Base) -> RebaseLedger:
         Row(patch.name, fates.get(patch.name, Fate(RebaseVerdict.OFF)), needs[patch.name]) for patch in stack.patches
     ]
     applied = apply_series(rewrite.stack.patches, replay.base)
-    complete = not applied.failures and all(
-        row.status in (PatchStatus.APPLIED, PatchStatus.OFF, PatchStatus.UPSTREAMED) for row in rows
-    )
-    return RebaseLedger(
-        str(parse_source(state.target)), rows, applied, release_id(replay.base, applied) if complete else None
-    )
+    settled = (PatchStatus.APPLIED, PatchStatus.OFF, PatchStatus.UPSTREAMED)
+    complete = not applied.failures and all(row.status in settled for row in rows)
+    release = release_id(replay.base, applied) if complete else None
+    return RebaseLedger(str(parse_source(state.target)), rows, applied, release)

@@ -80,9 +80,11 @@ class Replay:
         status = self.work.status()
         committed = self.work.git.text("diff", "--name-only", "-z", self.state.conflict_on, "HEAD").split("\0")
         for path in sorted({*status, *committed}):
-            if not (file := self.work.folder / path).is_file():
+            file = self.work.folder / path
+            if not file.is_file():
                 continue
-            if _MARKER.search(data := file.read_bytes()):
+            data = file.read_bytes()
+            if _MARKER.search(data):
                 points.append(f"{shown(file)}: it has conflict markers")
             elif status.get(path) in _UNMERGED and (status[path] not in ("UU", "AA") or b"\0" in data):
                 # Nothing in such a file shows whether anyone has looked at it.

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 
 from orchestrator.errors import BadInput
@@ -62,7 +61,8 @@ class WorkTree:
         Git(self.folder).run("init", "--quiet", "--template=", f"--initial-branch={BRANCH}")
         with (self.folder / ".git" / "config").open("a") as config:
             config.write(_CONFIG)
-        (info := self.folder / ".git" / "info").mkdir(exist_ok=True)
+        info = self.folder / ".git" / "info"
+        info.mkdir(exist_ok=True)
         (info / "attributes").write_text(_ATTRIBUTES)
         (info / "exclude").write_text(_EXCLUDE)
 
@@ -84,14 +84,13 @@ class WorkTree:
         if not outcomes:
             return {}
         ref = "refs/heads/as-opened"
-        self._import(
-            chain.from_iterable(
-                _commit(
-                    ref, author(each.patch), commit_message(each.patch), None if index else root, each.written.items()
-                )
-                for index, each in enumerate(outcomes)
-            )
-        )
+        stream: list[bytes] = []
+        parent: str | None = root
+        for outcome in outcomes:
+            patch = outcome.patch
+            stream += _commit(ref, author(patch), commit_message(patch), parent, outcome.written.items())
+            parent = None
+        self._import(stream)
         commits = self.git.text("rev-list", "--reverse", f"{root}..{ref}").split()
         return {outcome.patch.name: commit for outcome, commit in zip(outcomes, commits, strict=True)}
 
@@ -149,9 +148,8 @@ class WorkTree:
     def set_aside(self) -> str:
         """Keep all that is here, committed or not, on a new branch, whose name is returned."""
         self.git.run("add", "--all")
-        commit = self.git.text(
-            "commit-tree", "-p", "HEAD", "-m", "Work that was set aside", self.git.text("write-tree")
-        )
+        tree = self.git.text("write-tree")
+        commit = self.git.text("commit-tree", "-p", "HEAD", "-m", "Work that was set aside", tree)
         branch = f"set-aside-{commit[:8]}"
         self.git.run("branch", "--force", branch, commit)
         self.git.attempt("rebase", "--quit")

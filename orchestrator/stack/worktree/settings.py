@@ -42,16 +42,17 @@ def _defaults(base: Base, variables: Collection[str], flags: Collection[str]) ->
     with tempfile.TemporaryDirectory(prefix="dsv4ops-") as package:
         for path, file in base.files():
             if path.startswith(PACKAGE) and path.endswith(_SOURCES):
-                (target := Path(package, path.removeprefix(PACKAGE))).parent.mkdir(parents=True, exist_ok=True)
+                target = Path(package, path.removeprefix(PACKAGE))
+                target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_bytes(file.data)
         try:
-            has_registry = Path(package, "srt/environ.py").exists()
             known: dict[str, Any] = dict.fromkeys(registry.env_reads(package), ...)
-            for name, entry in (registry.env_registry(package) if has_registry else {}).items():
-                known[name] = ... if entry["computed"] else entry["default"]
-            known |= {
-                flag: entry["default"] for flag, entry in (registry.flag_registry(package) if flags else {}).items()
-            }
+            if Path(package, "srt/environ.py").exists():
+                for name, entry in registry.env_registry(package).items():
+                    known[name] = ... if entry["computed"] else entry["default"]
+            if flags:
+                for flag, entry in registry.flag_registry(package).items():
+                    known[flag] = entry["default"]
         except (OSError, SyntaxError) as error:
             cause = str(error).replace(package, "sglang")
             raise CannotTell(f"cannot read the variables and flags of sglang {base.version}: {cause}") from error

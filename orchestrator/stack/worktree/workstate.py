@@ -66,7 +66,9 @@ class WorkState:
             stored = json.loads(path.read_bytes())
             if stored.pop("format") != FORMAT:
                 raise ValueError("another format")
-            stored["pending"] = [ReplayStep(s["name"], s["commit"], tuple(s["needs"])) for s in stored["pending"]]
+            stored["pending"] = [
+                ReplayStep(step["name"], step["commit"], tuple(step["needs"])) for step in stored["pending"]
+            ]
             stored["fates"] = {
                 name: Fate(RebaseVerdict(fate["verdict"]), fate["cause"], fate["detail"])
                 for name, fate in stored["fates"].items()
