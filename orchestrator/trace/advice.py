@@ -22,8 +22,12 @@ def next_step(traced: Traced, inventory: str | None) -> str:
     if not patches:
         broken = f'it breaks the rule "{RULES[judgement.rules[0]].statement}"; ' if judgement.rules else ""
         return f"{broken}no shipped patch is known to fix this: --save it into cases/, then: dsv4ops audit"
-    named = f"the shipped patch{'es' if len(patches) > 1 else ''} {', '.join(patches)}"
-    verb = "may fix" if judgement.rules_are_guessed else "fix" if len(patches) > 1 else "fixes"
+    if len(patches) > 1:
+        named, verb = f"the shipped patches {', '.join(patches)}", "fix"
+    else:
+        named, verb = f"the shipped patch {patches[0]}", "fixes"
+    if judgement.rules_are_guessed:
+        verb = "may fix"
     step = f"{named} {verb} this; see that the stack has it on (dsv4ops patch list), then: dsv4ops rollout --canary"
     all_held = len(judgement.turns) > 2 and all(turn.state == "held" for turn in judgement.turns)
     if judgement.rules == ("tool-schemas",) and not judgement.rules_are_guessed and all_held:

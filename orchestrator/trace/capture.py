@@ -27,7 +27,8 @@ _GRACE = 8
 def capture(
     sessions: Sessions, workers: Sequence[Worker], search: Search, seconds: float, tell: Callable[[str], None]
 ) -> dict[Worker, Found]:
-    end = time.monotonic() + seconds
+    began = time.monotonic()
+    end = began + seconds
     with _logging_on(sessions, workers, seconds, tell) as (captures, still_on):
         tell(f"request logging is on until {clock(time.time() + seconds)} at the latest; send the request now")
 
@@ -39,12 +40,15 @@ def capture(
         searched, matched = 0.0, False
         while not matched and time.monotonic() < end:
             time.sleep(_PAUSE)
-            now = time.monotonic() - (end - seconds)
+            now = time.monotonic() - began
             recent = look(max(searched - _OVERLAP, 0))
-            searched, matched = now, any(found.requests for found in recent.values())
+            searched = now
+            matched = any(found.requests for found in recent.values())
         end = min(end, time.monotonic() + _GRACE)
-        while not _is_complete(found := look(0)) and time.monotonic() < end:
+        found = look(0)
+        while not _is_complete(found) and time.monotonic() < end:
             time.sleep(_PAUSE)
+            found = look(0)
     for worker, why in still_on.items():
         found[worker].gaps.append(why)
     return found

@@ -73,9 +73,15 @@ class TraceResult:
 
 
 def judged(places: list[LogSource], given: Given, most: int) -> TraceResult:
-    served = [(read_served(place.name, logged), place) for place in places for logged in place.found.requests]
-    requests = merged(Copy(each, judge(each, given.over(place.reference))) for each, place in served)
-    return TraceResult(requests[-most:], places, len(requests) > most or any(place.found.omitted for place in places))
+    copies = []
+    for place in places:
+        reference = given.over(place.reference)
+        for logged in place.found.requests:
+            served = read_served(place.name, logged)
+            copies.append(Copy(served, judge(served, reference)))
+    requests = merged(copies)
+    has_older = len(requests) > most or any(place.found.omitted for place in places)
+    return TraceResult(requests[-most:], places, has_older)
 
 
 def in_files(paths: Sequence[Path], search: Search) -> list[LogSource]:
@@ -86,10 +92,10 @@ def _in_file(path: Path, search: Search) -> LogSource:
     """A folder is read as one log, since a request may span a rotation."""
     name = "stdin" if str(path) == "-" else str(path)
     # One file may hold both roles' copies of each request.
-    joiner, tally = Joiner(replace(search, most=2 * search.most)), lines.Tally()
+    joiner = Joiner(replace(search, most=2 * search.most))
+    tally = lines.Tally()
     try:
-        files = [file for file in path.iterdir() if file.is_file()] if path.is_dir() else None
-        for file in [path] if files is None else sorted(files, key=lambda file: (file.stat().st_mtime, file.name)):
+        for file in _oldest_first(path) if path.is_dir() else [path]:
             with _opened(file) as stream:
                 joiner.read(lines.request_lines(lines.saved(stream, tally), tally), tally)
     except OSError as error:
@@ -99,6 +105,11 @@ def _in_file(path: Path, search: Search) -> LogSource:
     if tally.withheld:
         gaps.append(f"journalctl left out {tally.withheld} long entries; save it again with: journalctl -o json --all")
     return LogSource(name, Found(joiner.found, joiner.omitted, tally, gaps, joiner.since))
+
+
+def _oldest_first(folder: Path) -> list[Path]:
+    files = filter(Path.is_file, folder.iterdir())
+    return sorted(files, key=lambda file: (file.stat().st_mtime, file.name))
 
 
 def _opened(path: Path) -> AbstractContextManager[BufferedReader]:

@@ -62,7 +62,10 @@ def _messages(request: Traced) -> Sequence[Message]:
 
 def _start(request: Traced) -> Sequence[Message]:
     messages = _messages(request)
-    return messages[: next((index + 1 for index, each in enumerate(messages) if each.role == "user"), len(messages))]
+    for count, message in enumerate(messages, 1):
+        if message.role == "user":
+            return messages[:count]
+    return messages
 
 
 def _key(messages: Sequence[Message]) -> str:

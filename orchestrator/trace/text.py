@@ -24,7 +24,8 @@ _HELD = {"missing": "MISSING", "partly-visible": "(partly in the log)", "not-vis
 
 
 def request_lines(traced: Traced, full: bool, inventory: str | None) -> Iterator[ColouredLine]:
-    judgement, reply, width = traced.judgement, traced.reply, None if full else _WIDE
+    judgement, reply = traced.judgement, traced.reply
+    width = None if full else _WIDE
     colour = _COLOURS.get(judgement.verdict, "yellow")
     yield f"{clock(traced.time)}  {excerpt(traced.rid or '(no rid)', width)}  {', '.join(traced.places)}", "cyan"
     yield f"  {'; '.join(_facts(traced))}", None
@@ -41,10 +42,11 @@ def request_lines(traced: Traced, full: bool, inventory: str | None) -> Iterator
         yield f"    missing turns: {', '.join(f'{turn.index} ({turn.role})' for turn in missing)}", colour
     for line in judgement.diff.splitlines():
         yield f"    {line}", None
-    others = [copy for copy in traced.copies if copy.judgement.verdict in ("intact", "no-history")]
-    right = [f"{copy.served.place} built the right prompt" for copy in others if judgement.verdict == "differs"]
-    for note in (*judgement.notes, *right):
+    for note in judgement.notes:
         yield f"  note: {note}", None
+    for copy in traced.copies:
+        if judgement.verdict == "differs" and copy.judgement.verdict in ("intact", "no-history"):
+            yield f"  note: {copy.served.place} built the right prompt", None
     for step in next_step(traced, inventory).splitlines():
         yield f"  next: {step}", None
 
@@ -61,12 +63,19 @@ def effort(judgement: PromptJudgement) -> str | None:
     return chat.effort if chat and judgement.thinking else None
 
 
+def _mode(judgement: PromptJudgement) -> str:
+    mode = "thinking" if judgement.thinking else "non-think"
+    if level := effort(judgement):
+        mode += f", effort {level}"
+        if not (judgement.chat and judgement.chat.effort):
+            mode += " (the server's choice)"
+    return mode
+
+
 def _facts(traced: Traced) -> Iterator[str]:
     judgement, reply = traced.judgement, traced.reply
     if judgement.thinking is not None:
-        level = effort(judgement)
-        chosen = "" if judgement.chat and judgement.chat.effort else " (the server's choice)"
-        yield ("thinking" if judgement.thinking else "non-think") + (f", effort {level}{chosen}" if level else "")
+        yield _mode(judgement)
     if judgement.chat:
         yield f"tools offered: {len(judgement.chat.tools)}"
     if "temperature" in traced.served.sampling:
@@ -91,11 +100,9 @@ def _reasoning(turn: Turn) -> str:
     fate = "kept" if turn.reasoning_kept else "dropped"
     if turn.reasoning_due is None:
         return fate
-    return (
-        f"{fate}, as the rule says"
-        if turn.reasoning_kept == turn.reasoning_due
-        else f"{fate.upper()}, against the rule"
-    )
+    if turn.reasoning_kept == turn.reasoning_due:
+        return f"{fate}, as the rule says"
+    return f"{fate.upper()}, against the rule"
 
 
 def _table(turns: Sequence[Turn], full: bool) -> Iterator[str]:
@@ -111,7 +118,8 @@ def _table(turns: Sequence[Turn], full: bool) -> Iterator[str]:
                 yield row("...", "", "(--full shows every turn)", "", "")
             skipping = True
             continue
-        skipping, sent = False, excerpt(turn.sent, _CELL)
+        skipping = False
+        sent = excerpt(turn.sent, _CELL)
         yield row(str(turn.index), turn.role, sent, _HELD.get(turn.state, sent), _reasoning(turn))
         for label, text in (("reasoning", turn.reasoning), ("sent", turn.sent if sent != turn.sent else "")):
             if full and text:
@@ -124,7 +132,8 @@ def _settings(sampling: Mapping[str, float]) -> str:
 
 def verdict_counts(requests: Sequence[Traced]) -> str:
     counts = Counter(request.judgement.verdict for request in requests)
-    return f"{wording.count(len(requests), 'request')}: " + ", ".join(f"{n} {verdict}" for verdict, n in counts.items())
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    return f"{wording.count(len(requests), 'request')}: {verdicts}"
 
 
 def summary_lines(conversation: Conversation, full: bool) -> Iterator[ColouredLine]:

@@ -31,7 +31,8 @@ class Traced:
 
     @property
     def rids(self) -> list[str]:
-        return list(dict.fromkeys(rid for copy in self.copies if (rid := copy.served.logged.rid)))
+        rids = (copy.served.logged.rid for copy in self.copies)
+        return list(dict.fromkeys(filter(None, rids)))
 
     @property
     def rid(self) -> str | None:
@@ -57,11 +58,12 @@ def merged(copies: Iterable[Copy]) -> list[Traced]:
     by_key: dict[int | str | None, list[list[Copy]]] = {}
     for copy in copies:
         # The router drops a client's rid, so each role makes up its own; the room is the same for both.
-        logged = copy.served.logged
-        namesakes = by_key.setdefault(logged.room or logged.rid, []) if logged.room or logged.rid else []
+        key = copy.served.logged.room or copy.served.logged.rid
+        namesakes = by_key.setdefault(key, []) if key else []
         group = next((group for group in reversed(namesakes) if _is_same(group[0].served, copy.served)), None)
         if group is None:
-            groups.append(group := [])
+            group = []
+            groups.append(group)
             namesakes.append(group)
         group.append(copy)
     requests = [Traced(tuple(sorted(group, key=_rank))) for group in groups]

@@ -74,7 +74,18 @@ def _state(contents: _Contents, message: Message, is_last: bool) -> TurnState:
     speaker = "any" if is_last and speaker == "assistant" else speaker
     texts = [message.content, *(f'invoke name="{call.function.name}"' for call in message.tool_calls)]
     states = {contents.take(speaker, text) for text in texts if text.strip()} or {"held"}
-    return states.pop() if len(states) == 1 else "missing" if "missing" in states else "partly-visible"
+    if len(states) == 1:
+        return states.pop()
+    return "missing" if "missing" in states else "partly-visible"
+
+
+def _has_reasoning(contents: _Contents, message: Message) -> bool | None:
+    """None if the message has none, or the log does not show."""
+    thought = message.reasoning_content.strip()
+    if not thought:
+        return None
+    state = contents.take("reasoning", thought)
+    return None if state == "not-visible" else state != "missing"
 
 
 def line_up(chat: Chat, prompt: Prompt | None, expected: str | None) -> list[Turn]:
@@ -82,10 +93,8 @@ def line_up(chat: Chat, prompt: Prompt | None, expected: str | None) -> list[Tur
     turns = []
     # Long turns first, since a short one may be part of a long one; of equal ones, an early one is the likelier loss.
     for index, message in sorted(enumerate(chat.messages), key=lambda each: (-len(each[1].content), -each[0])):
-        state, thought = _state(actual, message, index == len(chat.messages) - 1), message.reasoning_content.strip()
-        kept, is_due = (
-            {"missing": False, "not-visible": None}.get(contents.take("reasoning", thought), True) if thought else None
-            for contents in (actual, due)
-        )
+        state = _state(actual, message, is_last=index == len(chat.messages) - 1)
+        kept = _has_reasoning(actual, message)
+        is_due = _has_reasoning(due, message)
         turns.append(Turn(index, message.role, _shown(message), state, message.reasoning_content, kept, is_due))
     return sorted(turns, key=lambda turn: turn.index)

@@ -72,8 +72,7 @@ def judge(served: Served, reference: Reference) -> PromptJudgement:
         chat = parse(served.request)
         candidates = expectations(chat, reference.revision)
     except (BadInput, UnicodeError) as error:
-        why = error.message if isinstance(error, BadInput) else "it holds half of a surrogate pair"
-        why = "the log level cut its list of messages" if "messages" in served.cut_fields else why
+        why = _why_no_reference(served, error)
         turns = line_up(chat, served.text, None) if chat else []
         return PromptJudgement("unknown", f"there is no reference prompt: {why}", chat, served.text, turns=turns)
     spells_control = any(map(CONTROL.search, strings([served.request["messages"], list(chat.tools)])))
@@ -104,6 +103,12 @@ def _why_no_request(served: Served) -> str:
     if served.text is None and served.ids is None:
         return _damaged(served) or "the log level is below 2, so it holds neither the messages nor the prompt"
     return "the log lacks its Receive OpenAI line, which holds the messages that the client sent"
+
+
+def _why_no_reference(served: Served, error: BadInput | UnicodeError) -> str:
+    if "messages" in served.cut_fields:
+        return "the log level cut its list of messages"
+    return error.message if isinstance(error, BadInput) else "it holds half of a surrogate pair"
 
 
 def _why_no_prompt(served: Served) -> str:
@@ -145,14 +150,11 @@ def _differing(served: Served, seen: PromptJudgement, nearest: Expected, revisio
     rules = [diagnosis.rule] if diagnosis.rule else [rule for rule in tested if rule != "tool-schemas"]
     # A field that the server ignores looks like a fault in what that field should have brought.
     for rule, cause in (("reasoning-with-tools", "reasoning-alias"), ("effort-text", "thinking-switches")):
-        rules += [cause] if diagnosis.rule == rule and cause in tested else []
-    rules += ["tool-schemas"] if diagnosis.schemas_too else []
-    notes = [
-        f"the prompt is right for the {other} checkpoint; if that is the one served, pass --checkpoint {other}"
-        for other in REVISIONS
-        if other != revision and diagnosis.rule == "effort-text"
-        if any(agrees(seen.prompt, each.text) for each in expectations(seen.chat, other))
-    ]
+        if diagnosis.rule == rule and cause in tested:
+            rules.append(cause)
+    if diagnosis.schemas_too:
+        rules.append("tool-schemas")
+    notes = _other_checkpoints(seen.chat, seen.prompt, revision) if diagnosis.rule == "effort-text" else []
     reason = "the prompt is not the one that the reference encoder gives"
     if diagnosis.rule == "tool-schemas":
         reason = "only the tool schemas are written otherwise than by the reference encoder"
@@ -165,6 +167,14 @@ def _differing(served: Served, seen: PromptJudgement, nearest: Expected, revisio
         rules_are_guessed=diagnosis.rule is None,
         notes=tuple(notes),
     )
+
+
+def _other_checkpoints(chat: Chat, prompt: Prompt, revision: str) -> list[str]:
+    return [
+        f"the prompt is right for the {other} checkpoint; if that is the one served, pass --checkpoint {other}"
+        for other in REVISIONS
+        if other != revision and any(agrees(prompt, each.text) for each in expectations(chat, other))
+    ]
 
 
 def _by_ids(
@@ -200,7 +210,8 @@ def _agreeing(seen: PromptJudgement, unproven: bool) -> PromptJudgement:
 
 def _doubted(served: Served, judged: PromptJudgement) -> PromptJudgement:
     """Agreement proves itself. A difference blames the encoder only if the log cannot be the cause."""
-    logged, asked = served.logged, [turn for turn in judged.turns if turn.role == "user"]
+    logged = served.logged
+    asked = [turn for turn in judged.turns if turn.role == "user"]
     unrelated = served.sent_as_text or (asked and all(turn.state == "missing" for turn in asked))
     if logged.rivals or (logged.room is None and unrelated):
         why = "they may belong to different requests"
