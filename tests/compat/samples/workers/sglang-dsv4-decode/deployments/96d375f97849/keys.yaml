@@ -1,0 +1,1 @@
+admin-api-key: sample-admin-key

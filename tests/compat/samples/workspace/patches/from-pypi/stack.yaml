@@ -1,0 +1,1 @@
+base: {pypi: "sglang==0.5.13.post1"}
