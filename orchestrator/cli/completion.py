@@ -11,7 +11,7 @@ from orchestrator.errors import Dsv4Error
 Completer = Callable[[typer.Context, str], list[str]]
 
 
-def _completer(names: Callable[[typer.Context], Iterable[str]], separators: str = "") -> Completer:
+def completer(names: Callable[[typer.Context], Iterable[str]], separators: str = "") -> Completer:
     """With `separators`, the word is a list, and its last item is completed."""
 
     def complete(context: typer.Context, incomplete: str) -> list[str]:
@@ -24,7 +24,7 @@ def _completer(names: Callable[[typer.Context], Iterable[str]], separators: str 
     return complete
 
 
-@_completer
+@completer
 def patches(context: typer.Context) -> Iterable[str]:
     """Of every stack, unless --stack came first."""
     from orchestrator.stack.series.listfile import read_series
@@ -33,21 +33,21 @@ def patches(context: typer.Context) -> Iterable[str]:
     return (entry.name for file in files for entry in read_series(file).entries)
 
 
-@_completer
+@completer
 def stacks(context: typer.Context) -> Iterable[str]:
     from orchestrator.stack.series.model import stack_names
 
     return stack_names(Path.cwd())
 
 
-@_completer
+@completer
 def inventories(context: typer.Context) -> Iterable[str]:
     from orchestrator.fleet.inventory.locate import all_inventories
 
     return all_inventories(Path.cwd())
 
 
-@functools.partial(_completer, separators=",!&")
+@functools.partial(completer, separators=",!&")
 def hosts(context: typer.Context) -> Iterable[str]:
     from orchestrator.fleet.inventory.locate import find_inventory
     from orchestrator.fleet.inventory.outline import OutlineCache
@@ -59,10 +59,3 @@ def hosts(context: typer.Context) -> Iterable[str]:
         load_inventory(path)
         outline = OutlineCache(path).recall()
     return outline.names if outline else ()
-
-
-@_completer
-def lab_hosts(context: typer.Context) -> Iterable[str]:
-    from orchestrator.cli.lab.commands import current_lab
-
-    return current_lab().addresses

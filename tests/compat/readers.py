@@ -13,14 +13,18 @@ from orchestrator.audit.waivers import load_waivers
 from orchestrator.bisect import journal
 from orchestrator.cli import command, main
 from orchestrator.errors import NeedsPerson
-from orchestrator.fleet import lock
-from orchestrator.fleet.inventory import load_inventory
+from orchestrator.fleet.clock import Clock
+from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.settings import KNOWN_VARIABLES, read_settings
-from orchestrator.remote import code, deploy, ledger, unitsyntax
-from orchestrator.rollout.deployment import deployment_for
-from orchestrator.rollout.gates.baseline import Measurements
+from orchestrator.fleet.store.on_hosts import HostStore
+from orchestrator.fleet.supervisors.systemd.rendering import deployment_for
+from orchestrator.gates import measurements
+from orchestrator.gates.registry import GATES
+from orchestrator.remote import store
+from orchestrator.remote.releases import code, deploy
+from orchestrator.remote.systemd import unitsyntax
+from orchestrator.stack.bases.pins import read_pins
 from orchestrator.stack.config import GitSource, PypiSource
-from orchestrator.stack.pins import read_pins
 
 # The command line
 
@@ -111,7 +115,7 @@ def manifest(release_folder):
 
 
 def deployment_patches(root, unit, identifier):
-    return plain(deploy.Place(str(root), unit).patches(identifier))
+    return plain(deploy.WorkerFolder(str(root), unit).patches(identifier))
 
 
 def deployment_env(text):
@@ -120,7 +124,7 @@ def deployment_env(text):
 
 def restore_snapshot(root, unit, run):
     """Calls systemctl, and writes to the paths that the snapshot names."""
-    deploy.put_back(deploy.Place(str(root), unit), run)
+    deploy.put_back(deploy.WorkerFolder(str(root), unit), run)
 
 
 # Routers
@@ -133,32 +137,38 @@ class _ThisMachine:
 
 @dataclasses.dataclass
 class _Router:
-    ledger: str
+    folder: str
+    machine: str = "this one"
 
 
 def runs(fleet_folder):
-    return plain(lock.read_runs(_ThisMachine(), _Router(str(fleet_folder)), 50))
+    router = _Router(str(fleet_folder))
+    return plain(HostStore([router], Clock(), {router.machine: _ThisMachine()}).runs_on(router))
 
 
 def lock_holder(fleet_folder):
-    return plain(ledger.holder(str(fleet_folder)))
+    return plain(store.holder(str(fleet_folder)))
 
 
 def baseline(text):
-    return _baseline_values(Measurements.model_validate_json(text))
+    """Each gate's part as that gate reads it."""
+    measured = measurements.parse(text)
 
+    def part(name, field, otherwise):
+        gate = next(gate for gate in GATES if gate.name == name)
+        found = measured.of(name, gate.measurement)
+        return plain(getattr(found, field)) if found else otherwise
 
-def _baseline_values(measured):
     return {
         "release": measured.release,
         "model": measured.model,
         "limit": measured.limit,
         "wire": measured.wire,
-        "encoding": measured.encoding,
-        "traces": plain(measured.traces),
-        "noise": measured.noise,
-        "recalled": measured.recalled,
-        "seconds": measured.seconds,
+        "encoding": part("encoding", "statuses", {}),
+        "traces": part("parity", "traces", []),
+        "noise": part("parity", "noise", 0),
+        "recalled": part("recall", "right", {}),
+        "seconds": part("latency", "seconds", {}),
         "problems": measured.problems,
     }
 

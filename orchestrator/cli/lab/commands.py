@@ -1,6 +1,7 @@
 """dsv4ops lab: a local fleet to try things on."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,6 +24,11 @@ def current_lab() -> "Lab":
     if reason := obstacle():
         raise CannotTell(reason)
     return Lab(os.environ.get("DSV4OPS_LAB") or "lab")
+
+
+@completion.completer
+def _lab_hosts(context: typer.Context) -> Iterable[str]:
+    return current_lab().addresses
 
 
 @app.command()
@@ -51,7 +57,7 @@ def up(
 @app.command(context_settings={"allow_interspersed_args": False})
 @command
 def ssh(
-    host: Annotated[str, typer.Argument(autocompletion=completion.lab_hosts)],
+    host: Annotated[str, typer.Argument(autocompletion=_lab_hosts)],
     words: Annotated[list[str] | None, typer.Argument(metavar="[CMD]...", show_default=False)] = None,
 ) -> None:
     """Run a command, or a shell, on a lab host."""
