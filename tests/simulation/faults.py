@@ -1,0 +1,90 @@
+"""What can go wrong, at any call that a controller makes."""
+
+import signal
+from dataclasses import dataclass
+
+TO_THE_CONTROLLER = ("kill", "ctrl-c", "unlock", "lose-reply")
+TO_A_WORKER = ("cut", "fill-disk", "crash", "crash-loop", "hang", "long-request")
+TO_A_ROUTER = ("cut", "fill-disk", "stop-router", "restart-router")
+_LEASE_SILENCE = 90
+
+
+class Killed(BaseException):
+    """The controller's process is gone."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    at: int | str
+    """A call's number, or the first call with this label, such as "stop decode2". It strikes just before the call."""
+    host: str = ""
+
+
+class Injector:
+    def __init__(self, world, faults):
+        self.world = world
+        self.waiting = list(faults)
+        self.struck = []
+        self.calls = []
+
+    def before(self, label, controller):
+        """Returns whether the call's reply is to be lost."""
+        number = len(self.calls)
+        self.calls.append(label)
+        if not self.waiting:
+            return False
+        due = [fault for fault in self.waiting if fault.at in (number, label)]
+        for fault in due:
+            self.waiting.remove(fault)
+            self.struck.append(fault)
+            self.world.say(f"FAULT: {fault.kind} {fault.host}")
+            self._strike(fault, controller)
+        return any(fault.kind == "lose-reply" for fault in due)
+
+    def _strike(self, fault, controller):
+        world = self.world
+        worker, router = world.workers.get(fault.host), world.routers.get(fault.host)
+        match fault.kind:
+            case "kill":
+                controller.die()
+            case "ctrl-c":
+                signal.raise_signal(signal.SIGINT)
+            case "unlock":
+                for each in world.routers.values():
+                    each.lease = None
+            case "cut":
+                world.cut_off.add(fault.host)
+                if router:
+                    lease = router.lease
+                    world.later(_LEASE_SILENCE, lambda: router.lease is lease and setattr(router, "lease", None))
+            case "fill-disk":
+                world.full.add(fault.host)
+            case "crash":
+                worker.crash("a fault")
+            case "crash-loop":
+                worker.is_failing = True
+                worker.crash("a fault")
+            case "hang" if worker.process:
+                worker.process.is_hung = True
+            case "long-request" if worker.is_ready and any(worker in each.members for each in world.routers.values()):
+                worker.process.in_flight.append(world.now + 3 * worker.worker.settings.drain_timeout)
+            case "stop-router":
+                router.stop()
+            case "restart-router":
+                router.start()
+
+    def repair(self):
+        """What an operator does before following the instructions: hosts come back, and nothing more goes wrong."""
+        world = self.world
+        world.say("the operator repairs what broke")
+        self.waiting.clear()
+        world.cut_off.clear()
+        world.full.clear()
+        for worker in world.workers.values():
+            worker.is_failing = False
+            if worker.process and worker.process.is_hung:
+                worker.crash("its watchdog")
+        for router in world.routers.values():
+            if router.state != "active":
+                router.start()

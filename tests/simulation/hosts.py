@@ -1,0 +1,146 @@
+"""What simulated hosts say when they are asked, in the types that real hosts answer with."""
+
+from orchestrator.encoding import CaseResult
+from orchestrator.errors import HostError
+from orchestrator.gates.builtin import encoding
+from orchestrator.remote import collect
+from orchestrator.remote.logs.sinks import Marker, Sinks
+from orchestrator.remote.releases.code import Code, Location, PatchInfo
+from orchestrator.remote.releases.readiness import HostSurvey, PythonRuntime, StagedRelease
+from orchestrator.remote.sglang.launch import Launch
+from orchestrator.remote.sglang.registry import EnvRules
+from orchestrator.remote.sglang.watch import Counters
+from orchestrator.remote.systemd.units import Unit, UnitSetting, UnitState
+from tests.simulation import model
+
+_HEALTH_TIMEOUT = 20
+_IDLE_SECONDS = 1.2
+_PACKAGE = "/venv/sglang"
+
+
+class SimulatedHosts:
+    def __init__(self, connection):
+        self._call = connection.call
+        self._world = connection.world
+
+    def facts(self, worker, query, deadline):
+        with self._call("facts", worker.host) as host:
+            facts = collect.WorkerFacts(_state(host), _unit(host), gpus=[])
+            if host.process is None:
+                facts.gaps["process"] = f"the unit {worker.unit} is {facts.state.active} and runs no SGLang server"
+                return facts
+            _describe_process(host, facts)
+            if host.is_ready:
+                _describe_server(host, facts)
+            else:
+                facts.gaps["effective"] = "/server_info: no answer"
+                facts.health_problem = "HTTP 503" if "health" in query.parts else None
+            return facts
+
+    def survey(self, worker, python):
+        with self._call("survey", worker.host):
+            free = 0 if worker.host in self._world.full else 2**40
+            return HostSurvey(PythonRuntime("3.11", "x86_64", "2.36", {}), True, True, free)
+
+    def staged(self, worker, release):
+        with self._call("staged", worker.host) as host:
+            return StagedRelease(has_base=bool(host.releases), intact=release.id in host.releases)
+
+    def is_healthy(self, worker):
+        with self._call("health", worker.host) as host:
+            is_hung = host.process is not None and host.process.is_hung
+            self._world.advance(_HEALTH_TIMEOUT if is_hung else 0)
+            return host.is_ready
+
+    def await_idle(self, worker, seconds, must_answer):
+        with self._call("await-idle", worker.host) as host:
+            if host.process and host.process.is_hung:
+                self._world.advance(10)
+                if must_answer:
+                    raise HostError("/v1/loads: timed out")
+                return 0
+            if self._world.wait_for(lambda: not host.in_flight, seconds):
+                self._world.advance(_IDLE_SECONDS)
+            return host.in_flight
+
+    def counters(self, worker):
+        with self._call("counters", worker.host) as host:
+            if host.process is None:
+                raise HostError(f"the unit {worker.unit} runs no SGLang server")
+            if not host.is_ready:
+                return None
+            responses = host.process.responses
+            return Counters(str(host.process.pid), responses.total(), responses["error"])
+
+    def exchange(self, responder, route, requests, at_once, timeout):
+        world = self._world
+        with self._call("exchange", responder.host) as host:
+            if host.process is None:
+                raise HostError(f"the unit {responder.unit} runs no SGLang server")
+            group = [*(each for each in world.workers.values() if each.worker.url == route.prefill_url), host]
+            answers = [model.answer(group, request, world.random.uniform(0.95, 1.05)) for request in requests]
+            world.advance(sum(answer.seconds for answer in answers) / at_once)
+            return answers
+
+    def case_results(self, worker):
+        with self._call("cases", worker.host) as host:
+            if not host.is_ready:
+                return None
+            status = "fail" if "misencodes" in host.process.launch.patches else "pass"
+            return [CaseResult("history", "rule", status), CaseResult("known-fault", "rule", "fail")]
+
+
+class SimulatedEncoding(encoding.PromptEncoding):
+    """The real judgement, of prompts that need no tokenizer."""
+
+    observes = ()
+
+    def measure(self, candidate, baseline):
+        results = candidate.fleet.clock.each(candidate.group.workers, candidate.fleet.hosts.case_results)
+        return encoding.summarise(
+            [
+                encoding.WorkerCases(name=worker.name, role=worker.role, results=found, gap="/server_info: no answer")
+                for worker, found in results.items()
+            ]
+        )
+
+
+def _state(host):
+    if host.process:
+        return UnitState("active", "running", host.restarts, host.process.pid, str(host.process.pid), "", True)
+    if host.restart_at is not None:
+        return UnitState("activating", "auto-restart", host.restarts, 0, "", "", True)
+    return UnitState("inactive", "dead", 0, 0, "", "", True)
+
+
+def _unit(host):
+    env = {name: UnitSetting(value, "/unit") for name, value in host.unit.env.items()}
+    return Unit("/unit", host.unit.deployment or "by hand", env=env)
+
+
+def _describe_process(host, facts):
+    process, launch = host.process, host.process.launch
+    age = host.world.now - process.started
+    user = host.worker.settings.user
+    facts.process = collect.Process(
+        process.pid, process.started, age, user, launch.python, launch.release, launch.deployment, owns_port=True
+    )
+    facts.patches = [PatchInfo(name, {}) for name in launch.patches]
+    facts.launch = Launch(dict(launch.env), launch.flags, host.unit.flags, {}, {}, EnvRules(), wrapped=False)
+    facts.location = Location("/home/ops/sglang" if "shadowed" in launch.patches else _PACKAGE)
+    facts.code = Code(_PACKAGE, True, [], [])
+
+
+def _describe_server(host, facts):
+    launch = host.process.launch
+    version, page_size = launch.wire
+    facts.effective = {
+        "version": version,
+        "page_size": page_size,
+        "kv_cache_dtype": "auto",
+        "served_model_name": "deepseek-v4-flash",
+        "max_req_input_len": 8186,
+    }
+    facts.model = collect.Model("/model", ["DeepseekV4ForCausalLM"], {})
+    leaks = ["the journal"] if "logs-prompts" in launch.patches else []
+    facts.sinks = Sinks(Marker(leaks, leaks), saw_startup=True)

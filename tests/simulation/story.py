@@ -1,0 +1,160 @@
+"""Playing a schedule to its end, as an operator would who does what dsv4ops says, and judging what came of it."""
+
+import shlex
+from dataclasses import dataclass
+
+from tests.simulation import faults, shapes
+from tests.simulation.seams import Endless
+from tests.simulation.simulation import Ending, Simulation
+from tests.simulation.stacks import CAUGHT_BY
+
+_SETTLING_SECONDS = 400
+_HURT_USERS = {"fails-users", "crashes-on-traffic"}
+
+
+@dataclass
+class Story:
+    schedule: object
+    simulation: Simulation
+    endings: list[Ending]
+    problems: list[str]
+
+    def report(self, lines=40):
+        replay = f"python -m tests.simulation --replay {shlex.quote(self.schedule.as_text())}"
+        return "\n".join([self.simulation.transcript(lines), *self.problems, f"replay it with: {replay}"])
+
+
+def play(stacks, schedule):
+    simulation = Simulation(stacks, schedule.shape, schedule.seed)
+    old = _prepare(simulation, schedule)
+    simulation.inject(*schedule.faults)
+    story = Story(schedule, simulation, [], [])
+    try:
+        story.endings.append(_command(simulation, schedule))
+        if story.endings[0].outcome == "held":
+            story.endings.append(simulation.promote() if schedule.goes_on else simulation.rollback())
+        _recover(story)
+    except Endless:
+        story.problems.append("the command does not end")
+    else:
+        story.problems += [*_harm(story), *_disorder(simulation), *_wrong_result(story, old)]
+    return story
+
+
+def _prepare(simulation, schedule):
+    """Returns the release that an undone run must leave."""
+    if schedule.is_managed:
+        assert simulation.rollout("earlier", allow_downtime=True).outcome == "done"
+    (old,) = set(simulation.running.values())
+    simulation.inventory = shapes.inventory(schedule.shape, schedule.page_size)
+    if schedule.command == "rollback":
+        assert simulation.rollout(*schedule.patches, base=schedule.base, **schedule.options).outcome == "done"
+    simulation.world.clients.failures.clear()
+    return old
+
+
+def _command(simulation, schedule):
+    if schedule.command == "rollback":
+        return simulation.rollback()
+    if schedule.command == "bisect":
+        return simulation.bisect(*schedule.patches, **schedule.options)
+    return simulation.rollout(*schedule.patches, base=schedule.base, **schedule.options)
+
+
+def _recover(story):
+    """With the hosts repaired, the next step that `status` names must work."""
+    simulation, schedule = story.simulation, story.schedule
+    simulation.injector.repair()
+    for _ in range(2):  # a resumed rollout may stop again, to be held
+        _settle(simulation.world)
+        status = simulation.status()
+        if status.rollout is None:
+            return
+        if status.rollout.kind == "bisect":
+            story.endings.append(_command(simulation, schedule) if schedule.goes_on else simulation.bisect_reset())
+        elif not schedule.goes_on:
+            story.endings.append(simulation.rollback())
+        else:
+            story.endings.append(simulation.promote() if status.rollout_state == "held" else simulation.resume())
+
+
+def _settle(world):
+    def is_steady():
+        routers = world.routers.values()
+        loading = any(worker.process and not worker.is_ready for worker in world.workers.values())
+        restarting = any(worker.restart_at for worker in world.workers.values())
+        mistaken = any(
+            worker.serves != is_healthy for router in routers for worker, is_healthy in router.members.items()
+        )
+        busy = any(router.lease or not router.answers for router in routers)
+        return not (loading or restarting or mistaken or busy)
+
+    world.advance(1)
+    world.wait_for(is_steady, _SETTLING_SECONDS)
+    world.advance(1)
+
+
+def _harm(story):
+    schedule, world = story.schedule, story.simulation.world
+    yield from world.violations
+    yield from world.mismatches
+    for ending in story.endings:
+        if "unexpected" in (getattr(ending.result, "cause", None) or ""):
+            yield ending.result.cause
+    only_the_controller = all(fault.kind in faults.TO_THE_CONTROLLER for fault in story.simulation.injector.struck)
+    is_excused = schedule.options.get("allow_downtime") or _HURT_USERS & set(schedule.patches)
+    if world.clients.failures and only_the_controller and not is_excused:
+        yield f"clients' requests failed, the first {world.clients.failures[0]}"
+    if schedule.command == "bisect" and set(world.clients.reached) - {None, story.simulation.release("earlier")}:
+        yield "users reached a trial build"
+
+
+def _disorder(simulation):
+    world = simulation.world
+    _settle(world)
+    status = simulation.status()
+    if status.lock or status.rollout:
+        yield f"the fleet is still locked, or its run is still {status.rollout_state}"
+    for worker in status.workers:
+        if not (worker.healthy and worker.in_router and not worker.note):
+            yield f"{worker.host} does not serve: {worker}"
+    for router in world.routers.values():
+        if router.held:
+            yield f"{router.name} would start without {sorted(worker.name for worker in router.held)}"
+    if len(set(simulation.running.values())) > 1:
+        yield f"the fleet is mixed: {simulation.running}"
+
+
+def _wrong_result(story, old):
+    schedule, simulation = story.schedule, story.simulation
+    last, running = story.endings[-1], set(simulation.running.values())
+    is_old = running == {old}
+    if schedule.command == "bisect":
+        if not is_old:
+            yield "the bisect did not restore the fleet"
+        culprits = [(name,) for name in schedule.patches if name in CAUGHT_BY]
+        is_disturbed = any(fault.kind in faults.TO_A_WORKER for fault in simulation.injector.struck)
+        if last.outcome == "found" and list(last.result.culprits) != culprits and not is_disturbed:
+            yield f"the bisect blames {last.result.culprits}"
+    elif (last.outcome == "done" and is_old) or (last.outcome == "rolled-back" and not is_old):
+        yield f"it says {last.outcome}, and the fleet runs {running}"
+    elif _must_be_rejected(schedule) and not is_old:
+        yield "a faulty release passed the canary"
+    if not simulation.injector.struck and last.outcome != _undisturbed_outcome(schedule):
+        yield f"with no fault, it ends as {last.outcome}"
+
+
+def _must_be_rejected(schedule):
+    gate, shape = CAUGHT_BY.get(schedule.patches[0]), schedule.shape
+    if gate == "soak":
+        return shape.soak_seconds > 0
+    if gate == "mixed-pairs":
+        return len(shape.workers) == 2 and not schedule.options["allow_downtime"]
+    return gate is not None
+
+
+def _undisturbed_outcome(schedule):
+    if schedule.command == "bisect":
+        return "found"
+    is_undone = schedule.command == "rollback" or (schedule.options.get("hold") and not schedule.goes_on)
+    return "rolled-back" if is_undone or _must_be_rejected(schedule) else "done"

@@ -1,0 +1,70 @@
+"""A fleet in memory. Time passes only when a controller waits, and all chance comes from one seed."""
+
+import heapq
+import itertools
+import random
+
+from orchestrator.fleet import declared
+from tests.simulation import stacks
+from tests.simulation.clients import Clients
+from tests.simulation.router import SimulatedRouter
+from tests.simulation.worker import Launch, SimulatedWorker
+
+
+class World:
+    def __init__(self, inventory, topology, seed):
+        self.topology = topology
+        self.random = random.Random(seed)
+        self.now = 0.0
+        self.log = []
+        self.cut_off = set()
+        """Hosts that nothing can reach."""
+        self.full = set()
+        """Hosts whose disks are."""
+        self.mismatches = []
+        self.violations = []
+        """What a controller did that it never may."""
+        self._due = []
+        self._numbers = itertools.count(100)
+        self._ticks = 0
+        self.clients = Clients(self)
+        self.workers = {
+            worker.host: SimulatedWorker(self, worker, _by_hand(worker), self.random.uniform(15, 60))
+            for worker in inventory.workers
+        }
+        self.routers = {router.host: SimulatedRouter(self, router) for router in inventory.routers}
+
+    def new_pid(self):
+        return next(self._numbers)
+
+    def say(self, text):
+        self.log.append((self.now, text))
+
+    def violate(self, text):
+        self.say(f"VIOLATION: {text}")
+        self.violations.append(text)
+
+    def later(self, seconds, action):
+        heapq.heappush(self._due, (self.now + seconds, next(self._numbers), action))
+
+    def advance(self, seconds):
+        end = self.now + seconds
+        while self._ticks + 1 <= end:
+            self._ticks += 1
+            self.now = float(self._ticks)
+            while self._due and self._due[0][0] <= self.now:
+                heapq.heappop(self._due)[2]()
+            for router in self.routers.values():
+                router.tick()
+            self.clients.tick()
+        self.now = end
+
+    def wait_for(self, condition, seconds):
+        deadline = self.now + seconds
+        while not condition() and self.now < deadline:
+            self.advance(1)
+        return condition()
+
+
+def _by_hand(worker):
+    return Launch(stacks.BASE, tuple(declared.arguments(worker)), dict(worker.settings.env), worker.settings.python)
