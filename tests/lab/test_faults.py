@@ -1,4 +1,7 @@
-"""Whatever goes wrong during a rollout, it ends all old, all new, or in exit 4 with instructions that work."""
+"""Whatever goes wrong during a rollout, it ends all old, all new, or in exit 4 with instructions that work.
+
+tests/simulation/test_faults.py has every fault at every moment. These rows hold the simulator to real hosts.
+"""
 
 import shutil
 import signal
@@ -12,24 +15,6 @@ from tests.conftest import lab_name
 from tests.fleetkit import KERNEL, WORKERS, Fleet, standin_fleet, unit
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
-
-# The line that announces each step of a canary rollout.
-STEPS = [
-    "staging release",
-    "prefill1, decode1: draining",
-    "measuring the baseline",
-    "prefill1, decode1: stopping",
-    "running the patches' checks",
-    "prefill1, decode1: starting",
-    "prefill1, decode1: loading",
-    "at the gates",
-    "prefill1, decode1: serving",
-    "admitting: ",
-    "prefill2, decode2: draining",
-    "prefill2, decode2: restarting",
-    "prefill2, decode2: loading",
-    "prefill2, decode2: serving",
-]
 
 
 @pytest.fixture(scope="module")
@@ -82,29 +67,28 @@ def colleague(fleet, folder):
     return Fleet(fleet.lab, folder, fleet.source)
 
 
-@pytest.mark.parametrize("line", STEPS)
-def test_the_controller_is_killed(fleet, tmp_path, line):
-    other, resumes = colleague(fleet, tmp_path), STEPS.index(line) % 2
+@pytest.mark.parametrize(
+    ("line", "resumes"), [("prefill1, decode1: starting", True), ("prefill2, decode2: restarting", False)]
+)
+def test_the_controller_is_killed(fleet, tmp_path, line, resumes):
+    other = colleague(fleet, tmp_path)
     with fleet.load(pause=0.2) as load:
         process = rollout_until(fleet, line, "--canary")
-        if line.endswith(("stopping", "starting")):
-            time.sleep(1.5)  # into the playbook, and not just before it
+        time.sleep(1.5)  # into the playbook, and not just before it
         process.kill()
         finish(process)
-        status = other.json("status", expect=0 if line == STEPS[0] else 4)
+        status = other.json("status", expect=4)
         assert {each["host"] for each in status["workers"] if each["in_router"]} == fleet.members()
-        if line != STEPS[0]:
-            assert status["rollout"]["state"] == "interrupted"
-            assert "did not finish" in fleet.run("rollout", "--yes", expect=3).stderr
-            other.run(*(("rollout", "--resume") if resumes else ("rollback",)), "--yes")
+        assert status["rollout"]["state"] == "interrupted"
+        assert "did not finish" in fleet.run("rollout", "--yes", expect=3).stderr
+        other.run(*(("rollout", "--resume") if resumes else ("rollback",)), "--yes")
     assert settled(other) == (fleet.new if resumes else fleet.old)
     assert load.failures == []
 
 
-@pytest.mark.parametrize("line", ["prefill1, decode1: restarting", "prefill2, decode2: loading"])
-def test_ctrl_c_rolls_back(fleet, line):
+def test_ctrl_c_rolls_back(fleet):
     with fleet.load(pause=0.2) as load:
-        process = rollout_until(fleet, line)
+        process = rollout_until(fleet, "prefill2, decode2: restarting")
         for _ in range(3):  # an impatient operator
             process.send_signal(signal.SIGINT)
             time.sleep(1.5)

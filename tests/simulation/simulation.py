@@ -2,7 +2,6 @@
 
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestrator.bisect import journal
 from orchestrator.bisect.automatic import AutomaticBisect
@@ -21,7 +20,6 @@ from tests.simulation.stacks import BASE
 from tests.simulation.world import World
 
 SIMULATED_GATES = tuple(SimulatedEncoding() if gate.name == "encoding" else gate for gate in GATES)
-WORKSPACE = Path("/simulated")
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,8 @@ class Simulation:
         self.world = World(self.inventory, self.shape.topology, seed)
         self.injector = Injector(self.world, [])
         self.suite = Suite(gates=gates)
-        journal.forget(WORKSPACE)
+        self.workspace = stacks.folder
+        journal.forget(self.workspace)
 
     def inject(self, *faults):
         """Calls are counted from here."""
@@ -90,7 +89,7 @@ class Simulation:
         def work(fleet):
             narrator = _Narrator(self.world)
             releases = self.stacks.trial_releases(patches)
-            search = AutomaticBisect.open(WORKSPACE, releases, fleet.inventory, gate, self.suite)
+            search = AutomaticBisect.open(self.workspace, releases, fleet.inventory, gate, self.suite)
             return search.run_on(Reservations(fleet, narrator), parallel, _agree, narrator)
 
         return self._command(f"bisect {patches} --gate {gate}", work)
@@ -101,6 +100,21 @@ class Simulation:
     def status(self):
         with self.connect() as fleet:
             return read_status(fleet)
+
+    def disorder(self):
+        """All that is not as it should be in a fleet at rest."""
+        self.world.settle()
+        status = self.status()
+        if status.lock or status.rollout:
+            yield f"the fleet is still locked, or its run is still {status.rollout_state}"
+        for worker in status.workers:
+            if not (worker.healthy and worker.in_router and not worker.note):
+                yield f"{worker.host} does not serve: {worker}"
+        for router in self.world.routers.values():
+            if router.held:
+                yield f"{router.name} would start without {sorted(worker.name for worker in router.held)}"
+        if len(set(self.running.values())) > 1:
+            yield f"the fleet is mixed: {self.running}"
 
     def release(self, *patches, base=BASE):
         return self.stacks.source(patches, base).build(None, ()).id

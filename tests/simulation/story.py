@@ -1,6 +1,7 @@
 """Playing a schedule to its end, as an operator would who does what dsv4ops says, and judging what came of it."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tests.simulation import faults, shapes
@@ -8,7 +9,6 @@ from tests.simulation.seams import Endless
 from tests.simulation.simulation import Ending, Simulation
 from tests.simulation.stacks import CAUGHT_BY
 
-_SETTLING_SECONDS = 400
 _HURT_USERS = {"fails-users", "crashes-on-traffic"}
 
 
@@ -18,6 +18,8 @@ class Story:
     simulation: Simulation
     endings: list[Ending]
     problems: list[str]
+    calls: Sequence[str] = ()
+    """Those of the first command."""
 
     def report(self, lines=40):
         replay = f"python -m tests.simulation --replay {shlex.quote(self.schedule.as_text())}"
@@ -31,13 +33,14 @@ def play(stacks, schedule):
     story = Story(schedule, simulation, [], [])
     try:
         story.endings.append(_command(simulation, schedule))
+        story.calls = list(simulation.injector.calls)
         if story.endings[0].outcome == "held":
             story.endings.append(simulation.promote() if schedule.goes_on else simulation.rollback())
         _recover(story)
     except Endless:
         story.problems.append("the command does not end")
     else:
-        story.problems += [*_harm(story), *_disorder(simulation), *_wrong_result(story, old)]
+        story.problems += [*_harm(story), *simulation.disorder(), *_wrong_result(story, old)]
     return story
 
 
@@ -66,7 +69,7 @@ def _recover(story):
     simulation, schedule = story.simulation, story.schedule
     simulation.injector.repair()
     for _ in range(2):  # a resumed rollout may stop again, to be held
-        _settle(simulation.world)
+        simulation.world.settle()
         status = simulation.status()
         if status.rollout is None:
             return
@@ -76,22 +79,6 @@ def _recover(story):
             story.endings.append(simulation.rollback())
         else:
             story.endings.append(simulation.promote() if status.rollout_state == "held" else simulation.resume())
-
-
-def _settle(world):
-    def is_steady():
-        routers = world.routers.values()
-        loading = any(worker.process and not worker.is_ready for worker in world.workers.values())
-        restarting = any(worker.restart_at for worker in world.workers.values())
-        mistaken = any(
-            worker.serves != is_healthy for router in routers for worker, is_healthy in router.members.items()
-        )
-        busy = any(router.lease or not router.answers for router in routers)
-        return not (loading or restarting or mistaken or busy)
-
-    world.advance(1)
-    world.wait_for(is_steady, _SETTLING_SECONDS)
-    world.advance(1)
 
 
 def _harm(story):
@@ -107,22 +94,6 @@ def _harm(story):
         yield f"clients' requests failed, the first {world.clients.failures[0]}"
     if schedule.command == "bisect" and set(world.clients.reached) - {None, story.simulation.release("earlier")}:
         yield "users reached a trial build"
-
-
-def _disorder(simulation):
-    world = simulation.world
-    _settle(world)
-    status = simulation.status()
-    if status.lock or status.rollout:
-        yield f"the fleet is still locked, or its run is still {status.rollout_state}"
-    for worker in status.workers:
-        if not (worker.healthy and worker.in_router and not worker.note):
-            yield f"{worker.host} does not serve: {worker}"
-    for router in world.routers.values():
-        if router.held:
-            yield f"{router.name} would start without {sorted(worker.name for worker in router.held)}"
-    if len(set(simulation.running.values())) > 1:
-        yield f"the fleet is mixed: {simulation.running}"
 
 
 def _wrong_result(story, old):

@@ -10,6 +10,8 @@ from tests.simulation.clients import Clients
 from tests.simulation.router import SimulatedRouter
 from tests.simulation.worker import Launch, SimulatedWorker
 
+_SETTLING_SECONDS = 400
+
 
 class World:
     def __init__(self, inventory, topology, seed):
@@ -64,6 +66,22 @@ class World:
         while not condition() and self.now < deadline:
             self.advance(1)
         return condition()
+
+    def settle(self):
+        """Until every start has ended, and the routers have noticed."""
+        self.advance(1)
+        self.wait_for(self._is_steady, _SETTLING_SECONDS)
+        self.advance(1)
+
+    def _is_steady(self):
+        for worker in self.workers.values():
+            if worker.restart_at or (worker.process and not worker.is_ready):
+                return False
+        for router in self.routers.values():
+            is_mistaken = any(worker.serves != is_healthy for worker, is_healthy in router.members.items())
+            if router.lease or not router.answers or is_mistaken:
+                return False
+        return True
 
 
 def _by_hand(worker):

@@ -1,0 +1,81 @@
+"""The real dsv4ops command, in this process, with a simulated fleet behind it."""
+
+import json
+import shlex
+from dataclasses import replace
+from functools import partial
+
+from typer.testing import CliRunner
+
+from orchestrator import workspace
+from orchestrator.cli.main import make_app
+from orchestrator.gates import registry
+from tests.simulation.faults import Killed
+from tests.simulation.stacks import BASE
+
+KILLED = 137
+
+
+class Terminal:
+    def __init__(self, simulation, monkeypatch):
+        self.simulation = simulation
+        self.world = simulation.world
+        self.inject = simulation.inject
+        self.patches, self.base = ("checked",), BASE
+        """What the workspace's stack has."""
+        stacks = simulation.stacks
+        monkeypatch.setattr(workspace, "open_inventory", self._open_inventory)
+        monkeypatch.setattr(workspace, "optional_inventory", self._open_inventory)
+        monkeypatch.setattr(workspace, "connect", simulation.connect)
+        monkeypatch.setattr(workspace, "encoding_cases", lambda *_: [])
+        monkeypatch.setattr(workspace, "release_source", lambda *_: stacks.source(self.patches, self.base))
+        monkeypatch.setattr(workspace, "trial_releases", lambda *_: stacks.trial_releases(self.patches))
+        monkeypatch.setattr(registry, "Suite", partial(registry.Suite, gates=simulation.suite.gates))
+        monkeypatch.chdir(simulation.workspace)
+
+    def _open_inventory(self, name, limit=None, *_):
+        inventory = self.simulation.inventory
+        return replace(inventory, selected=frozenset(limit.split(","))) if limit else inventory
+
+    def run(self, line, expect=0):
+        """Returns all that it printed."""
+        return self._invoke(line, expect).output if expect != KILLED else self._killed(line)
+
+    def json(self, line, expect=0):
+        return json.loads(self._invoke(f"{line} --json", expect).stdout)
+
+    def _invoke(self, line, expect):
+        words = shlex.split(line)
+        self.world.say(f"$ dsv4ops {line}")
+        result = CliRunner().invoke(make_app(words[0]), words, catch_exceptions=False)
+        print(f"$ dsv4ops {line}\n{result.output}[exit {result.exit_code}]")
+        assert "unexpected" not in result.output
+        assert result.exit_code == expect
+        return result
+
+    def _killed(self, line):
+        try:
+            self._invoke(line, KILLED)
+        except Killed:
+            return ""
+
+    def repair(self):
+        self.simulation.injector.repair()
+        self.world.settle()
+
+    @property
+    def old(self):
+        return set(self.simulation.running.values()) == {None}
+
+    @property
+    def new(self):
+        return set(self.simulation.running.values()) == {self.simulation.release(*self.patches, base=self.base)}
+
+    @property
+    def settled(self):
+        """Nothing is locked, held or unfinished, and every worker serves."""
+        return not list(self.simulation.disorder())
+
+    @property
+    def failures(self):
+        return [*self.world.clients.failures, *self.world.violations, *self.world.mismatches]
