@@ -37,6 +37,9 @@ class Silent:
 
     def gate(self, result: GateResult) -> None: ...
 
+    def at_drain_deadline(self, situation: str, default: str) -> str:
+        return default
+
 
 @contextlib.contextmanager
 def managed_lab() -> Iterator[Path]:

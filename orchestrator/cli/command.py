@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -41,6 +41,8 @@ def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def run(*, debug: bool = False, **options: Any) -> None:
+        if "limit" in options:
+            options["limit"] = _one_pattern(options["limit"])
         try:
             code = function(**options) or Exit.OK
         except KeyboardInterrupt:
@@ -59,9 +61,21 @@ def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
         raise typer.Exit(code)
 
     signature = inspect.signature(function, eval_str=True)
-    run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), _DEBUG])  # type: ignore[attr-defined]
-    run.__annotations__ = {**function.__annotations__, "debug": _DEBUG.annotation}
+    parameters = [*map(_repeatable_limit, signature.parameters.values()), _DEBUG]
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _repeatable_limit(parameter: inspect.Parameter) -> inspect.Parameter:
+    """Left alone, a second --limit would replace the first without a word."""
+    if parameter.name != "limit":
+        return parameter
+    return parameter.replace(annotation=Annotated[list[str] | None, get_args(parameter.annotation)[1]])
+
+
+def _one_pattern(limits: list[str] | None) -> str | None:
+    return ",".join(limits) if limits else None
 
 
 def _report(error: Exception, as_json: bool) -> Exit:

@@ -1,10 +1,13 @@
 """Everything that reaches the terminal: results on stdout, progress and errors on stderr."""
 
+import errno
 import json
 import os
 import re
+import select
 import shutil
 import sys
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
@@ -12,6 +15,8 @@ import typer
 
 from orchestrator.errors import BadInput
 
+asking = threading.Lock()
+"""Held while a question waits for its answer, so that nothing is printed into it."""
 _NARROWEST_COLUMN = 16
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -27,7 +32,13 @@ def _write(stream: TextIO, text: str, colour: str | None) -> None:
     text = printable(text).encode(encoding, "backslashreplace").decode(encoding)
     if colour and stream.isatty() and not os.environ.get("NO_COLOR"):
         text = typer.style(text, fg=colour)
-    print(text, file=stream, flush=True)
+    try:
+        print(text, file=stream, flush=True)
+    except OSError as error:
+        # The terminal was closed. What the command did, and so its exit code, does not change with that.
+        if error.errno != errno.EIO:
+            raise
+        discard_the_rest()
 
 
 def say(text: str = "", colour: str | None = None) -> None:
@@ -82,12 +93,23 @@ def discard_the_rest() -> None:
         os.dup2(nowhere, stream.fileno())
 
 
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask(question: str, seconds: float | None = None) -> str:
+    """The answer in lower case. It is empty if none came in time."""
+    with asking:
+        print(f"{question} ", end="", file=sys.stderr, flush=True)
+        is_typed = seconds is None or select.select([sys.stdin], [], [], seconds)[0]
+        return sys.stdin.readline().strip().lower() if is_typed else ""
+
+
 def consent(question: str, yes: bool) -> None:
     """Return only if the user agrees. Without a terminal nothing prompts."""
     if yes:
         return
-    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+    if not can_ask():
         raise BadInput("this needs consent, and there is no terminal to ask on", "pass --yes to go ahead")
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if ask(f"{question} [y/N]") not in ("y", "yes"):
         raise BadInput("not confirmed; nothing was changed")

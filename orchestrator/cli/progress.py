@@ -15,33 +15,61 @@ from rich.text import Text
 from orchestrator.cli import output
 from orchestrator.fleet.model import Worker, names
 from orchestrator.fleet.store.record import GateResult
+from orchestrator.rollout.run.progress import DrainChoice
 
+_ANSWER_SECONDS = 60
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 
 
 def gate_lines(result: GateResult) -> list[str]:
     first, *rest = result.evidence.splitlines() or [""]
-    accepted = [f"accepted: {result.accepted}"] if result.accepted else []
+    accepted = [f"accepted: {' '.join(result.accepted.split())}"] if result.accepted else []
     return [f"  {result.verdict:<14} {result.name:<11} {first}", *(f"{'':29}{line}" for line in [*rest, *accepted])]
 
 
 class Display:
-    def __init__(self) -> None:
+    def __init__(self, longest_silence: float = 30) -> None:
+        self._longest_silence = longest_silence
         self._started = time.monotonic()
         self._states: dict[Worker, tuple[str, float]] = {}
         self._lock = threading.Lock()
         self._live: Live | None = None
+        self._doing = "reading the fleet"
+        self._last_line = time.monotonic()
 
     @contextlib.contextmanager
     def shown(self) -> Iterator["Display"]:
+        ended = threading.Event()
+        threading.Thread(target=self._break_silences, args=[ended], daemon=True).start()
         try:
             yield self
         finally:
+            ended.set()
             if self._live:
                 with contextlib.suppress(OSError):
                     self._live.stop()
 
+    def _break_silences(self, ended: threading.Event) -> None:
+        """A model takes minutes to load, and a log that says nothing looks like a hang."""
+        while not ended.wait(self._longest_silence / 5):
+            if output.asking.locked():
+                self._last_line = time.monotonic()
+            elif not self._live and time.monotonic() - self._last_line > self._longest_silence * 0.75:
+                self._line(f"  still at it: {self._doing}")
+
+    def at_drain_deadline(self, situation: str, default: DrainChoice) -> DrainChoice:
+        if not output.can_ask():
+            return default
+        answers: list[DrainChoice] = ["wait", "cut"] if default == "cut" else ["wait", "cut", "undo"]
+        if self._live:
+            self._live.stop()
+            self._live = None
+        self._line(situation, "yellow")
+        typed = output.ask(f"{', '.join(answers)}? In {_ANSWER_SECONDS} s: {default}.", _ANSWER_SECONDS)
+        return next((answer for answer in answers if typed in (answer, answer[0])), default)
+
     def step(self, text: str) -> None:
+        self._doing = text.partition("\n")[0]
         self._line(text)
 
     def gate(self, result: GateResult) -> None:
@@ -57,7 +85,8 @@ class Display:
                 self._live = Live(console=Console(stderr=True), get_renderable=self._table, refresh_per_second=2)
                 self._live.start()
         if changed and not self._live:
-            self._line(f"  {names(changed)}: {status}")
+            self._doing = f"{names(changed)}: {status}"
+            self._line(f"  {self._doing}")
 
     def _table(self) -> Table:
         table = Table.grid(padding=(0, 2))
@@ -69,6 +98,7 @@ class Display:
         return table
 
     def _line(self, text: str, colour: str | None = None) -> None:
+        self._last_line = time.monotonic()
         minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
         line = f"[{minutes:2}:{seconds:02}] {text}"
         # A terminal or a pipe that has gone must not stop a rollback.

@@ -7,6 +7,7 @@ KV transfer before a change with those after it.
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Worker
@@ -26,9 +27,11 @@ class Term:
     flag: str | None = None
     """The flag that declares it, as argparse stores it."""
     variable: str | None = None
-    """The environment variable that declares it."""
+    """The environment variable that declares it, or a pattern for several."""
     on_wire: bool = False
     """Workers that differ in it cannot work on one request at all, and a decode worker may crash trying."""
+    per_role: bool = False
+    """Prefill and decode may differ in it, but a change of it is a change of the wire."""
     is_secret: bool = False
 
     @property
@@ -73,6 +76,10 @@ TERMS = (
     _wire_flag("page size", "page_size"),
     _wire_flag("KV dtype", "kv_cache_dtype"),
     _wire_flag("transfer backend", "disaggregation_transfer_backend"),
+    _wire_flag("attention backend", "dsv4_attn_backend"),
+    Term("speculation", flag="speculative_algorithm", on_wire=True, per_role=True),
+    Term("KV layout", variable="SGLANG_DSV4_*KV_LAYOUT", on_wire=True),
+    Term("online compression", variable="SGLANG_OPT_USE_ONLINE_COMPRESS", on_wire=True),
     Term("API key", flag="api_key", on_wire=True, is_secret=True),
     Term("admin API key", flag="admin_api_key", is_secret=True),
     Term("model name", _reported("served_model_name"), "served_model_name"),
@@ -92,8 +99,15 @@ def declared_terms(worker: Worker, dests: Mapping[str, str]) -> dict[Term, str]:
     flags = parse_flags(declared.arguments(worker), dests)
     values = {dest: " ".join(flag.values) for dest, flag in flags.items()}
     values |= {name.replace("-", "_"): key for name, key in declared.keys(worker).items()}
-    values |= worker.settings.env
-    return {term: values.get(term.key, "unset") for term in TERMS if term.flag or term.variable}
+    shared = [term for term in TERMS if not term.per_role]
+    by_flag = {term: values.get(term.flag, "unset") for term in shared if term.flag}
+    return by_flag | {term: in_env(term, worker.settings.env) for term in shared if term.variable}
+
+
+def in_env(term: Term, env: Mapping[str, str]) -> str:
+    if "*" not in term.key:
+        return env.get(term.key, "unset")
+    return " ".join(f"{name}={env[name]}" for name in sorted(env) if fnmatchcase(name, term.key)) or "unset"
 
 
 def live_terms(facts: WorkerFacts) -> dict[Term, str]:

@@ -22,7 +22,7 @@ def fleet_over(sessions: Sessions, inventory: Inventory) -> Fleet:
         hosts=SshHosts(sessions),
         supervisor=SystemdSupervisor(sessions),
         traffic=SglangRouters(inventory, clock, sessions),
-        store=HostStore(inventory.routers, clock, sessions),
+        store=HostStore(inventory, clock, sessions),
         clock=clock,
     )
 

@@ -38,6 +38,8 @@ GATES: tuple[Gate, ...] = (
 START = "start"
 CAPACITY = "capacity"
 """These two are recorded as gates are. But no run can go on past either, so neither can be overridden."""
+WAY_BACK = "way-back"
+"""What --accept calls the preflight's check that a rollback would work."""
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def _read_router(fleet: Fleet, router: Router, salt: str, deadline: float) -> Ro
         router,
         fleet.traffic.describe(router, salt, deadline),
         fleet.store.holder_on(router, deadline),
-        unfinished(fleet.store.runs_on(router)),
+        unfinished(fleet.store.runs(required=[router])),
     )
 
 

@@ -1,5 +1,6 @@
 """The fleet at a glance, from live facts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from orchestrator.fleet.fleet import Fleet
@@ -7,10 +8,13 @@ from orchestrator.fleet.model import Worker
 from orchestrator.fleet.store.record import Run
 from orchestrator.fleet.traffic.routing import Membership
 from orchestrator.observe.gather import gather
-from orchestrator.observe.observation import WorkerObservation
+from orchestrator.observe.observation import FleetObservation, WorkerObservation
+from orchestrator.observe.service import service_in
 from orchestrator.remote.store import LeaseHolder
 
 _DEADLINE = 90
+_RECENT_CRASH = 900
+"""Seconds. A worker in a crash loop is healthy between its crashes."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class FleetStatus:
     problems: list[str]
     lock: LeaseHolder | None
     rollout: Run | None
+    ailments: list[str]
+    """All in which the fleet is not known to be well."""
 
     @property
     def rollout_state(self) -> str | None:
@@ -60,7 +66,24 @@ def read_status(fleet: Fleet) -> FleetStatus:
         _worker_status(worker, known.get(worker), observation.routing.membership(worker), run)
         for worker in inventory.chosen
     ]
-    return FleetStatus(workers, [f"{host}: {reason}" for host, reason in problems.items()], holder, run)
+    unknowns = [f"{host}: {reason}" for host, reason in problems.items()]
+    return FleetStatus(workers, unknowns, holder, run, [*unknowns, *_ailments(observation, run)])
+
+
+def _ailments(observation: FleetObservation, run: Run | None) -> Iterator[str]:
+    capacity = service_in(observation, [observed.worker for observed in observation.workers]).capacity
+    for observed in observation.workers:
+        name, process = observed.worker.name, observed.facts.process
+        if not observed.healthy:
+            yield f"{name} is not healthy"
+        elif observed.worker not in capacity:
+            yield f"{name} is not in every router"
+        elif observed.facts.state.restarts and process and process.age < _RECENT_CRASH:
+            yield f"{name} crashed {process.age:.0f} s ago"
+    if len({observed.release for observed in observation.workers if observed.facts.process}) > 1:
+        yield "the workers run different releases"
+    if run:
+        yield f"{run.kind} {run.id} is not finished"
 
 
 def _worker_status(

@@ -11,6 +11,7 @@ from orchestrator.fleet.store.store import operator
 from orchestrator.gates.builtin.check import checks_of
 from orchestrator.gates.measurements import chosen_baseline
 from orchestrator.gates.registry import Suite
+from orchestrator.remote.sglang.watch import Condition
 from orchestrator.rollout import survey
 from orchestrator.rollout.options import check_gates, check_start
 from orchestrator.rollout.plan import preflight
@@ -21,6 +22,7 @@ from orchestrator.rollout.run.progress import Progress
 from orchestrator.rollout.run.rollback import roll_back
 from orchestrator.rollout.run.transaction import Transaction
 
+_NO_HOLD = "resume it without --hold, or undo it: dsv4ops rollback"
 Confirm = Callable[[Run], None]
 """Asked before anything changes. It raises to say no."""
 
@@ -51,6 +53,7 @@ class Controller:
         observation = survey.observe(self.fleet)
         observation.refuse_if_busy()
         plan = survey.plan_for(self.fleet, observation, source, options)
+        plan = survey.with_ways_back(self.fleet, plan, [change for change in plan.restarts if change.needs_way_back])
         problems = preflight.problems(plan, self.fleet, options, self.suite) if plan.pending else []
         return Proposal(source.stack, options, plan, problems, history)
 
@@ -76,7 +79,7 @@ class Controller:
             staging.check_imports(self.fleet, plan.restarts)
 
     def resume(self, more: RolloutOptions, confirm: Confirm) -> Run:
-        """Finish a rollout whose controller died. Of `more`, the overrides and the leave for downtime count."""
+        """Finish a rollout whose controller died. Of `more`, what adds to the first options counts."""
         check_gates(more, self.fleet.inventory, self.suite)
         with interrupts.raised(), self.fleet.store.lease("resuming a rollout") as lease:
             run = self._unfinished_rollout()
@@ -85,11 +88,16 @@ class Controller:
             if run.outcome == "held":
                 hint = "dsv4ops promote, or dsv4ops rollback"
                 raise BadInput(f"the rollout of {run.release} is held on purpose", hint)
+            is_undoing = run.outcome in ("undoing", "stuck")
+            if more.hold and (is_undoing or not _can_be_held(run)):
+                raise BadInput(f"--hold: rollout {run.id} has no canary that is still out of the router", _NO_HOLD)
             transaction = Transaction(self.fleet, lease, run, self.progress)
             confirm(run)
             run.note("resumed", operator())
-            if run.outcome in ("undoing", "stuck"):
-                return roll_back(transaction, run.cause or "")
+            if is_undoing:
+                return roll_back(transaction, run.cause or "", more.allow_downtime)
+            run.options.hold |= more.hold
+            run.options.cut_requests |= more.cut_requests
             run.options.allow_downtime |= more.allow_downtime
             run.options.accept |= more.accept
             return roll_forward(transaction, self.suite)
@@ -119,16 +127,26 @@ class Controller:
         if run := record.unfinished(runs):
             return run
         if standing := record.undoable(runs):
+            self._require_latest(standing[-1], runs)
             return standing[-1]
         raise Refused("there is no rollout to roll back", "see: dsv4ops history")
 
-    def roll_back(self, confirm: Confirm) -> Run:
+    def _require_latest(self, run: Run, known: Sequence[Run]) -> None:
+        """If the record of a later run was lost, undoing this one would take its workers two rollouts back."""
+        recorded = {step.deployment for each in known for step in each.steps}
+        workers = [worker for worker in self.fleet.inventory.workers if run.step(worker)]
+        for worker, now in self.fleet.clock.attempt(workers, self.fleet.supervisor.condition).items():
+            if isinstance(now, Condition) and now.deployment and now.deployment not in recorded:
+                message = f"{worker.name} runs release {now.release} from a rollout whose record is missing"
+                raise CannotTell(message, "restore that record, or roll out the release that you want")
+
+    def roll_back(self, confirm: Confirm, allow_downtime: bool = False) -> Run:
         with self.fleet.store.lease("a rollback") as lease:
             run = self.to_undo()
             transaction = Transaction(self.fleet, lease, run, self.progress)
             confirm(run)
             run.note("rolled back", operator())
-            return roll_back(transaction, run.cause or f"rolled back by {operator()}")
+            return roll_back(transaction, run.cause or f"rolled back by {operator()}", allow_downtime)
 
     def abandon(self) -> Run:
         """Close the unfinished run as it stands, so that a new rollout can start from live facts."""
@@ -140,6 +158,11 @@ class Controller:
             run.finish("abandoned")
             lease.save(run)
             return run
+
+
+def _can_be_held(run: Run) -> bool:
+    canary = [step for step in run.steps if step.canary]
+    return bool(canary) and all(step.stage != "done" for step in canary)
 
 
 def _new_run(proposal: Proposal) -> Run:

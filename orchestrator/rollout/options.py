@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.fleet.model import Inventory
 from orchestrator.fleet.store.record import RolloutOptions
-from orchestrator.gates.registry import CAPACITY, START, Suite
+from orchestrator.gates.registry import CAPACITY, START, WAY_BACK, Suite
 
 
 def overrides(gates: Sequence[str], reason: str | None) -> dict[str, str]:
@@ -19,7 +19,7 @@ def check_gates(options: RolloutOptions, inventory: Inventory, suite: Suite) -> 
     own = inventory.own_gates
     if taken := own & {*suite.names, START, CAPACITY}:
         raise BadInput(f'dsv4_gate_commands: "{min(taken)}" is the name of a built-in gate')
-    known = [*suite.names, *own]
+    known = [*suite.names, *own, WAY_BACK]
     for gate in options.accept:
         if gate not in known:
             raise BadInput(f'--accept: there is no gate "{gate}"', did_you_mean(gate, known) or ", ".join(suite.names))

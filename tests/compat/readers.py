@@ -3,7 +3,8 @@
 A reader returns plain data, under the names that the stored file or the docs use.
 """
 
-import dataclasses
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import typer
 from pydantic_core import to_jsonable_python as plain
@@ -21,7 +22,7 @@ from orchestrator.fleet.supervisors.systemd.rendering import deployment_for
 from orchestrator.gates import measurements
 from orchestrator.gates.registry import GATES
 from orchestrator.remote import store
-from orchestrator.remote.releases import code, deploy
+from orchestrator.remote.releases import code, deploy, snapshots
 from orchestrator.remote.systemd import unitsyntax
 from orchestrator.stack.bases.pins import read_pins
 from orchestrator.stack.config import GitSource, PypiSource
@@ -71,10 +72,10 @@ def groups(fleet):
 
 
 def planned_deployment(fleet, host, release):
-    """The id and the files that a rollout would give this host's worker."""
+    """The id and the files that a rollout accepts as right for this host's worker."""
     worker = next(worker for worker in fleet.workers if worker.host == host)
     deployment = deployment_for(worker, release, worker.settings.python)
-    return deployment.id, deployment.files
+    return deployment.id, {**deployment.files, "unit": deployment.earlier_form}
 
 
 # The workspace
@@ -124,26 +125,27 @@ def deployment_env(text):
 
 def restore_snapshot(root, unit, run):
     """Calls systemctl, and writes to the paths that the snapshot names."""
-    deploy.put_back(deploy.WorkerFolder(str(root), unit), run)
+    snapshots.put_back(deploy.WorkerFolder(str(root), unit), run)
 
 
 # Routers
 
 
 class _ThisMachine:
-    def call(self, function, *arguments):
+    def within(self, seconds, function, *arguments):
         return function(*arguments)
 
 
-@dataclasses.dataclass
-class _Router:
+class _Router(NamedTuple):
     folder: str
+    host: str = "router1"
     machine: str = "this one"
 
 
 def runs(fleet_folder):
     router = _Router(str(fleet_folder))
-    return plain(HostStore([router], Clock(), {router.machine: _ThisMachine()}).runs_on(router))
+    fleet = SimpleNamespace(routers=[router], workers=[])
+    return plain(HostStore(fleet, Clock(), {router.machine: _ThisMachine()}).runs())
 
 
 def lock_holder(fleet_folder):

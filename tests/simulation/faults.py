@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 TO_THE_CONTROLLER = ("kill", "ctrl-c", "unlock", "lose-reply")
 TO_A_WORKER = ("cut", "fill-disk", "crash", "crash-loop", "hang", "long-request")
-TO_A_ROUTER = ("cut", "fill-disk", "stop-router", "restart-router")
+TO_A_DISK = ("lose-records", "damage-snapshots", "delete-release", "delete-release-and-overlay")
+TO_A_ROUTER = ("cut", "fill-disk", "stop-router", "restart-router", "lose-records", "router-readmits", "router-forgets")
 _LEASE_SILENCE = 90
 
 
@@ -27,6 +28,7 @@ class Injector:
         self.waiting = list(faults)
         self.struck = []
         self.calls = []
+        self._deleted = []
 
     def before(self, label, controller):
         """Returns whether the call's reply is to be lost."""
@@ -38,12 +40,13 @@ class Injector:
         for fault in due:
             self.waiting.remove(fault)
             self.struck.append(fault)
-            self.world.say(f"FAULT: {fault.kind} {fault.host}")
-            self._strike(fault, controller)
+            self.strike(fault, controller)
         return any(fault.kind == "lose-reply" for fault in due)
 
-    def _strike(self, fault, controller):
+    def strike(self, fault, controller=None):
         world = self.world
+        world.say(f"FAULT: {fault.kind} {fault.host}")
+        world.has_news |= fault.kind not in TO_THE_CONTROLLER
         worker, router = world.workers.get(fault.host), world.routers.get(fault.host)
         match fault.kind:
             case "kill":
@@ -73,6 +76,24 @@ class Injector:
                 router.stop()
             case "restart-router":
                 router.start()
+            case "router-readmits" if router.answers:
+                for each in router.held:
+                    if each.serves and each.process.is_admitted:
+                        router.take_in(each)
+            case "router-forgets":
+                router.members.clear()
+            case "lose-records":
+                world.host(fault.host).files.clear()
+            case "damage-snapshots":
+                worker.has_damaged_snapshots = True
+            case "delete-release" | "delete-release-and-overlay":
+                self._delete_earlier_releases(worker, fault.kind.endswith("overlay"))
+
+    def _delete_earlier_releases(self, worker, with_overlays):
+        earlier = {launch.release for launch in worker.snapshots.values()} - {worker.unit.release}
+        self._deleted += [(worker, release) for release in worker.releases & earlier]
+        worker.releases -= earlier
+        worker.overlays -= earlier if with_overlays else set()
 
     def repair(self):
         """What an operator does before following the instructions: hosts come back, and nothing more goes wrong."""
@@ -81,10 +102,13 @@ class Injector:
         self.waiting.clear()
         world.cut_off.clear()
         world.full.clear()
+        for worker, release in self._deleted:
+            worker.releases.add(release)
         for worker in world.workers.values():
-            worker.is_failing = False
-            if worker.process and worker.process.is_hung:
+            worker.is_failing = worker.has_damaged_snapshots = False
+            if worker.process and (worker.process.is_hung or worker.process.lacks_files):
                 worker.crash("its watchdog")
         for router in world.routers.values():
-            if router.state != "active":
+            has_forgotten = any(fault == Fault("router-forgets", fault.at, router.name) for fault in self.struck)
+            if router.state != "active" or has_forgotten:
                 router.start()

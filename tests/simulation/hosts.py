@@ -13,7 +13,6 @@ from orchestrator.remote.sglang.watch import Counters
 from orchestrator.remote.systemd.units import Unit, UnitSetting, UnitState
 from tests.simulation import model
 
-_HEALTH_TIMEOUT = 20
 _IDLE_SECONDS = 1.2
 _PACKAGE = "/venv/sglang"
 
@@ -34,7 +33,8 @@ class SimulatedHosts:
                 _describe_server(host, facts)
             else:
                 facts.gaps["effective"] = "/server_info: no answer"
-                facts.health_problem = "HTTP 503" if "health" in query.parts else None
+                problem = "timed out" if host.process.is_hung else "Connection refused"
+                facts.health_problem = problem if "health" in query.parts else None
             return facts
 
     def survey(self, worker, python):
@@ -45,12 +45,6 @@ class SimulatedHosts:
     def staged(self, worker, release):
         with self._call("staged", worker.host) as host:
             return StagedRelease(has_base=bool(host.releases), intact=release.id in host.releases)
-
-    def is_healthy(self, worker):
-        with self._call("health", worker.host) as host:
-            is_hung = host.process is not None and host.process.is_hung
-            self._world.advance(_HEALTH_TIMEOUT if is_hung else 0)
-            return host.is_ready
 
     def await_idle(self, worker, seconds, must_answer):
         with self._call("await-idle", worker.host) as host:
@@ -127,7 +121,8 @@ def _describe_process(host, facts):
     )
     facts.patches = [PatchInfo(name, {}) for name in launch.patches]
     facts.launch = Launch(dict(launch.env), launch.flags, host.unit.flags, {}, {}, EnvRules(), wrapped=False)
-    facts.location = Location("/home/ops/sglang" if "shadowed" in launch.patches else _PACKAGE)
+    is_shadowed = "shadowed" in launch.patches or process.lacks_files
+    facts.location = Location("/elsewhere/sglang" if is_shadowed else _PACKAGE)
     facts.code = Code(_PACKAGE, True, [], [])
 
 

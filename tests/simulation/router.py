@@ -29,6 +29,9 @@ class SimulatedRouter:
     def answers(self):
         return self.state == "active" and self.answers_from <= self.world.now
 
+    def is_leased_to(self, token):
+        return self.lease is not None and self.lease.token == token
+
     def stop(self):
         self.state, self.members, self.awaited = "inactive", {}, []
 
@@ -48,6 +51,7 @@ class SimulatedRouter:
         for worker in [worker for worker in self.awaited if worker.serves]:
             self.awaited.remove(worker)
             self.take_in(worker)
+            self.world.has_news = True
         for worker, is_healthy in self.members.items():
             if worker.serves == is_healthy:
                 self._doubted_since.pop(worker, None)

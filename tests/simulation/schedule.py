@@ -51,21 +51,24 @@ def from_seed(seed, commands=("rollout",) * 7 + ("rollback",) * 2 + ("bisect",))
         shape=shape,
         is_managed=chance.random() < 0.2,
         command=command,
-        faults=tuple(_fault(chance, shape, command, story) for _ in range(chance.choice([0, 1, 1, 1, 2]))),
+        faults=tuple(_fault(chance, shape, command, story) for _ in range(chance.choice([0, 1, 1, 1, 2, 2, 3]))),
         goes_on=chance.random() < 0.5,
         **story,
     )
 
 
 def _shape(chance, needs_spare):
-    sizes = [2, 2, 2, 3, 4] if needs_spare else [1, 2, 2, 2, 3, 4]
+    sizes = [2, 2, 2, 3] if needs_spare else [1, 2, 2, 2, 3]
+    # A story's cost grows with the square of its workers, so large fleets are few.
+    is_large = chance.random() < 0.04
+    sizes = range(4, 13) if is_large else sizes
     workers = tuple(chance.choice(sizes) for _ in range(chance.choice([1, 2, 2, 2, 2])))
     return Shape(
         workers=workers,
-        routers=chance.choice([1, 1, 2]),
-        wave_size=chance.choice([1, 1, 2]),
+        routers=chance.choice([1, 1, 1, 2, 2, 3]),
+        wave_size=chance.choice([2, 3, 4] if is_large else [1, 1, 2]),
         min_serving=chance.choice([1, 2]) if min(workers) > 2 else 1,
-        soak_seconds=chance.choice([0, 30]),
+        soak_seconds=chance.choice([0, 30 * (1 + is_large * 3)]),
     )
 
 
@@ -92,12 +95,14 @@ def _bisect(chance):
 
 def _fault(chance, shape, command, story):
     """Most strike while the command runs. One that would come after its last call does not strike."""
-    calls = 16 * sum(shape.workers) + 30 * shape.routers
-    calls += 200 if command == "bisect" else 60 * story["options"]["canary"]
+    calls = 30 * sum(shape.workers) + 30 * shape.routers
+    calls += 400 if command == "bisect" else 120 * story["options"]["canary"]
     kinds, hosts = chance.choice(
         [
             (faults.TO_THE_CONTROLLER, [""]),
             (faults.TO_A_WORKER, list(shape.worker_hosts)),
+            (faults.TO_A_WORKER, list(shape.worker_hosts)),
+            (faults.TO_A_DISK, list(shape.worker_hosts)),
             (faults.TO_A_ROUTER, shape.router_hosts),
         ]
     )

@@ -12,8 +12,8 @@ from orchestrator.fleet.store.record import RolloutOptions
 from orchestrator.gates.registry import GATES, Suite
 from orchestrator.observe.status import read_status
 from orchestrator.rollout.controller import Controller
-from tests.simulation import shapes
-from tests.simulation.faults import Injector, Killed
+from tests.simulation import invariants, shapes
+from tests.simulation.faults import Fault, Injector, Killed
 from tests.simulation.hosts import SimulatedEncoding
 from tests.simulation.seams import Connection
 from tests.simulation.stacks import BASE
@@ -46,6 +46,10 @@ class Simulation:
         """Calls are counted from here."""
         self.injector = Injector(self.world, faults)
 
+    def strike(self, kind, host):
+        """Now, between commands."""
+        self.injector.strike(Fault(kind, 0, host))
+
     @contextmanager
     def connect(self, inventory=None):
         yield Connection(self.world, self.injector, inventory or self.inventory).fleet
@@ -56,6 +60,8 @@ class Simulation:
             with self.connect() as fleet:
                 result = work(fleet)
             ending = Ending(result.outcome if result else "unchanged", result)
+            if ending.outcome in ("done", "rolled-back"):
+                invariants.on_success(self.world, result)
         except Dsv4Error as error:
             self.world.say(f"error: {error.in_one_line}")
             ending = Ending("refused", error)
@@ -70,6 +76,8 @@ class Simulation:
         return self._command(name, lambda fleet: work(Controller(fleet, _Narrator(self.world), self.suite)))
 
     def rollout(self, *patches, base=BASE, **options):
+        self.world.allows_gap |= options.get("allow_downtime", False)
+
         def work(controller):
             proposal = controller.propose(self.stacks.source(patches, base), RolloutOptions(**options))
             return controller.roll_out(proposal, _agree) if proposal.plan.pending else None
@@ -82,8 +90,8 @@ class Simulation:
     def promote(self):
         return self._control("promote", lambda controller: controller.promote(_agree))
 
-    def rollback(self):
-        return self._control("rollback", lambda controller: controller.roll_back(_agree))
+    def rollback(self, allow_downtime=False):
+        return self._control("rollback", lambda controller: controller.roll_back(_agree, allow_downtime))
 
     def bisect(self, *patches, gate, parallel=1):
         def work(fleet):
@@ -101,14 +109,14 @@ class Simulation:
         with self.connect() as fleet:
             return read_status(fleet)
 
-    def disorder(self):
-        """All that is not as it should be in a fleet at rest."""
+    def disorder(self, outsiders=()):
+        """All that is not as it should be in a fleet at rest. `outsiders` served nobody before, and need not now."""
         self.world.settle()
         status = self.status()
         if status.lock or status.rollout:
             yield f"the fleet is still locked, or its run is still {status.rollout_state}"
         for worker in status.workers:
-            if not (worker.healthy and worker.in_router and not worker.note):
+            if not (worker.healthy and worker.in_router and not worker.note) and worker.host not in outsiders:
                 yield f"{worker.host} does not serve: {worker}"
         for router in self.world.routers.values():
             if router.held:
@@ -148,6 +156,10 @@ class _Narrator:
 
     def gate(self, result):
         self.say(f"  {result.verdict} {result.name}: {result.evidence}")
+
+    def at_drain_deadline(self, situation, default):
+        self.say(situation)
+        return default
 
     def asked(self, state, ask, width):
         self.say(f"trying {[sorted(chosen) for chosen in ask.sets]}")

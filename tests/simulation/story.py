@@ -40,7 +40,7 @@ def play(stacks, schedule):
     except Endless:
         story.problems.append("the command does not end")
     else:
-        story.problems += [*_harm(story), *simulation.disorder(), *_wrong_result(story, old)]
+        story.problems += [*_harm(story), *simulation.disorder(_outsiders(simulation)), *_wrong_result(story, old)]
     return story
 
 
@@ -49,6 +49,7 @@ def _prepare(simulation, schedule):
     if schedule.is_managed:
         assert simulation.rollout("earlier", allow_downtime=True).outcome == "done"
     (old,) = set(simulation.running.values())
+    simulation.world.allows_gap = False
     simulation.inventory = shapes.inventory(schedule.shape, schedule.page_size)
     if schedule.command == "rollback":
         assert simulation.rollout(*schedule.patches, base=schedule.base, **schedule.options).outcome == "done"
@@ -68,17 +69,26 @@ def _recover(story):
     """With the hosts repaired, the next step that `status` names must work."""
     simulation, schedule = story.simulation, story.schedule
     simulation.injector.repair()
-    for _ in range(2):  # a resumed rollout may stop again, to be held
+    for attempt in range(3):  # a resumed run may stop again, as to be held
         simulation.world.settle()
         status = simulation.status()
         if status.rollout is None:
             return
         if status.rollout.kind == "bisect":
-            story.endings.append(_command(simulation, schedule) if schedule.goes_on else simulation.bisect_reset())
+            # One that has its answer has nothing to go on with, and says so.
+            goes_on = schedule.goes_on and attempt == 0
+            story.endings.append(_command(simulation, schedule) if goes_on else simulation.bisect_reset())
         elif not schedule.goes_on:
             story.endings.append(simulation.rollback())
         else:
             story.endings.append(simulation.promote() if status.rollout_state == "held" else simulation.resume())
+
+
+def _outsiders(simulation):
+    """Workers that were down when the last run began. Undoing it leaves them as it found them."""
+    with simulation.connect() as fleet:
+        undone = [run for run in fleet.store.runs() if run.outcome == "rolled-back"]
+    return {step.host for run in undone for step in run.steps if not step.was_serving}
 
 
 def _harm(story):
@@ -104,14 +114,18 @@ def _wrong_result(story, old):
         if not is_old:
             yield "the bisect did not restore the fleet"
         culprits = [(name,) for name in schedule.patches if name in CAUGHT_BY]
-        is_disturbed = any(fault.kind in faults.TO_A_WORKER for fault in simulation.injector.struck)
+        # A worker that fails twice under one set cannot be told from a set that makes it fail.
+        ailments = [fault.kind for fault in simulation.injector.struck if fault.kind in ("crash", "hang", "crash-loop")]
+        is_disturbed = len(ailments) > 1 or "crash-loop" in ailments
         if last.outcome == "found" and list(last.result.culprits) != culprits and not is_disturbed:
             yield f"the bisect blames {last.result.culprits}"
     elif (last.outcome == "done" and is_old) or (last.outcome == "rolled-back" and not is_old):
         yield f"it says {last.outcome}, and the fleet runs {running}"
     elif _must_be_rejected(schedule) and not is_old:
         yield "a faulty release passed the canary"
-    if not simulation.injector.struck and last.outcome != _undisturbed_outcome(schedule):
+    # With no soak, such a release is caught only if a user's request reaches it before the rollout ends.
+    is_left_to_chance = schedule.patches == ("crashes-on-traffic",) and not schedule.shape.soak_seconds
+    if not (simulation.injector.struck or is_left_to_chance) and last.outcome != _undisturbed_outcome(schedule):
         yield f"with no fault, it ends as {last.outcome}"
 
 

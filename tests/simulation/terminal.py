@@ -20,7 +20,7 @@ class Terminal:
     def __init__(self, simulation, monkeypatch):
         self.simulation = simulation
         self.world = simulation.world
-        self.inject = simulation.inject
+        self.inject, self.strike = simulation.inject, simulation.strike
         self.patches, self.base = ("checked",), BASE
         """What the workspace's stack has."""
         stacks = simulation.stacks
@@ -47,6 +47,7 @@ class Terminal:
     def _invoke(self, line, expect):
         words = shlex.split(line)
         self.world.say(f"$ dsv4ops {line}")
+        self.world.allows_gap |= "--allow-downtime" in words
         result = CliRunner().invoke(make_app(words[0]), words, catch_exceptions=False)
         print(f"$ dsv4ops {line}\n{result.output}[exit {result.exit_code}]")
         assert "unexpected" not in result.output

@@ -22,8 +22,9 @@ def test_a_harmless_release_passes_every_gate(simulate):
 @pytest.mark.parametrize(("patch", "gate"), CAUGHT_BY.items())
 def test_each_gate_rejects_its_fault(fleet, patch, gate):
     fleet.patches = (patch,)
-    last = fleet.json("rollout --canary --yes", expect=1)["gates"][-1]
-    assert (last["name"], last["verdict"]) == (gate, "fail")
+    results = fleet.json("rollout --canary --yes", expect=1)["gates"]
+    first = next(result for result in results if result["verdict"] != "pass")
+    assert (first["name"], first["verdict"]) == (gate, "fail")
     assert (fleet.old, fleet.settled) == (True, True)
 
 

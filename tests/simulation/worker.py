@@ -52,6 +52,10 @@ class Process:
     pid: int
     started: float
     ready_at: float
+    lacks_files: bool = False
+    """Its release was gone when it started, so it runs whatever SGLang its runtime has."""
+    is_admitted: bool = False
+    """Whether it served from the beginning, or a controller has put it in a router."""
     is_hung: bool = False
     in_flight: list[float] = field(default_factory=list)
     """When each of its clients' requests will end."""
@@ -64,7 +68,7 @@ class SimulatedWorker:
         self.worker = worker
         self.unit = launch
         self.start_seconds = start_seconds
-        self.process = Process(launch, world.new_pid(), started=-3600, ready_at=-3600)
+        self.process = Process(launch, world.new_pid(), started=-3600, ready_at=-3600, is_admitted=True)
         self.restarts = 0
         self.restart_at = None
         """When its unit will start it again after a crash."""
@@ -73,6 +77,11 @@ class SimulatedWorker:
         self.staged = {}
         self.releases = set()
         self.snapshots = {}
+        self.overlays = set()
+        """Releases that could be put together again."""
+        self.has_damaged_snapshots = False
+        self.files = {}
+        """Its copy of the fleet's records."""
 
     @property
     def name(self):
@@ -92,12 +101,20 @@ class SimulatedWorker:
     def in_flight(self):
         return sum(end > self.world.now for end in self.process.in_flight) if self.process else 0
 
+    @property
+    def has_crashed(self):
+        return self.restarts > 0 or self.restart_at is not None
+
+    def lacks(self, release):
+        return release is not None and release not in self.releases
+
     def start(self):
         if self.process or self.restart_at is not None:
             return
         world, patches = self.world, self.unit.patches
         seconds = math.inf if "never-healthy" in patches else self.start_seconds
         process = self.process = Process(self.unit, world.new_pid(), world.now, world.now + seconds)
+        process.lacks_files = self.lacks(self.unit.release)
         if "crashes-at-start" in patches or self.is_failing:
             world.later(self.start_seconds / 2, lambda: self.process is process and self.crash("it cannot start"))
 
@@ -109,6 +126,7 @@ class SimulatedWorker:
         if self.process is None:
             return
         self.world.say(f"{self.name} crashes: {why}")
+        self.world.has_news = True
         self._end()
         due = self.restart_at = self.world.now + RESTART_SECONDS
         self.world.later(RESTART_SECONDS, lambda: self.restart_at == due and self._restart())

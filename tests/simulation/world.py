@@ -26,6 +26,11 @@ class World:
         self.mismatches = []
         self.violations = []
         """What a controller did that it never may."""
+        self.has_news = False
+        """Whether something went wrong since the controller last waited. It cannot be blamed for not knowing that."""
+        self.allows_gap = False
+        self.renamed = {}
+        """Hosts' first names, by the names that an inventory has for them now."""
         self._due = []
         self._numbers = itertools.count(100)
         self._ticks = 0
@@ -35,6 +40,10 @@ class World:
             for worker in inventory.workers
         }
         self.routers = {router.host: SimulatedRouter(self, router) for router in inventory.routers}
+
+    def host(self, name):
+        name = self.renamed.get(name, name)
+        return self.workers.get(name) or self.routers[name]
 
     def new_pid(self):
         return next(self._numbers)

@@ -42,18 +42,25 @@ class Loader:
     _staged: set[tuple[Worker, str]] = field(default_factory=set)
 
     def start(self, wanted: Mapping[Group, Chosen], record: Record) -> list[LoadedGroup]:
-        transaction = self.reservation.transaction
         plans = self._stage_all(wanted, record)
-        restarted = [change.worker for plan in plans.values() for change in plan.restarts]
-        if restarted:
-            transaction.restart(restarted)
-        faults = transaction.fleet.clock.each(plans, lambda loaded: self._boot(loaded.group, restarted))
-        # A router that started while they were down has been waiting to take them in.
-        transaction.withdraw(restarted)
+        faults = self._restart({loaded: [change.worker for change in plan.restarts] for loaded, plan in plans.items()})
+        # Something else may have killed it as it started, so a set is blamed only if it fails twice.
+        faults |= self._restart({loaded: loaded.group.workers for loaded, fault in faults.items() if fault})
         for loaded, fault in faults.items():
             if fault:
                 record(broken(self.state, loaded.chosen, "boot", fault))
         return [loaded for loaded, fault in faults.items() if not fault]
+
+    def _restart(self, workers: Mapping[LoadedGroup, Sequence[Worker]]) -> dict[LoadedGroup, str | None]:
+        """Returns why each group does not serve."""
+        transaction = self.reservation.transaction
+        restarted = [worker for each in workers.values() for worker in each]
+        if restarted:
+            transaction.restart(restarted)
+        faults = transaction.fleet.clock.each(workers, lambda loaded: self._boot(loaded.group, restarted))
+        # A router that started while they were down has been waiting to take them in.
+        transaction.withdraw(restarted)
+        return faults
 
     def stop(self, wanted: Mapping[Group, Chosen], record: Record) -> list[LoadedGroup]:
         """For a test that needs the release on the hosts, and the GPUs free."""
@@ -86,6 +93,7 @@ class Loader:
         transaction = self.reservation.transaction
         new = [change for change in changes if not self._is_staged(change)]
         if new:
+            transaction.save()
             transaction.progress.workers([change.worker for change in new], "staging")
             staging.stage(transaction.fleet, new)
             self._staged.update((change.worker, change.target.id) for change in new)

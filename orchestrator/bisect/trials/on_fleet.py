@@ -1,12 +1,12 @@
 """Trials on groups that are out of the router."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.bisect.driver import Record
 from orchestrator.bisect.search.space import GOOD_END, Chosen
-from orchestrator.bisect.trials.judges import Judge
+from orchestrator.bisect.trials.judges import Judge, Judgement
 from orchestrator.bisect.trials.loading import LoadedGroup, Loader
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.model import Group
@@ -26,10 +26,13 @@ class FleetTrials:
     def try_sets(self, sets: Sequence[Chosen], record: Record) -> None:
         pending = list(sets)
         put_off: list[Callable[[], None]] = []
+        repeated: set[Chosen] = set()
         while pending:
             wanted = self._assign(pending)
-            pending = [chosen for chosen in pending if chosen not in wanted.values()]
-            put_off += _Round(self.loader, self.judge, record).run(wanted)
+            this_round = _Round(self.loader, self.judge, record, repeated)
+            put_off += this_round.run(wanted)
+            pending = [*this_round.disturbed, *(chosen for chosen in pending if chosen not in wanted.values())]
+            repeated.update(this_round.disturbed)
         for conclude in put_off:
             conclude()
 
@@ -49,6 +52,10 @@ class _Round:
     loader: Loader
     judge: Judge
     record: Record
+    repeated: Collection[Chosen]
+    """Sets under which a worker has crashed before. If that happens again, it is their doing."""
+    disturbed: list[Chosen] = field(default_factory=list)
+    """Sets whose trials say nothing, since a worker restarted or fell ill under them."""
     _abandoned: threading.Event = field(default_factory=threading.Event)
     _recording: threading.Lock = field(default_factory=threading.Lock)
 
@@ -80,14 +87,15 @@ class _Round:
         candidate = Candidate(
             fleet, loaded.group, loaded.release.id, transaction.steps, checks_of(loaded.release), stop=self._abandoned
         )
-        judgement = self.judge.test(candidate, loaded.chosen)
+        judgement = self._undisturbed_test(candidate, loaded.chosen)
+        if judgement is None:
+            transaction.progress.step(f"a worker of {loaded.group} restarted or fell ill, so the trial is repeated")
+            self.disturbed.append(loaded.chosen)
+            return None
         seconds = fleet.clock.now() - started
 
         def conclude() -> None:
             result = judgement()
-            if result.verdict != "good":
-                # Raises if a host cannot be reached: a test that failed for that says nothing about the set.
-                fleet.clock.each(loaded.group.workers, fleet.hosts.is_healthy)
             with self._recording:
                 if not self._abandoned.is_set():
                     # Had the lease been broken, the group might have been running anything.
@@ -97,4 +105,31 @@ class _Round:
         if is_early:
             return conclude
         conclude()
+        return None
+
+    def _undisturbed_test(self, candidate: Candidate, chosen: Chosen) -> Judgement | None:
+        """Raises if a host cannot be reached: a test that failed for that says nothing about the set."""
+        fleet, state = candidate.fleet, self.loader.state
+
+        def conditions() -> list[tuple[str, str]]:
+            found = fleet.clock.each(candidate.group.workers, fleet.supervisor.condition).values()
+            return [(condition.invocation, condition.health) for condition in found]
+
+        before, baseline = conditions(), state.baseline
+
+        def is_disturbed() -> bool:
+            after = conditions()
+            is_ill = self.judge.needs_start and any(health != "healthy" for _, health in after)
+            return (is_ill or after != before) and chosen not in self.repeated
+
+        try:
+            judgement = self.judge.test(candidate, chosen)
+        except Dsv4Error:
+            if not is_disturbed():
+                raise
+        else:
+            if not is_disturbed():
+                return judgement
+        if chosen == GOOD_END:
+            state.baseline = baseline
         return None

@@ -17,7 +17,6 @@ from orchestrator.fleet.model import Group
 from orchestrator.fleet.store import record
 from orchestrator.fleet.store.record import INTERRUPTED, RolloutOptions, Run
 from orchestrator.fleet.store.store import Lease, LeaseLost, operator
-from orchestrator.fleet.transport import parallel
 from orchestrator.rollout.run import interrupts
 from orchestrator.rollout.run.progress import Progress
 from orchestrator.rollout.run.pruning import prune
@@ -132,8 +131,7 @@ def _take_out(reservation: Reservation, journal: Journal) -> None:
     journal.state.run = transaction.run.id
     journal.save()
     transaction.run.outcome = "running"
-    transaction.mark(transaction.at("pending"), "out")
-    parallel.require(transaction.drain([worker for group in reservation.groups for worker in group.workers]))
+    transaction.take_out([worker for group in reservation.groups for worker in group.workers])
 
 
 def _give_back(transaction: Transaction, cause: str) -> None:

@@ -38,6 +38,8 @@ def find_spares(fleet: Fleet, releases: TrialReleases, count: int) -> Spares:
     changes = [by_worker[worker] for group in groups for worker in group.workers]
     # A trial never shares the router with the other workers, so it need not be compatible with them.
     plan = replace(plan, changes=changes, incompatible=None)
+    # Even a worker that runs the first trial's release already will be restarted.
+    plan = survey.with_ways_back(fleet, plan, [change for change in changes if change.observed.healthy])
     preflight.require_none(preflight.problems(plan, fleet, RolloutOptions(), Suite()))
     return Spares(groups, chosen, plan)
 
@@ -53,9 +55,9 @@ def _choose(fleet: Fleet, plan: Plan, count: int) -> list[Group]:
             if not of_role(rest, role):
                 other = "other " if groups else ""
                 raise _too_few(count, len(groups), f"there is no {other}{role} worker to take")
-        group = waves.choose_canary(roles, rest, healthy, plan.serving.difference(taken), inventory.canaries)
+        group = waves.choose_canary(roles, rest, healthy, plan.service.without(taken), inventory.canaries)
         taken += group.workers
-        if gap := capacity.shortfall(taken, plan.serving):
+        if gap := capacity.shortfall(taken, plan.service):
             raise _too_few(count, len(groups), gap)
         groups.append(group)
     return groups

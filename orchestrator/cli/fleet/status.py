@@ -14,7 +14,12 @@ app = group("")
 
 @app.command()
 @command
-def status(inventory: InventoryName = None, limit: Limit = None, as_json: AsJson = False) -> Exit:
+def status(
+    inventory: InventoryName = None,
+    limit: Limit = None,
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 unless the fleet is well, and say why not.")] = False,
+    as_json: AsJson = False,
+) -> Exit:
     """What each worker runs, and whether it serves."""
     from orchestrator.cli.fleet import view
     from orchestrator.observe.status import read_status
@@ -25,6 +30,10 @@ def status(inventory: InventoryName = None, limit: Limit = None, as_json: AsJson
         output.emit_json(view.status_as_json(state))
     else:
         view.show_status(state)
+    if check:
+        for ailment in state.ailments:
+            output.progress(f"not well: {ailment}", "yellow")
+        return Exit.NO if state.ailments else Exit.OK
     if state.rollout_state in ("interrupted", "stuck"):
         return Exit.STUCK
     return Exit.UNKNOWN if state.problems else Exit.OK

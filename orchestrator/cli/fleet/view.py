@@ -20,6 +20,7 @@ def status_as_json(state: FleetStatus) -> dict[str, Any]:
         "lock": holder and {"owner": holder.owner, "purpose": holder.purpose, "since": holder.since},
         "rollout": run and {**run.model_dump(include={"id", "kind", "release", "owner"}), "state": state.rollout_state},
         "problems": state.problems,
+        "ailments": state.ailments,
     }
 
 
@@ -57,9 +58,8 @@ def show_history(runs: Sequence[Run]) -> None:
         output.say(f"{run.id}  {run.started:%Y-%m-%d %H:%M} UTC  {run.owner}  {what}  {run.outcome}", "cyan")
         previous = dict.fromkeys(step.previous or "unmanaged" for step in run.steps)
         output.say(f"  {run.stack}, {len(run.patches)} patches, {len(run.steps)} workers, from {', '.join(previous)}")
-        if run.cause:
-            output.say(f"  undone: {run.cause}")
-        for line in [*run.stuck, *run.events]:
-            output.say(f"  {line}")
+        undone = [f"undone: {run.cause}"] if run.cause else []
+        for text in [*undone, *run.stuck, *run.events]:
+            output.say("  " + "\n      ".join(text.splitlines()))
         for gate in run.gates:
             output.say("\n".join(gate_lines(gate)))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from orchestrator.rollout.controller import Controller
 
 app = group("")
+AllowDowntime = Annotated[bool, typer.Option("--allow-downtime", help="Go ahead even if service has a gap.")]
 
 
 @app.command()
@@ -31,8 +32,9 @@ def rollout(
         bool, typer.Option("--canary", help="First put one pair through every gate and the soak.")
     ] = False,
     hold: Annotated[bool, typer.Option("--hold", help="Stop after the canary, until promote or rollback.")] = False,
-    allow_downtime: Annotated[
-        bool, typer.Option("--allow-downtime", help="Go ahead even if service has a gap.")
+    allow_downtime: AllowDowntime = False,
+    cut_requests: Annotated[
+        bool, typer.Option("--cut-requests", help="Cut requests that outlast dsv4_drain_timeout, and go on.")
     ] = False,
     with_: With = None,
     without: Without = None,
@@ -52,11 +54,13 @@ def rollout(
     from orchestrator.rollout.options import overrides
 
     if resume and (limit or with_ or without or baseline or dry_run):
-        raise BadInput("--resume carries on as the rollout was started", "it takes only --accept and --allow-downtime")
+        hint = "it takes only --accept, --allow-downtime, --cut-requests and --hold"
+        raise BadInput("--resume carries on as the rollout was started", hint)
     options = RolloutOptions(
         canary=canary,
         hold=hold,
         allow_downtime=allow_downtime,
+        cut_requests=cut_requests,
         limit=limit,
         baseline=baseline,
         accept=overrides(accept or [], reason),
@@ -92,7 +96,11 @@ def promote(inventory: InventoryName = None, yes: Yes = False, as_json: AsJson =
 @app.command()
 @command
 def rollback(
-    inventory: InventoryName = None, dry_run: DryRun = False, yes: Yes = False, as_json: AsJson = False
+    inventory: InventoryName = None,
+    allow_downtime: AllowDowntime = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
 ) -> Exit:
     """Undo the unfinished rollout, or else the latest. Again, and it undoes the one before."""
     from orchestrator.cli.rollout import view
@@ -104,7 +112,7 @@ def rollback(
     with _controller(workspace.open_inventory(inventory), with_cases=False) as controller:
         if dry_run:
             return view.not_rolled_back(controller.to_undo(), as_json)
-        run = controller.roll_back(confirm)
+        run = controller.roll_back(confirm, allow_downtime)
     return view.ended(run, as_json, asked_to_undo=True)
 
 

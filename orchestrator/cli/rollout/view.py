@@ -30,6 +30,8 @@ def show_plan(plan: Plan, as_json: bool) -> None:
             say(f"  {line}")
         if len(lines) > _MOST_REASONS:
             say(f"  and {len(lines) - _MOST_REASONS} more")
+    for url in plan.undeclared:
+        say(f"note: a router also has {url}, which is not in the inventory, and stays as it is", "yellow")
     if plan.canary:
         say(f"canary: {plan.canary}")
     for number, wave in enumerate(plan.waves, 1):
@@ -52,7 +54,7 @@ def show_rollback(run: Run, as_json: bool) -> None:
 def not_rolled_back(run: Run, as_json: bool) -> Exit:
     show_rollback(run, as_json)
     if as_json:
-        output.emit_json({"release": run.release, "outcome": "unchanged", "gates": [], "rollout": run.id})
+        output.emit_json({"release": run.release, "outcome": "planned", "gates": [], "rollout": run.id})
     return Exit.OK
 
 
@@ -67,7 +69,7 @@ def not_started(plan: Plan, problems: list[str], as_json: bool) -> Exit:
         output.emit_json(
             {
                 "release": plan.release.id,
-                "outcome": "unchanged",
+                "outcome": "planned" if plan.pending and not problems else "unchanged",
                 "gates": gates,
                 "changes": changes,
                 "downtime": plan.downtime,
@@ -79,8 +81,9 @@ def not_started(plan: Plan, problems: list[str], as_json: bool) -> Exit:
 
 
 def ended(run: Run, as_json: bool, asked_to_undo: bool = False) -> Exit:
+    who = f"the workers that --limit {run.options.limit} chose run" if run.options.limit else "the fleet runs"
     texts = {
-        "done": f"done: the fleet runs release {run.release}",
+        "done": f"done: {who} release {run.release}",
         "held": f"held: the canary passed on release {run.release}, and is out of the router\n"
         "  next: dsv4ops promote, or dsv4ops rollback",
         "rolled-back": "rolled back: every worker runs what it ran before"

@@ -29,14 +29,15 @@ class RemoteBuilder:
     def run(self, job: Path) -> None:
         order = json.loads((job / compiling.JOB).read_text())
         folder = f"/var/tmp/dsv4ops-build-{secrets.token_hex(8)}"
+        seconds = order["timeout"] + _UNPACKING_SECONDS
         variables = {
             "local": str(job),
             "folder": folder,
-            "request": rpc.request(compiling.run_job, [folder], timeout=order["timeout"] + _UNPACKING_SECONDS),
+            "request": rpc.request(compiling.run_job, [folder], timeout=seconds),
         }
         with Sessions() as sessions:
             host, machine = self._choose(order["machine"], sessions)
-            play("build_component", [Job(host, machine, variables)], sessions).require()
+            play("build_component", [Job(host, machine, variables)], sessions, seconds + _UNPACKING_SECONDS).require()
 
     def _choose(self, processor: str, sessions: Sessions) -> tuple[str, Machine]:
         """The first with the right processor. Failing that the first of all, as its command may cross-compile."""

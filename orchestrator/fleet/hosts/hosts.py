@@ -30,8 +30,6 @@ class Hosts(Protocol):
     def edited_files(self, worker: Worker, installed: str) -> dict[str, str | None]:
         """Those that differ from what pip recorded in this dist-info folder, in base64. None if it was deleted."""
 
-    def is_healthy(self, worker: Worker) -> bool: ...
-
     def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
         """0 once it is idle; else the requests that it still has after that long."""
 

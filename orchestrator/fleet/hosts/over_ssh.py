@@ -36,13 +36,10 @@ class SshHosts:
 
     def manifest(self, worker: Worker, release: str) -> str | None:
         folder = f"{worker.settings.root}/releases/{release}"
-        return next(iter(self._on(worker).call(store.read, folder, staging.MANIFEST, 1)), None)
+        return self._on(worker).call(store.read, folder, staging.MANIFEST, 1).get(staging.MANIFEST)
 
     def edited_files(self, worker: Worker, installed: str) -> dict[str, str | None]:
         return self._on(worker).call(code.edited_files, installed)
-
-    def is_healthy(self, worker: Worker) -> bool:
-        return self._on(worker).call(watch.is_healthy, worker.unit)
 
     def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
         return self._on(worker).call(watch.await_idle, worker.unit, seconds, must_answer)

@@ -21,7 +21,7 @@ class InventoryReader:
         if path.is_file() and path.suffix in (".YML", ".YAML", ".JSON"):
             message = f"{shown(path)}: Ansible knows this format only by the ending {path.suffix.lower()}"
             raise BadInput(message, "rename it")
-        if limit is not None and not limit.strip():
+        if limit is not None and not limit.strip(" \t\n,:"):
             raise BadInput("--limit is empty", "leave it out to take every host")
         self.path, self.limit, self.stack, self.memo = path, limit, stack, OutlineCache(path)
         self.terms = [term.strip().lstrip("!&") for term in re.split(r",|:(?![^\[]*\])", limit or "") if term.strip()]

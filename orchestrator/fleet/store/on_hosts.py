@@ -1,35 +1,44 @@
 """The store as files on hosts. The lease is a lock that a process holds for as long as our connection lasts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from orchestrator.fleet.clock import Clock
-from orchestrator.fleet.model import Router
+from orchestrator.fleet.model import Inventory, Router
+from orchestrator.fleet.store.copies import Keeper, Witness
 from orchestrator.fleet.store.store import Store
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote import store as remote
 from orchestrator.remote.store import Fence, LeaseHolder
 
+_WITNESS_DEADLINE = 15
+"""Short, since nothing depends on any one of them."""
+
 
 class HostStore(Store):
-    def __init__(self, places: Sequence[Router], clock: Clock, sessions: Sessions) -> None:
-        super().__init__(places, clock)
+    def __init__(self, inventory: Inventory, clock: Clock, sessions: Sessions) -> None:
+        super().__init__(inventory, clock)
         self._sessions = sessions
 
     @contextmanager
-    def acquire_on(self, place: Router, mine: LeaseHolder) -> Iterator[LeaseHolder | None]:
-        other, channel = self._sessions[place.machine].hold(remote.acquire, place.folder, mine)
+    def acquire_on(self, router: Router, mine: LeaseHolder) -> Iterator[LeaseHolder | None]:
+        other, channel = self._sessions[router.machine].hold(remote.acquire, router.folder, mine)
         with closing(channel):
             yield other
 
-    def holder_on(self, place: Router, deadline: float = 120) -> LeaseHolder | None:
-        return self._sessions[place.machine].within(deadline, remote.holder, place.folder)
+    def holder_on(self, router: Router, deadline: float = 120) -> LeaseHolder | None:
+        return self._sessions[router.machine].within(deadline, remote.holder, router.folder)
 
-    def break_on(self, place: Router) -> None:
-        self._sessions[place.machine].call(remote.break_lock, place.folder)
+    def break_on(self, router: Router) -> None:
+        self._sessions[router.machine].call(remote.break_lock, router.folder)
 
-    def read_from(self, place: Router, pattern: str, newest: int) -> list[str]:
-        return self._sessions[place.machine].call(remote.read, place.folder, pattern, newest)
+    def read_from(self, place: Keeper, pattern: str, newest: int) -> dict[str, str]:
+        deadline = _WITNESS_DEADLINE if isinstance(place, Witness) else 120
+        return self._sessions[place.machine].within(deadline, remote.read, place.folder, pattern, newest)
 
-    def write_to(self, place: Router, token: str, name: str, text: str) -> bool:
-        return self._sessions[place.machine].call(remote.write, Fence(place.folder, token), name, text)
+    def write_to(self, place: Keeper, token: str, name: str, text: str) -> bool:
+        session = self._sessions[place.machine]
+        if isinstance(place, Witness):
+            session.within(_WITNESS_DEADLINE, remote.write_copy, place.folder, name, text)
+            return True
+        return session.call(remote.write, Fence(place.folder, token), name, text)

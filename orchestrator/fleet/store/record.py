@@ -48,7 +48,12 @@ class WorkerStep(BaseModel):
     repair: bool = False
     """It is restarted on the deployment that it already has."""
     previous: str | None = None
+    url: str | None = None
+    """By which it is known if its host is renamed."""
+    edited: list[str] = []
+    """Files in which the release that it ran before differed from its manifest."""
     was_serving: bool = True
+    """Whether any router sent it traffic."""
     was_healthy: bool = True
     set_aside: list[str] = []
     canary: bool = False
@@ -65,10 +70,14 @@ class RolloutOptions(BaseModel):
     limit: str | None = None
     baseline: str | None = None
     accept: dict[str, str] = {}
+    cut_requests: bool = False
+    """Those that outlast a drain's deadline."""
 
 
 class Run(BaseModel):
     format: int = FORMAT
+    revision: int = 0
+    """Rises with each save, so that the newest copy is known. Release 0.1.0 leaves it out."""
     id: str
     kind: Literal["rollout", "bisect"] = "rollout"
     """A bisect reserves groups for its trials, and always ends by undoing itself."""

@@ -1,7 +1,9 @@
-"""The lease that lets one controller change a fleet, and the records that it guards. Each router host has a copy."""
+"""The lease that lets one controller change a fleet, and the records that it guards.
+
+The lease is on the routers' hosts. The records are there, and on enough other hosts to outlive any one.
+"""
 
 import getpass
-import json
 import os
 import secrets
 import socket
@@ -11,12 +13,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 
-from orchestrator.errors import CannotTell, HostError, Unreachable
+from orchestrator.errors import CannotTell, Dsv4Error, HostError, Unreachable
 from orchestrator.fleet.clock import Clock
-from orchestrator.fleet.model import Router
+from orchestrator.fleet.model import Inventory, Router
 from orchestrator.fleet.store import record
+from orchestrator.fleet.store.copies import Keeper, Witness, newest_copies
 from orchestrator.fleet.store.record import Run
+from orchestrator.fleet.transport import parallel
 from orchestrator.remote.store import LeaseHolder
+
+_COPIES = 3
+_IF_GONE = "if that router is gone for good, take it out of the inventory"
 
 
 class LeaseLost(CannotTell):
@@ -44,74 +51,109 @@ def locked_out(holder: LeaseHolder) -> CannotTell:
 class Store(ABC):
     """An implementation says how to use one copy. This class makes one store of them all."""
 
-    def __init__(self, places: Sequence[Router], clock: Clock) -> None:
-        self.places = places
+    def __init__(self, inventory: Inventory, clock: Clock) -> None:
+        self.routers = inventory.routers
+        self._inventory = inventory
         self._clock = clock
+        self._witnesses = _witnesses(inventory)
 
     @abstractmethod
-    def acquire_on(self, place: Router, mine: LeaseHolder) -> AbstractContextManager[LeaseHolder | None]:
+    def acquire_on(self, router: Router, mine: LeaseHolder) -> AbstractContextManager[LeaseHolder | None]:
         """Yields None, and holds the lease meanwhile; or yields who has it. It also ends if this process dies."""
 
     @abstractmethod
-    def holder_on(self, place: Router, deadline: float = 120) -> LeaseHolder | None: ...
+    def holder_on(self, router: Router, deadline: float = 120) -> LeaseHolder | None: ...
 
     @abstractmethod
-    def break_on(self, place: Router) -> None: ...
+    def break_on(self, router: Router) -> None: ...
 
     @abstractmethod
-    def read_from(self, place: Router, pattern: str, newest: int) -> list[str]:
-        """The texts whose names match, and sort last."""
+    def read_from(self, place: Keeper, pattern: str, newest: int) -> dict[str, str]:
+        """By name, the texts whose names match and sort last."""
 
     @abstractmethod
-    def write_to(self, place: Router, token: str, name: str, text: str) -> bool:
-        """False, with nothing written, if the lease is not this token's."""
+    def write_to(self, place: Keeper, token: str, name: str, text: str) -> bool:
+        """False, with nothing written, if the place is a router on which the lease is not this token's."""
 
     @contextmanager
     def lease(self, purpose: str) -> Iterator["Lease"]:
         mine = LeaseHolder(f"{operator()} (pid {os.getpid()})", purpose, secrets.token_hex(8))
         with ExitStack() as held:
             # One order for everyone, so that two operators cannot each get half.
-            for place in sorted(self.places, key=lambda place: place.address):
+            for router in sorted(self.routers, key=lambda router: router.address):
                 try:
-                    other = held.enter_context(self.acquire_on(place, mine))
+                    other = held.enter_context(self.acquire_on(router, mine))
                 except HostError as error:
-                    raise HostError(f"{place.host}: {error.message}", error.hint) from error
+                    raise HostError(f"{router.host}: {error.message}", error.hint or _IF_GONE) from error
                 if other:
                     raise locked_out(other)
             yield Lease(self, mine.token)
 
     def holder(self) -> LeaseHolder | None:
-        holders = self._clock.each(self.places, self.holder_on)
+        holders = self._clock.each(self.routers, self.holder_on)
         return next(filter(None, holders.values()), None)
 
     def break_lease(self) -> None:
-        self._clock.each(self.places, self.break_on)
+        self._clock.each(self.routers, self.break_on)
 
-    def runs_on(self, place: Router, newest: int = record.RECENT) -> list[Run]:
-        """Oldest first."""
-        return [_parse_run(text, place) for text in self.read_from(place, "runs/*.json", newest)]
-
-    def runs(self, newest: int = record.RECENT) -> list[Run]:
-        """Oldest first. The first copy is written first, so it is never behind; a new place has none yet."""
-        copies = self._clock.each(self.places, lambda place: self.runs_on(place, newest))
-        merged = {run.id: run for runs in reversed(copies.values()) for run in runs}
-        return [merged[identifier] for identifier in sorted(merged)][-newest:]
+    def runs(self, newest: int = record.RECENT, required: Sequence[Router] | None = None) -> list[Run]:
+        """Oldest first. Of the copies, only those on the `required` routers, by default all, must be readable."""
+        return newest_copies(self._read("runs/*.json", newest, required), self._inventory)[-newest:]
 
     def unfinished(self) -> Run | None:
         return record.unfinished(self.runs())
 
     def newest(self, pattern: str) -> str | None:
-        copies = self._clock.each(self.places, lambda place: self.read_from(place, pattern, 1))
-        return next((texts[0] for texts in copies.values() if texts), None)
+        texts: dict[str, str] = {}
+        for copies in reversed(self._read(pattern, 1, None).values()):
+            texts |= copies
+        return texts[max(texts)] if texts else None
+
+    def _read(self, pattern: str, newest: int, required: Sequence[Router] | None) -> dict[Keeper, dict[str, str]]:
+        places: list[Keeper] = [*self.routers, *self._witnesses]
+        copies = self._clock.attempt(places, lambda place: self.read_from(place, pattern, newest))
+        parallel.require({router: copies[router] for router in required or self.routers})
+        return {place: texts for place, texts in copies.items() if not isinstance(texts, Dsv4Error)}
+
+    def write(self, token: str, name: str, text: str) -> None:
+        """It is enough that one copy takes it, so that one full disk or dead worker stops nothing."""
+        failures = {}
+        for router in self.routers:
+            try:
+                if not self.write_to(router, token, name, text):
+                    raise LeaseLost.on(router)
+            except Unreachable as error:
+                raise LeaseLost(f"{router.host}, which holds the lock: {error.message}") from error
+            except HostError as error:
+                failures[router.host] = error.message
+        # Only now, when every router has seen that the lease is still ours.
+        results = self._clock.attempt(self._witnesses, lambda witness: self.write_to(witness, token, name, text))
+        # Each further write would wait for a dead host again.
+        self._witnesses = [witness for witness, result in results.items() if not isinstance(result, Unreachable)]
+        if len(failures) == len(self.routers) and True not in results.values():
+            host, why = next(iter(failures.items()))
+            raise HostError(f"{host}: cannot record the rollout: {why}")
+
+    def unevenly_kept(self) -> list[Run]:
+        """The runs that some copy lacks, as on a host that is new or has lost its files."""
+        copies = self._read("runs/*.json", record.RECENT, None)
+        runs = newest_copies(copies, self._inventory)[-record.RECENT :]
+        return [run for run in runs if not all(_file_of(run) in texts for texts in copies.values())]
 
 
-def _parse_run(text: str, place: Router) -> Run:
-    try:
-        if json.loads(text)["format"] > record.FORMAT:
-            raise CannotTell("a rollout was recorded by a newer dsv4ops", "upgrade dsv4ops")
-        return Run.model_validate_json(text)
-    except (ValueError, KeyError) as error:
-        raise CannotTell(f"a record in {place.folder}/runs is damaged", "move that file away") from error
+def _witnesses(inventory: Inventory) -> list[Witness]:
+    """Workers' hosts that keep the records too, where there are too few routers for them to outlive any one host."""
+    machines = {router.machine for router in inventory.routers}
+    found = []
+    for worker in inventory.workers:
+        if len(machines) < _COPIES and worker.machine not in machines:
+            machines.add(worker.machine)
+            found.append(Witness(worker.host, worker.machine, str(worker.folder.records)))
+    return found
+
+
+def _file_of(run: Run) -> str:
+    return f"runs/{run.id}.json"
 
 
 @dataclass(frozen=True)
@@ -122,15 +164,8 @@ class Lease:
     token: str
 
     def write(self, name: str, text: str) -> None:
-        for place in self.store.places:
-            try:
-                is_ours = self.store.write_to(place, self.token, name, text)
-            except Unreachable as error:
-                raise LeaseLost(f"{place.host}, which holds the lock: {error.message}") from error
-            except HostError as error:
-                raise HostError(f"{place.host}: cannot record the rollout: {error.message}") from error
-            if not is_ours:
-                raise LeaseLost.on(place)
+        self.store.write(self.token, name, text)
 
     def save(self, run: Run) -> None:
-        self.write(f"runs/{run.id}.json", run.model_dump_json(indent=1))
+        run.revision += 1
+        self.write(_file_of(run), run.model_dump_json(indent=1))

@@ -8,7 +8,7 @@ from orchestrator.fleet.supervisors.supervisor import Deployment, Shipment
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.remote.releases import deploy, install
+from orchestrator.remote.releases import deploy, install, pruning
 
 # A smaller overlay rides along with the call: Ansible's copy sends some 300 kB of its own code for each file.
 _INLINE_BYTES = 2**20
@@ -87,12 +87,13 @@ def run_checks(
     )
 
 
-def prune(workers: Sequence[Worker], keep_runs: Sequence[str], sessions: Sessions) -> dict[str, str]:
+def prune(workers: Sequence[Worker], finished_runs: Sequence[str], sessions: Sessions) -> dict[str, str]:
     by_machine: dict[Machine, list[Worker]] = {}
     for worker in workers:
         by_machine.setdefault(worker.machine, []).append(worker)
     jobs = []
     for machine, residents in by_machine.items():
         folders = [worker.folder for worker in residents]
-        jobs.append(Job(residents[0].host, machine, {"prune": rpc.request(deploy.prune, (folders, list(keep_runs)))}))
+        request = rpc.request(pruning.prune, (folders, list(finished_runs)))
+        jobs.append(Job(residents[0].host, machine, {"prune": request}))
     return play("prune", jobs, sessions).failures

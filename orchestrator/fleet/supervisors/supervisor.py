@@ -8,7 +8,7 @@ from orchestrator.fleet.model import Worker, WorkerResults
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.releases.deploy import PatchCheckResult
 from orchestrator.remote.releases.readiness import StagedRelease
-from orchestrator.remote.sglang.watch import StartState
+from orchestrator.remote.sglang.watch import Condition, StartState
 from orchestrator.stack.release.built import Release
 
 Liveness = Literal["running", "stopped", "unknown"]
@@ -19,11 +19,13 @@ class Deployment:
     """What a worker runs: a release, a runtime, and its rendered launch."""
 
     id: str
-    """Covers every byte of `files`."""
+    """Covers all that decides how the worker behaves."""
     release: Release
     python: str
     env: dict[str, str] = field(repr=False)
     files: dict[str, str] = field(repr=False)
+    earlier_form: str = field(default="", repr=False)
+    """Its launch as release 0.1.0 wrote it. That starts the same process, so it is no reason for a restart."""
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,19 @@ class Supervisor(Protocol):
 
     def await_start(self, worker: Worker, seconds: float) -> StartState: ...
 
+    def condition(self, worker: Worker) -> Condition:
+        """Now. If that is unknown, it raises."""
+
+    def obstacles_to_return(self, worker: Worker, run: str | None, edited: Sequence[str]) -> list[str]:
+        """Why its snapshot of this run, or with no run its present set-up, would not start as it should.
+
+        What `restore` repairs is not listed. `edited` are files that it is known to have run with.
+        """
+
     def has_snapshot(self, worker: Worker, run: str) -> bool: ...
 
-    def restore(self, run: str, workers: Sequence[Worker]) -> WorkerResults:
+    def restore(self, run: str, edited: Mapping[Worker, Sequence[str]]) -> WorkerResults:
         """Stop each, and start it as its snapshot has it. Needs nothing but what is on the host."""
 
-    def prune(self, workers: Sequence[Worker], keep_runs: Sequence[str]) -> dict[str, str]:
-        """Remove what no worker, and no rollback of these runs, needs. Returns why it failed, by host."""
+    def prune(self, workers: Sequence[Worker], finished_runs: Sequence[str]) -> dict[str, str]:
+        """Remove these runs' snapshots, and what nothing then needs. Returns why it failed, by host."""

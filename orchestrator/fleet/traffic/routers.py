@@ -57,24 +57,33 @@ class Routers(ABC):
     def let_go(self, lease: Lease, workers: Collection[Worker]) -> WorkerResults:
         return self._everywhere(lease, workers, MembershipChange(let_go=[worker.url for worker in workers]))
 
+    def dismiss(self, lease: Lease, urls: Collection[str]) -> None:
+        receipts = self._change_all(lease, MembershipChange(hold=list(urls)))
+        for url in urls:
+            error = _result(url, receipts)
+            if error and not isinstance(error, RouterStopped):
+                raise error
+
     def _everywhere(self, lease: Lease, workers: Collection[Worker], wanted: MembershipChange) -> WorkerResults:
-        if not workers:
-            return {}
+        receipts = self._change_all(lease, wanted) if workers else {}
+        return {worker: _result(worker.url, receipts) for worker in workers}
+
+    def _change_all(self, lease: Lease, wanted: MembershipChange) -> dict[Router, ChangeReceipt | Dsv4Error]:
         receipts = self._clock.attempt(self.inventory.routers, lambda router: self.change(router, lease.token, wanted))
         for router, receipt in receipts.items():
             if isinstance(receipt, ChangeReceipt) and not receipt.has_lease:
                 raise LeaseLost.on(router)
-        return {worker: _result(worker, receipts) for worker in workers}
+        return receipts
 
 
-def _result(worker: Worker, receipts: Mapping[Router, ChangeReceipt | Dsv4Error]) -> Dsv4Error | None:
+def _result(url: str, receipts: Mapping[Router, ChangeReceipt | Dsv4Error]) -> Dsv4Error | None:
     """A stopped router comes last, so that a caller that goes on past one overlooks nothing worse."""
     stopped = None
     for router, receipt in receipts.items():
         if isinstance(receipt, Dsv4Error):
             return HostError(f"{router.host}: {receipt.message}", receipt.hint)
-        if worker.url in receipt.failures:
-            return HostError(f"{router.host}: {receipt.failures[worker.url]}")
+        if url in receipt.failures:
+            return HostError(f"{router.host}: {receipt.failures[url]}")
         if not receipt.is_running:
             stopped = RouterStopped(f"{router.host}: the router ({router.settings.router_unit}) is stopped")
     return stopped

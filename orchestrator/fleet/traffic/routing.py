@@ -1,6 +1,6 @@
-"""Who is serving. The plan, a run, `status` and the audit all take it from here."""
+"""Which workers the routers list. The plan, a run, `status` and the audit all take it from here."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -38,13 +38,13 @@ class Routing:
             return "in"
         return "partly" if any(listed) else "out"
 
-    def serving(self, workers: Iterable[Worker], dead: Collection[Worker] = ()) -> set[Worker]:
-        """Those that every router sends traffic to. A router takes minutes to notice the dead, so they are named."""
-        return {worker for worker in workers if worker not in dead and self._is_used_by_all(worker)}
-
-    def _is_used_by_all(self, worker: Worker) -> bool:
+    def is_used_by_all(self, worker: Worker) -> bool:
         entries = [self.entry(router, worker) for router in self.routers]
         return bool(entries) and all(entry and entry.healthy for entry in entries)
+
+    def lists(self, url: str) -> bool:
+        """Whether any router does."""
+        return any(url in members for members in self._lists.values())
 
     def overlooks(self, worker: Worker) -> bool:
         """Whether some router neither lists it nor was told to keep it out, as is so while a router starts."""

@@ -30,5 +30,8 @@ class Traffic(Protocol):
 
     def admit(self, lease: Lease, workers: Collection[Worker]) -> WorkerResults: ...
 
+    def dismiss(self, lease: Lease, urls: Collection[str]) -> None:
+        """Withdraw workers that the inventory no longer has."""
+
     def let_go(self, lease: Lease, workers: Collection[Worker]) -> WorkerResults:
         """They are not admitted, but a router that restarts does with them what its own configuration says."""

@@ -19,6 +19,7 @@ from orchestrator.paths import shipped
 from orchestrator.remote.rpc import REPLY
 
 _FORKS = 32
+_DEADLINE = 3600
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class PlayOutcome:
         return self
 
 
-def play(playbook: str, jobs: list[Job], sessions: Sessions) -> PlayOutcome:
+def play(playbook: str, jobs: list[Job], sessions: Sessions, deadline: float = _DEADLINE) -> PlayOutcome:
     """Run every job at once. Failure is reported for each job, not raised."""
     import ansible_runner  # slow to import, and a command that only reads hosts plays nothing
 
@@ -84,7 +85,7 @@ def play(playbook: str, jobs: list[Job], sessions: Sessions) -> PlayOutcome:
             inventory=f"{private}/hosts.json",
             forks=_FORKS,
             envvars=_environment(private),
-            settings={"pexpect_timeout": 0.2, "suppress_output_file": True},
+            settings={"pexpect_timeout": 0.2, "suppress_output_file": True, "job_timeout": deadline},
             quiet=True,
         )
         config.prepare()
@@ -93,7 +94,9 @@ def play(playbook: str, jobs: list[Job], sessions: Sessions) -> PlayOutcome:
             name: value for name, value in config.env.items() if name not in os.environ or name in config.envvars
         }
         # Without a cancel callback it would take over SIGINT and SIGTERM.
-        ansible_runner.Runner(config, cancel_callback=lambda: False, event_handler=note).run()
+        status, _ = ansible_runner.Runner(config, cancel_callback=lambda: False, event_handler=note).run()
+    if status == "timeout":
+        complaints.append(f"the playbook {playbook} did not end in {deadline:.0f} s")
     for alias in aliases.keys() - finished:
         why = "".join(complaints[-1:]) or "ansible-playbook ended without running it"
         outcome.failures.setdefault(aliases[alias].name, why)

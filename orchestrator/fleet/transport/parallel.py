@@ -35,10 +35,14 @@ def attempt(items: Iterable[T], work: Callable[[T], R]) -> dict[T, R | Dsv4Error
 
     # Daemons, unlike an executor's threads, do not keep an interrupted command alive.
     threads = [threading.Thread(target=run, daemon=True) for _ in pending[:_AT_ONCE]]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        # After Ctrl-C a rollback follows, beside which no thread may begin on another host.
+        pending.clear()
     if crashes:
         raise crashes[0]
     return results

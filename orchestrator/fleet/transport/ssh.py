@@ -124,6 +124,7 @@ class Session:
     def _ask(self, line: str, seconds: float) -> tuple[paramiko.Channel, str]:
         deadline = time.monotonic() + seconds
         client, received = self._connect(seconds), bytearray()
+        channel = None
         try:
             idle = self._idle_channel()
             channel, greeting = (idle, "") if idle else self._start(client, seconds)
@@ -137,9 +138,13 @@ class Session:
                     raise self._died(received.decode(errors="replace") + chunk.decode(errors="replace"))
                 received += chunk
         except _FAILURES as error:
-            self.close()
-            why = f"no answer in {seconds:.0f} s" if isinstance(error, TimeoutError) else f"connection lost: {error}"
-            raise Unreachable(why) from error
+            is_late = isinstance(error, TimeoutError)
+            if is_late and channel:
+                # The connection may be sound, and another of its channels may hold the fleet's lock.
+                channel.close()
+            else:
+                self.close()
+            raise Unreachable(f"no answer in {seconds:.0f} s" if is_late else f"connection lost: {error}") from error
         return channel, received.decode(errors="replace")
 
     def _died(self, output: str) -> HostError:

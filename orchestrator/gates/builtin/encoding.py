@@ -69,6 +69,10 @@ class PromptEncoding(Comparison[CaseStatuses]):
                     broken[result.case] = result
                 elif result.status == "unknown":
                     unknown.append(f"{worker.name}: {result.case}: {result.message}")
+            # A case that the baseline could not judge may well have passed then.
+            unjudged = [result for result in worker.results if earlier.get(result.case, "unknown") == "unknown"]
+            if failing := [result.case for result in unjudged if result.status == "fail"]:
+                unknown.append(f"{worker.name}: the baseline did not judge cases that fail now: {some(failing)}")
             sound_before.append(len(watched))
             sound_now.append(sum(result.status != "fail" for result in worker.results))
             total = len(worker.results)

@@ -1,21 +1,24 @@
 """The canary on real traffic, by the workers' own counters: the router's retries hide their errors."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestrator.errors import Dsv4Error
-from orchestrator.fleet.model import Group, Worker, of_role
+from orchestrator.fleet.model import Group, Worker, by_role
 from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult, GateVerdict
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Inspection, Phase
-from orchestrator.remote.sglang.watch import Counters
+from orchestrator.remote.sglang.watch import Condition, Counters
+from orchestrator.wording import some
 
 CounterReadings = Mapping[Worker, Counters | Dsv4Error | None]
 _POLL = 3
 _ENOUGH_TO_STOP_EARLY = 3
-_WITNESSES = 3
-"""Other workers that are read, to tell a fleet with no traffic from a canary that got none."""
+_OLD_WORKERS = 3
+"""Of each role, read for comparison, and to tell a fleet with no traffic from a canary that got none."""
+_ALPHA = 0.01
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,13 @@ class SoakReadings:
     start: CounterReadings
     end: CounterReadings
     is_final: bool
+    crashed: Sequence[Worker] = ()
 
 
 class Soak(Inspection[SoakReadings]):
     name = "soak"
     fails_if = (
-        "A worker's own counters show errors or a restart under real traffic. "
+        "A worker crashes under real traffic, or its own counters show more errors than the old workers' do. "
         "Not applicable if the fleet has no traffic"
     )
     phase = Phase.ON_TRAFFIC
@@ -48,8 +52,16 @@ class Soak(Inspection[SoakReadings]):
         def read(workers: Sequence[Worker]) -> CounterReadings:
             return clock.attempt(workers, candidate.fleet.hosts.counters)
 
-        others = [] if surroundings.kept_apart else of_role(surroundings.serving(), group.responder.role)
-        watched = [*group.workers, *others[:_WITNESSES]]
+        old = by_role([] if surroundings.kept_apart else surroundings.serving())
+        watched = [*group.workers, *(worker for workers in old.values() for worker in workers[:_OLD_WORKERS])]
+
+        def readings(is_final: bool) -> SoakReadings:
+            end = read(watched)
+            unread = [worker for worker in group.workers if not isinstance(end[worker], Counters)]
+            conditions = clock.attempt(unread, candidate.fleet.supervisor.condition)
+            crashed = [worker for worker, now in conditions.items() if isinstance(now, Condition) and now.has_crashed]
+            return SoakReadings(group, start, end, is_final, crashed)
+
         # Read before the group is admitted, or a crash at its first request would go unseen.
         start = read(watched)
         surroundings.admit()
@@ -57,10 +69,10 @@ class Soak(Inspection[SoakReadings]):
         deadline = clock.now() + group.settings.soak_seconds
         while (left := deadline - clock.now()) > 0:
             clock.sleep(min(_POLL, left))
-            so_far = SoakReadings(group, start, read(group.workers), is_final=False)
+            so_far = readings(is_final=False)
             if self.judge(so_far, group.settings).verdict == "fail":
                 return so_far
-        return SoakReadings(group, start, read(watched), is_final=True)
+        return readings(is_final=True)
 
     def judge(self, measured: SoakReadings, settings: Settings) -> GateResult:
         result = self.says(*_verdict(measured))
@@ -70,28 +82,63 @@ class Soak(Inspection[SoakReadings]):
 
 def _verdict(readings: SoakReadings) -> tuple[GateVerdict, str]:
     canary = readings.group.workers
-    served, lines = {}, []
-    for worker, last in readings.end.items():
-        first = readings.start[worker]
-        if not (isinstance(first, Counters) and isinstance(last, Counters)):
-            if worker in canary:
-                return "inconclusive", f"{worker.name}: {_why_unread(first, last)}"
-            continue
-        served[worker] = last.requests - first.requests
-        if worker not in canary:
-            continue
-        if last.invocation != first.invocation:
+    for worker in canary:
+        first, last = readings.start[worker], readings.end[worker]
+        is_read = isinstance(first, Counters) and isinstance(last, Counters)
+        if worker in readings.crashed or (is_read and _growth(first, last) is None):
             return "fail", f"{worker.name} crashed under real traffic"
-        errors, limit = last.errors - first.errors, worker.settings.soak_max_error_rate
-        lines.append(f"{worker.name} had {served[worker]:.0f} requests and {errors:.0f} errors")
-        if errors > served[worker] * limit and (readings.is_final or errors >= _ENOUGH_TO_STOP_EARLY):
-            return "fail", f"{lines[-1]}; the limit is {limit:.1%}"
+    grown = {worker: _growth(readings.start[worker], last) for worker, last in readings.end.items()}
+    counts = {worker: growth for worker, growth in grown.items() if growth}
+    for worker in canary:
+        if worker not in counts:
+            return "inconclusive", f"{worker.name}: {_why_unread(readings.start[worker], readings.end[worker])}"
 
-    if not any(served.values()):
-        return "not-applicable", "the fleet had no traffic"
-    if not all(served[worker] for worker in canary):
+    # A client that hangs up is seen by one worker of the pair, and may fail the transfer on the other.
+    cancels = max(counts[worker].cancels for worker in canary)
+    lines = []
+    for worker in canary:
+        served, errors = counts[worker].requests, _errors(counts[worker], cancels)
+        old = [count for other, count in counts.items() if other.role == worker.role and other not in canary]
+        old_rate = sum(_errors(count, count.cancels) for count in old) / max(sum(count.requests for count in old), 1)
+        limit = worker.settings.soak_max_error_rate
+        lines.append(f"{worker.name} had {served:.0f} requests and {errors:.0f} errors")
+        is_worse = errors > served * (old_rate + limit) and _chance(errors, served * old_rate) < _ALPHA
+        if is_worse and (readings.is_final or errors >= _ENOUGH_TO_STOP_EARLY):
+            return "fail", f"{lines[-1]}; the limit is {limit:.1%} above the old workers' {old_rate:.1%}"
+
+    if all(counts[worker].requests for worker in canary):
+        return "pass", ", ".join(lines)
+    if any(count.requests for count in counts.values()):
         return "inconclusive", f"the fleet had traffic, but {', '.join(lines)}; raise dsv4_soak_seconds"
-    return "pass", ", ".join(lines)
+    if unread := [worker.name for worker in grown if worker not in counts]:
+        return "inconclusive", f"the canary had no traffic, and whether {some(unread)} had any is not known"
+    return "not-applicable", "the fleet had no traffic"
+
+
+def _growth(first: Counters | Dsv4Error | None, last: Counters | Dsv4Error | None) -> Counters | None:
+    """None if either is missing, or if they are of two processes."""
+    if not (isinstance(first, Counters) and isinstance(last, Counters)) or first.invocation != last.invocation:
+        return None
+    return Counters(
+        last.invocation,
+        last.requests - first.requests,
+        last.errors - first.errors,
+        last.transfer_failures - first.transfer_failures,
+        last.cancels - first.cancels,
+    )
+
+
+def _errors(count: Counters, cancels: float) -> float:
+    """A failed transfer is often an error reply too, and is counted once. A cancel excuses only a failed transfer."""
+    return max(count.errors, count.transfer_failures) - min(cancels, count.transfer_failures)
+
+
+def _chance(errors: float, expected: float) -> float:
+    """Of so many errors or more, by the Poisson distribution."""
+    if not expected:
+        return 0
+    fewer = (math.exp(count * math.log(expected) - expected - math.lgamma(count + 1)) for count in range(int(errors)))
+    return 1 - sum(fewer)
 
 
 def _why_unread(*readings: Counters | Dsv4Error | None) -> str:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import pwd
 import shutil
 import subprocess
+import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.remote import files
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.releases import staging
+from orchestrator.remote.releases import set_aside, staging
 from orchestrator.remote.releases.code import read_manifest
 from orchestrator.remote.releases.deploy import WorkerFolder
 
@@ -62,13 +64,45 @@ def _assemble(parts: Parts) -> Path:
         os.replace(incoming / parts.sent_wheel, wheel)
     if parts.overlay is not None:
         files.replace(incoming / "overlay.zip", parts.overlay, 0o644)
+    set_aside.keep_edits(folder)
     try:
         staging.stage(str(wheel), str(incoming / "overlay.zip"), str(folder))
     except staging.StagingError as error:
         wheel.unlink(missing_ok=True)  # so that the next run sends it again
         raise Problem(str(error)) from None
+    kept = overlay_of(parts.root, parts.release)
+    kept.parent.mkdir(exist_ok=True)
+    shutil.move(incoming / "overlay.zip", kept)
     shutil.rmtree(incoming)
     return folder
+
+
+def overlay_of(root: str, release: str) -> Path:
+    """Kept so that a rollback can put a damaged release together again, with no build and no download."""
+    return Path(root, "overlays", f"{release}.zip")
+
+
+def _base_of(root: str, release: str) -> Path:
+    with zipfile.ZipFile(overlay_of(root, release)) as overlay:
+        digest = json.loads(overlay.read(staging.RECIPE))["manifest"]["base"]["sha256"]
+    return Path(root, "bases", f"{digest}.whl")
+
+
+def can_rebuild(root: str, release: str) -> bool:
+    try:
+        return _base_of(root, release).exists()
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
+def rebuild(root: str, release: str, python: str) -> None:
+    folder = Path(root, "releases", release)
+    set_aside.keep_edits(folder)
+    try:
+        staging.stage(str(_base_of(root, release)), str(overlay_of(root, release)), str(folder))
+    except staging.StagingError as error:
+        raise Problem(str(error)) from None
+    _compile(folder, python)
 
 
 def _compile(folder: Path, python: str) -> None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from orchestrator.remote.masking import scrub
 from orchestrator.remote.problems import Problem
@@ -25,11 +27,41 @@ class StartState:
     crash: str | None = None
 
 
+Health = Literal["healthy", "doubtful", "down"]
+"""Only a worker that is down is known to serve nobody. One whose /health fails may still be answering clients."""
+
+
+@dataclass
+class Condition:
+    health: Health
+    invocation: str = ""
+    """Differs for each start."""
+    has_crashed: bool = False
+    """Since it was last started on purpose."""
+    release: str | None = None
+    deployment: str | None = None
+
+
 @dataclass
 class Counters:
     invocation: str
     requests: float
     errors: float
+    """Replies with a status of 500 or more."""
+    transfer_failures: float = 0
+    """Requests whose KV did not arrive. A stream that fails so still has the status 200."""
+    cancels: float = 0
+
+
+def health_after(problem: str | None) -> Health:
+    """Of a worker that has a process, from what its /health said."""
+    if problem is None:
+        return "healthy"
+    return "down" if "Connection refused" in problem else "doubtful"
+
+
+def _has_crashed(state: units.UnitState) -> bool:
+    return bool(state.restarts) or state.sub == "auto-restart" or state.active == "failed"
 
 
 def await_start(unit: str, wait: float, secrets: list[str]) -> StartState:
@@ -38,7 +70,7 @@ def await_start(unit: str, wait: float, secrets: list[str]) -> StartState:
     server = None
     while True:
         state = units.state(unit)
-        if state.restarts or state.sub == "auto-restart" or state.active in ("failed", "inactive"):
+        if _has_crashed(state) or state.active == "inactive":
             return StartState(False, scrub(_last_words(unit), secrets))
         server = server or find_server(state)
         if server and server.endpoint().get("/health", timeout=25).ok and server.owns_port():
@@ -48,9 +80,15 @@ def await_start(unit: str, wait: float, secrets: list[str]) -> StartState:
         time.sleep(0.5)
 
 
-def is_healthy(unit: str) -> bool:
-    server = find_server(units.state(unit))
-    return server is not None and server.endpoint().get("/health", timeout=25).ok
+def condition(unit: str) -> Condition:
+    state = units.state(unit)
+    server = find_server(state)
+    if server is None:
+        return Condition("doubtful" if state.active == "active" else "down", state.invocation, _has_crashed(state))
+    reply = server.endpoint().get("/health", timeout=25)
+    health = health_after(None if reply.ok else reply.problem)
+    release, deployment = server.env.get("DSV4OPS_RELEASE"), server.env.get("DSV4OPS_DEPLOYMENT")
+    return Condition(health, state.invocation, _has_crashed(state), release, deployment)
 
 
 def _last_words(unit: str) -> str:
@@ -104,12 +142,26 @@ def await_idle(unit: str, wait: float, strict: bool) -> int:
 
 def counters(unit: str) -> Counters | None:
     """The worker's own view, since the router's retries hide its errors. None without metrics."""
-    found = Counters(units.state(unit).invocation, 0, 0)
+    invocation = units.state(unit).invocation
     samples = list(_samples(require_server(unit).endpoint()))
+    return count(invocation, samples) if samples else None
+
+
+def count(invocation: str, samples: list[tuple[str, str, float]]) -> Counters:
+    found = Counters(invocation, 0, 0)
+    by_rank: Counter[str] = Counter()
     for name, labels, value in samples:
         if name == "http_responses_total" and _GENERATING.search(labels):
             found.requests += value
             found.errors += value * ('status_code="5' in labels)
+        elif name == "num_aborted_requests_total":
+            found.cancels += value
         elif name in ("num_bootstrap_failed_reqs_total", "num_transfer_failed_reqs_total"):
-            found.errors += value
-    return found if samples else None
+            by_rank[labels] += int(value)
+    # Every tensor-parallel rank counts the same request. Only data-parallel ranks have requests of their own.
+    by_replica: dict[str, int] = {}
+    for labels, failures in by_rank.items():
+        replica = "".join(re.findall(r'dp_rank="(\w+)"', labels))
+        by_replica[replica] = max(by_replica.get(replica, 0), failures)
+    found.transfer_failures = sum(by_replica.values())
+    return found

@@ -3,23 +3,26 @@
 from collections.abc import Collection
 
 from orchestrator.fleet.model import Worker, by_role, of_role
+from orchestrator.observe.service import Service
 
 
-def room(worker: Worker, serving: Collection[Worker]) -> int:
-    """How many of this worker's role may leave."""
-    return len(of_role(serving, worker.role)) - worker.settings.min_serving
+def room(worker: Worker, service: Service) -> int:
+    """How many of this worker's role may leave the fleet's capacity."""
+    return len(of_role(service.capacity, worker.role)) - worker.settings.min_serving
 
 
-def shortfall(wave: Collection[Worker], serving: Collection[Worker]) -> str | None:
-    """Why taking these workers out would go below the minimum."""
-    for role, workers in by_role(wave).items():
-        leaving = [worker for worker in workers if worker in serving]
-        if not leaving or len(leaving) <= room(leaving[0], serving):
-            continue
-        left = len(of_role(serving, role)) - len(leaving)
+def shortfall(wave: Collection[Worker], service: Service) -> str | None:
+    """Why what stays would not be known to be enough. A worker that serves nobody can always go."""
+    staying = service.without(wave)
+    for role, leaving in by_role(worker for worker in wave if worker in service.busy).items():
         first = leaving[0]
-        if not left:
-            return f"while {first.name} is out, no {role} worker serves"
-        minimum = f"dsv4_min_serving ({first.settings.min_serving})"
-        return f"while {first.name} is out, {left} {role} workers serve, fewer than {minimum}"
+        if room(first, staying) >= 0:
+            continue
+        left = len(of_role(staying.capacity, role))
+        if left:
+            minimum = f"dsv4_min_serving ({first.settings.min_serving})"
+            return f"while {first.name} is out, {left} {role} workers serve, fewer than {minimum}"
+        if of_role(staying.busy, role):
+            return f"while {first.name} is out, no {role} worker is known to be healthy and in every router"
+        return f"while {first.name} is out, no {role} worker serves"
     return None

@@ -1,5 +1,6 @@
 """One worker as it is, beside what it should run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,8 @@ class Change:
     target: Deployment
     staged: StagedRelease
     installation: Installation
+    obstacles_to_return: Sequence[str] = ()
+    """Why what it runs now would not start again, after a rollback."""
 
     @property
     def worker(self) -> Worker:
@@ -31,6 +34,19 @@ class Change:
     def is_repair(self) -> bool:
         """Whether a restart would put it on the deployment that it has already."""
         return self.installation.is_target or self.observed.deployment == self.target.id
+
+    @property
+    def edited(self) -> list[str]:
+        """The files of its release that it runs with, though they are not the manifest's."""
+        code = self.observed.facts.code
+        if code is None or self.observed.release is None:
+            return []
+        return [difference.path for difference in code.differences if difference.kind != "missing"]
+
+    @property
+    def needs_way_back(self) -> bool:
+        """A repair goes back to where it goes, and a worker that is down has nothing to lose."""
+        return self.observed.healthy and not self.is_repair
 
     @property
     def shipment(self) -> Shipment:

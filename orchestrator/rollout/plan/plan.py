@@ -8,9 +8,11 @@ from orchestrator.fleet.model import Group, Inventory, Worker
 from orchestrator.fleet.store.record import RolloutOptions, WorkerStep
 from orchestrator.fleet.topology import Topology
 from orchestrator.fleet.traffic.routing import Routing
+from orchestrator.observe.observation import FleetObservation
+from orchestrator.observe.service import Service, service_in
 from orchestrator.rollout.plan import capacity, waves
 from orchestrator.rollout.plan.change import Change
-from orchestrator.rollout.plan.compatibility import incompatibility
+from orchestrator.rollout.plan.compatibility import incompatibility, unjudged
 from orchestrator.stack import Release
 
 
@@ -19,13 +21,17 @@ class Plan:
     changes: Sequence[Change]
     """One for each chosen worker, whether or not anything about it changes."""
     routing: Routing
-    serving: set[Worker]
+    service: Service
     canary: Group | None = None
     waves: list[list[Worker]] = field(default_factory=list)
     incompatible: str | None = None
     """Why old and new workers must never be in the router together."""
     downtime: str | None = None
     """Why service will have a gap."""
+    unjudged: str | None = None
+    """Why it is not known whether old and new workers can work together."""
+    undeclared: list[str] = field(default_factory=list)
+    """The URLs of workers that a router has and the inventory lacks."""
 
     @property
     def release(self) -> Release:
@@ -38,7 +44,9 @@ class Plan:
     @cached_property
     def pending(self) -> list[Worker]:
         """Those to restart, and those that are right but out of the router."""
-        return [change.worker for change in self.changes if change.reasons or change.worker not in self.serving]
+        return [
+            change.worker for change in self.changes if change.reasons or change.worker not in self.service.capacity
+        ]
 
     @property
     def canary_workers(self) -> Sequence[Worker]:
@@ -54,7 +62,9 @@ class Plan:
             restart=bool(change.reasons),
             repair=change.is_repair,
             previous=change.observed.release,
-            was_serving=change.worker in self.serving,
+            url=change.worker.url,
+            edited=change.edited,
+            was_serving=change.worker in self.service.busy,
             was_healthy=change.observed.healthy,
             set_aside=change.installation.set_aside,
             canary=change.worker in self.canary_workers,
@@ -66,25 +76,37 @@ class Plan:
 
 
 def make_plan(
-    inventory: Inventory, topology: Topology, routing: Routing, changes: Sequence[Change], options: RolloutOptions
+    inventory: Inventory,
+    topology: Topology,
+    observation: FleetObservation,
+    changes: Sequence[Change],
+    options: RolloutOptions,
 ) -> Plan:
-    dead = {change.worker for change in changes if not change.observed.healthy}
-    plan = Plan(changes, routing, routing.serving(inventory.workers, dead))
+    """The observation is of the whole fleet, and the changes are those of the chosen workers."""
+    routing, service = observation.routing, service_in(observation, inventory.workers)
+    plan = Plan(changes, routing, service)
+    plan.undeclared = sorted(
+        {url for router in routing.routers for url in routing.undeclared(router, inventory.workers)}
+    )
     if options.canary and plan.restarts:
         changing = [change.worker for change in plan.restarts]
-        plan.canary = waves.choose_canary(topology.roles, inventory.chosen, changing, plan.serving, inventory.canaries)
-    gaps = [capacity.shortfall(plan.canary_workers, plan.serving)]
+        plan.canary = waves.choose_canary(topology.roles, inventory.chosen, changing, service, inventory.canaries)
+    gaps = [capacity.shortfall(plan.canary_workers, service)]
 
     rest = [worker for worker in plan.pending if worker not in plan.canary_workers]
-    for wave, serving in waves.waves(rest, {*plan.serving, *plan.canary_workers}):
+    for wave, before in waves.waves(rest, service.admitting(plan.canary_workers)):
         plan.waves.append(wave)
-        gaps.append(capacity.shortfall(wave, serving))
+        gaps.append(capacity.shortfall(wave, before))
 
-    conflicts = (incompatibility(topology, change) for change in plan.restarts if change.worker in plan.serving)
-    plan.incompatible = next(filter(None, conflicts), None)
+    serving = [observed for observed in observation.workers if observed.worker in service.busy]
+    coming = set(plan.pending)
+    plan.incompatible = incompatibility(topology, [change for change in changes if change.worker in coming], serving)
+    plan.unjudged = unjudged(service.busy, serving) if len(topology.roles) > 1 else None
     if plan.incompatible:
         consequence = "so old and new workers cannot share the router: all traffic moves at once"
         plan.downtime = f"{plan.incompatible}, {consequence}"
+    elif plan.unjudged:
+        plan.downtime = f"{plan.unjudged}, so they may not be able to work with new workers"
     else:
         plan.downtime = next(filter(None, gaps), None)
     return plan

@@ -13,7 +13,7 @@ from orchestrator.fleet import agreement, declared
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Inventory
 from orchestrator.fleet.store.record import RolloutOptions
-from orchestrator.gates.registry import Suite
+from orchestrator.gates.registry import WAY_BACK, Suite
 from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.remote.process.flags import parse_flags
 from orchestrator.remote.sglang import registry
@@ -41,8 +41,9 @@ def problems(plan: Plan, fleet: Fleet, options: RolloutOptions, suite: Suite) ->
     accepted = _Accepted(registry.flag_registry(package), registry.env_rules(package, given))
 
     affected: dict[str, list[str]] = {}
-    for change in plan.restarts:
-        for problem in _of_a_worker(change, accepted):
+    for change in plan.changes:
+        own = _of_a_worker(change, accepted) if change.reasons else ()
+        for problem in [*own, *_way_back(change, options)]:
             affected.setdefault(problem, []).append(change.worker.name)
     to_withdraw = [change.worker for change in plan.restarts if change.observed.healthy]
     return [
@@ -67,6 +68,12 @@ def _of_a_worker(change: Change, accepted: _Accepted) -> Iterator[str]:
     yield from _placeholders(change)
     yield from _flags(change, accepted)
     yield from _env(change, accepted)
+
+
+def _way_back(change: Change, options: RolloutOptions) -> Iterator[str]:
+    if change.obstacles_to_return and WAY_BACK not in options.accept:
+        fix = f"put that right, or go on with no way back: --accept {WAY_BACK} --reason TEXT"
+        yield f"it could not be rolled back: {'; '.join(change.obstacles_to_return)}; {fix}"
 
 
 def _host(change: Change) -> Iterator[str]:
@@ -149,8 +156,11 @@ def _disagreements(inventory: Inventory, accepted: _Accepted) -> Iterator[str]:
 
 
 def _limit(plan: Plan, inventory: Inventory) -> Iterator[str]:
-    if plan.incompatible and plan.serving - set(inventory.chosen):
+    if plan.incompatible and plan.service.busy.difference(inventory.chosen):
         yield f"{plan.incompatible}, so every worker must move in one rollout; leave out --limit"
+    if plan.incompatible and plan.undeclared:
+        others = f"the router has {some(plan.undeclared)}, which would not move"
+        yield f"{plan.incompatible}, and {others}; add it to the inventory, or take it out of the router"
 
 
 def _gates(plan: Plan, options: RolloutOptions, suite: Suite) -> Iterator[str]:

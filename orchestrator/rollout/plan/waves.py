@@ -5,25 +5,30 @@ from collections.abc import Collection, Iterator, Sequence
 from orchestrator.errors import BadInput
 from orchestrator.fleet.model import Group, Worker, by_role, of_role
 from orchestrator.fleet.settings import Role
-from orchestrator.rollout.plan.capacity import room
+from orchestrator.observe.service import Service
+from orchestrator.rollout.plan.capacity import room, shortfall
 
 
-def next_wave(pending: Sequence[Worker], serving: Collection[Worker]) -> list[Worker]:
-    """Workers that serve nobody go first, since each adds room. With no room at all, one goes anyway."""
+def next_wave(pending: Sequence[Worker], service: Service) -> list[Worker]:
+    """Those that are no capacity go first, since each adds room. With no room at all, one goes anyway."""
     wave = []
     for workers in by_role(pending).values():
-        idle = [worker for worker in workers if worker not in serving]
-        size = min(workers[0].settings.wave_size, room(workers[0], serving))
-        wave += idle or workers[: max(size, 1)]
+        size, spare = workers[0].settings.wave_size, room(workers[0], service)
+        if idle := [worker for worker in workers if worker not in service.busy]:
+            wave += idle
+        elif doubtful := [worker for worker in workers if worker not in service.capacity]:
+            wave += doubtful[: size if spare >= 0 else 1]
+        else:
+            wave += workers[: max(min(size, spare), 1)]
     return wave
 
 
-def waves(pending: Sequence[Worker], serving: Collection[Worker]) -> Iterator[tuple[list[Worker], set[Worker]]]:
+def waves(pending: Sequence[Worker], service: Service) -> Iterator[tuple[list[Worker], Service]]:
     """Each wave, with who serves just before it, if every earlier one succeeds."""
-    pending, serving = list(pending), set(serving)
-    while wave := next_wave(pending, serving):
-        yield wave, set(serving)
-        serving.update(wave)
+    pending = list(pending)
+    while wave := next_wave(pending, service):
+        yield wave, service
+        service = service.admitting(wave)
         pending = [worker for worker in pending if worker not in wave]
 
 
@@ -31,16 +36,15 @@ def choose_canary(
     roles: Sequence[Role],
     candidates: Sequence[Worker],
     changing: Collection[Worker],
-    serving: Collection[Worker],
+    service: Service,
     preferred: Collection[str],
 ) -> Group:
     """`preferred` names hosts."""
 
     def rank(worker: Worker) -> tuple[bool, ...]:
-        # Only a serving worker can be measured for a baseline. But where none can be spared, taking one would leave
-        # a gap in service, so one that serves nobody is chosen.
-        fits = (worker in serving) == (room(worker, serving) > 0)
-        return worker in changing, worker.host in preferred, fits
+        # Only a worker that works can be measured for a baseline. But a gap in service weighs more than that.
+        can_be_spared = shortfall([worker], service) is None
+        return worker in changing, worker.host in preferred, can_be_spared, worker in service.capacity
 
     if not all(of_role(candidates, role) for role in roles):
         needs = " and ".join(f"a {role}" for role in roles)

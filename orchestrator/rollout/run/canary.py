@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 
-from orchestrator.errors import CannotTell
 from orchestrator.fleet.model import Group, Worker
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates import measurements
-from orchestrator.gates.builtin.generation import Generation
 from orchestrator.gates.candidate import Candidate
-from orchestrator.gates.examine import examine, measure_baseline, subjects
-from orchestrator.gates.gate import Comparison, Gate, Phase
-from orchestrator.gates.measurements import UNMANAGED, Measurements
+from orchestrator.gates.examine import examine, subjects
+from orchestrator.gates.gate import Gate, Phase
+from orchestrator.gates.measurements import Measurements
 from orchestrator.gates.registry import Suite
+from orchestrator.rollout.run.baseline import BaselineSearch
 from orchestrator.rollout.run.steps import await_start, decide, introduce, old_generation, take_out
 from orchestrator.rollout.run.transaction import Transaction
 
@@ -34,7 +33,7 @@ class Canary:
         transaction, workers = self._transaction, self._group.workers
         transaction.progress.step(f"canary: {self._group}")
         take_out(transaction, workers)
-        self._find_baseline()
+        self.before, self._baseline = BaselineSearch(transaction, self._group, self._gates, self._cases).find()
         self._restart()
         candidate = self._test_alone()
         self._test_beside_old_workers(candidate)
@@ -45,36 +44,6 @@ class Canary:
         measurements.keep(transaction.lease, transaction.run.id, "after", candidate.measured)
         transaction.run.canary_passed = True
         transaction.mark(workers, "proven")
-
-    def _find_baseline(self) -> None:
-        store, run = self._transaction.fleet.store, self._transaction.run
-        # A resumed run may have restarted the group already, so what it measured earlier comes first.
-        self.before = measurements.before_run(store, run.id) or self._measure_before() or self._measured_elsewhere()
-        chosen = run.options.baseline
-        self._baseline = measurements.chosen_baseline(store, chosen) if chosen else self.before
-
-    def _measure_before(self) -> Measurements | None:
-        transaction, workers = self._transaction, self._group.workers
-        steps = [transaction.steps[worker] for worker in workers]
-        if not all(step.was_healthy and step.stage == "out" for step in steps):
-            return None
-        transaction.progress.workers(workers, "measuring the baseline")
-        works = Generation().through(transaction.fleet, [self._group])
-        if works.verdict == "inconclusive":
-            raise CannotTell(works.evidence)
-        if works.verdict != "pass":
-            return None
-        comparisons = [gate for gate in self._gates if isinstance(gate, Comparison)]
-        measured = measure_baseline(comparisons, self.candidate(comparisons))
-        measurements.keep(transaction.lease, transaction.run.id, "before", measured)
-        return measured
-
-    def _measured_elsewhere(self) -> Measurements | None:
-        """This group is dead, but the release that the others run may have been measured once."""
-        for step in self._transaction.run.steps:
-            if step.was_healthy and step.restart:
-                return measurements.of_release(self._transaction.fleet.store, step.previous or UNMANAGED)
-        return None
 
     def _restart(self) -> None:
         transaction, candidate = self._transaction, self.candidate()
@@ -146,7 +115,7 @@ class Canary:
     def _left_out(self) -> list[Worker]:
         """Serving workers that --limit keeps out of this rollout."""
         chosen = self._transaction.fleet.inventory.selected
-        return [worker for worker in self.serving() if worker.host not in chosen]
+        return [worker for worker in self._transaction.service().busy if worker.host not in chosen]
 
     # For the gates
 
@@ -155,7 +124,7 @@ class Canary:
         return self._transaction.run.incompatible
 
     def serving(self) -> list[Worker]:
-        return self._transaction.fleet.inventory.in_order(self._transaction.serving())
+        return self._transaction.fleet.inventory.in_order(self._transaction.service().capacity)
 
     def old_workers(self) -> list[Worker]:
         waiting = self._transaction.restarting(self._transaction.at("pending"))

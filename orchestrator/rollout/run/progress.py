@@ -1,10 +1,12 @@
-"""How a rollout tells what it is doing."""
+"""How a run tells what it is doing, and asks when it has a choice."""
 
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Literal, Protocol
 
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.store.record import GateResult
+
+DrainChoice = Literal["wait", "cut", "undo"]
 
 
 class Progress(Protocol):
@@ -13,3 +15,6 @@ class Progress(Protocol):
     def workers(self, workers: Iterable[Worker], status: str) -> None: ...
 
     def gate(self, result: GateResult) -> None: ...
+
+    def at_drain_deadline(self, situation: str, default: DrainChoice) -> DrainChoice:
+        """Where nobody can be asked, or nobody answers, it is the default."""

@@ -17,9 +17,14 @@ def prune(transaction: Transaction) -> None:
 
 def _prune(transaction: Transaction) -> dict[str, str]:
     fleet = transaction.fleet
-    runs = record.undoable(fleet.store.runs())
-    keep = fleet.inventory.workers[0].settings.keep_rollouts
-    for run in runs[:-keep]:
+    for run in fleet.store.unevenly_kept():
+        transaction.lease.save(run)
+    runs = fleet.store.runs()
+    standing, keep = record.undoable(runs), fleet.inventory.workers[0].settings.keep_rollouts
+    for run in standing[:-keep]:
         run.pruned = True
         transaction.lease.save(run)
-    return fleet.supervisor.prune(fleet.inventory.chosen, [run.id for run in runs[-keep:]])
+    needed = {run.id for run in standing[-keep:]}
+    finished = [run.id for run in runs if run.id not in needed and not run.unfinished]
+    transaction.confirm_lease()
+    return fleet.supervisor.prune(fleet.inventory.chosen, finished)

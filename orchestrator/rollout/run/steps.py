@@ -8,6 +8,7 @@ from orchestrator.fleet.store.record import GateResult
 from orchestrator.fleet.transport import parallel
 from orchestrator.gates.builtin.generation import Generation
 from orchestrator.gates.registry import START
+from orchestrator.rollout.run.lookout import Look
 from orchestrator.rollout.run.transaction import Transaction
 
 
@@ -28,19 +29,38 @@ def decide(transaction: Transaction, result: GateResult) -> None:
         raise Rejected(result)
 
 
+def crash_report(transaction: Transaction) -> GateResult | None:
+    """On the workers that this run has started, if any has crashed since."""
+    crashes = transaction.lookout.crashes(transaction.fleet.inventory.in_order(transaction.started))
+    if not crashes:
+        return None
+    transaction.started.difference_update(crashes)
+    evidence = "\n".join(f"{worker.name}: {worker.unit} crashed:\n{words}" for worker, words in crashes.items())
+    return GateResult(name=START, verdict="fail", evidence=evidence, workers=names(crashes))
+
+
+def require_no_crash(transaction: Transaction, look: Look) -> None:
+    has_crashed = any(
+        look.conditions[worker].has_crashed for worker in transaction.started if worker in look.conditions
+    )
+    if has_crashed and (report := crash_report(transaction)):
+        decide(transaction, report)
+
+
 def old_generation(transaction: Transaction) -> list[Worker]:
     """The workers that this run has yet to restart."""
     return transaction.restarting(transaction.at("pending", "out"))
 
 
 def take_out(transaction: Transaction, workers: Sequence[Worker]) -> None:
-    steps = transaction.steps
-    transaction.mark([worker for worker in workers if steps[worker].stage == "pending"], "out")
     if transaction.run.incompatible and not transaction.at("done"):
         # After a soak the canary alone serves, so the old generation must take the traffic back.
-        standby = [worker for worker in old_generation(transaction) if steps[worker].was_serving]
-        transaction.hand_over([worker for worker in standby if worker not in workers], rivals=workers)
-    parallel.require(transaction.drain(workers))
+        look = transaction.lookout.look()
+        standby = [worker for worker in old_generation(transaction) if transaction.steps[worker].was_serving]
+        fit = [worker for worker in standby if worker not in workers and look.is_healthy(worker)]
+        transaction.mark([worker for worker in workers if transaction.steps[worker].stage == "pending"], "out")
+        transaction.hand_over(fit, rivals=workers)
+    transaction.take_out(workers)
 
 
 def await_start(transaction: Transaction, workers: Sequence[Worker]) -> None:
@@ -48,6 +68,7 @@ def await_start(transaction: Transaction, workers: Sequence[Worker]) -> None:
     try:
         parallel.require(transaction.await_start(restarted))
     except Refused as crash:
+        transaction.started.difference_update(restarted)
         decide(transaction, GateResult(name=START, verdict="fail", evidence=crash.message, workers=names(restarted)))
     # A router that started while they were down has been waiting to take them in.
     transaction.withdraw(workers)
@@ -56,7 +77,7 @@ def await_start(transaction: Transaction, workers: Sequence[Worker]) -> None:
 def introduce(transaction: Transaction, workers: Sequence[Worker]) -> None:
     """Send a test request through each group that a router could form with these workers."""
     fleet = transaction.fleet
-    partners = {*transaction.serving(), *transaction.at("done")}
+    partners = {*transaction.service().capacity, *transaction.at("done")}
     if transaction.run.incompatible:
         partners -= set(old_generation(transaction))
     groups = fleet.topology.introductions(workers, fleet.inventory.in_order(partners))

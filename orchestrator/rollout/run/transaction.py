@@ -1,24 +1,32 @@
 """A run under the lease: its record, and each thing that it can do to workers and routers.
 
 A step is recorded before it is taken, so the record never claims less than was done, and any checkout can finish or
-undo the run from it. A rollout and a bisect are both written in these terms.
+undo the run from it. A rollout and a bisect are both written in these terms, and so both have their guards.
 """
 
 from collections.abc import Collection, Iterable, Sequence
 
-from orchestrator.errors import BadInput, CannotTell, Refused
+from orchestrator.errors import CannotTell, Refused
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Worker, WorkerResults
-from orchestrator.fleet.store.record import Run, Stage, WorkerStep
+from orchestrator.fleet.model import Worker, WorkerResults, names
+from orchestrator.fleet.store.record import Run, Stage
 from orchestrator.fleet.store.store import Lease
 from orchestrator.fleet.supervisors.supervisor import Deployment, Switch
 from orchestrator.fleet.traffic.routing import Routing
-from orchestrator.rollout.run import interrupts
+from orchestrator.fleet.transport import parallel
+from orchestrator.observe.service import Service
+from orchestrator.rollout.plan import capacity
+from orchestrator.rollout.run import interrupts, roster
+from orchestrator.rollout.run.draining import await_idle
+from orchestrator.rollout.run.lookout import Look, Lookout
 from orchestrator.rollout.run.progress import Progress
 
-_DRAIN_POLL = 10
 _START_POLL = 5
-_ROUTER_START = 30
+_WITHDRAWALS = 3
+
+
+class CapacityLost(CannotTell):
+    """Going on would leave a gap in service that nobody has allowed."""
 
 
 class Transaction:
@@ -27,10 +35,10 @@ class Transaction:
         self.lease = lease
         self.run = run
         self.progress = progress
-        self.steps = _steps_by_worker(run, fleet.inventory.workers)
-        """In the inventory's order."""
-        self.missing: set[Worker] = set()
-        """Workers that should be in the routers and were waited for in vain, so that nothing waits for them again."""
+        self.steps, self.gone = roster.match(run, fleet)
+        self.lookout = Lookout(fleet, self.read_routing, self._expected_in_routers)
+        self.started = set(self.restarting(self.at("proven", "done")))
+        """The workers that this run has started on its deployments, and has not stopped again."""
 
     # The record
 
@@ -47,47 +55,47 @@ class Transaction:
         self.save()
 
     def save(self) -> None:
+        """This also makes sure that the lease is still ours, so it comes last before each change to a worker."""
         with interrupts.deferred():
             self.lease.save(self.run)
+
+    def confirm_lease(self) -> None:
+        """Raises LeaseLost unless it is still ours. Unlike `save`, this may be called from any thread."""
+        self.lease.save(self.run)
 
     def retarget(self, worker: Worker, deployment: Deployment) -> None:
         """For a run that tries one deployment after another."""
         step = self.steps[worker]
         step.deployment, step.python = deployment.id, deployment.python
 
-    def confirm_lease(self) -> None:
-        """Raises LeaseLost unless it is still ours. Unlike `save`, this may be called from any thread."""
-        self.lease.save(self.run)
-
     # Traffic
 
-    def serving(self) -> set[Worker]:
-        """As the routers have it now."""
-        dead = [worker for worker in self.at("pending") if not self.steps[worker].was_healthy]
-        return self._settled_routing().serving(self.fleet.inventory.workers, dead)
+    def service(self) -> Service:
+        return self.lookout.look().service
 
-    def _settled_routing(self) -> Routing:
-        """A router that is restarting lists nobody, and taking that at its word would put every worker in one wave."""
-        clock = self.fleet.clock
-        deadline = clock.now() + _ROUTER_START
-        expected = [worker for worker in self.at("pending", "done", "restored") if self.steps[worker].was_serving]
-        while True:
-            routing = self.routing()
-            missing = set(filter(routing.overlooks, expected))
-            is_settled = not routing.problem and missing <= self.missing
-            if is_settled or clock.now() > deadline:
-                break
-            clock.sleep(0.5)
-        if routing.problem:
-            raise CannotTell(routing.problem)
-        self.missing = missing
-        return routing
-
-    def routing(self) -> Routing:
+    def read_routing(self) -> Routing:
         routing = self.fleet.traffic.routing()
         if any(facts.is_stopped for facts in routing.routers.values()):
             raise CannotTell("a router is stopped")
         return routing
+
+    def _expected_in_routers(self) -> list[Worker]:
+        return [worker for worker in self.at("pending", "done", "restored") if self.steps[worker].was_serving]
+
+    def require_spare(self, workers: Collection[Worker]) -> Look:
+        """Raises unless what stays is known to serve without them."""
+
+        def gap(look: Look) -> str | None:
+            if self.run.options.allow_downtime:
+                return None
+            # One that is drained could still be readmitted, which a stop puts an end to.
+            drained = [worker for worker in workers if self.steps[worker].was_serving and look.is_healthy(worker)]
+            return capacity.shortfall(workers, look.service.admitting(drained))
+
+        look = self.lookout.look_until(lambda look: not gap(look))
+        if why := gap(look):
+            raise CapacityLost(f"workers were lost meanwhile: {why}")
+        return look
 
     def withdraw(self, workers: Collection[Worker]) -> None:
         with interrupts.deferred():
@@ -105,11 +113,11 @@ class Transaction:
 
     def hand_over(self, ready: Sequence[Worker], rivals: Sequence[Worker]) -> None:
         """Admit workers of one generation. If the other is incompatible it leaves first, once these can replace it."""
-        serving = self.serving()
         if not self.run.incompatible:
             self.admit(ready)
             return
-        evicted = [worker for worker in rivals if worker in serving]
+        busy = self.service().busy
+        evicted = [worker for worker in rivals if worker in busy]
         if not {worker.role for worker in evicted} <= {worker.role for worker in ready}:
             return
         with interrupts.deferred():
@@ -118,52 +126,58 @@ class Transaction:
             self.admit(ready)
         self.progress.workers(evicted, "out of the router")
 
+    def take_out(self, workers: Sequence[Worker]) -> None:
+        """Drain them, if the fleet can spare them."""
+        self.require_spare(workers)
+        self.mark([worker for worker in workers if self.steps[worker].stage == "pending"], "out")
+        parallel.require(self.drain(workers))
+
     def drain(self, workers: Sequence[Worker]) -> WorkerResults:
         """Withdraw them, and wait until each has finished its requests."""
-        while True:
+        for _ in range(_WITHDRAWALS):
             self.withdraw(workers)
             self.progress.workers(workers, "draining")
-            results = self.fleet.clock.attempt(workers, self.await_idle)
+            results = self.await_idle(workers)
             # A router that was restarting just then may have taken them in from its old command line.
-            if self.serving().isdisjoint(workers):
+            if not _any_listed(self.lookout.routing(), workers):
                 return results
+        raise CannotTell(f"a router keeps taking {names(workers)} back in", "is something else adding workers to it?")
 
-    def await_idle(self, worker: Worker) -> None:
-        # A hung worker never becomes idle, and has no request that could still finish.
-        busy = self.in_flight_at_deadline(worker, must_answer=self.steps[worker].was_healthy)
-        if busy:
-            message = f"{busy} requests are still in flight after {worker.settings.drain_timeout:.0f} s"
-            raise CannotTell(message, "raise dsv4_drain_timeout, or stop clients that bypass the router")
+    def await_idle(self, workers: Sequence[Worker]) -> WorkerResults:
+        # A worker that was hung already never becomes idle, and has no request that could still finish.
+        must_answer = {worker: self.steps[worker].was_healthy for worker in workers}
+        return await_idle(self.fleet, self.progress, must_answer, "cut" if self.run.options.cut_requests else "undo")
 
-    def in_flight_at_deadline(self, worker: Worker, must_answer: bool) -> int:
-        """0 as soon as it is idle."""
-        clock, timeout = self.fleet.clock, worker.settings.drain_timeout
-        deadline = clock.now() + timeout
-        while busy := self.fleet.hosts.await_idle(worker, min(_DRAIN_POLL, timeout), must_answer):
-            self.progress.workers([worker], f"draining: {busy} in flight")
-            if clock.now() > deadline:
-                break
-        return busy
-
-    # Processes. Each of these is for drained workers.
+    # Processes. Each of these is for workers that were taken out.
 
     def stop(self, workers: Sequence[Worker]) -> None:
-        self.mark(workers, "switching")
+        self._clear_to_stop(workers)
         self.progress.workers(workers, "stopping")
         with interrupts.deferred():
             self.fleet.supervisor.stop(self.run.id, self._switches(workers))
 
     def start(self, workers: Sequence[Worker]) -> None:
         """After `stop`."""
+        self.save()
         self.progress.workers(workers, "starting")
         with interrupts.deferred():
             self.fleet.supervisor.activate(self.run.id, self._switches(workers))
+        self.started.update(workers)
 
     def restart(self, workers: Sequence[Worker]) -> None:
-        self.mark(workers, "switching")
+        self._clear_to_stop(workers)
         self.progress.workers(workers, "restarting")
         with interrupts.deferred():
             self.fleet.supervisor.restart(self.run.id, self._switches(workers))
+        self.started.update(workers)
+
+    def _clear_to_stop(self, workers: Sequence[Worker]) -> None:
+        """A drain, a baseline or a trial takes minutes, in which anything may have changed."""
+        if _any_listed(self.require_spare(workers).routing, workers):
+            self.take_out(workers)
+            self.require_spare(workers)
+        self.started.difference_update(workers)
+        self.mark(workers, "switching")
 
     def _switches(self, workers: Sequence[Worker]) -> list[Switch]:
         return [Switch(worker, self.steps[worker].deployment, self.steps[worker].set_aside) for worker in workers]
@@ -192,10 +206,5 @@ class Transaction:
                 raise Refused(f"{worker.unit} is not healthy after {timeout:.0f} s (dsv4_start_timeout)")
 
 
-def _steps_by_worker(run: Run, workers: Sequence[Worker]) -> dict[Worker, WorkerStep]:
-    steps = {(step.host, step.role): step for step in run.steps}
-    known = {(worker.host, worker.role): worker for worker in workers}
-    for host, role in steps:
-        if (host, role) not in known:
-            raise BadInput(f"rollout {run.id} took in {host}, which is no {role} worker in this inventory")
-    return {worker: steps[place] for place, worker in known.items() if place in steps}
+def _any_listed(routing: Routing, workers: Iterable[Worker]) -> bool:
+    return any(routing.lists(worker.url) for worker in workers)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from orchestrator.fleet.model import Worker, names
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates.builtin.identity import Claim, LiveIdentity
-from orchestrator.gates.registry import CAPACITY
 from orchestrator.observe.gather import gather
-from orchestrator.rollout.plan import capacity, waves
-from orchestrator.rollout.run.steps import await_start, decide, introduce, old_generation, take_out
-from orchestrator.rollout.run.transaction import Transaction
+from orchestrator.rollout.plan import waves
+from orchestrator.rollout.run.lookout import Look
+from orchestrator.rollout.run.steps import await_start, decide, introduce, old_generation, require_no_crash, take_out
+from orchestrator.rollout.run.transaction import CapacityLost, Transaction
 
 
 def roll_waves(transaction: Transaction) -> None:
@@ -21,33 +21,50 @@ def roll_waves(transaction: Transaction) -> None:
     while wave := _next_wave(transaction):
         transaction.progress.step(f"wave: {names(wave)}")
         take_out(transaction, wave)
-        transaction.restart(transaction.restarting(wave))
+        if restarted := transaction.restarting(wave):
+            transaction.restart(restarted)
         await_start(transaction, wave)
         _prove(transaction, wave)
         _admit(transaction, wave)
     # Those of an incompatible generation may still be waiting for partners.
     transaction.admit(transaction.at("done"))
+    _verify(transaction)
 
 
 def _next_wave(transaction: Transaction) -> list[Worker]:
     pending = transaction.at("pending", "out", "switching")
     if not pending:
         return []
-    serving = transaction.serving()
-    wave = waves.next_wave(pending, serving)
-    gap = capacity.shortfall(wave, serving)
-    if gap and not transaction.run.options.allow_downtime:
-        evidence = f"workers were lost meanwhile: {gap}"
-        decide(transaction, GateResult(name=CAPACITY, verdict="inconclusive", evidence=evidence))
-    return wave
+    look = transaction.lookout.look()
+    require_no_crash(transaction, look)
+    return waves.next_wave(pending, look.service)
 
 
 def _prove(transaction: Transaction, wave: Sequence[Worker]) -> None:
-    identity = LiveIdentity()
-    observation = gather(transaction.fleet, wave, identity.observes).require_all()
-    claim = Claim(observation, transaction.run.release, transaction.steps)
-    decide(transaction, identity.judge(claim, wave[-1].settings))
+    decide(transaction, _identity(transaction, wave))
     introduce(transaction, wave)
+
+
+def _identity(transaction: Transaction, workers: Sequence[Worker]) -> GateResult:
+    gate = LiveIdentity()
+    observation = gather(transaction.fleet, workers, gate.observes).require_all()
+    return gate.judge(Claim(observation, transaction.run.release, transaction.steps), workers[-1].settings)
+
+
+def _verify(transaction: Transaction) -> None:
+    """A rollout has succeeded when that is seen: the first wave was proven long before the last."""
+    workers = list(transaction.steps)
+
+    def is_decided(look: Look) -> bool:
+        require_no_crash(transaction, look)
+        return not any(map(look.trouble, workers))
+
+    look = transaction.lookout.look_until(is_decided)
+    if troubles := [f"{worker.name}: {trouble}" for worker in workers if (trouble := look.trouble(worker))]:
+        raise CapacityLost("not every worker serves at the end: " + "; ".join(troubles))
+    result = _identity(transaction, workers)
+    if result.blocks and result.name not in transaction.run.options.accept:
+        decide(transaction, result)
 
 
 def _admit(transaction: Transaction, wave: Sequence[Worker]) -> None:

@@ -22,11 +22,15 @@ def compare(worker: Worker, facts: WorkerFacts, target: Deployment) -> Installat
     staying = [drop_in for drop_in in unit.drop_ins if drop_in.path not in set_aside]
     overrides = [problem for drop_in in staying for problem in _overrides(drop_in, worker, target)]
     return Installation(
-        is_target=unit.sha256 == hashlib.sha256(target.files["unit"].encode()).hexdigest(),
+        is_target=unit.sha256 in (_sha256(target.files["unit"]), _sha256(target.earlier_form)),
         losses=list(_lost_directives(unit, target)),
         set_aside=set_aside,
         obstacles=[*overrides, *from_systemd],
     )
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _only_adds_variables(drop_in: units.DropIn, worker: Worker, target: Deployment) -> bool:
@@ -55,7 +59,7 @@ def _manager_variables(worker: Worker, facts: WorkerFacts, target: Deployment) -
 
 
 def _lost_directives(unit: units.Unit, target: Deployment) -> Iterator[str]:
-    kept = {key for _, key, _ in directives(target.files["unit"])}
+    kept = {key for _, key, _ in directives(target.earlier_form)}
     lost = [f"{key}=" for key, setting in unit.service.items() if setting.source == unit.path and key not in kept]
     if lost:
         yield f"the unit loses {', '.join(lost)} (dsv4_service can keep them)"

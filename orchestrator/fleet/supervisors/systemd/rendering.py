@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from functools import cache
 from typing import Any
 
@@ -43,7 +44,14 @@ def deployment_for(worker: Worker, release: Release, python: str) -> Deployment:
     env, files = _launch(worker, release, python, identifier)
     patches = [{"name": patch.name, "env": dict(patch.env)} for patch in release.patches]
     files["deployment.json"] = json.dumps({"format": 1, "release": release.id, "patches": patches}, indent=1)
-    return Deployment(identifier, release, python, env, files)
+    earlier_form, files["unit"] = files["unit"], _remaking_its_cache(files["unit"], worker.settings.user)
+    return Deployment(identifier, release, python, env, files, earlier_form)
+
+
+def _remaking_its_cache(unit: str, user: str) -> str:
+    """People delete JIT caches, and a unit whose working folder is gone cannot start. This is no part of the id."""
+    lines = rf"WorkingDirectory=-\1\nExecStartPre=+install -d -o {user} \1"
+    return re.sub(r"(?m)^WorkingDirectory=(.*)$", lines, unit, count=1)
 
 
 def _launch(worker: Worker, release: Release, python: str, identifier: str) -> tuple[dict[str, str], dict[str, str]]:

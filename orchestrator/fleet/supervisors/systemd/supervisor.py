@@ -15,7 +15,7 @@ from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.masking import is_secret
-from orchestrator.remote.releases import deploy
+from orchestrator.remote.releases import deploy, snapshots, wayback
 from orchestrator.remote.sglang import watch
 from orchestrator.stack.release.built import Release
 
@@ -65,7 +65,7 @@ class SystemdSupervisor:
                 "unit_file": worker.folder.unit_file,
                 "staged_unit": worker.folder.deployment(switch.deployment) / "unit",
                 "set_aside": set_aside,
-                "remember": rpc.request(deploy.remember, (worker.folder, run, set_aside)),
+                "remember": rpc.request(snapshots.remember, (worker.folder, run, set_aside)),
                 "stop": stop,
                 "start": start,
             }
@@ -77,16 +77,22 @@ class SystemdSupervisor:
         secrets += declared.keys(worker).values()
         return self.sessions[worker.machine].call(watch.await_start, worker.unit, seconds, secrets)
 
+    def condition(self, worker: Worker) -> watch.Condition:
+        return self.sessions[worker.machine].call(watch.condition, worker.unit)
+
+    def obstacles_to_return(self, worker: Worker, run: str | None, edited: Sequence[str]) -> list[str]:
+        return self.sessions[worker.machine].call(wayback.obstacles, worker.folder, run, list(edited))
+
     def has_snapshot(self, worker: Worker, run: str) -> bool:
-        return self.sessions[worker.machine].call(deploy.has_snapshot, worker.folder, run)
+        return self.sessions[worker.machine].call(snapshots.has_snapshot, worker.folder, run)
 
-    def restore(self, run: str, workers: Sequence[Worker]) -> WorkerResults:
+    def restore(self, run: str, edited: Mapping[Worker, Sequence[str]]) -> WorkerResults:
         jobs = []
-        for worker in workers:
-            variables = {"unit": worker.unit, "put_back": rpc.request(deploy.put_back, (worker.folder, run))}
-            jobs.append(Job(worker.name, worker.machine, variables))
+        for worker, files in edited.items():
+            request = rpc.request(wayback.go_back, (worker.folder, run, list(files)))
+            jobs.append(Job(worker.name, worker.machine, {"unit": worker.unit, "put_back": request}))
         failures = play("restore", jobs, self.sessions).failures
-        return {worker: HostError(failures[worker.name]) if worker.name in failures else None for worker in workers}
+        return {worker: HostError(failures[worker.name]) if worker.name in failures else None for worker in edited}
 
-    def prune(self, workers: Sequence[Worker], keep_runs: Sequence[str]) -> dict[str, str]:
-        return shipping.prune(workers, keep_runs, self.sessions)
+    def prune(self, workers: Sequence[Worker], finished_runs: Sequence[str]) -> dict[str, str]:
+        return shipping.prune(workers, finished_runs, self.sessions)

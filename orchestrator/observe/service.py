@@ -1,0 +1,44 @@
+"""Who is serving: what the routers list, together with what each worker says of its health."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from orchestrator.fleet.model import Worker
+from orchestrator.fleet.traffic.routing import Routing
+from orchestrator.observe.observation import FleetObservation, WorkerObservation
+from orchestrator.remote.sglang.watch import Health, health_after
+
+
+@dataclass(frozen=True)
+class Service:
+    """A worker of which too little is known is busy, and is no capacity: either mistake would cost clients."""
+
+    busy: frozenset[Worker]
+    """Some router lists it, and it is not known to be down. Stopping it may cut clients off."""
+    capacity: frozenset[Worker]
+    """Every router sends it traffic, and it is healthy. Only these can be counted on."""
+
+    def admitting(self, workers: Collection[Worker]) -> "Service":
+        return Service(self.busy.union(workers), self.capacity.union(workers))
+
+    def without(self, workers: Collection[Worker]) -> "Service":
+        return Service(self.busy.difference(workers), self.capacity.difference(workers))
+
+
+def service_of(workers: Iterable[Worker], routing: Routing, health: Mapping[Worker, Health]) -> Service:
+    """A router takes minutes to notice a dead worker, so its word alone is not enough."""
+    busy = frozenset(worker for worker in workers if routing.lists(worker.url) and health.get(worker) != "down")
+    capacity = (worker for worker in busy if routing.is_used_by_all(worker) and health.get(worker) == "healthy")
+    return Service(busy, frozenset(capacity))
+
+
+def service_in(observation: FleetObservation, workers: Iterable[Worker]) -> Service:
+    health = {observed.worker: _health(observed) for observed in observation.workers}
+    return service_of(workers, observation.routing, health)
+
+
+def _health(observed: WorkerObservation) -> Health:
+    if observed.facts.process:
+        return health_after(observed.facts.health_problem)
+    # An active unit in which no server was found may run one that we cannot see.
+    return "doubtful" if observed.facts.state.active == "active" else "down"

@@ -1,0 +1,104 @@
+"""A worker's unit as it was before a run."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.remote import files
+from orchestrator.remote.files import read_text
+from orchestrator.remote.problems import Problem
+from orchestrator.remote.releases import set_aside
+from orchestrator.remote.releases.deploy import WorkerFolder
+from orchestrator.remote.systemd import units
+
+FORMAT = 1
+
+
+@dataclass
+class KeptFile:
+    data: bytes = b""
+    mode: int = 0o644
+    link: str | None = None
+
+
+@dataclass
+class Snapshot:
+    enabled: bool
+    files: dict[Path, KeptFile | None]
+    """None for one that did not exist."""
+
+
+def remember(folder: WorkerFolder, run: str, drop_ins: list[str]) -> bool:
+    """Keep the unit as it is before this run, and say whether there is one."""
+    # A resumed run must not overwrite the snapshot with its own work.
+    if not folder.snapshot(run).exists():
+        kept = {str(path): _stored_form(path) for path in (folder.unit_file, *map(Path, drop_ins))}
+        snapshot = {"format": FORMAT, "enabled": units.state(folder.unit).enabled, "files": kept}
+        files.replace(folder.snapshot(run), json.dumps(snapshot).encode(), 0o600)
+    return units.read_unit(folder.unit) is not None or units.state(folder.unit).active == "active"
+
+
+def _stored_form(path: Path) -> dict[str, object] | None:
+    if path.is_symlink():
+        return {"link": os.readlink(path)}
+    if path.exists():
+        return {"data": base64.b64encode(path.read_bytes()).decode(), "mode": path.stat().st_mode & 0o777}
+    return None
+
+
+def has_snapshot(folder: WorkerFolder, run: str) -> bool:
+    return folder.snapshot(run).exists()
+
+
+def load(path: Path) -> Snapshot:
+    try:
+        stored = json.loads(read_text(path))
+        if stored["format"] != FORMAT:
+            raise Problem(f"{path} has format {stored['format']}: upgrade dsv4ops")
+        kept: dict[Path, KeptFile | None] = {}
+        for name, file in stored["files"].items():
+            if file and "link" in file:
+                kept[Path(name)] = KeptFile(link=file["link"])
+            else:
+                kept[Path(name)] = file and KeptFile(base64.b64decode(file["data"]), file["mode"])
+        return Snapshot(stored["enabled"], kept)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise Problem(f"{path} is damaged, so what it ran before is not known") from None
+
+
+def put_back(folder: WorkerFolder, run: str) -> bool:
+    """Stop the worker, restore its unit's files, and say whether there is a unit to start."""
+    snapshot, service = load(folder.snapshot(run)), f"{folder.unit}.service"
+    for path, kept in snapshot.files.items():
+        if path.is_file() and not path.is_symlink() and not _is_as_kept(path, kept):
+            set_aside.keep_unless_ours(folder, path, path.read_bytes())
+    if units.state(folder.unit).active != "inactive":
+        units.systemctl("stop", service)
+    # A unit stopped between two crashes keeps its count of restarts, so its next start would look like a crash.
+    with contextlib.suppress(Problem):
+        units.systemctl("reset-failed", service)
+    if not snapshot.enabled and units.state(folder.unit).enabled:
+        units.systemctl("disable", service)
+    for path, kept in snapshot.files.items():
+        _restore(path, kept)
+    units.systemctl("daemon-reload")
+    return units.read_unit(folder.unit) is not None
+
+
+def _is_as_kept(path: Path, kept: KeptFile | None) -> bool:
+    return kept is not None and path.exists() and path.read_bytes() == kept.data
+
+
+def _restore(path: Path, kept: KeptFile | None) -> None:
+    if kept is None:
+        path.unlink(missing_ok=True)
+    elif kept.link:
+        path.unlink(missing_ok=True)
+        path.symlink_to(kept.link)
+    elif not _is_as_kept(path, kept):  # not written needlessly, since the disk may be full
+        files.replace(path, kept.data, kept.mode)

@@ -1,0 +1,90 @@
+"""Finding what a canary is to be compared with."""
+
+from collections.abc import Sequence
+
+from orchestrator.encoding import Case
+from orchestrator.errors import CannotTell
+from orchestrator.fleet.model import Group
+from orchestrator.gates import measurements
+from orchestrator.gates.builtin.generation import Generation
+from orchestrator.gates.candidate import Candidate
+from orchestrator.gates.examine import measure_baseline, subjects
+from orchestrator.gates.gate import Comparison, Gate
+from orchestrator.gates.measurements import UNMANAGED, Measurements
+from orchestrator.rollout.plan import capacity
+from orchestrator.rollout.run.transaction import Transaction
+
+
+class BaselineSearch:
+    """For a canary that is out of the router, and has not been restarted by this command."""
+
+    def __init__(self, transaction: Transaction, group: Group, gates: Sequence[Gate], cases: Sequence[Case]) -> None:
+        self._transaction = transaction
+        self._group = group
+        self._gates = gates
+        self._cases = cases
+
+    def find(self) -> tuple[Measurements | None, Measurements | None]:
+        """What the release that is being replaced does, and what the gates compare with."""
+        store, run = self._transaction.fleet.store, self._transaction.run
+        # A resumed run may have restarted the group already, so what it measured earlier comes first.
+        before = measurements.before_run(store, run.id) or self._measure_own() or self._measured_earlier()
+        if run.options.baseline:
+            return before, measurements.chosen_baseline(store, run.options.baseline)
+        before = before or self._measure_another()
+        return before, before or self._unmeasured()
+
+    def _measure_own(self) -> Measurements | None:
+        steps = [self._transaction.steps[worker] for worker in self._group.workers]
+        is_untouched = all(step.was_healthy and step.stage == "out" for step in steps)
+        return self._measure(self._group) if is_untouched else None
+
+    def _measure(self, group: Group) -> Measurements | None:
+        """None if it gives no tokens at all."""
+        transaction = self._transaction
+        transaction.progress.workers(group.workers, "measuring the baseline")
+        works = Generation().through(transaction.fleet, [group])
+        if works.verdict == "inconclusive":
+            raise CannotTell(works.evidence)
+        if works.verdict != "pass":
+            return None
+        comparisons = [gate for gate in self._gates if isinstance(gate, Comparison)]
+        candidate = Candidate(transaction.fleet, group, cases=self._cases, observes=subjects(comparisons))
+        measured = measure_baseline(comparisons, candidate)
+        measurements.keep(transaction.lease, transaction.run.id, "before", measured)
+        return measured
+
+    def _measured_earlier(self) -> Measurements | None:
+        """This group does not work, but the release that the others run may have been measured once."""
+        look = self._transaction.lookout.look()
+        for worker in self._transaction.fleet.inventory.in_order(look.service.capacity):
+            release = look.conditions[worker].release
+            return measurements.of_release(self._transaction.fleet.store, release or UNMANAGED)
+        return None
+
+    def _measure_another(self) -> Measurements | None:
+        """Only a group of this run can be taken out for that, since its record is what would bring it back."""
+        transaction = self._transaction
+        service = transaction.service()
+        waiting = [worker for worker in transaction.at("pending") if worker in service.capacity]
+        for group in transaction.fleet.topology.groups(waiting)[:1]:
+            if capacity.shortfall(group.workers, service) is None:
+                transaction.take_out(group.workers)
+                measured = self._measure(group)
+                transaction.admit(group.workers)
+                transaction.mark(group.workers, "pending")
+                return measured
+        return None
+
+    def _unmeasured(self) -> Measurements | None:
+        """A fleet that serves nobody has nothing to compare with. On one that serves, the comparisons must block."""
+        transaction = self._transaction
+        others = transaction.service().busy
+        own = [worker for worker in self._group.workers if transaction.steps[worker].was_serving]
+        if not others or {worker.role for worker in (*others, *own)} != set(transaction.fleet.topology.roles):
+            return None
+        why = (
+            "the canary did not work before, and no other pair could be spared; "
+            "repair it first with a rollout that has no --canary, or give --baseline"
+        )
+        return Measurements(release="", model="", limit=0, wire={}, problems={gate.name: why for gate in self._gates})
