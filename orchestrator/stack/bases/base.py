@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator.errors import BadInput, Dsv4Error
 from orchestrator.stack.bases.gitbase import GitBase, is_fetched
-from orchestrator.stack.bases.pins import LOCK, read_pins, record_pin
+from orchestrator.stack.bases.pins import LOCK, keeps_version_id, read_pins, record_pin
 from orchestrator.stack.bases.platforms import Platform
 from orchestrator.stack.bases.pypi import cached_wheels, fetch_base
 from orchestrator.stack.bases.wheelbase import WheelBase, open_wheel
@@ -32,6 +32,8 @@ def pinned_base(stack: Stack, platform: Platform | None = None) -> Base:
 
 def hold_to_pin(base: Base, folder: Path, pins: Mapping[str, str]) -> Base:
     name, actual = base.pin
+    if isinstance(base, WheelBase) and name not in pins:
+        name = base.path.name  # a pin by the bare name binds too
     if pins.get(name, actual) != actual:
         raise BadInput(
             f"the base {name} has the wrong hash: SHA-256 {actual}, pinned {pins[name]}",
@@ -50,6 +52,8 @@ def find_base(config: Config, platform: Platform | None, pins: Mapping[str, str]
     if platform and not platform.runs(base.path.name):
         hint = 'give a wheel for that platform, or let dsv4ops choose: base: {pypi: "sglang==VERSION"}'
         raise BadInput(f"the base {base.path.name} does not run on {platform}", hint)
+    if isinstance(source, WheelSource) and not keeps_version_id(pins, *base.pin):
+        return base.named_by_hash()
     return base
 
 

@@ -1,5 +1,6 @@
 """`stack.lock`: what the base was when it was first used."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
@@ -23,6 +24,24 @@ def read_pins(folder: Path) -> dict[str, str]:
     return {str(name): str(value) for name, value in document["pins"].items()}
 
 
+def own_wheel_pin(wheel: str) -> str:
+    """The name in the lock of a `wheel:` base whose hash is part of the release's id."""
+    return f"wheel {wheel}"
+
+
+def keeps_version_id(pins: Mapping[str, str], wheel: str, sha256: str) -> bool:
+    """Whether a `wheel:` base is the one wheel of its version that is pinned by its bare name, as 0.1.0 pinned them.
+
+    Its releases are deployed under ids that hold only the version, and another id would restart their workers.
+    """
+    of_this_version = {name: pin for name, pin in pins.items() if _version(name) == _version(wheel)}
+    return of_this_version == {wheel: sha256} and own_wheel_pin(wheel) not in pins
+
+
+def _version(name: str) -> list[str]:
+    return name.split("-")[:2]
+
+
 def pin_file(folder: Path, name: str, value: str) -> dict[str, bytes]:
     """The lock file to write, unless it has this name already."""
     pins = read_pins(folder)
@@ -31,8 +50,7 @@ def pin_file(folder: Path, name: str, value: str) -> dict[str, bytes]:
 
 def repinned(folder: Path, name: str, value: str) -> dict[str, bytes]:
     """The lock file for a new base: only other platforms' wheels of the same version stay in it."""
-    version = name.split("-")[:2]
-    kept = {other: pin for other, pin in read_pins(folder).items() if other.split("-")[:2] == version}
+    kept = {other: pin for other, pin in read_pins(folder).items() if _version(other) == _version(name)}
     return _lock_file({**kept, name: value})
 
 

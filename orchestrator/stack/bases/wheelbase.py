@@ -1,5 +1,6 @@
 """A wheel as the base of a stack."""
 
+import copy
 import json
 import zipfile
 import zlib
@@ -13,6 +14,7 @@ from orchestrator.errors import BadInput
 from orchestrator.paths import cache_dir
 from orchestrator.remote.releases import staging
 from orchestrator.stack import layout
+from orchestrator.stack.bases.pins import own_wheel_pin
 from orchestrator.stack.tree import File
 from orchestrator.userfiles import shown, write_atomic
 
@@ -20,6 +22,7 @@ from orchestrator.userfiles import shown, write_atomic
 class WheelBase:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._is_named_by_hash = False
         self._read: dict[str, File] = {}
         try:
             self.sha256 = staging.file_sha256(path)
@@ -57,13 +60,20 @@ class WheelBase:
         is_kernel_source = any(layout.is_under(path, folder) for folder in layout.KERNEL_SOURCES)
         return path.startswith(layout.PACKAGE) and not is_kernel_source
 
+    def named_by_hash(self) -> "WheelBase":
+        """For a wheel that no index vouches for: any number of those can claim one version."""
+        named = copy.copy(self)
+        named._is_named_by_hash = True
+        return named
+
     @property
     def pin(self) -> tuple[str, str]:
-        return self.path.name, self.sha256
+        name = own_wheel_pin(self.path.name) if self._is_named_by_hash else self.path.name
+        return name, self.sha256
 
     @property
     def identity(self) -> str:
-        return self.version
+        return f"{self.version} {self.sha256}" if self._is_named_by_hash else self.version
 
     @property
     def version(self) -> str:
