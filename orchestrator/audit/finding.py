@@ -88,6 +88,8 @@ class Report:
     unchecked: list[Unchecked]
     resolved: list[Finding] = field(default_factory=list)
     strict: bool = False
+    undecided: set[tuple[str, str, str]] = field(default_factory=set)
+    """(host, role, id) of findings that this audit could not have made, though their check ran there."""
 
     def fails(self, finding: Finding) -> bool:
         return finding.waiver is None and (finding.severity == "fail" or (self.strict and finding.severity == "warn"))
@@ -96,8 +98,10 @@ class Report:
     def verdict(self) -> Literal["clean", "drift", "incomplete"]:
         return "drift" if any(map(self.fails, self.findings)) else "incomplete" if self.unchecked else "clean"
 
-    def covers(self, host: str, role: str, check: str) -> bool:
+    def covers(self, host: str, role: str, check: str, finding_id: str = "") -> bool:
         """Whether this audit looked, so that no finding means no fault."""
+        if (host, role, finding_id) in self.undecided:
+            return False
         return check in self.checks and (host, role) in self.places and not self.cell(host, role, check)[1]
 
     def cells(self) -> list[tuple[str, str, str]]:

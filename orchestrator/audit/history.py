@@ -55,7 +55,7 @@ class History(BaseModel):
         hosts = {each.host for each in inventory.workers} | {each.host for each in inventory.routers}
         absent = [finding for key, finding in before.items() if key not in current and finding.host in hosts]
         # A finding is resolved only if this audit looked where it was.
-        gone = [finding for finding in absent if report.covers(finding.host, finding.role, finding.check)]
+        gone = [each for each in absent if report.covers(each.host, each.role, each.check, each.id)]
         report.resolved = [finding for finding in gone if finding.severity != "info"]
         self.open = [*report.findings, *(finding for finding in absent if finding not in gone)]
         summary = Summary(

@@ -5,14 +5,16 @@ from dataclasses import replace
 
 from orchestrator.audit.checks import check_worker, code, encoding, fleet, logging
 from orchestrator.audit.checks.code import Target
+from orchestrator.audit.coverage import undecided
 from orchestrator.audit.finding import ROUTER_CHECKS, CheckOutcome, Finding, Report, Unchecked, at
 from orchestrator.fleet.model import Inventory, Worker
 from orchestrator.fleet.settings import ROLES
-from orchestrator.fleet.store.record import Run, now
+from orchestrator.fleet.store.record import Run, WorkerStep, now
 from orchestrator.observe.observation import FleetObservation
 
 _ORDER = {"fail": 0, "warn": 1, "info": 2}
-_EXPECTED_WHEN_OUT = ("fleet.not-in-router", "fleet.down", "fleet.unhealthy")
+_EXPECTED_WHEN_OUT = ("fleet.not-in-router",)
+_EXPECTED_WHEN_RESTARTING = (*_EXPECTED_WHEN_OUT, "fleet.down", "fleet.unhealthy")
 _EXPECTED_ANYWHERE = ("fleet.mixed-releases", "encoding.workers-disagree")
 
 
@@ -43,6 +45,7 @@ def judge(
             ),
         ),
         unchecked=[result for result in reversed(unique) if isinstance(result, Unchecked)],
+        undecided=undecided(inventory, observation, target),
     )
 
 
@@ -75,11 +78,18 @@ def _of_the_fleet(inventory: Inventory, observation: FleetObservation, checks: S
 
 def _in_rollout(result: CheckOutcome, run: Run) -> CheckOutcome:
     step = next((step for step in run.steps if (step.host, step.role) == (result.host, result.role)), None)
-    if isinstance(result, Finding):
-        is_out = step and step.stage not in ("pending", "done", "restored")
-        if result.id in _EXPECTED_ANYWHERE or (is_out and result.id in _EXPECTED_WHEN_OUT):
-            return replace(result, severity="info", in_rollout=True)
+    if isinstance(result, Finding) and result.id in (*_EXPECTED_ANYWHERE, *_expected_at(step, run)):
+        return replace(result, severity="info", in_rollout=True)
     return replace(result, in_rollout=step is not None)
+
+
+def _expected_at(step: WorkerStep | None, run: Run) -> tuple[str, ...]:
+    if step is None or step.stage in ("pending", "done", "restored"):
+        return ()
+    # Nobody is restarting such a worker, so if it is down it has died.
+    if run.outcome == "held" or step.stage == "proven":
+        return _EXPECTED_WHEN_OUT
+    return _EXPECTED_WHEN_RESTARTING
 
 
 def _marks(inventory: Inventory, run: Run, checks: Sequence[str]) -> Iterator[CheckOutcome]:

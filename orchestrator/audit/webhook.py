@@ -39,7 +39,7 @@ def post_changes(url: str, report: Report, history: History) -> None:
             host=gap.host, role=gap.role, check=gap.check, text=f"UNCHECKED {gap.check}: {gap.reason}"
         )
     absent = {key: each for key, each in history.posted.items() if key not in current}
-    unseen = {key: each for key, each in absent.items() if not report.covers(each.host, each.role, each.check)}
+    unseen = {key: each for key, each in absent.items() if not _is_covered(key, each, report)}
     changes = {
         "new": [each for key, each in current.items() if key not in history.posted],
         "resolved": [each for key, each in absent.items() if key not in unseen],
@@ -55,6 +55,11 @@ def post_changes(url: str, report: Report, history: History) -> None:
         text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         _send(url, {"schema": 1, "inventory": report.inventory, "verdict": report.verdict, "text": text, **body})
     history.posted = {**unseen, **current}
+
+
+def _is_covered(key: str, posted: Posted, report: Report) -> bool:
+    finding_id = key.partition(" ")[0]
+    return report.covers(posted.host, posted.role, posted.check, finding_id)
 
 
 def _send(url: str, body: object) -> None:

@@ -77,7 +77,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     launch, effective = observed.facts.launch, observed.facts.effective
     if launch is None:
         return
-    if effective is None:
+    if effective is None or (observed.worker.settings.sampling and observed.facts.model is None):
         yield gap(observed, "env", "effective")
     wanted = expected_flags(observed, launch)
     live = _live(launch, effective or {}, wanted)

@@ -17,7 +17,7 @@ _DEFAULT_BOOTSTRAP_PORT = 8998
 
 def check_match(fleet: Sequence[WorkerObservation]) -> Iterator[CheckOutcome]:
     for observed in fleet:
-        if observed.facts.process and observed.facts.effective is None:
+        if observed.facts.process and (observed.facts.effective is None or "effective" in observed.facts.gaps):
             yield at(observed.worker, gap(observed, "fleet", "effective"))
 
     terms = {observed.worker: agreement.live_terms(observed.facts) for observed in fleet}

@@ -47,6 +47,7 @@ def audit(
     checks = _checks(only)
     needed_next = ["orchestrator.audit.audit", "orchestrator.fleet.connect"]
     declared = workspace.open_inventory(inventory, limit, stack, needed_next)
+    declared.require_workers(limit)
 
     from orchestrator.audit.audit import AuditScope, Delivery, run_audit
     from orchestrator.audit.reports import machine, text

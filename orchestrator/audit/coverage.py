@@ -1,0 +1,47 @@
+"""Findings whose evidence lies beyond the worker that has them, or needs it to be running.
+
+Their check can run on that worker and find nothing, while the fault is still there.
+"""
+
+from collections.abc import Iterator
+
+from orchestrator.audit.checks.code import Target
+from orchestrator.fleet.model import Inventory
+from orchestrator.observe.observation import FleetObservation, WorkerObservation
+
+_NEED_THE_ROUTERS = ("fleet.not-in-router", "fleet.router-entry", "fleet.router-unit")
+_NEED_A_PROCESS = ("fleet.unhealthy", "fleet.port-taken", "fleet.restarted")
+
+
+def undecided(
+    inventory: Inventory, observation: FleetObservation, target: Target | str | None
+) -> set[tuple[str, str, str]]:
+    """(host, role, id) of each finding that this observation can neither show nor rule out."""
+    everywhere = list(_incomplete_comparisons(inventory, observation))
+    listing = [observed for observed in observation.routers if observed.facts.members is not None]
+    if len(listing) < len(inventory.routers):
+        everywhere += _NEED_THE_ROUTERS
+    if target is None:
+        everywhere.append("code.behind")
+
+    found = set()
+    for observed in observation.workers:
+        here = () if observed.facts.process else _NEED_A_PROCESS
+        found |= {(observed.worker.host, observed.worker.role, each) for each in (*everywhere, *here)}
+    return found
+
+
+def _incomplete_comparisons(inventory: Inventory, observation: FleetObservation) -> Iterator[str]:
+    """The worker that was left out, or did not answer, may be the one that differs."""
+    workers = observation.workers
+    compared = {
+        "fleet.mixed-releases": [each for each in workers if each.facts.process],
+        "fleet.mismatch": [each for each in workers if each.facts.effective and "effective" not in each.facts.gaps],
+        "encoding.workers-disagree": [each for each in workers if _answered_every_case(each)],
+    }
+    return (finding_id for finding_id, known in compared.items() if len(known) < len(inventory.workers))
+
+
+def _answered_every_case(observed: WorkerObservation) -> bool:
+    conformance = observed.conformance
+    return conformance is not None and all(result.status != "unknown" for result in conformance.results)
