@@ -20,7 +20,7 @@ from orchestrator.remote.files import read_text
 from orchestrator.remote.logs import capture, sinks
 from orchestrator.remote.logs.capture import Capture
 from orchestrator.remote.logs.sinks import Sinks
-from orchestrator.remote.masking import mask, scrub
+from orchestrator.remote.masking import digest, mask, scrub
 from orchestrator.remote.problems import Problem, explain
 from orchestrator.remote.process.server import Server, find_server
 from orchestrator.remote.releases import code
@@ -131,9 +131,12 @@ def collect(query: Query) -> WorkerFacts:
     if server is None or facts.process is None:
         return facts
 
+    # The work here needs the true values. Only the masked ones leave the host.
+    effective: dict[str, Any] = {}
     with part("effective"):
-        facts.effective = _effective(server, query.salt)
-        facts.model = _model(server, facts.effective)
+        effective = _effective(server)
+        facts.effective = _masked_settings(effective, query.salt)
+        facts.model = _model(server, effective)
         if "checkpoint" in query.parts and facts.model.folder:
             paths = {name: Path(facts.model.folder, name) for name in _CHECKPOINT_FILES}
             facts.model.digests = {
@@ -158,12 +161,12 @@ def collect(query: Query) -> WorkerFacts:
         with part("sinks"):
             facts.capture = capture.read(query.unit)
             facts.capture_overdue = bool(facts.capture and facts.capture.is_overdue())
-            facts.sinks = sinks.inspect(query.unit, facts.state.invocation, server, facts.effective)
+            facts.sinks = sinks.inspect(query.unit, facts.state.invocation, server, effective)
     if "encoding" in query.parts and facts.effective and facts.model:
         with part("encoding"):
             if facts.model.folder is None:
                 raise Problem(f"found no folder for the model {facts.effective['tokenizer_path']}")
-            facts.encoding = _encoding(server, facts.model.folder, facts.effective, query.encoding_plan)
+            facts.encoding = _encoding(server, facts.model.folder, effective, query.encoding_plan)
     return facts
 
 
@@ -177,15 +180,16 @@ def _encoding(server: Server, folder: str, effective: dict[str, Any], plan: dict
 
 
 def _masked_unit(unit: units.Unit, salt: str) -> units.Unit:
-    def masked(settings: dict[str, UnitSetting]) -> dict[str, UnitSetting]:
-        return {name: UnitSetting(mask(name, each.value, salt), each.source) for name, each in settings.items()}
-
-    # A command line can hold a key anywhere.
-    hidden = ("Exec", "SetCredential")
+    env = {name: UnitSetting(mask(name, each.value, salt), each.source) for name, each in unit.env.items()}
     service = {
-        key: UnitSetting("", each.source) if key.startswith(hidden) else each for key, each in unit.service.items()
+        key: UnitSetting(mask_directive(key, each.value, salt), each.source) for key, each in unit.service.items()
     }
-    return units.Unit(unit.path, unit.sha256, unit.drop_ins, masked(unit.env), masked(service), unit.missing_env_files)
+    return units.Unit(unit.path, unit.sha256, unit.drop_ins, env, service, unit.missing_env_files)
+
+
+def mask_directive(key: str, value: str, salt: str) -> str:
+    # A command line can hold a key anywhere.
+    return digest(value, salt) if key.startswith(("Exec", "SetCredential")) else mask(key, value, salt)
 
 
 def _process(server: Server) -> Process:
@@ -194,17 +198,22 @@ def _process(server: Server) -> Process:
     return Process(server.pid, server.started, age, server.user, server.python, release, deployment, server.owns_port())
 
 
-def _effective(server: Server, salt: str) -> dict[str, Any]:
+def _effective(server: Server) -> dict[str, Any]:
     reply = server.endpoint().get("/server_info", timeout=30)
     if not reply.ok or not isinstance(reply.body, dict):
         raise Problem(f"/server_info: {reply.problem}")
-    effective = {}
-    for name, value in reply.body.items():
-        if name not in _NOT_SETTINGS:
-            text = value if isinstance(value, str) else json.dumps(value) if isinstance(value, (dict, list)) else None
-            masked = None if text is None else mask(name, text, salt)
-            effective[name] = value if masked == text else masked
-    return effective
+    return {name: value for name, value in reply.body.items() if name not in _NOT_SETTINGS}
+
+
+def _masked_settings(settings: dict[str, Any], salt: str) -> dict[str, Any]:
+    def masked(name: str, value: Any) -> Any:
+        if not isinstance(value, (str, dict, list)):
+            return value
+        text = value if isinstance(value, str) else json.dumps(value)
+        shown = mask(name, text, salt)
+        return value if shown == text else shown
+
+    return {name: masked(name, value) for name, value in settings.items()}
 
 
 def _model(server: Server, effective: dict[str, Any]) -> Model:

@@ -1,6 +1,6 @@
 """Variables: declared, on disk and in the live process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from orchestrator.audit.checks.variables import TRUE
@@ -8,9 +8,10 @@ from orchestrator.audit.finding import CheckOutcome, Finding, gap
 from orchestrator.fleet import declared
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
+from orchestrator.remote.collect import mask_directive
 from orchestrator.remote.masking import mask, stands_for
 from orchestrator.remote.sglang.launch import Launch
-from orchestrator.remote.systemd.units import UnitSetting
+from orchestrator.remote.systemd.units import Unit, UnitSetting
 
 
 def expected_env(observed: WorkerObservation) -> dict[str, str]:
@@ -105,15 +106,26 @@ def _unit(observed: WorkerObservation, launch: Launch) -> Iterator[Finding]:
     for path in unit.missing_env_files if unit else ():
         message = f"the unit needs {path}, which is gone: it would not start again"
         yield Finding("env.not-restarted", "fail", path, message, "restore the file, or roll out")
-    on_disk = {key: setting.value for key, setting in unit.service.items()} if unit else {}
-    pairs = [
-        (f"{key}=", value, on_disk.get(key)) for key, value in settings.service.items() if unit and key[:4] != "Exec"
-    ]
-    if process and (process.release or "user" in settings.model_fields_set):
-        pairs.append(("the user", settings.user, process.user))
-    if process and settings.python:
-        pairs.append(("the Python", settings.python, process.python))
-    for subject, wanted, actual in pairs:
-        if mask(subject.rstrip("="), wanted, observed.salt) != actual:
-            message = f"{subject} is {quoted(actual)}, declared {quoted(mask(subject, wanted, observed.salt))}"
-            yield Finding("env.service", "fail", subject, message, "roll out, or change the inventory")
+    if unit:
+        yield from _directives(settings.service, unit, observed.salt)
+    if process and (process.release or "user" in settings.model_fields_set) and settings.user != process.user:
+        yield _service_drift("the user", settings.user, process.user)
+    if process and settings.python and settings.python != process.python:
+        yield _service_drift("the Python", settings.python, process.python)
+
+
+def _directives(service: Mapping[str, str], unit: Unit, salt: str) -> Iterator[Finding]:
+    for key, value in service.items():
+        on_disk = unit.service.get(key)
+        # A drop-in adds to these, and the facts hold only the last one.
+        if on_disk and on_disk.source != unit.path and key.startswith(("Exec", "SetCredential")):
+            continue
+        wanted = mask_directive(key, value.strip(), salt)
+        if wanted != _value(on_disk):
+            yield _service_drift(f"{key}=", wanted, _value(on_disk))
+
+
+def _service_drift(subject: str, wanted: str, actual: str | None) -> Finding:
+    wording = "another value" if plain(wanted) == plain(actual) else quoted(wanted)
+    message = f"{subject} is {quoted(actual)}, declared {wording}"
+    return Finding("env.service", "fail", subject, message, "roll out, or change the inventory")

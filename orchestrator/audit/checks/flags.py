@@ -9,7 +9,7 @@ from orchestrator.fleet import declared
 from orchestrator.fleet.settings import as_text
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
-from orchestrator.remote.masking import mask, stands_for
+from orchestrator.remote.masking import MASKED, mask, stands_for
 from orchestrator.remote.process.flags import Flag, parse_flags
 from orchestrator.remote.sglang.launch import Launch
 
@@ -121,7 +121,9 @@ def _overridden(expected: Flag, resolved: Flag | None) -> Iterator[Finding]:
     is_alias = got is not None and (
         asked.lower().startswith(got.lower() + "_") or asked.lower() in ("auto", got.lower())
     )
-    if not same(expected, resolved) and not is_alias:
+    # The server respells JSON, and two digests do not tell that from a change.
+    is_hidden = bool(MASKED.search(asked))
+    if not same(expected, resolved) and not is_alias and not is_hidden:
         message = f"{expected.name} is {quoted(asked)}, but the server made it {quoted(got)}"
         yield Finding("env.flag-overridden", "info", expected.name, message, expected=plain(asked), actual=plain(got))
 

@@ -9,6 +9,7 @@ from orchestrator.fleet.model import Worker
 from orchestrator.fleet.store.record import AFTER_BISECT
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.observe.observation import RouterObservation, WorkerObservation
+from orchestrator.observe.values import plain
 from orchestrator.remote.routers.facts import Member
 from orchestrator.wording import some
 
@@ -24,9 +25,10 @@ def check_match(fleet: Sequence[WorkerObservation]) -> Iterator[CheckOutcome]:
     for term in agreement.TERMS:
         values = {worker: live[term] for worker, live in terms.items() if term in live}
         for worker, usual, others in _odd_ones(values):
-            message = f"its {term.subject} is {values[worker]}, but {usual} on {others}"
+            expected, actual = plain(usual), plain(values[worker])
+            message = f"its {term.subject} is {actual}, but {expected} on {others}"
             fix = "make them the same: the router pairs any prefill with any decode"
-            yield at(worker, Finding("fleet.mismatch", "fail", term.subject, message, fix, usual, values[worker]))
+            yield at(worker, Finding("fleet.mismatch", "fail", term.subject, message, fix, expected, actual))
 
     releases = {observed.worker: _release(observed) for observed in fleet if observed.facts.process}
     for worker, usual, others in _odd_ones(releases):

@@ -9,6 +9,7 @@ from orchestrator.audit.finding import CheckOutcome, Finding, Severity, Unchecke
 from orchestrator.observe.observation import RouterObservation, WorkerObservation
 from orchestrator.observe.values import quoted
 from orchestrator.remote.logs.sinks import Sinks
+from orchestrator.remote.masking import mask
 from orchestrator.wording import count
 
 _LEVELS = {
@@ -43,7 +44,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     if facts.launch is None or facts.sinks is None or facts.effective is None:
         yield gap(observed, "logging", "effective", "sinks", "location", "launch")
     if facts.sinks and facts.effective:
-        yield from _at_run_time(facts.sinks, facts.effective)
+        yield from _at_run_time(facts.sinks, facts.effective, observed.salt)
         yield from _left_behind(facts.sinks)
 
 
@@ -108,11 +109,11 @@ def _by_variable(env: Mapping[str, str]) -> Iterator[Finding]:
         yield sink("SGLANG_LOG_REQUEST_HEADERS", "fail" if has_key else "warn", f"{what} whenever that is on")
 
 
-def _at_run_time(sinks: Sinks, effective: Mapping[str, Any]) -> Iterator[CheckOutcome]:
+def _at_run_time(sinks: Sinks, effective: Mapping[str, Any], salt: str) -> Iterator[CheckOutcome]:
     if sinks.marker_problem:
         yield Unchecked("logging", sinks.marker_problem)
     for field, what in (("dump_requests_folder", "every request and reply"), ("crash_dump_folder", "crash dumps")):
-        if (folder := sinks.runtime.get(field)) and folder != effective.get(field):
+        if (folder := sinks.runtime.get(field)) and mask(field, folder, salt) != effective.get(field):
             fix = f'POST {{"{field}": ""}} to /configure_logging, or roll out'
             source = "a call to /configure_logging, which /server_info does not show"
             yield Finding(
