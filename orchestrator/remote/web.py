@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from orchestrator.remote.masking import scrub
+
 
 @dataclass(frozen=True)
 class HttpReply:
@@ -16,6 +18,8 @@ class HttpReply:
     """0 if there was no HTTP answer; `body` then says why."""
     body: Any
     """Parsed JSON, or else the text."""
+    secrets: tuple[str | None, ...] = field(default=(), repr=False, compare=False)
+    """What `problem` must not show."""
 
     @property
     def ok(self) -> bool:
@@ -26,7 +30,7 @@ class HttpReply:
         detail = self.body
         while isinstance(detail, dict) and (detail.get("message") or detail.get("error")):
             detail = detail.get("message") or detail.get("error")
-        text = " ".join(str(detail).split())[:300]
+        text = " ".join(scrub(str(detail), self.secrets).split())[:300]
         return f"HTTP {self.status} {text}".strip() if self.status else text
 
 
@@ -34,6 +38,8 @@ class HttpReply:
 class Endpoint:
     url: str
     key: str | None = field(default=None, repr=False)
+    other_keys: tuple[str, ...] = field(default=(), repr=False)
+    """They are not sent, but an error may quote them."""
 
     def get(self, path: str, timeout: float = 10) -> HttpReply:
         return self.call("GET", path, None, timeout)
@@ -60,7 +66,8 @@ class Endpoint:
             return HttpReply(0, f"{self.url}{path}: {getattr(error, 'strerror', None) or error}")
         finally:
             connection.close()
+        secrets = (self.key, *self.other_keys)
         try:
-            return HttpReply(response.status, json.loads(text))
+            return HttpReply(response.status, json.loads(text), secrets)
         except ValueError:
-            return HttpReply(response.status, text)
+            return HttpReply(response.status, text, secrets)

@@ -92,7 +92,7 @@ class Server:
         host = self.option("host") or "127.0.0.1"
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         key = (self.keys or [""])[-1] if admin else self.option("api_key")
-        return Endpoint(f"http://{f'[{host}]' if ':' in host else host}:{self.port}", key)
+        return Endpoint(f"http://{f'[{host}]' if ':' in host else host}:{self.port}", key, tuple(self.keys))
 
     def run_python(self, source: str, *arguments: str) -> str:
         """Run as the server does (its Python, user, folder and environment), and return the line printed last."""

@@ -61,9 +61,9 @@ def run_in_deployment(
         result = run_as(account.pw_uid, argv, {"HOME": account.pw_dir, "USER": user, **env}, cwd, timeout)
     except Problem as problem:
         return False, str(problem)
-    lines = (result.stdout + (result.stderr if result.returncode else "")).strip().splitlines()[-8:]
     secrets = [value for name, value in env.items() if is_secret(name, value)]
-    return not result.returncode, scrub("\n".join(line[:240] for line in lines), secrets)
+    output = scrub(result.stdout + (result.stderr if result.returncode else ""), secrets)
+    return not result.returncode, "\n".join(line[:240] for line in output.strip().splitlines()[-8:])
 
 
 def run_checks(

@@ -46,7 +46,7 @@ def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: floa
     server = require_server(route.decode_unit)
     decode = server.endpoint()
     # The router forwards one client key to both roles, so they share it.
-    prefill = Endpoint(route.prefill_url, decode.key)
+    prefill = Endpoint(route.prefill_url, decode.key, decode.other_keys)
     silent: list[Answer] = []
 
     def ask(call: Request) -> Answer:
@@ -55,7 +55,7 @@ def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: floa
         if call.flush_first:
             admin = server.endpoint(admin=True)
             _flush(admin)
-            _flush(Endpoint(route.prefill_url, admin.key))
+            _flush(Endpoint(route.prefill_url, admin.key, admin.other_keys))
         body = {
             "rid": OWN_RID + secrets.token_hex(12),
             **call.body,

@@ -71,7 +71,7 @@ def await_start(unit: str, wait: float, secrets: list[str]) -> StartState:
     while True:
         state = units.state(unit)
         if _has_crashed(state) or state.active == "inactive":
-            return StartState(False, scrub(_last_words(unit), secrets))
+            return StartState(False, _last_words(unit, secrets))
         server = server or find_server(state)
         if server and server.endpoint().get("/health", timeout=25).ok and server.owns_port():
             return StartState(True)
@@ -91,12 +91,13 @@ def condition(unit: str) -> Condition:
     return Condition(health, state.invocation, _has_crashed(state), release, deployment)
 
 
-def _last_words(unit: str) -> str:
+def _last_words(unit: str, secrets: list[str]) -> str:
     journal.sync()
     lines = [entry for entry in journal.entries(unit, "--lines=300") if entry.invocation and len(entry.text) < 2000]
     # Only the newest two starts: the process before them served users.
     recent = list(dict.fromkeys(entry.invocation for entry in lines))[-min(units.state(unit).restarts + 1, 2) :]
-    texts = [entry.text[:240] for entry in lines if entry.invocation in recent and not _PRIVATE.search(entry.text)]
+    public = [entry.text for entry in lines if entry.invocation in recent and not _PRIVATE.search(entry.text)]
+    texts = [scrub(text, secrets)[:240] for text in public]
     end = max((at + 1 for at, text in enumerate(texts) if _TELLING.search(text)), default=len(texts))
     return "\n".join(texts[max(end - 8, 0) : end]) or "it logged nothing"
 
