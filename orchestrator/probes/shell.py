@@ -7,11 +7,19 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+
+from orchestrator.remote.masking import scrub
+
+_READ_BYTES, _SHOWN_CHARACTERS = 1 << 16, 400
 
 
 def run_line(
-    line: str, variables: Mapping[str, str], timeout: float, stop: threading.Event | None = None
+    line: str,
+    variables: Mapping[str, str],
+    timeout: float,
+    stop: threading.Event | None = None,
+    secrets: Iterable[str] = (),
 ) -> tuple[int | None, str]:
     """The exit code, None if it had to be killed, and the last line of its output. No child of it is left."""
     deadline, env = time.monotonic() + timeout, {**os.environ, **variables}
@@ -26,5 +34,6 @@ def run_line(
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-        output.seek(max(output.seek(0, os.SEEK_END) - 400, 0))
-        return code, "".join(output.read().decode(errors="replace").strip().splitlines()[-1:])
+        output.seek(max(output.seek(0, os.SEEK_END) - _READ_BYTES, 0))
+        end = scrub(output.read().decode(errors="replace"), secrets)[-_SHOWN_CHARACTERS:]
+        return code, "".join(end.strip().splitlines()[-1:])

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from orchestrator.probes.shell import run_line
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.releases import deploy
 from orchestrator.remote.sglang import watch
@@ -47,3 +48,7 @@ def test_in_the_output_of_a_check(tmp_path):
     argv = [sys.executable, "-c", "import os; print('x' * 230 + os.environ['HF_TOKEN'])"]
     _, output = deploy.run_in_deployment(place, "d", pwd.getpwuid(os.geteuid()).pw_name, argv, 30)
     assert output.endswith("x<secret>")
+
+
+def test_in_the_output_of_the_operators_command():
+    assert run_line(f"echo {KEY}{'x' * 390}", {}, 30, secrets=[KEY]) == (0, "<secret>" + "x" * 390)

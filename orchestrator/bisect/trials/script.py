@@ -11,7 +11,6 @@ from orchestrator.bisect.driver import TrialResult, UnusableTest
 from orchestrator.bisect.search.space import GOOD_END, Chosen
 from orchestrator.errors import CannotTell
 from orchestrator.probes.shell import run_line
-from orchestrator.remote.masking import scrub
 
 _SKIP = 125
 _NOT_RUN = (126, 127)
@@ -38,7 +37,7 @@ class Script:
     def judge(
         self, chosen: Chosen, env: Mapping[str, str], secrets: Iterable[str] = (), stop: threading.Event | None = None
     ) -> TrialResult:
-        code, last = run_line(self.line, env, self.timeout, stop)
+        code, last = run_line(self.line, env, self.timeout, stop, secrets)
         if code is None:
             hung = f"the test hangs: it timed out after {self.timeout:g} s, and was killed"
             if self.on_timeout == "abort":
@@ -47,7 +46,7 @@ class Script:
                 )
             return TrialResult(self.on_timeout, hung)
         code = _ABORT - code if code < 0 else code
-        evidence = f"exit {code}: {scrub(last, secrets)}".rstrip(": ")
+        evidence = f"exit {code}: {last}".rstrip(": ")
         if code >= _ABORT:
             raise CannotTell(f"the test aborted the bisect, with {evidence}", _RESUME)
         if code in _NOT_RUN and chosen == GOOD_END:

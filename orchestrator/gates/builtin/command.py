@@ -7,7 +7,6 @@ from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Inspection
 from orchestrator.probes.relay import forwarded
 from orchestrator.probes.shell import run_line
-from orchestrator.remote.masking import scrub
 
 _CANNOT_TELL = (125, 126, 127)
 Ending = tuple[int | None, str]
@@ -25,8 +24,7 @@ class OwnCommand(Inspection[Ending]):
         timeout = candidate.group.settings.gate_timeout
         with forwarded(candidate.probe, candidate.measured.model) as client:
             variables = {**client, "DSV4OPS_RELEASE": candidate.release}
-            code, last = run_line(self._line, variables, timeout, candidate.stop)
-        return code, scrub(last, keys(candidate.group.responder).values())
+            return run_line(self._line, variables, timeout, candidate.stop, keys(candidate.group.responder).values())
 
     def judge(self, measured: Ending, settings: Settings) -> GateResult:
         code, last = measured
