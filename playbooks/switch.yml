@@ -40,7 +40,7 @@
         src: "{{ job.staged_unit }}"
         remote_src: true
         dest: "{{ job.unit_file }}"
-        mode: "0644"
+        mode: preserve  # a unit that holds a secret is staged for root alone
 
     - name: Start the worker
       when: job.start

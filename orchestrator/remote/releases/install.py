@@ -25,6 +25,8 @@ for path in sys.stdin.read().splitlines():
     compileall.compile_file(path, quiet=2, force=True, invalidation_mode=mode)
 """
 _NEVER_SERVED = ("sglang/test/", "sglang/multimodal_gen/")
+PRIVATE_UNIT = "# This file holds a secret, so only root may read it.\n"
+"""The last line of such a unit."""
 
 
 @dataclass
@@ -140,7 +142,8 @@ def _write(deployment: DeploymentFiles) -> None:
     """systemd reads `env` as root. Only the service reads `keys.yaml`."""
     account, folder = pwd.getpwnam(deployment.user), deployment.place.deployment(deployment.id)
     for name, text in deployment.texts.items():
-        files.replace(folder / name, text.encode(), 0o600 if name in ("env", "keys.yaml") else 0o644)
+        is_private = name in ("env", "keys.yaml") or text.endswith(PRIVATE_UNIT)
+        files.replace(folder / name, text.encode(), 0o600 if is_private else 0o644)
     cache = Path(deployment.place.root, "cache", deployment.release)
     cache.mkdir(parents=True, exist_ok=True)
     for path in filter(Path.exists, (cache, folder / "keys.yaml")):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.remote.files import read_text
-from orchestrator.remote.masking import mask
+from orchestrator.remote.masking import is_credential, mask
 from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.sglang import registry
@@ -35,6 +35,21 @@ class Launch:
     newer_files: list[str] = field(default_factory=list)
     """Wrapper scripts and the config file, if written after the process started."""
     keys_in_argv: list[str] = field(default_factory=list)
+
+
+def belongs_in_config(flag: str, values: list[str]) -> bool:
+    """Whether it holds a secret that SGLang would read from --config just as from the command line."""
+    # The file cannot set --lora-paths, and a value in it that starts with a dash is taken for a flag.
+    if len(values) != 1 or values[0].startswith("-") or flag.startswith("--lora-p"):
+        return False
+    return is_credential(flag, values[0])
+
+
+def _is_exposed(dest: str, flag: Flag) -> bool:
+    """Of a flag on the command line: whether it holds a secret that a rollout would hide."""
+    if dest in ("model_path", "served_model_name"):
+        return False
+    return dest in ("api_key", "admin_api_key") or belongs_in_config(flag.name, flag.values)
 
 
 def _masked(flags: dict[str, Flag], salt: str) -> dict[str, Flag]:
@@ -89,5 +104,5 @@ def describe(name: str, unit: Unit | None, server: Server, package: str, salt: s
         newer_files=[
             path for path in watched if not os.path.exists(path) or os.path.getmtime(path) > server.started + 1
         ],
-        keys_in_argv=[in_argv[dest].name for dest in ("api_key", "admin_api_key") if dest in in_argv],
+        keys_in_argv=[flag.name for dest, flag in in_argv.items() if _is_exposed(dest, flag)],
     )

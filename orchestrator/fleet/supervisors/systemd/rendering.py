@@ -13,6 +13,7 @@ from orchestrator.errors import BadInput
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.supervisors.supervisor import Deployment
+from orchestrator.fleet.supervisors.systemd import secrecy
 from orchestrator.paths import shipped
 from orchestrator.remote.systemd.unitsyntax import quote_env, quote_word
 from orchestrator.stack.release.built import Release
@@ -58,11 +59,11 @@ def _launch(worker: Worker, release: Release, python: str, identifier: str) -> t
     """The environment, and the files by name."""
     settings = worker.settings
     folder = worker.folder.deployment(identifier)
-    keys = declared.keys(worker)
+    arguments, keys = secrecy.split_arguments(worker)
 
     env = declared.environment(worker, release.id, python, release.env)
     env[declared.DEPLOYMENT_VARIABLE] = identifier
-    command = [python, "-m", "sglang.launch_server", *declared.arguments(worker)]
+    command = [python, "-m", "sglang.launch_server", *arguments]
     if keys:
         command += ["--config", f"{folder}/keys.yaml"]
     unit = render(
@@ -75,7 +76,7 @@ def _launch(worker: Worker, release: Release, python: str, identifier: str) -> t
         command=command,
         service=settings.service,
     )
-    files = {"unit": unit, "env": render("env", env=env)}
+    files = {"unit": unit + secrecy.unit_mark(worker), "env": render("env", env=env)}
     if keys:
         files["keys.yaml"] = yaml.safe_dump(keys)
     return env, files

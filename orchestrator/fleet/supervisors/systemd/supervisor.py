@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestrator.errors import HostError
-from orchestrator.fleet import declared
 from orchestrator.fleet.model import Worker, WorkerResults
 from orchestrator.fleet.supervisors import shipping
 from orchestrator.fleet.supervisors.supervisor import Deployment, Installation, Liveness, Shipment, Switch
 from orchestrator.fleet.supervisors.systemd.installation import compare
 from orchestrator.fleet.supervisors.systemd.rendering import deployment_for
+from orchestrator.fleet.supervisors.systemd.secrecy import secrets_of
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.collect import WorkerFacts
-from orchestrator.remote.masking import is_secret
 from orchestrator.remote.releases import deploy, snapshots, wayback
 from orchestrator.remote.sglang import watch
 from orchestrator.stack.release.built import Release
@@ -73,9 +72,7 @@ class SystemdSupervisor:
         play("switch", jobs, self.sessions).require()
 
     def await_start(self, worker: Worker, seconds: float) -> watch.StartState:
-        secrets = [value for name, value in worker.settings.env.items() if is_secret(name, value)]
-        secrets += declared.keys(worker).values()
-        return self.sessions[worker.machine].call(watch.await_start, worker.unit, seconds, secrets)
+        return self.sessions[worker.machine].call(watch.await_start, worker.unit, seconds, secrets_of(worker))
 
     def condition(self, worker: Worker) -> watch.Condition:
         return self.sessions[worker.machine].call(watch.condition, worker.unit)
