@@ -1,6 +1,7 @@
 """What can go wrong, at any call that a controller makes."""
 
 import signal
+from collections import Counter
 from dataclasses import dataclass
 
 TO_THE_CONTROLLER = ("kill", "ctrl-c", "unlock", "lose-reply")
@@ -18,7 +19,7 @@ class Killed(BaseException):
 class Fault:
     kind: str
     at: int | str
-    """A call's number, or the first call with this label, such as "stop decode2". It strikes just before the call."""
+    """Just before this call: a number, a label such as "stop decode2", or "stop decode2 #3" for the third."""
     host: str = ""
 
 
@@ -28,6 +29,7 @@ class Injector:
         self.waiting = list(faults)
         self.struck = []
         self.calls = []
+        self._counts = Counter()
         self._deleted = []
 
     def before(self, label, controller):
@@ -36,7 +38,8 @@ class Injector:
         self.calls.append(label)
         if not self.waiting:
             return False
-        due = [fault for fault in self.waiting if fault.at in (number, label)]
+        self._counts[label] += 1
+        due = [fault for fault in self.waiting if fault.at in (number, label, f"{label} #{self._counts[label]}")]
         for fault in due:
             self.waiting.remove(fault)
             self.struck.append(fault)

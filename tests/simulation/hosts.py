@@ -1,5 +1,7 @@
 """What simulated hosts say when they are asked, in the types that real hosts answer with."""
 
+from collections import Counter
+
 from orchestrator.encoding import CaseResult
 from orchestrator.errors import HostError
 from orchestrator.gates.builtin import encoding
@@ -39,6 +41,9 @@ class SimulatedHosts:
 
     def survey(self, worker, python):
         with self._call("survey", worker.host):
+            self._world.served_before = Counter(
+                each.worker.role for each in self._world.workers.values() if each.serves
+            )
             free = 0 if worker.host in self._world.full else 2**40
             return HostSurvey(PythonRuntime("3.11", "x86_64", "2.36", {}), True, True, free)
 

@@ -17,7 +17,7 @@ def _require_capacity(world, worker, leaving, deed):
     if world.allows_gap or world.has_news:
         return
     staying = _staying(world, worker.worker.role, leaving)
-    if len(staying) < worker.worker.settings.min_serving:
+    if len(staying) < min(worker.worker.settings.min_serving, world.served_before[worker.worker.role]):
         world.violate(f"{worker.name} was {deed}, and only {len(staying)} of its role serve")
 
 

@@ -21,7 +21,19 @@ def moments(stacks, **schedule):
     """The calls of an undisturbed story. Of a run of polls, the first stands for all."""
     story = play(stacks, Schedule(shape=SHORT_SOAK, **schedule))
     verbs = [label.split()[0] for label in story.calls]
-    polls = ("await-start", "counters", "facts", "survey", "staged", "exchange", "cases", "condition")
+    polls = (
+        "write",
+        "read",
+        "stage",
+        "await-start",
+        "counters",
+        "facts",
+        "survey",
+        "staged",
+        "exchange",
+        "cases",
+        "condition",
+    )
     return [at for at, verb in enumerate(verbs) if verb not in polls or verb != verbs[at - 1]]
 
 
@@ -30,6 +42,7 @@ def moments(stacks, **schedule):
     [
         *((kind, "", 1 if kind == "kill" else 3) for kind in faults.TO_THE_CONTROLLER),
         *((kind, "decode2", 7) for kind in faults.TO_A_WORKER),
+        *((kind, "decode2", 13) for kind in faults.TO_A_DISK),
         *((kind, "router1", 7) for kind in faults.TO_A_ROUTER),
     ],
 )
@@ -78,7 +91,7 @@ def test_a_host_is_cut_off(fleet):
 
 @pytest.mark.parametrize(("host", "code"), [("decode2", 3), ("router1", 4)])
 def test_a_disk_fills(fleet, host, code):
-    fleet.inject(Fault("fill-disk", "await-idle prefill2", host))
+    fleet.inject(Fault("fill-disk", "await-start prefill1", host))
     assert "No space left" in fleet.run("rollout --yes", expect=code)
     fleet.repair()
     if code == 4:

@@ -31,7 +31,7 @@ def test_seeded_schedules_hold_the_invariants(stacks, first):
 
 
 def test_a_failing_schedule_is_printed_in_a_form_that_replays(stacks, monkeypatch):
-    monkeypatch.setattr(Transaction, "await_idle", lambda *_: None)
+    monkeypatch.setattr(Transaction, "await_idle", lambda *_: {})
     story = play(stacks, Schedule(faults=(Fault("ctrl-c", "stop decode2"),)))
     assert "requests in flight" in story.problems[0]
     text = shlex.split(story.report().splitlines()[-1])[-1]

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import random
+from collections import Counter
 
 from orchestrator.fleet import declared
 from tests.simulation import stacks
@@ -29,6 +30,8 @@ class World:
         self.has_news = False
         """Whether something went wrong since the controller last waited. It cannot be blamed for not knowing that."""
         self.allows_gap = False
+        self.served_before = Counter(worker.role for worker in inventory.workers)
+        """By role, when the last rollout was planned. No run owes clients more than that."""
         self.renamed = {}
         """Hosts' first names, by the names that an inventory has for them now."""
         self._due = []

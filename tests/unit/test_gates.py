@@ -14,6 +14,7 @@ from orchestrator.gates.registry import GATES
 from orchestrator.observe.observation import FleetObservation
 from orchestrator.remote.logs.sinks import Marker
 from orchestrator.remote.releases.code import Difference
+from orchestrator.remote.sglang import watch
 from orchestrator.remote.sglang.watch import Counters
 from tests.unit import kit
 
@@ -101,11 +102,19 @@ def test_recall(before, now, verdict):
         (None, 100, "inconclusive"),
         (HostError("gone"), 100, "inconclusive"),
         (Counters("a", 0, 0), 0, "not-applicable"),
+        (Counters("a", 0, 0), HostError("gone"), "inconclusive"),
+        (Counters("a", 30, 0, transfer_failures=1, cancels=1), 30, "pass"),
+        (Counters("a", 30, 1, transfer_failures=1, cancels=1), 30, "pass"),
+        (Counters("a", 30, 0, transfer_failures=3, cancels=1), 30, "fail"),
+        (Counters("a", 30, 3, cancels=9), 30, "fail"),
+        (Counters("a", 100, 7), Counters("a", 300, 15), "pass"),
+        (Counters("a", 100, 20), Counters("a", 300, 15), "fail"),
     ],
 )
 def test_soak(canary, other, verdict):
     group = Group((kit.worker("prefill1"), kit.worker("decode1")))
-    end = {**dict.fromkeys(group.workers, canary), kit.worker("decode2"): Counters("a", other, 0)}
+    other = Counters("a", other, 0) if isinstance(other, int) else other
+    end = dict.fromkeys(group.workers, canary) | dict.fromkeys([kit.worker("prefill2"), kit.worker("decode2")], other)
     readings = soak.SoakReadings(group, dict.fromkeys(end, Counters("a", 0, 0)), end, is_final=True)
     assert soak.Soak().judge(readings, SETTINGS).verdict == verdict
 
@@ -125,6 +134,25 @@ def test_encoding(before, now, verdict):
         return encoding.summarise([encoding.WorkerCases(name="decode1", role="decode", results=results, gap="")])
 
     assert encoding.PromptEncoding().judge(measured(now), measured(before), SETTINGS).verdict == verdict
+
+
+def test_cases_that_the_baseline_could_not_judge_do_not_pass_when_they_fail_now():
+    def measured(*statuses):
+        results = [CaseResult(f"case-{number}", "rule", status) for number, status in enumerate(statuses)]
+        return encoding.summarise([encoding.WorkerCases(name="decode1", role="decode", results=results, gap="")])
+
+    baseline, gate = measured("pass", "unknown", "unknown"), encoding.PromptEncoding()
+    assert gate.judge(measured("pass", "fail", "fail"), baseline, SETTINGS).verdict == "inconclusive"
+    assert gate.judge(measured("pass", "pass", "pass"), baseline, SETTINGS).verdict == "pass"
+
+
+def test_a_failed_transfer_is_counted_once_for_all_ranks_of_a_replica():
+    def ranks(replica, failures):
+        labels = (f'{{dp_rank="{replica}",tp_rank="{rank}"}}' for rank in range(4))
+        return [("num_transfer_failed_reqs_total", each, failures) for each in labels]
+
+    counters = watch.count("a", [*ranks(0, 1), *ranks(1, 2), ("num_aborted_requests_total", "{}", 1)])
+    assert (counters.transfer_failures, counters.cancels, counters.errors) == (3, 1, 0)
 
 
 def test_a_baseline_keeps_no_text_of_a_case():

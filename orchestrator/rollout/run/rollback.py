@@ -95,21 +95,27 @@ class _Rollback:
     def _next_wave(self) -> list[Worker]:
         while pending := [worker for worker in self._unrestored() if worker not in self.stuck]:
             service = self._transaction.lookout.look_until(partial(self._can_go_on, pending)).service
-            wave = waves.next_wave(pending, service)
+            wave = self._wave(pending, service)
             needed = self._needed(wave, service)
             self.stuck |= needed
             if wave := [worker for worker in wave if worker not in needed]:
                 return wave
         return []
 
+    def _wave(self, pending: Sequence[Worker], service: Service) -> list[Worker]:
+        """One that serves only thanks to this run will not serve afterwards, so it covers for the others first."""
+        returning = {worker.role for worker in pending if self._steps[worker].was_serving}
+        covering = {worker for worker in pending if not self._steps[worker].was_serving and worker.role in returning}
+        return waves.next_wave([worker for worker in pending if worker not in covering & service.busy], service)
+
     def _can_go_on(self, pending: Sequence[Worker], look: Look) -> bool:
-        return not self._needed(waves.next_wave(pending, look.service), look.service)
+        return not self._needed(self._wave(pending, look.service), look.service)
 
     def _needed(self, wave: Sequence[Worker], service: Service) -> dict[Worker, str]:
         """Those of the wave that must go on serving, and why."""
         needed: dict[Worker, str] = {}
         for workers in by_role(wave).values():
-            gap = capacity.shortfall(workers, service)
+            gap = self._transaction.gap_without(workers, service)
             if gap and not self._may_leave_gap(workers[0]):
                 way = "bring another back first, or allow the gap: dsv4ops rollback --allow-downtime"
                 needed |= dict.fromkeys(workers, f"it was left serving the new release: {gap}; {way}")

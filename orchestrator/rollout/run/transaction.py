@@ -82,6 +82,14 @@ class Transaction:
     def _expected_in_routers(self) -> list[Worker]:
         return [worker for worker in self.at("pending", "done", "restored") if self.steps[worker].was_serving]
 
+    def gap_without(self, workers: Collection[Worker], service: Service) -> str | None:
+        """Why these cannot leave. One that served nobody before this run can, unless it has become the last."""
+        staying = service.without(workers)
+        served = {worker.role for worker, step in self.steps.items() if step.was_serving}
+        uncovered = served - {worker.role for worker in staying.capacity}
+        needed = [worker for worker in workers if self.steps[worker].was_serving or worker.role in uncovered]
+        return capacity.shortfall(needed, service.without(set(workers) - set(needed)))
+
     def require_spare(self, workers: Collection[Worker]) -> Look:
         """Raises unless what stays is known to serve without them."""
 
@@ -90,7 +98,7 @@ class Transaction:
                 return None
             # One that is drained could still be readmitted, which a stop puts an end to.
             drained = [worker for worker in workers if self.steps[worker].was_serving and look.is_healthy(worker)]
-            return capacity.shortfall(workers, look.service.admitting(drained))
+            return self.gap_without(workers, look.service.admitting(drained))
 
         look = self.lookout.look_until(lambda look: not gap(look))
         if why := gap(look):

@@ -1,0 +1,108 @@
+"""With any one guard removed, the simulation fails: so it is the guards that hold the invariants."""
+
+import pytest
+
+from orchestrator.bisect.trials import on_fleet
+from orchestrator.rollout.plan import plan
+from orchestrator.rollout.run import rollback, transaction, waves
+from orchestrator.rollout.run.persevering import Persevering
+from orchestrator.rollout.run.transaction import Transaction
+from tests.simulation.faults import Fault
+from tests.simulation.schedule import Schedule
+from tests.simulation.shapes import Shape
+from tests.simulation.story import play
+
+THREE_PAIRS = Shape((3, 3))
+CANARY = {"canary": True}
+
+
+def nothing(*_, **__):
+    return None
+
+
+def rollout(*fault, **schedule):
+    return Schedule(faults=(Fault(*fault),) if fault else (), **schedule)
+
+
+def undoing(*fault, **schedule):
+    return rollout(*fault, command="rollback", is_managed=True, **schedule)
+
+
+def take_out_unchecked(self, workers):
+    self.mark(workers, "out")
+    self.drain(workers)
+
+
+def stop_unchecked(self, workers):
+    self.mark(workers, "switching")
+
+
+def start_unfenced(self, workers):
+    self.fleet.supervisor.activate(self.run.id, self._switches(workers))
+
+
+def untroubled_test(self, candidate, chosen):
+    return self.judge.test(candidate, chosen)
+
+
+GUARDS = {
+    "capacity before a withdrawal": (
+        (Transaction, "take_out", take_out_unchecked),
+        rollout("hang", "counters decode1 #3", "decode2", options=CANARY),
+    ),
+    "capacity before a stop": (
+        (Transaction, "_clear_to_stop", stop_unchecked),
+        rollout("crash-loop", "cases decode1", "decode2", options=CANARY),
+    ),
+    "out of every router before a stop": (
+        (transaction, "_any_listed", nothing),
+        rollout("router-readmits", "await-idle decode1", "router2", shape=Shape(routers=2), options=CANARY),
+    ),
+    "idle before a stop": ((Transaction, "await_idle", lambda *_: {}), rollout()),
+    "capacity in a rollback": (
+        (rollback._Rollback, "_needed", lambda *_: {}),
+        undoing("crash-loop", "put-back decode1", "decode1"),
+    ),
+    "the way back": (
+        (rollback._Rollback, "_check_way_back", nothing),
+        undoing("delete-release-and-overlay", "has-snapshot decode1", "decode1"),
+    ),
+    "a rollout's success is seen": (
+        (waves, "_verify", nothing),
+        rollout("hang", "start prefill3", "prefill1", shape=THREE_PAIRS),
+    ),
+    "a rollback's success is seen": (
+        (rollback._Rollback, "_verify", nothing),
+        undoing("crash-loop", "start-again decode3", "decode1", shape=THREE_PAIRS),
+    ),
+    "generations kept apart": (
+        (plan, "incompatibility", nothing),
+        rollout(page_size=64, options={"allow_downtime": True}),
+    ),
+    "the lease before a start": (
+        (Transaction, "start", start_unfenced),
+        rollout("unlock", "check decode1", options=CANARY),
+    ),
+    "the lease before a restore": ((Persevering, "save", nothing), undoing("unlock", "await-idle decode1")),
+    "a disturbed trial is repeated": (
+        (on_fleet._Round, "_undisturbed_test", untroubled_test),
+        rollout(
+            "crash",
+            "exchange decode1 #6",
+            "prefill1",
+            command="bisect",
+            patches=("one", "two", "three", "forgetful"),
+            options={"gate": "parity"},
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GUARDS)
+def test_the_simulation_fails_without_a_guard(stacks, monkeypatch, name):
+    removal, schedule = GUARDS[name]
+    guarded = play(stacks, schedule)
+    assert not guarded.problems, guarded.report()
+    monkeypatch.setattr(*removal)
+    unguarded = play(stacks, schedule)
+    assert unguarded.problems, unguarded.report()
