@@ -41,6 +41,8 @@ def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def run(*, debug: bool = False, **options: Any) -> None:
+        if debug:
+            _show_handled_faults()
         if "limit" in options:
             options["limit"] = _one_pattern(options["limit"])
         try:
@@ -65,6 +67,15 @@ def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _show_handled_faults() -> None:
+    """A run that meets a fault of ours undoes itself and does not raise, so its traceback is logged."""
+    import logging
+
+    logger = logging.getLogger("orchestrator")
+    logger.setLevel(logging.DEBUG)
+    logger.handlers = [logging.StreamHandler()]
 
 
 def _repeatable_limit(parameter: inspect.Parameter) -> inspect.Parameter:

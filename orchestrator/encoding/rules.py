@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Rule:
     statement: str
     fixed_by: tuple[str, ...] = ()
-    """Shipped patches that mend it where stock SGLang breaks it. A stack has those that its base needs."""
+    """Shipped patches that fix it where stock SGLang breaks it. A stack has those that its base needs."""
 
 
 RULES = {

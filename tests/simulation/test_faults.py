@@ -3,8 +3,12 @@
 tests/lab/test_faults.py plays some of these on real hosts, and expects the same.
 """
 
-import pytest
+import logging
 
+import pytest
+from typer.testing import CliRunner
+
+from orchestrator.cli.main import make_app
 from tests.simulation import faults
 from tests.simulation.faults import Fault
 from tests.simulation.schedule import Schedule
@@ -143,6 +147,14 @@ def test_a_held_canary_stays_out_of_a_restarted_router_until_it_is_promoted(flee
     assert "held on purpose" in fleet.run("rollout --resume --yes", expect=2)
     fleet.run("promote --yes")
     assert (fleet.new, fleet.settled, fleet.failures) == (True, True, [])
+
+
+def test_a_fault_of_our_own_is_undone_and_debug_shows_where_it_is(fleet, monkeypatch):
+    monkeypatch.setattr("orchestrator.rollout.run.waves.introduce", lambda *_: 1 / 0)
+    monkeypatch.setattr(logging.getLogger("orchestrator"), "handlers", [])
+    result = CliRunner().invoke(make_app("rollout"), ["rollout", "--yes", "--debug"])
+    assert (result.exit_code, fleet.old, fleet.settled) == (3, True, True)
+    assert "in _prove" in result.stderr
 
 
 def test_an_abandoned_rollout_lets_a_new_one_start(fleet):

@@ -12,7 +12,7 @@ def between(space: Space, good: Chosen, bad: Chosen, verdicts: Verdicts, width: 
     cuts = range(1, len(suspects))
     chains = [[good.union(suspects[:cut]) for cut in cuts]]
     if any(chosen in verdicts for chosen in chains[0]):
-        # A patch that breaks the build until a later one mends it is in every prefix between the two, but in no suffix.
+        # A patch that breaks the build until a later one fixes it is in every prefix between the two, but in no suffix.
         suffixes = (good | space.with_needs(suspects[-cut:]) for cut in cuts)
         chains.append([chosen for chosen in dict.fromkeys(suffixes) if chosen != bad])
     stretches = [stretch for chain in chains for stretch in _untried_stretches(chain, verdicts)]

@@ -1,6 +1,6 @@
 """Carrying a rollout on from wherever its record stands, to a known end."""
 
-import traceback
+import logging
 
 from orchestrator.errors import CannotTell, Dsv4Error
 from orchestrator.fleet.model import Group
@@ -69,7 +69,7 @@ def _explain(transaction: Transaction, error: BaseException) -> str:
     if crash:
         return f"{crash.workers} crashed"
     if not isinstance(error, Rejected | Dsv4Error):
-        transaction.progress.step("".join(traceback.format_tb(error.__traceback__)[-3:]).rstrip())
+        logging.getLogger(__name__).debug("the run is undone for this fault", exc_info=error)
     return _cause(error)
 
 
