@@ -50,14 +50,23 @@ def _plain(url: str) -> str:
     return re.sub(r"/?(@\d+)?$", "", url, count=1)
 
 
-def _listed(endpoint: Endpoint) -> dict[str, Member]:
+@dataclass
+class _Listing:
+    identifier: str
+    url: str
+    """As the router spells it."""
+    member: Member
+
+
+def _listed(endpoint: Endpoint) -> list[_Listing]:
     reply = endpoint.get("/workers")
     if not reply.ok or not isinstance(reply.body, dict):
         raise Problem(f"the router's /workers: {reply.problem}")
-    return {
-        each["id"]: Member(_plain(each["url"]), each["worker_type"], each.get("bootstrap_port"), each["is_healthy"])
-        for each in reply.body["workers"]
-    }
+    listings = []
+    for each in reply.body["workers"]:
+        member = Member(_plain(each["url"]), each["worker_type"], each.get("bootstrap_port"), each["is_healthy"])
+        listings.append(_Listing(each["id"], each["url"], member))
+    return listings
 
 
 def _held(unit: str) -> list[str]:
@@ -74,7 +83,7 @@ def describe(access: RouterAccess, salt: str) -> RouterFacts:
     unit, argv, endpoint = _read(access)
     members, problem = None, None
     try:
-        members = list(_listed(endpoint).values())
+        members = [listing.member for listing in _listed(endpoint)]
     except Problem as error:
         problem = str(error)
     flags = [flag for flag in split_flags(argv) if flag.name != "--model-path" or flag.name in argv]
@@ -156,18 +165,21 @@ class _LiveChange:
     worker_key: str | None = field(repr=False)
     asked: float = -math.inf
     """When the router was last asked to take workers in, which it does in the background."""
+    shared_ids: dict[str, str] = field(default_factory=dict)
+    """By URL, the id that stands for all the ranks of a data-parallel worker."""
 
     def push(self) -> dict[str, str]:
         """Ask for what is not yet so, and return that, by URL."""
         listed = _listed(self.endpoint)
-        in_place = {(member.url, member.role) for member in listed.values() if member.healthy}
+        members = [listing.member for listing in listed]
+        in_place = {(member.url, member.role) for member in members if member.healthy}
         joining = {member.url: member for member in self.wanted.admit if (member.url, member.role) not in in_place}
-        staying = {member.url for member in listed.values() if member.url in self.wanted.hold}
+        staying = {member.url for member in members if member.url in self.wanted.hold}
 
         may_ask = time.monotonic() - self.asked > _ASK_AGAIN
         # The router would take minutes to notice that a worker it marked unhealthy is well again.
         unwanted = {*staying, *(joining if may_ask else ())}
-        leaving = [identifier for identifier, member in listed.items() if member.url in unwanted]
+        leaving = {self._id_to_delete(listing) for listing in listed if listing.member.url in unwanted}
         for identifier in leaving:
             self.endpoint.call("DELETE", f"/workers/{identifier}")
         if may_ask and not leaving:
@@ -175,6 +187,21 @@ class _LiveChange:
 
         outstanding = {url: f"the router did not let go of {url}" for url in staying}
         return outstanding | {url: f"the router did not take in {url}" for url in joining}
+
+    def _id_to_delete(self, listing: _Listing) -> str:
+        """Deleting a rank's id does nothing. Only a request to add the worker tells the id that removes them all."""
+        url = re.sub(r"@\d+$", "", listing.url)
+        if url == listing.url:
+            return listing.identifier
+        if url not in self.shared_ids:
+            # The router acts on this request in the background, and would wait half an hour for a worker that is down.
+            # If it could succeed, it would put the worker back after the DELETE, or as soon as it restarts as a canary.
+            # An external worker is given up on within seconds, and no request can be sent with a newline in its key.
+            reply = self.endpoint.post("/workers", {"url": url, "runtime": "external", "api_key": "\n"})
+            if not reply.ok or not isinstance(reply.body, dict) or "worker_id" not in reply.body:
+                raise Problem(f"the router gave no id for {url}: {reply.problem}")
+            self.shared_ids[url] = reply.body["worker_id"]
+        return self.shared_ids[url]
 
     def _ask_in(self, members: Iterable[Member]) -> None:
         self.asked = time.monotonic()
