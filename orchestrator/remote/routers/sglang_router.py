@@ -15,8 +15,9 @@ from orchestrator.remote import files, store
 from orchestrator.remote.files import read_text
 from orchestrator.remote.masking import mask
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.flags import split_flags
+from orchestrator.remote.process.flags import Flag, split_flags
 from orchestrator.remote.routers.facts import ChangeReceipt, Member, MembershipChange, RouterFacts
+from orchestrator.remote.routers.start import read_start
 from orchestrator.remote.systemd import units
 from orchestrator.remote.web import Endpoint
 
@@ -32,17 +33,32 @@ class RouterAccess:
     declared_key: str | None = field(default=None, repr=False)
 
 
-def _drop_in(unit: str) -> Path:
+def held_drop_in(unit: str) -> Path:
     return units.UNIT_FOLDER / f"{unit}.service.d" / "zz-dsv4ops-held.conf"
 
 
-def _read(access: RouterAccess) -> tuple[units.Unit | None, list[str], Endpoint]:
-    """The router retitles itself, so its flags come from its unit."""
-    unit = units.read_unit(access.unit, without=str(_drop_in(access.unit)))
-    commands = units.shell_commands(units.command(access.unit, unit)) if unit else [[]]
+def own_unit(name: str) -> units.Unit | None:
+    """As it is while no worker is held."""
+    return units.read_unit(name, without=str(held_drop_in(name)))
+
+
+def _command(name: str, unit: units.Unit | None) -> tuple[str | None, list[Flag]]:
+    """The router's Python and flags, as far as they can be read."""
+    if unit is None:
+        return None, []
+    start = read_start(name, unit)
+    if start.arguments is not None:
+        return start.python, start.flags
+    # A launcher that is not understood most likely passes its flags on.
+    commands = units.shell_commands(units.command(name, unit))
     argv = max(commands, key=lambda words: sum(word.startswith("--") for word in words))
-    keys = [flag.values[0] for flag in split_flags(argv) if flag.name == "--api-key" and flag.values]
-    return unit, argv, Endpoint(access.url, keys[-1] if keys else access.declared_key)
+    python = next((word for word in argv[:2] if "python" in os.path.basename(word)), None)
+    return python, [flag for flag in split_flags(argv) if flag.name != "--model-path" or flag.name in argv]
+
+
+def _endpoint(access: RouterAccess, flags: list[Flag]) -> Endpoint:
+    keys = [flag.values[0] for flag in flags if flag.name == "--api-key" and flag.values]
+    return Endpoint(access.url, keys[-1] if keys else access.declared_key)
 
 
 def _plain(url: str) -> str:
@@ -70,7 +86,7 @@ def _listed(endpoint: Endpoint) -> list[_Listing]:
 
 
 def _held(unit: str) -> list[str]:
-    text = read_text(_drop_in(unit)) if _drop_in(unit).exists() else ""
+    text = read_text(held_drop_in(unit)) if held_drop_in(unit).exists() else ""
     return "".join(re.findall(rf"(?m)^{_HELD_KEY}=(.*)", text)).split()
 
 
@@ -80,13 +96,14 @@ def _command_line(unit: units.Unit | None) -> str | None:
 
 
 def describe(access: RouterAccess, salt: str) -> RouterFacts:
-    unit, argv, endpoint = _read(access)
+    unit = own_unit(access.unit)
+    python, flags = _command(access.unit, unit)
+    endpoint = _endpoint(access, flags)
     members, problem = None, None
     try:
         members = [listing.member for listing in _listed(endpoint)]
     except Problem as error:
         problem = str(error)
-    flags = [flag for flag in split_flags(argv) if flag.name != "--model-path" or flag.name in argv]
     listed = [_plain(flag.values[0]) for flag in flags if flag.name in ("--prefill", "--decode") and flag.values]
     return RouterFacts(
         active=units.state(access.unit).active,
@@ -95,7 +112,7 @@ def describe(access: RouterAccess, salt: str) -> RouterFacts:
         starts_with=listed if _command_line(unit) else None,
         held=_held(access.unit),
         flags={flag.name: [mask(flag.name.replace("-", "_"), value, salt) for value in flag.values] for flag in flags},
-        python=next((word for word in argv[:2] if "python" in os.path.basename(word)), None),
+        python=python,
         key_in_unit=bool(
             endpoint.key and unit and endpoint.key in unit.service.get("ExecStart", units.UnitSetting("", "")).value
         ),
@@ -111,7 +128,7 @@ def without_workers(line: str, urls: list[str]) -> str:
 
 def _persist(name: str, unit: units.Unit | None, held: list[str]) -> None:
     """The router forgets API calls when it restarts. So while workers are held, a drop-in starts it without them."""
-    path, line = _drop_in(name), _command_line(unit)
+    path, line = held_drop_in(name), _command_line(unit)
     if held and unit and line:
         text = (
             "# Written by dsv4ops while these workers are out of the router, and removed when they are back.\n"
@@ -129,21 +146,27 @@ def _persist(name: str, unit: units.Unit | None, held: list[str]) -> None:
     units.systemctl("daemon-reload")
 
 
+def keep_holding(unit: str) -> None:
+    """After its unit has changed: the drop-in repeats the unit's command, so it would override the new one."""
+    _persist(unit, own_unit(unit), _held(unit))
+
+
 def hold_at_start(access: RouterAccess, urls: list[str]) -> None:
     """Make these the held workers, and tell the live router nothing."""
-    _persist(access.unit, _read(access)[0], urls)
+    _persist(access.unit, own_unit(access.unit), urls)
 
 
 def change(access: RouterAccess, fence: store.Fence, wanted: MembershipChange, worker_key: str | None) -> ChangeReceipt:
     """Make the change on disk, then in the live router, and wait until it shows."""
     if not fence.holds():
         return ChangeReceipt(has_lease=False)
-    unit, _, endpoint = _read(access)
+    unit = own_unit(access.unit)
+    _, flags = _command(access.unit, unit)
     admitted = [member.url for member in wanted.admit]
     held = {*_held(access.unit), *wanted.hold} - {*admitted, *wanted.let_go}
     _persist(access.unit, unit, sorted(held))
 
-    live = _LiveChange(endpoint, wanted, worker_key)
+    live = _LiveChange(_endpoint(access, flags), wanted, worker_key)
     deadline = time.monotonic() + _PATIENCE
     while fence.holds():
         try:
