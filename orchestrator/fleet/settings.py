@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.remote.systemd.unitsyntax import VARIABLE_NAME
@@ -88,6 +88,21 @@ def _service(value: Any) -> dict[str, str]:
     return directives
 
 
+def _router_service(value: Any) -> dict[str, list[str]]:
+    """A list repeats a directive. Unit.After is After= in the section [Unit]."""
+    directives = {}
+    for key, each in _mapping(value).items():
+        if key in ("ExecStart", "Environment", "EnvironmentFile", "User"):
+            raise ValueError(f"dsv4ops sets {key}= itself")
+        texts = [as_text(item) for item in (each if isinstance(each, list) else [each]) if item is not None]
+        is_name = re.fullmatch(r"((Unit|Install)\.)?[A-Za-z][A-Za-z0-9-]*", str(key))
+        if not is_name or any(re.search(r"[\r\n]|\\$", text) for text in texts):
+            raise ValueError(f'"{key}" must be one systemd directive, on one line')
+        if texts:
+            directives[str(key)] = texts
+    return directives
+
+
 def _matching(pattern: str, what: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
@@ -102,6 +117,7 @@ _Flags = Annotated[dict[str, list[str]], BeforeValidator(_flags)]
 _Port = Annotated[int, Field(gt=0, lt=65536)]
 _Seconds = Annotated[float, Field(ge=0)]
 _Address = Annotated[str, _matching(r"[\w.:-]+", "a host name or an address")]
+_User = Annotated[str, _matching(r"[A-Za-z_][\w.-]*", "a user's name")]
 _Unit = Annotated[
     str, _matching(r"[\w][\w.@-]*", "a unit's name"), AfterValidator(lambda name: name.removesuffix(".service"))
 ]
@@ -119,7 +135,7 @@ class Settings(BaseModel):
 
     stack: str | None = None
     root: _PlainPath = "/opt/dsv4ops"
-    user: Annotated[str, _matching(r"[A-Za-z_][\w.-]*", "a user's name")] = "sglang"
+    user: _User = "sglang"
     python: _PlainPath | None = None
     system_python: str = "python3"
     runtime_lock: str | None = None
@@ -155,6 +171,10 @@ class Settings(BaseModel):
     router_package: str = "sglang-router==0.3.2"
     router_api_key: str | None = Field(None, repr=False)
     router_flags: _Flags = Field({}, repr=False)
+    router_user: _User | None = None
+    router_env: Annotated[dict[str, str], BeforeValidator(_env)] = Field({}, repr=False)
+    router_service: Annotated[dict[str, list[str]], BeforeValidator(_router_service)] = Field({}, repr=False)
+    router_drop: _Names = []
 
     start_timeout: _Seconds = 1800
     drain_timeout: _Seconds = 600
@@ -168,6 +188,16 @@ class Settings(BaseModel):
     latency_max_ratio: Annotated[float, Field(gt=1)] = 1.25
     gate_commands: dict[str, str] = {}
     gate_timeout: Annotated[float, Field(gt=0)] = 900
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_router_flags_that_are_off(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """`name: false` says that the router is to go without the flag, which leaving it out does not."""
+        flags, dropped = values.get("router_flags"), values.get("router_drop", [])
+        if not isinstance(flags, Mapping):
+            return values
+        off = [f"--{_flag_name(name)}" for name, value in flags.items() if value is None or value is False]
+        return {**values, "router_drop": [*(dropped if isinstance(dropped, list) else [dropped]), *off]}
 
     def ignores(self, variable: str) -> bool:
         return any(fnmatchcase(variable, pattern) for pattern in self.env_ignore)
