@@ -5,6 +5,12 @@
   gather_facts: false
   strategy: ansible.builtin.free
   tasks:
+    - name: Keep the earlier files
+      ansible.builtin.command:
+        argv: "{{ rpc }}"
+        stdin: "{{ job.keep }}"
+      changed_when: true
+
     - name: Create its folder
       ansible.builtin.file:
         path: "{{ job.env_file | dirname }}"
@@ -22,8 +28,13 @@
       ansible.builtin.copy:
         content: "{{ job.unit_text }}"
         dest: "{{ job.unit_file }}"
-        mode: "0644"
-        backup: true
+        mode: "{{ job.unit_mode }}"
+
+    - name: Remove the drop-ins that would override it
+      ansible.builtin.file:
+        path: "{{ item }}"
+        state: absent
+      loop: "{{ job.drop_ins }}"
 
     - name: Leave out the workers that no rollout has admitted yet
       ansible.builtin.command:

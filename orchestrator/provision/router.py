@@ -1,6 +1,9 @@
 """The router's unit, which lists every worker."""
 
-from orchestrator.errors import BadInput
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from orchestrator.errors import BadInput, Refused
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Router
 from orchestrator.fleet.supervisors.systemd.rendering import render
@@ -9,52 +12,134 @@ from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.ansible import Job
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.observe.observation import FleetObservation
-from orchestrator.provision.runtimes import router_python
+from orchestrator.provision.keeping import refuse_losses, told
+from orchestrator.provision.runtimes import router_python, router_user
 from orchestrator.remote.masking import PLACEHOLDER
-from orchestrator.remote.releases import readiness
-from orchestrator.remote.routers import sglang_router
-from orchestrator.remote.systemd.units import UNIT_FOLDER
+from orchestrator.remote.routers import earlier, sglang_router
+from orchestrator.remote.routers.comparison import KEY_VARIABLE, NewUnit, RouterComparison, RouterDifference, compare
+from orchestrator.remote.routers.facts import RouterFacts
+from orchestrator.remote.routers.start import RouterStart
+from orchestrator.remote.store import Fence
+from orchestrator.remote.systemd import units
 
 
-def router_job(router: Router, inventory: Inventory, observation: FleetObservation, sessions: Sessions) -> Job | None:
+@dataclass(frozen=True)
+class RouterWork:
+    router: Router
+    unit: NewUnit
+    comparison: RouterComparison
+    held: list[str]
+
+    @property
+    def summary(self) -> list[str]:
+        lines = ["write the router's unit; a running router keeps running as it is"]
+        lines += [f"set aside {path}, which would override it" for path in self.comparison.overriding]
+        lines += [f"at its next start {told(difference)}" for difference in self.comparison.differences]
+        lines += [f"replace without having read it all: {doubt}" for doubt in self.comparison.doubts[:1]]
+        return [f"{self.router.host}: {line}" for line in lines]
+
+    def job(self, token: str, number: int) -> Job:
+        """`number` names the record of the earlier files."""
+        router, unit, comparison = self.router, self.unit, self.comparison
+        paths = [unit.path, unit.env_path, *comparison.overriding]
+        record = None if comparison.is_current else number
+        keep = (Fence(router.folder, token), unit.name, record, paths, comparison.fingerprint)
+        variables = {
+            "keep": rpc.request(earlier.keep, keep),
+            "unit": unit.name,
+            "unit_file": unit.path,
+            "unit_text": unit.text,
+            "unit_mode": f"{comparison.unit_mode:04o}",
+            "env_file": unit.env_path,
+            "env": unit.env_text,
+            "drop_ins": comparison.overriding,
+            "hold": rpc.request(sglang_router.hold_at_start, (access_to(router), self.held)),
+        }
+        return Job(router.host, router.machine, variables)
+
+
+def plan_router(
+    router: Router, inventory: Inventory, observation: FleetObservation, sessions: Sessions, replace_unread: bool
+) -> RouterWork | None:
     """None if it runs, and its files are as they should be."""
-    settings, key = router.settings, router.settings.router_api_key
-    if PLACEHOLDER in (key, *declared.flag_words(settings.router_flags)):
-        raise BadInput(f"{router.host}: a router setting is still {PLACEHOLDER}", "put the real value in the inventory")
-
-    unit_file = f"{UNIT_FOLDER}/{settings.router_unit}.service"
-    env_file = f"{router.folder}/router.env"
-    command = _command(router, inventory)
-    unit_text = render("router.service", user=settings.user, env_file=env_file, command=command, has_key=bool(key))
-    env_text = render("env", env={"ROUTER_API_KEY": key} if key else {})
-
+    unit = new_unit(router, inventory)
     facts = observation.routing.routers[router]
-    texts = {unit_file: unit_text, env_file: env_text}
-    if facts.active == "active" and sessions[router.machine].call(readiness.holds, texts):
+    comparison = sessions[router.machine].call(compare, unit)
+    _add_what_answers(comparison, router, inventory, facts)
+    refuse_losses(router, inventory, comparison, replace_unread)
+    _refuse_shared_drop_ins(router, comparison)
+    if facts.active == "active" and comparison.is_current:
         return None
     # A starting router takes in each listed worker as soon as it is healthy, before any gate has seen it.
     stopped = [observed.worker.url for observed in observation.workers if observed.facts.process is None]
-    variables = {
-        "unit": settings.router_unit,
-        "unit_file": unit_file,
-        "unit_text": unit_text,
-        "env_file": env_file,
-        "env": env_text,
-        "hold": rpc.request(sglang_router.hold_at_start, (access_to(router), sorted({*facts.held, *stopped}))),
-    }
-    return Job(router.host, router.machine, variables)
+    return RouterWork(router, unit, comparison, sorted({*facts.held, *stopped}))
 
 
-def _command(router: Router, inventory: Inventory) -> list[str]:
+def new_unit(router: Router, inventory: Inventory) -> NewUnit:
+    settings, key = router.settings, router.settings.router_api_key
+    directives = [(name, value) for name, values in settings.router_service.items() for value in values]
+    texts = [key or "", *declared.flag_words(settings.router_flags), *settings.router_env.values()]
+    if any(PLACEHOLDER in text for text in (*texts, *(value for _, value in directives))):
+        raise BadInput(f"{router.host}: a router setting is still {PLACEHOLDER}", "put the real value in the inventory")
+
+    sections: dict[str, list[tuple[str, str]]] = {"Unit": [], "Service": [], "Install": []}
+    for name, value in directives:
+        section, _, directive = name.rpartition(".")
+        sections[section or "Service"].append((directive, value))
+    user, python, arguments = router_user(router), router_python(router), _arguments(router, inventory)
+    env = {**settings.router_env, **({KEY_VARIABLE: key} if key else {})}
+    env_path = f"{router.folder}/router.env"
+    text = render(
+        "router.service",
+        user=user,
+        env_file=env_path,
+        command=[python, "-m", "sglang_router.launch_router", *arguments],
+        has_key=bool(key),
+        directives=sections,
+    )
+    return NewUnit(
+        name=settings.router_unit,
+        path=f"{units.UNIT_FOLDER}/{settings.router_unit}.service",
+        text=text,
+        env_path=env_path,
+        env_text=render("env", env=env),
+        start=RouterStart(user, [*arguments, f"--api-key={key}"] if key else arguments, python, env),
+        declared=[*settings.router_service, *(["User"] if settings.router_user else [])],
+    )
+
+
+def _arguments(router: Router, inventory: Inventory) -> list[str]:
     flags = {
         "--host": [router.address],
         "--port": [str(router.settings.router_port)],
         "--pd-disaggregation": [],
         **router.settings.router_flags,
     }
-    command = [router_python(router), "-m", "sglang_router.launch_router", *declared.flag_words(flags)]
+    arguments = declared.flag_words(flags)
     for worker in inventory.workers:
-        command += [f"--{worker.role}", worker.url]
+        arguments += [f"--{worker.role}", worker.url]
         if worker.bootstrap_port:
-            command.append(str(worker.bootstrap_port))
-    return command
+            arguments.append(str(worker.bootstrap_port))
+    return arguments
+
+
+def _add_what_answers(comparison: RouterComparison, router: Router, inventory: Inventory, facts: RouterFacts) -> None:
+    """The live router tells some of what its files do not."""
+    if facts.is_stopped and (facts.members is not None or "HTTP 401" in (facts.problem or "")):
+        comparison.doubts.append(
+            f"a router that {router.settings.router_unit} did not start answers at {router.url}; "
+            "if another unit did, name it in dsv4_router_unit"
+        )
+    if comparison.doubts:
+        known = {*(worker.url for worker in inventory.workers), *(each.name for each in comparison.differences)}
+        roles = {member.url: member.role for member in facts.members or () if member.url not in known}
+        comparison.differences += [RouterDifference("worker", url, [role], None) for url, role in roles.items()]
+
+
+def _refuse_shared_drop_ins(router: Router, comparison: RouterComparison) -> None:
+    for path in comparison.overriding:
+        if PurePosixPath(path).parent.name != f"{router.settings.router_unit}.service.d":
+            raise Refused(
+                f"{router.host}: {path} would override the new unit, and other units use it too",
+                "move it into the drop-in folder of each unit that needs it, the router's included",
+            )

@@ -24,6 +24,10 @@ def router_python(router: Router) -> str:
     return settings.router_python or f"{settings.root}/runtimes/{name.replace('--', '-')}/bin/python"
 
 
+def router_user(router: Router) -> str:
+    return router.settings.router_user or router.settings.user
+
+
 def runtime_job(place: Worker | Router, sessions: Sessions, base_version: str, pins: Pins) -> Job | None:
     """None if it has all that it needs."""
     settings, session = place.settings, sessions[place.machine]
@@ -32,8 +36,9 @@ def runtime_job(place: Worker | Router, sessions: Sessions, base_version: str, p
     else:
         python, is_theirs = router_python(place), bool(settings.router_python)
 
+    user = settings.user if isinstance(place, Worker) else router_user(place)
     needed = python if is_theirs else settings.system_python
-    host = session.call(readiness.survey, settings.root, needed, settings.user, "")
+    host = session.call(readiness.survey, settings.root, needed, user, "")
     if host.runtime is None and is_theirs:
         hint = "leave dsv4_python or dsv4_router_python unset to have a runtime built"
         raise Refused(f"{python} does not exist", hint)
@@ -52,7 +57,7 @@ def runtime_job(place: Worker | Router, sessions: Sessions, base_version: str, p
     # An index's URL can hold a password, so it goes in a file that only root reads and not on a command line.
     index = f"--index-url {settings.index_url}" if settings.index_url else ""
     variables = {
-        "user": settings.user,
+        "user": user,
         "create_user": not host.has_user,
         "venv": "" if is_built else venv,
         "system_python": settings.system_python,

@@ -8,8 +8,10 @@ from orchestrator.fleet.model import Inventory, Router, Worker
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.observe.gather import gather
-from orchestrator.provision.router import router_job
+from orchestrator.provision.router import RouterWork, plan_router
 from orchestrator.provision.runtimes import Pins, runtime_job
+from orchestrator.remote.routers import earlier
+from orchestrator.remote.routers.diffs import FileChange
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Work:
     fleet: Fleet
     sessions: Sessions
     runtimes: list[Job]
-    routers: list[Job]
+    routers: list[RouterWork]
 
     @property
     def summary(self) -> list[str]:
@@ -27,30 +29,44 @@ class Work:
                 lines.append(f"{job.name}: create the user {job.variables['user']}")
             if job.variables["venv"]:
                 lines.append(f"{job.name}: build the runtime {job.variables['venv']}")
-        for job in self.routers:
-            lines.append(f"{job.name}: write the router's unit; a running router keeps running as it is")
+        for work in self.routers:
+            lines += work.summary
         return lines
 
+    @property
+    def diffs(self) -> list[tuple[str, FileChange]]:
+        """With its host, each existing file that would be replaced or removed."""
+        return [(work.router.host, change) for work in self.routers for change in work.comparison.changes]
+
     def carry_out(self) -> None:
-        with self.fleet.store.lease("provisioning"):
+        with self.fleet.store.lease("provisioning") as lease:
             # One machine's jobs in turn: two at once could both create its user.
             pending = list(self.runtimes)
             while pending:
                 batch = list({job.machine: job for job in pending}.values())
                 play("provision", batch, self.sessions).require()
                 pending = [job for job in pending if job not in batch]
-            play("router", self.routers, self.sessions).require()
+            number = self._next_number()
+            play("router", [work.job(lease.token, number) for work in self.routers], self.sessions).require()
+
+    def _next_number(self) -> int:
+        """One for all routers, so that an undo can tell which of them changed together."""
+        routers = self.fleet.inventory.routers
+        last = [self.sessions[router.machine].call(earlier.last_number, router.folder) for router in routers]
+        return max(last, default=0) + 1
 
 
-def plan_work(inventory: Inventory, sessions: Sessions, base_version: str, pins: Pins) -> Work:
+def plan_work(
+    inventory: Inventory, sessions: Sessions, base_version: str, pins: Pins, replace_unread: bool = False
+) -> Work:
     fleet = fleet_over(sessions, inventory)
     observation = gather(fleet, inventory.chosen, [], inventory.routers).require_all()
     observation.refuse_if_busy()
 
     routers = [router for router in inventory.routers if router.host in inventory.selected]
+    router_work = [plan_router(router, inventory, observation, sessions, replace_unread) for router in routers]
     places: list[Worker | Router] = [*inventory.chosen, *routers]
     jobs = fleet.clock.each(places, lambda place: runtime_job(place, sessions, base_version, pins))
     # Workers on one machine often share a user and a runtime.
     runtimes = {(job.machine, job.variables["user"], job.variables["venv"]): job for job in jobs.values() if job}
-    router_jobs = [router_job(router, inventory, observation, sessions) for router in routers]
-    return Work(fleet, sessions, list(runtimes.values()), [job for job in router_jobs if job])
+    return Work(fleet, sessions, list(runtimes.values()), [work for work in router_work if work])

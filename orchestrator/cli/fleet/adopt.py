@@ -1,18 +1,15 @@
-"""dsv4ops adopt and dsv4ops provision: the two ways in, from a hand-run fleet and from bare hosts."""
+"""dsv4ops adopt: the way in from a hand-run fleet."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import command, group
-from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, Yes
-
-if TYPE_CHECKING:
-    from orchestrator.stack import Platform
+from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, Yes
 
 app = group("")
 
@@ -61,35 +58,3 @@ def adopt(
                 "notes": adoption.notes,
             }
         )
-
-
-@app.command()
-@command
-def provision(
-    inventory: InventoryName = None,
-    stack: StackName = None,
-    limit: Limit = None,
-    dry_run: DryRun = False,
-    yes: Yes = False,
-    as_json: AsJson = False,
-) -> None:
-    """Make bare hosts ready: the service's user, a runtime, and the router's unit."""
-    from orchestrator.fleet.transport.ssh import Sessions
-    from orchestrator.provision.work import plan_work
-
-    say = output.progress if as_json else output.say
-    declared = workspace.open_inventory(inventory, limit, stack)
-    source = workspace.release_source(declared, stack)
-
-    def pins(platform: "Platform") -> Sequence[str]:
-        return source.build(platform, ()).base_requirements
-
-    with Sessions() as sessions:
-        work = plan_work(declared, sessions, source.base_version, pins)
-        say("\n".join(work.summary) or "unchanged: every host is ready")
-        if work.summary and not dry_run:
-            output.consent("Provision?", yes)
-            work.carry_out()
-            say("done; next: dsv4ops rollout --canary")
-    if as_json:
-        output.emit_json({"changes": work.summary, "applied": bool(work.summary) and not dry_run})

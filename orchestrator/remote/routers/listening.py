@@ -1,0 +1,43 @@
+"""Where a unit's processes listen now, whatever its files say."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+import os
+import struct
+
+from orchestrator.remote.files import read_text
+from orchestrator.remote.process.server import open_files
+from orchestrator.remote.systemd import units
+
+_LISTEN = "0A"
+
+
+def listeners(state: units.UnitState) -> dict[int, str]:
+    """Addresses by port."""
+    sockets = {target for pid in _members(state.cgroup) for _, target in open_files(pid)}
+    found = {}
+    for table in ("tcp", "tcp6") if sockets else ():
+        with contextlib.suppress(FileNotFoundError):
+            for row in map(str.split, read_text(f"/proc/net/{table}").splitlines()[1:]):
+                if row[3] == _LISTEN and f"socket:[{row[9]}]" in sockets:
+                    address, _, port = row[1].partition(":")
+                    found[int(port, 16)] = _address(address)
+    return found
+
+
+def _members(cgroup: str) -> list[int]:
+    members = []
+    for pid in filter(str.isdigit, os.listdir("/proc")) if cgroup else ():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            groups = [line.split(":", 2)[2] + "/" for line in read_text(f"/proc/{pid}/cgroup").splitlines()]
+            if any(group.startswith(cgroup + "/") for group in groups):
+                members.append(int(pid))
+    return members
+
+
+def _address(digits: str) -> str:
+    """The kernel prints each four bytes as a number, in the machine's byte order."""
+    words = [int(digits[at : at + 8], 16) for at in range(0, len(digits), 8)]
+    return str(ipaddress.ip_address(struct.pack(f"={len(words)}I", *words)))
