@@ -13,6 +13,9 @@ from orchestrator.provision.runtimes import Pins, runtime_job
 from orchestrator.remote.routers import earlier
 from orchestrator.remote.routers.diffs import FileChange
 
+_INSTALL_SECONDS = 6 * 3600
+"""A GPU runtime is many GB to download."""
+
 
 @dataclass(frozen=True)
 class Work:
@@ -44,7 +47,7 @@ class Work:
             pending = list(self.runtimes)
             while pending:
                 batch = list({job.machine: job for job in pending}.values())
-                play("provision", batch, self.sessions).require()
+                play("provision", batch, self.sessions, _INSTALL_SECONDS).require()
                 pending = [job for job in pending if job not in batch]
             number = self._next_number()
             play("router", [work.job(lease.token, number) for work in self.routers], self.sessions).require()

@@ -19,6 +19,7 @@ _GENERATING = re.compile(r'endpoint="/(generate|v1/(chat/completions|completions
 _PRIVATE = re.compile(r"server_args=|: obj=|\"event\": \"request\.|input_ids=|key_string=|--(admin-)?api")
 _TELLING = re.compile(r"Error\b|Exception\b|error:|Failed (at|to (locate|execute|load))|out of memory|Killed")
 _IDLE_SAMPLES = 4
+_LONG_LINE = 2000
 
 
 @dataclass
@@ -93,11 +94,19 @@ def condition(unit: str) -> Condition:
 
 def _last_words(unit: str, secrets: list[str]) -> str:
     journal.sync()
-    lines = [entry for entry in journal.entries(unit, "--lines=300") if entry.invocation and len(entry.text) < 2000]
-    # Only the newest two starts: the process before them served users.
-    recent = list(dict.fromkeys(entry.invocation for entry in lines))[-min(units.state(unit).restarts + 1, 2) :]
-    public = [entry.text for entry in lines if entry.invocation in recent and not _PRIVATE.search(entry.text)]
-    texts = [scrub(text, secrets)[:240] for text in public]
+    entries = [entry for entry in journal.entries(unit, "--lines=300") if entry.invocation]
+    # Only the newest two starts: what came before them is not this crash's.
+    recent = list(dict.fromkeys(entry.invocation for entry in entries))[-min(units.state(unit).restarts + 1, 2) :]
+    return excerpt([entry.text for entry in entries if entry.invocation in recent], secrets)
+
+
+def excerpt(lines: list[str], secrets: list[str]) -> str:
+    """The lines that end in the last error, less any that may hold a user's text."""
+    texts = []
+    for previous, line in zip(["", *lines], lines):
+        # journald splits a long line, and the last piece of a logged request looks like nothing in particular.
+        if max(len(previous), len(line)) < _LONG_LINE and not _PRIVATE.search(line):
+            texts.append(scrub(line, secrets)[:240])
     end = max((at + 1 for at, text in enumerate(texts) if _TELLING.search(text)), default=len(texts))
     return "\n".join(texts[max(end - 8, 0) : end]) or "it logged nothing"
 
