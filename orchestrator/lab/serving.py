@@ -144,7 +144,11 @@ def _await(lab: Lab, host: str, role: str, url: str, path: str, seconds: float) 
     def crashed() -> bool:
         return lab.sh(host, f"systemctl show --value -p NRestarts {unit}").strip() != "0"
 
-    if not wait_until(lambda: Endpoint(url).get(path, timeout=30).ok or crashed(), seconds, 2) or crashed():
+    def answers_soon() -> bool:
+        # A request is cheap. Asking systemd takes an SSH login, which would slow the start that it waits for.
+        return wait_until(lambda: Endpoint(url).get(path, timeout=30).ok, 2, 0.1)
+
+    if not wait_until(lambda: answers_soon() or crashed(), seconds) or crashed():
         raise CannotTell(f"{unit} did not start on {host}", lab.sh(host, f"journalctl -u {unit} -o cat -n 20"))
 
 
