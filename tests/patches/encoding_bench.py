@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.encoding import CaseResult, Oracle, load_cases, probe_plan
@@ -48,7 +48,7 @@ class Worker:
             parts = [choice["delta"] for chunk in body["chunks"] for choice in chunk["choices"]]
         else:
             parts = [body["choices"][0]["message"]]
-        return tuple("".join(part.get(field) or "" for part in parts) for field in ("reasoning_content", "content"))
+        return tuple("".join(part.get(key) or "" for part in parts) for key in ("reasoning_content", "content"))
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Bench:
     runtime: LabRuntime
     process: subprocess.Popen
     scratch: Path
+    _audits: dict[str, dict[str, CaseResult]] = field(default_factory=dict)
 
     def patch(self, name: str) -> Path:
         return ROOT / "patches" / STACKS[self.runtime.version] / f"{name}.patch"
@@ -73,6 +74,14 @@ class Bench:
         news = json.loads(line)
         assert "url" in news, news["error"]
         return Worker(Endpoint(news["url"]), model, Path(news["sglang"]))
+
+    def audit(self, patches: Iterable[str | Path] = (), **setting) -> dict[str, CaseResult]:
+        """Of the shipped cases. Many tests compare with the same worker, which is audited once."""
+        patches = list(patches)
+        key = repr((patches, setting))
+        if key not in self._audits:
+            self._audits[key] = self.start(patches, **setting).audit()
+        return self._audits[key]
 
     def _overlay(self, patches: list[Path]) -> str:
         root = Path(tempfile.mkdtemp(dir=self.scratch))

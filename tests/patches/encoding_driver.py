@@ -6,6 +6,8 @@ A chat request may carry `script`, the text that the engine is to generate.
 """
 
 import asyncio
+import filecmp
+import gc
 import importlib
 import json
 import os
@@ -21,8 +23,10 @@ import sglang
 from transformers import AutoConfig, AutoTokenizer
 
 OPENAI = "sglang.srt.entrypoints.openai"
-# Encoding patches touch the first two, and the third holds on to their classes.
-RELOADED = (OPENAI, "sglang.srt.parser", "sglang.srt.function_call")
+PROTOCOL = f"{OPENAI}.protocol"
+TEMPLATES = f"sglang.srt.{'managers' if sglang.__version__.startswith('0.') else 'parser'}.template_manager"
+# Encoding patches touch the first two, and the others hold on to their classes.
+RELOADED = (OPENAI, "sglang.srt.parser", "sglang.srt.function_call", TEMPLATES)
 PARSERS = {"tool_call_parser": "deepseekv4", "reasoning_parser": "deepseek-v4"}
 
 
@@ -71,11 +75,15 @@ class Engine:
 
 
 def use_overlay(overlay):
-    for name in [name for name in sys.modules if name.startswith(RELOADED)]:
+    stale = {name for name in sys.modules if name.startswith(RELOADED)}
+    # Building the protocol's models is most of a reload, and it imports nothing else that is reloaded.
+    if filecmp.cmp(sys.modules[PROTOCOL].__file__, Path(overlay, *OPENAI.split("."), "protocol.py"), shallow=False):
+        stale.remove(PROTOCOL)
+    packages = {name: sys.modules[name.rpartition(".")[0]] for name in RELOADED}
+    for name in stale:
         del sys.modules[name]
-    for name in RELOADED:
+    for name, package in packages.items():
         parent, _, child = name.rpartition(".")
-        package = sys.modules[parent]
         package.__path__ = [str(Path(overlay, *parent.split("."))), *package.__path__]
         vars(package).pop(child, None)
 
@@ -87,17 +95,15 @@ def make_handlers(job, tokenizer, config):
     server_args = ServerArgs(model_path="dummy", **{**PARSERS, **job["args"]})
     server_args.model_path = job["model"]
     engine = Engine(tokenizer, config, server_args)
-    if sglang.__version__.startswith("0."):
-        from sglang.srt.managers.template_manager import TemplateManager
-    else:
-        from sglang.srt.parser.template_manager import TemplateManager
+    if not sglang.__version__.startswith("0."):
         from sglang.srt.runtime_context import publish
 
         publish(server_args, role="tokenizer")
     if "chat_template" in job:
         tokenizer.chat_template = job["chat_template"]
-    protocol = importlib.import_module(f"{OPENAI}.protocol")
-    tokenize = importlib.import_module(f"{OPENAI}.serving_tokenize").OpenAIServingTokenize(engine, TemplateManager())
+    protocol = importlib.import_module(PROTOCOL)
+    templates = importlib.import_module(TEMPLATES).TemplateManager()
+    tokenize = importlib.import_module(f"{OPENAI}.serving_tokenize").OpenAIServingTokenize(engine, templates)
     return engine, {
         "/v1/chat/completions": (protocol.ChatCompletionRequest, tokenize.chat_serving),
         "/tokenize": (protocol.TokenizeRequest, tokenize),
@@ -146,8 +152,10 @@ def serve(job, tokenizer, config, announce):
 
 def main(model):
     out, sys.stdout = sys.stdout, sys.stderr
-    importlib.import_module(f"{OPENAI}.serving_chat")
+    for name in (f"{OPENAI}.serving_chat", f"{OPENAI}.serving_tokenize", TEMPLATES):
+        importlib.import_module(name)
     tokenizer, config = AutoTokenizer.from_pretrained(model), AutoConfig.from_pretrained(model)
+    gc.freeze()  # or each fork would walk, and so copy, all that was imported
 
     def announce(news):
         print(json.dumps(news), file=out, flush=True)

@@ -64,8 +64,8 @@ def test_a_patch_alone_mends_its_cases_and_breaks_none(benches, version, name, t
     base = ["tool-schemas"] if name in ("reasoning-alias", "tool-choice") else headers(version)[name].requires
     own = {case.name for case in load_cases() if name in RULES[case.rule].fixed_by}
 
-    before = failing(bench.start(base, **setting).audit())
-    after = failing(bench.start([*base, name], **setting).audit())
+    before = failing(bench.audit(base, **setting))
+    after = failing(bench.audit([*base, name], **setting))
 
     assert own & before.keys()
     assert all(name in before[case].fixed_by for case in own & before.keys())
@@ -91,7 +91,7 @@ def test_each_patch_applies_with_only_what_it_requires_and_can_be_left_out(versi
 def test_stock_fails_cases_the_stack_fails_none_and_the_docs_count_them(benches, version):
     page = (ROOT / "docs/shipped-patches.md").read_text()
     for label, patches in (("stock", []), ("patched", series(version))):
-        counts = Counter(result.status for result in benches[version].start(patches).audit().values())
+        counts = Counter(result.status for result in benches[version].audit(patches).values())
         assert bool(counts["fail"]) == (label == "stock")
         row = re.search(rf"^\| {version} \| {label} \| (\d+) \| (\d+) \| (\d+) \|$", page, re.MULTILINE)
         assert tuple(map(int, row.groups())) == (counts["pass"], counts["info"], counts["fail"])
@@ -110,20 +110,20 @@ def test_the_built_release_fails_no_case(version):
 @BOTH
 def test_the_stack_fails_no_case_with_other_defaults_and_no_grammar_backend(benches, version):
     env = {**THINKS_BY_DEFAULT, "SGLANG_DSV4_REASONING_EFFORT": "max"}
-    assert failing(benches[version].start(series(version), env=env, args={"grammar_backend": "none"}).audit()) == {}
+    assert failing(benches[version].audit(series(version), env=env, args={"grammar_backend": "none"})) == {}
 
 
 @BOTH
 def test_the_stack_fails_no_case_on_a_0731_checkpoint(benches, version, tmp_path):
     model = july_checkpoint(benches[version].runtime.model, tmp_path)
-    assert failing(benches[version].start(series(version), model=model).audit()) == {}
+    assert failing(benches[version].audit(series(version), model=model)) == {}
 
 
 @NEW_IF_FULL
 def test_recipe_gives_the_same_verdicts_when_the_checkpoint_has_no_encoder(benches, version, tmp_path):
     for patches in ([], series(version)):
-        worker = benches[version].start(patches)
-        assert failing(worker.audit(checkpoint_folder=tmp_path)).keys() == failing(worker.audit()).keys()
+        by_recipe = benches[version].start(patches).audit(checkpoint_folder=tmp_path)
+        assert failing(by_recipe).keys() == failing(benches[version].audit(patches)).keys()
 
 
 @BOTH
@@ -140,8 +140,8 @@ def test_the_stack_agrees_with_the_references_on_random_conversations(benches, v
     ],
 )
 def test_a_planted_reasoning_fault_is_caught_and_named(benches, under, planted, rule):
-    clean = rules(benches[OLD].start(under).audit())
-    assert rules(benches[OLD].start([*under, PLANTED / f"{planted}.patch"]).audit()) - clean == {rule}
+    clean = rules(benches[OLD].audit(under))
+    assert rules(benches[OLD].audit([*under, PLANTED / f"{planted}.patch"])) - clean == {rule}
 
 
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
@@ -206,7 +206,7 @@ def test_an_encoder_that_says_nothing_of_effort_changes_nothing_and_is_never_run
 )
 def test_other_models_get_the_prompts_they_got_before(benches, version, other):
     def outcomes(patches):
-        results = benches[version].start(patches, env=THINKS_BY_DEFAULT, **other).audit()
+        results = benches[version].audit(patches, env=THINKS_BY_DEFAULT, **other)
         return {name: result.digest for name, result in results.items()}
 
     stock = outcomes([])
