@@ -17,6 +17,7 @@ import pytest
 import yaml
 
 from orchestrator.lab.runtime import LabRuntime, ensure_runtime
+from orchestrator.paths import cache_dir
 
 HERE = Path(__file__).parent
 STACK = HERE.parents[1] / "patches/sglang-0.5.13"
@@ -31,6 +32,22 @@ def patch_file(patch: str) -> Path:
 def header(patch: str) -> dict[str, str]:
     fields = patch_file(patch).read_text().partition("\n\n")[0]
     return dict(line.split(": ", 1) for line in fields.splitlines())
+
+
+def check_arguments(patch: str) -> list[str]:
+    program, *arguments = shlex.split(header(patch)["Check"])
+    assert program == "python"
+    return arguments
+
+
+def environment(home: Path, **variables: str) -> dict[str, str]:
+    return {
+        "PATH": os.environ["PATH"],
+        "HOME": str(home),
+        "OMP_NUM_THREADS": "1",
+        "CUDA_VISIBLE_DEVICES": "",
+        **variables,
+    }
 
 
 @dataclass(frozen=True)
@@ -50,22 +67,6 @@ class Tree:
         subprocess.run(["git", "apply", patch_file(patch)], cwd=self.root, env=env, check=True)
         module = header(patch)["Check"].split()[-1]
         assert (self.root / "python" / f"{module.replace('.', '/')}.py").is_file()
-
-    def python(self, *arguments: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
-        env = {
-            "PATH": os.environ["PATH"],
-            "HOME": str(self.root),
-            "PYTHONPATH": str(self.package.parent),
-            "OMP_NUM_THREADS": "1",
-            "CUDA_VISIBLE_DEVICES": "",
-            **variables,
-        }
-        return subprocess.run([self.runtime.python, *arguments], cwd=self.root, env=env, capture_output=True, text=True)
-
-    def check(self, patch: str, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
-        program, *command = shlex.split(header(patch)["Check"])
-        assert program == "python"
-        return self.python(*command, *arguments, **variables)
 
     @contextmanager
     def edited(self, path: str, old: str, new: str) -> Iterator[None]:
@@ -96,6 +97,40 @@ def tree_with(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[...
     shutil.rmtree(scratch)
 
 
+Python = Callable[..., subprocess.CompletedProcess[str]]
+
+
+@contextmanager
+def forking_python(home: Path, **variables: str) -> Iterator[Python]:
+    """python(tree, *arguments), by way of kernel_driver.py."""
+    # Bytecode of a mutation could outlive it: its size and time may equal the original's.
+    command = [ensure_runtime("0.5.13.post1").python, "-B", HERE / "kernel_driver.py"]
+    env = environment(home, **variables)
+    with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as driver:
+
+        def python(tree: Tree, *arguments: str) -> subprocess.CompletedProcess[str]:
+            print(json.dumps({"tree": str(tree.root), "arguments": arguments}), file=driver.stdin, flush=True)
+            code = int(driver.stdout.readline())
+            stdout, stderr = ((tree.root / name).read_text() for name in ("stdout", "stderr"))
+            return subprocess.CompletedProcess(arguments, code, stdout, stderr)
+
+        yield python
+
+
+@pytest.fixture(scope="module")
+def interpreting(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Python]:
+    # Choosing the interpreter here saves a check from importing SGLang a second time.
+    with forking_python(tmp_path_factory.mktemp("home"), TRITON_INTERPRET="1") as python:
+        yield python
+
+
+@pytest.fixture(scope="module")
+def compiling(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Python]:
+    # Triton's cache is keyed by the source, the target and the compiler, so an edited kernel is compiled anew.
+    with forking_python(tmp_path_factory.mktemp("home"), TRITON_CACHE_DIR=str(cache_dir() / "lab/triton")) as python:
+        yield python
+
+
 def assert_passed(result: subprocess.CompletedProcess[str]) -> None:
     assert result.returncode == 0, result.stderr
     assert "Running on the CPU" in result.stdout
@@ -113,9 +148,8 @@ def test_header_declares_the_gpu_and_a_check_that_the_patch_adds(patch: str) -> 
 
 @pytest.mark.runtime
 @pytest.mark.parametrize("patch", PATCHES)
-def test_check_passes_with_the_patch_alone(tree_with: Callable[..., Tree], patch: str) -> None:
-    # Choosing the interpreter here saves the check from importing SGLang a second time.
-    assert_passed(tree_with(patch).check(patch, TRITON_INTERPRET="1"))
+def test_check_passes_with_the_patch_alone(tree_with: Callable[..., Tree], interpreting: Python, patch: str) -> None:
+    assert_passed(interpreting(tree_with(patch), *check_arguments(patch)))
 
 
 @pytest.mark.runtime
@@ -131,7 +165,10 @@ def test_patches_apply_together_in_either_order(tree_with: Callable[..., Tree]) 
 @pytest.mark.full
 @pytest.mark.parametrize("patch", PATCHES)
 def test_check_finds_the_interpreter_and_passes_with_all_patches_on(tree_with: Callable[..., Tree], patch: str) -> None:
-    assert_passed(tree_with(*PATCHES).check(patch))
+    tree = tree_with(*PATCHES)
+    command = [tree.runtime.python, *check_arguments(patch)]
+    env = environment(tree.root, PYTHONPATH=str(tree.package.parent))
+    assert_passed(subprocess.run(command, cwd=tree.root, env=env, capture_output=True, text=True))
 
 
 @pytest.mark.runtime
@@ -143,11 +180,12 @@ def test_check_finds_the_interpreter_and_passes_with_all_patches_on(tree_with: C
         for each in MUTATIONS[patch]
     ],
 )
-def test_check_fails_on_a_wrong_kernel(tree_with: Callable[..., Tree], patch: str, mutation: dict[str, str]) -> None:
+def test_check_fails_on_a_wrong_kernel(
+    tree_with: Callable[..., Tree], interpreting: Python, patch: str, mutation: dict[str, str]
+) -> None:
     tree = tree_with(patch)
     with tree.edited(mutation["file"], mutation["old"], mutation["new"]):
-        # Bytecode of the edit could outlive it: its size and time may equal the original's.
-        result = tree.check(patch, "-k", mutation["case"], TRITON_INTERPRET="1", PYTHONDONTWRITEBYTECODE="1")
+        result = interpreting(tree, *check_arguments(patch), "-k", mutation["case"])
     # An edit that merely fails to run would be reported as an error, not as a failure.
     mismatched = result.returncode == 1 and re.search(r"^FAILED \(failures=\d+\)$", result.stderr, re.MULTILINE)
     faulted = mutation.get("reads_out_of_bounds") and result.returncode == -signal.SIGSEGV
@@ -161,9 +199,9 @@ def test_check_fails_on_a_wrong_kernel(tree_with: Callable[..., Tree], patch: st
     ids=[DECODE, INDEXER],
 )
 def test_kernels_compile_for_tensor_cores_within_shared_memory(
-    tree_with: Callable[..., Tree], patch: str, name: str, operands: str, most_variants: int
+    tree_with: Callable[..., Tree], compiling: Python, patch: str, name: str, operands: str, most_variants: int
 ) -> None:
-    result = tree_with(patch).python(HERE / "kernel_compile.py", patch, "120", "121")
+    result = compiling(tree_with(patch), str(HERE / "kernel_compile.py"), patch, "120", "121")
     assert result.returncode == 0, result.stderr
     kernels = json.loads(result.stdout)
     assert max(kernel["shared_bytes"] for kernel in kernels) <= 99 * 1024
