@@ -4,11 +4,13 @@ import json
 
 import pytest
 
-from tests.fleetkit import KERNEL, WORKERS, unit
+from tests.conftest import lab_name
+from tests.fleetkit import KERNEL, WORKERS, standin_fleet, unit
 from tests.lab.contract import check_contract
 
 pytestmark = pytest.mark.lab
 UNITS = "/etc/systemd/system"
+AWKWARD = """a "b" 'c' 100% $HOME ${X} {{ 1 + 1 }} `id` \\n \\ é\n#two lines"""
 
 
 def verdicts(result):
@@ -18,10 +20,6 @@ def verdicts(result):
 def live_env(fleet, host):
     pid = fleet.sh(host, f"systemctl show --value -p MainPID {unit(host)}").strip()
     return dict(entry.split("=", 1) for entry in fleet.sh(host, f"cat /proc/{pid}/environ").split("\0") if entry)
-
-
-def test_the_stand_in_keeps_the_contract(standin):
-    check_contract(standin)
 
 
 def test_a_failed_gate_restores_the_hand_written_units(standin):
@@ -41,45 +39,70 @@ def test_a_failed_gate_restores_the_hand_written_units(standin):
     assert "no rollout to roll back" in standin.run("rollback", "--yes", expect=1).stderr
 
 
-def test_a_rollout_repairs_drift_changes_only_what_it_must_and_rolls_back(standin):
-    awkward = """a "b" 'c' 100% $HOME ${X} {{ 1 + 1 }} `id` \\n \\ é\n#two lines"""
-    quoted = json.dumps(awkward)
-    standin.variables_file.with_name("decode.yml").write_text(
-        f"dsv4_host_env:\n  AWKWARD: !unsafe {quoted}\n  SWITCH: on\n"
-        '  ONE: 1\n  FRACTION: 0.90\n  WORD: "true"\n'
-        f"dsv4_host_flags:\n  weight-version: !unsafe {quoted}\n"
-    )
-    standin.add_patch("rounding", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.01", "Env: SGLANG_DSA_FUSE_TOPK=0")
-    release = standin.json("rollout", "--yes")["release"]
-    assert set(standin.releases().values()) == {release}
-    env = live_env(standin, "decode1")
-    assert (env["AWKWARD"], env["SWITCH"], env["SGLANG_DSA_FUSE_TOPK"]) == (awkward, "1", "0")
+@pytest.fixture(scope="module")
+def rolled_out(request, tmp_path_factory, standin_runtime):
+    """A fleet after a canary rollout under load, that rollout's answer, and its clients."""
+    workspace, quoted = tmp_path_factory.mktemp("rolled-out"), json.dumps(AWKWARD)
+    with standin_fleet(f"{lab_name(request)}-shared", workspace, standin_runtime) as fleet:
+        fleet.variables_file.with_name("decode.yml").write_text(
+            f"dsv4_host_env:\n  AWKWARD: !unsafe {quoted}\n  SWITCH: on\n"
+            '  ONE: 1\n  FRACTION: 0.90\n  WORD: "true"\n'
+            f"dsv4_host_flags:\n  weight-version: !unsafe {quoted}\n"
+        )
+        # The limit on latency is the demo's, since other tests share the machine.
+        fleet.declare(dsv4_soak_seconds=2, dsv4_latency_max_ratio=4)
+        fleet.add_patch("rounding", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.01", "Env: SGLANG_DSA_FUSE_TOPK=0")
+        with fleet.load(pause=0.2) as load:
+            result = fleet.json("rollout", "--canary", "--yes")
+        yield fleet, result, load
+
+
+def test_no_client_request_fails_during_a_canary_rollout_with_a_spare_pair(rolled_out):
+    _, result, load = rolled_out
+    assert result["outcome"] == "done"
+    assert (verdicts(result)["mixed-pairs"], verdicts(result)["soak"]) == ("pass", "pass")
+    assert load.sent > 50
+    assert load.failures == []
+
+
+def test_the_stand_in_keeps_the_contract(rolled_out):
+    fleet, _, _ = rolled_out
+    check_contract(fleet)
+
+
+def test_a_rollout_repairs_drift_changes_only_what_it_must_and_rolls_back(rolled_out):
+    fleet, result, _ = rolled_out
+    release = result["release"]
+    assert set(fleet.releases().values()) == {release}
+    env = live_env(fleet, "decode1")
+    assert (env["AWKWARD"], env["SWITCH"], env["SGLANG_DSA_FUSE_TOPK"]) == (AWKWARD, "1", "0")
     assert (env["ONE"], env["FRACTION"], env["WORD"]) == ("1", "0.90", "true")
-    assert standin.worker("decode1").get("/server_info").body["weight_version"] == awkward
-    standin.run("audit", "--strict", "--only", "env,logging,code,fleet")
+    assert fleet.worker("decode1").get("/server_info").body["weight_version"] == AWKWARD
+    fleet.run("audit", "--strict", "--only", "env,logging,code,fleet")
 
-    before = standin.fingerprint()
-    assert standin.json("rollout", "--yes")["outcome"] == "unchanged"
-    assert standin.fingerprint() == before
+    before = fleet.fingerprint()
+    assert fleet.json("rollout", "--yes")["outcome"] == "unchanged"
+    assert fleet.fingerprint() == before
+    assert fleet.members() == set(WORKERS)
 
-    standin.sh("prefill1", f"echo '# hot' >> /opt/dsv4ops/releases/{release}/{KERNEL}")
-    standin.sh("decode2", f"systemctl set-environment STRAY=1 && systemctl restart {unit('decode2')}")
-    assert "systemctl unset-environment STRAY" in standin.run("rollout", "--yes", expect=1).stderr
-    standin.sh("decode2", "systemctl unset-environment STRAY")
-    found = standin.json("audit", "--only", "env,code", expect=1)["findings"]
+    fleet.sh("prefill1", f"echo '# hot' >> /opt/dsv4ops/releases/{release}/{KERNEL}")
+    fleet.sh("decode2", f"systemctl set-environment STRAY=1 && systemctl restart {unit('decode2')}")
+    assert "systemctl unset-environment STRAY" in fleet.run("rollout", "--yes", expect=1).stderr
+    fleet.sh("decode2", "systemctl unset-environment STRAY")
+    found = fleet.json("audit", "--only", "env,code", expect=1)["findings"]
     assert {(each["host"], each["id"]) for each in found} == {("prefill1", "code.modified"), ("decode2", "env.added")}
     assert "the patch rounding" in next(each["message"] for each in found if each["check"] == "code")
-    standin.run("rollout", "--yes")
-    after = standin.fingerprint()
+    fleet.run("rollout", "--yes")
+    after = fleet.fingerprint()
     assert [host for host in before if after[host] != before[host]] == ["prefill1", "decode2"]
-    standin.run("audit", "--strict", "--only", "env,code")
+    fleet.run("audit", "--strict", "--only", "env,code")
 
-    (standin.stack / "series").write_text("does-not-exist.patch\n")
-    standin.sh("decode1", f"systemctl stop {unit('decode1')}")
-    assert standin.json("rollback", "--yes")["outcome"] == "rolled-back"
-    assert set(standin.releases().values()) == {None}
-    assert "set up by hand" in standin.sh("decode1", f"systemctl cat {unit('decode1')}")
-    assert standin.members() == set(WORKERS)
+    (fleet.stack / "series").write_text("does-not-exist.patch\n")
+    fleet.sh("decode1", f"systemctl stop {unit('decode1')}")
+    assert fleet.json("rollback", "--yes")["outcome"] == "rolled-back"
+    assert set(fleet.releases().values()) == {None}
+    assert "set up by hand" in fleet.sh("decode1", f"systemctl cat {unit('decode1')}")
+    assert fleet.members() == set(WORKERS)
 
 
 @pytest.mark.full
