@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -99,7 +100,10 @@ class Fleet:
     def fingerprint(self):
         """Changes if any unit was edited or restarted."""
         script = "systemctl show --value -p InvocationID {0}; systemctl cat {0} | sha256sum"
-        return {host: self.sh(host, script.format(unit(host))) for host in self.lab.addresses}
+        hosts = list(self.lab.addresses)
+        with ThreadPoolExecutor(8) as pool:
+            answers = pool.map(lambda host: self.sh(host, script.format(unit(host))), hosts)
+        return dict(zip(hosts, answers, strict=True))
 
     def releases(self):
         return {each["host"]: each["release"] for each in self.json("status", expect=None)["workers"]}

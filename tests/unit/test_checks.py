@@ -1,4 +1,4 @@
-"""The findings that tests/lab/test_drift.py cannot plant cheaply. Each starts from a worker on which it is quiet."""
+"""The findings that tests/drift/table.py cannot plant cheaply. Each starts from a worker on which it is quiet."""
 
 from dataclasses import replace
 

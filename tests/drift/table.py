@@ -1,20 +1,14 @@
-"""One kind of drift on each host of a large fleet, and one audit, which must find just that on each."""
+"""Each kind of drift: how to plant it on a host, and what an audit must then find there, and nothing else."""
 
 import json
 import shlex
 from dataclasses import dataclass, field
 
-import pytest
-
-from orchestrator.lab.hosts import wait_until
 from orchestrator.lab.serving import MODEL
-from tests.conftest import lab_name
-from tests.fleetkit import KERNEL, standin_fleet, unit
-
-pytestmark = pytest.mark.lab
+from tests.fleetkit import KERNEL
 
 PROMPT, KEY, TOKEN = "my-private-diagnosis", "planted-api-key", "hf_plantedTOKEN0123"
-CHECKS = ("--only", "env,logging,code,fleet")
+CHECKS = ("env", "logging", "code", "fleet")
 PRELUDE = """set -e
 F=/etc/systemd/system/$U.service; SITE=$(echo /opt/sglang/0.5*/lib/*/site-packages); REL=$(echo /opt/dsv4ops/releases/*)
 var() { echo "$1" >> /etc/default/sglang; }
@@ -23,6 +17,8 @@ dropin() { mkdir -p $F.d; printf '[Service]\\n%s\\n' "$1" > $F.d/debug.conf; }
 gpu() { printf '#!/bin/sh\\necho "%s"\\n' "$1" > /usr/bin/nvidia-smi; chmod +x /usr/bin/nvidia-smi; }
 listens() { (: </dev/tcp/$A/30000) 2>/dev/null; }
 restart() { systemctl daemon-reload; systemctl restart $U; for _ in {1..300}; do listens && break; sleep .2; done; }
+is_waiting() { systemctl show -p SubState $U | grep -q auto-restart; }
+crash() { systemctl daemon-reload; systemctl restart $U; for _ in {1..300}; do is_waiting && break; sleep .2; done; }
 POST='import sys, urllib.request as web; web.urlopen(sys.argv[1], sys.argv[2].encode())'
 post() { python3 -c "$POST" http://$A:30000$1 "$2"; }
 """
@@ -128,68 +124,33 @@ DRIFTS = {
     "page size": Drift("flag '--page-size 64'; restart", "env.flag-added fleet.mismatch", "page size is 64"),
     "another encoder": Drift(f"echo '#' >> {MODEL}/encoding/encoding_dsv4.py", "fleet.mismatch", "checkpoint encoder"),
     "stopped worker": Drift("systemctl stop $U", "fleet.down"),
-    "crash loop": Drift(
-        "dropin RestartSec=1h; flag --no-such-flag; systemctl daemon-reload; systemctl restart $U", "fleet.restart-loop"
-    ),
+    "crash loop": Drift("dropin RestartSec=1h; flag --no-such-flag; crash", "fleet.restart-loop"),
     "out of the router": Drift("true", "fleet.not-in-router"),
     "wrong GPU": Drift("gpu 'NVIDIA GB200, 10.0, 580.65.06'", "fleet.gpu", "GB200", B200),
     "no drift, with a GPU": Drift("gpu 'NVIDIA B200, 10.0, 580.65.06'", "", "", B200),
 }
-PAIRS = (len(DRIFTS) + 1) // 2
-HOSTS = dict(zip(DRIFTS, (f"{role}{n}" for n in range(1, PAIRS + 1) for role in ("prefill", "decode")), strict=False))
+DEAD = ("stopped worker", "crash loop")
+ROLES = ("prefill", "decode")
 
 
-def faults(report, host=None):
-    """All but info, and the warning that an unmanaged worker is behind the workspace."""
-    findings = (each for each in report["findings"] if each["severity"] != "info" and each["id"] != "code.behind")
-    return [each for each in findings if host in (None, each["host"])]
+def role_of(name):
+    return ROLES[list(DRIFTS).index(name) % 2]
 
 
-@pytest.fixture(scope="module")
-def audits(request, tmp_path_factory, standin_runtime):
-    with standin_fleet(lab_name(request), tmp_path_factory.mktemp("drift"), standin_runtime, PAIRS) as fleet:
-        clean = fleet.json("audit", *CHECKS)
-        fleet.add_patch("rounding", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.01")
-        fleet.run("rollout", "--yes", "--limit", ",".join(HOSTS[name] for name, each in DRIFTS.items() if each.managed))
-        folder = fleet.workspace / "inventories/lab/host_vars"
-        folder.mkdir()
-        for name, drift in DRIFTS.items():
-            host = HOSTS[name]
-            (folder / f"{host}.json").write_text(json.dumps(drift.declared))
-            fleet.lab.sh(host, "bash", stdin=f"U={unit(host)} A={fleet.lab.addresses[host]}\n{PRELUDE}{drift.plant}\n")
-        outcast = HOSTS["out of the router"]
-        listed = fleet.router.get("/workers").body["workers"]
-        fleet.router.call(
-            "DELETE", "/workers/" + next(each["id"] for each in listed if each["url"] == fleet.worker(outcast).url)
-        )
-        assert wait_until(lambda: outcast not in fleet.members(), 10)
-        before = fleet.fingerprint()
-        files = ("--html", "audit.html", "--junit", "audit.xml", "--prometheus", "audit.prom")
-        drifted = fleet.json("audit", *CHECKS, *files, expect=1)
-        assert fleet.fingerprint() == before
-    return clean, drifted, fleet.workspace
+def hosts_for(names):
+    """A host for each row. A row has the same role in a fleet of any size, so one recording of it serves them all."""
+    hosts = {}
+    for role in ROLES:
+        rows = [name for name in names if role_of(name) == role]
+        hosts |= {name: f"{role}{number}" for number, name in enumerate(rows, start=1)}
+    return hosts
 
 
-def test_the_clean_fleet_has_no_finding(audits):
-    clean = audits[0]
-    assert (faults(clean), clean["unchecked"]) == ([], [])
+def pairs_for(names):
+    return max(sum(role_of(name) == role for name in names) for role in ROLES)
 
 
-@pytest.mark.parametrize("name", DRIFTS)
-def test_the_drift_is_found_and_nothing_else(audits, name):
-    drift, found = DRIFTS[name], faults(audits[1], HOSTS[name])
-    assert {each["id"] for each in found} == set(drift.ids.split())
-    assert drift.says in " ".join(each[key] for each in found for key in ("message", "source", "fix", "detail"))
-    assert all(each["new"] for each in found)
-
-
-def test_only_the_dead_workers_are_unchecked(audits):
-    assert {gap["host"] for gap in audits[1]["unchecked"]} == {HOSTS["stopped worker"], HOSTS["crash loop"]}
-
-
-def test_no_secret_and_no_prompt_is_in_any_output_or_stored_file(audits):
-    _, drifted, workspace = audits
-    stored = [*workspace.glob("audit.*"), *workspace.glob(".state/**/*.json")]
-    assert len(stored) == 4
-    for text in (json.dumps(drifted), *(path.read_text() for path in stored)):
-        assert not [secret for secret in (PROMPT, KEY, TOKEN, "<secret:") if secret in text]
+def declare(inventory, hosts):
+    (inventory / "host_vars").mkdir()
+    for name, host in hosts.items():
+        (inventory / f"host_vars/{host}.json").write_text(json.dumps(DRIFTS[name].declared))

@@ -1,0 +1,874 @@
+# Written by `make record-drift`. recording.py says how to read it.
+clean_decode:
+  effective: {disaggregation_mode: decode}
+  launch:
+    disk_flags:
+      attention_backend: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      device: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      disable_overlap_schedule: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      disaggregation_mode:
+        source: /etc/systemd/system/sglang-dsv4-decode.service
+        values: [decode]
+      disaggregation_transfer_backend: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      enable_metrics: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      grammar_backend: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      host: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      max_running_requests: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      max_total_tokens: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      model_path: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      port: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      reasoning_parser: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      sampling_backend: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      served_model_name: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      sleep_on_idle: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      tool_call_parser: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+    flags:
+      attention_backend: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      device: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      disable_overlap_schedule: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      disaggregation_mode:
+        source: /etc/systemd/system/sglang-dsv4-decode.service
+        values: [decode]
+      disaggregation_transfer_backend: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      enable_metrics: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      grammar_backend: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      host: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      max_running_requests: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      max_total_tokens: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      model_path: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      port: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      reasoning_parser: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      sampling_backend: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      served_model_name: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      sleep_on_idle: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      tool_call_parser: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+  state: {cgroup: /system.slice/sglang-dsv4-decode.service}
+  unit:
+    path: /etc/systemd/system/sglang-dsv4-decode.service
+    service:
+      ExecStart: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      Restart: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      TimeoutStopSec: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+      User: {source: /etc/systemd/system/sglang-dsv4-decode.service}
+clean_prefill:
+  capture: null
+  capture_overdue: false
+  code:
+    differences: []
+    expected_package: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/sglang
+    manifest_intact: true
+    newer_than_process: []
+  effective: {admin_api_key: null, api_key: null, attention_backend: torch_native, config: null, crash_dump_folder: null,
+    device: cpu, disable_overlap_schedule: true, disaggregation_bootstrap_port: 8998, disaggregation_mode: prefill, disaggregation_transfer_backend: mooncake,
+    enable_metrics: true, export_metrics_to_file: false, grammar_backend: none, host: <address>, kv_cache_dtype: auto, kv_events_config: null,
+    log_level: info, log_requests: false, log_requests_level: 2, max_req_input_len: 8186, max_running_requests: 8, max_total_tokens: 8192,
+    mem_fraction_static: 0.9, model_path: /srv/models/dsv4-lab, page_size: 1, port: 30000, preferred_sampling_params: null,
+    reasoning_parser: deepseek-v4, sampling_backend: pytorch, sampling_defaults: model, served_model_name: deepseek-v4-flash,
+    sleep_on_idle: true, tokenizer_path: /srv/models/dsv4-lab, tool_call_parser: deepseekv4, version: 0.5.13.post1, weight_version: default}
+  encoding: null
+  gaps: {}
+  gpus: []
+  health_problem: null
+  launch:
+    disk_flags:
+      attention_backend:
+        known: true
+        name: --attention-backend
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [torch_native]
+      device:
+        known: true
+        name: --device
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [cpu]
+      disable_overlap_schedule:
+        known: true
+        name: --disable-overlap-schedule
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: []
+      disaggregation_mode:
+        known: true
+        name: --disaggregation-mode
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [prefill]
+      disaggregation_transfer_backend:
+        known: true
+        name: --disaggregation-transfer-backend
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [mooncake_tcp]
+      enable_metrics:
+        known: true
+        name: --enable-metrics
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: []
+      grammar_backend:
+        known: true
+        name: --grammar-backend
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [none]
+      host:
+        known: true
+        name: --host
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [<address>]
+      max_running_requests:
+        known: true
+        name: --max-running-requests
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: ['8']
+      max_total_tokens:
+        known: true
+        name: --max-total-tokens
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: ['8192']
+      model_path:
+        known: true
+        name: --model-path
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [/srv/models/dsv4-lab]
+      port:
+        known: true
+        name: --port
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: ['30000']
+      reasoning_parser:
+        known: true
+        name: --reasoning-parser
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [deepseek-v4]
+      sampling_backend:
+        known: true
+        name: --sampling-backend
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [pytorch]
+      served_model_name:
+        known: true
+        name: --served-model-name
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [deepseek-v4-flash]
+      sleep_on_idle:
+        known: true
+        name: --sleep-on-idle
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: []
+      tool_call_parser:
+        known: true
+        name: --tool-call-parser
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [deepseekv4]
+    env: {GLOO_SOCKET_IFNAME: lo, HF_HUB_OFFLINE: '1', HOME: /var/lib/sglang, INVOCATION_ID: invocation, JOURNAL_STREAM: '8:100',
+      LANG: C.UTF-8, LOGNAME: sglang, MC_TCP_BIND_ADDRESS: <address>, MOONCAKE_PROTOCOL: tcp, OMP_NUM_THREADS: '1', PATH: '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
+      PWD: /, SGLANG_DISABLED_MODEL_ARCHS: '', SGLANG_HOST_IP: <address>, SGLANG_USE_CPU_ENGINE: '1', SHLVL: '1', SYSTEMD_EXEC_PID: '100',
+      TORCHDYNAMO_DISABLE: '1', USER: sglang, _: /opt/sglang/0.5.13.post1/bin/python}
+    flag_defaults: {admin_api_key: null, api_key: null, attention_backend: null, config: null, crash_dump_folder: null, device: null,
+      disable_overlap_schedule: null, disaggregation_bootstrap_port: 8998, disaggregation_mode: 'null', disaggregation_transfer_backend: mooncake,
+      enable_metrics: null, export_metrics_to_file: null, grammar_backend: null, host: 127.0.0.1, kv_cache_dtype: auto, kv_events_config: null,
+      log_level: info, log_requests: null, log_requests_level: 2, max_running_requests: 8, max_total_tokens: 8192, mem_fraction_static: 0.9,
+      model_path: null, page_size: 1, port: 30000, preferred_sampling_params: null, reasoning_parser: null, sampling_backend: null,
+      sampling_defaults: model, served_model_name: null, sleep_on_idle: null, tool_call_parser: null, weight_version: default}
+    flag_dests: {--admin-api-key: admin_api_key, --api-key: api_key, --attention-backend: attention_backend, --config: config,
+      --crash-dump-folder: crash_dump_folder, --device: device, --disable-overlap-schedule: disable_overlap_schedule, --disaggregation-bootstrap-port: disaggregation_bootstrap_port,
+      --disaggregation-mode: disaggregation_mode, --disaggregation-transfer-backend: disaggregation_transfer_backend, --enable-metrics: enable_metrics,
+      --export-metrics-to-file: export_metrics_to_file, --grammar-backend: grammar_backend, --host: host, --kv-cache-dtype: kv_cache_dtype,
+      --kv-events-config: kv_events_config, --log-level: log_level, --log-requests: log_requests, --log-requests-level: log_requests_level,
+      --max-running-requests: max_running_requests, --max-total-tokens: max_total_tokens, --mem-fraction-static: mem_fraction_static,
+      --model-path: model_path, --page-size: page_size, --port: port, --preferred-sampling-params: preferred_sampling_params,
+      --reasoning-parser: reasoning_parser, --sampling-backend: sampling_backend, --sampling-defaults: sampling_defaults,
+      --served-model-name: served_model_name, --sleep-on-idle: sleep_on_idle, --tool-call-parser: tool_call_parser, --weight-version: weight_version}
+    flags:
+      attention_backend:
+        known: true
+        name: --attention-backend
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [torch_native]
+      device:
+        known: true
+        name: --device
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [cpu]
+      disable_overlap_schedule:
+        known: true
+        name: --disable-overlap-schedule
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: []
+      disaggregation_mode:
+        known: true
+        name: --disaggregation-mode
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [prefill]
+      disaggregation_transfer_backend:
+        known: true
+        name: --disaggregation-transfer-backend
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [mooncake_tcp]
+      enable_metrics:
+        known: true
+        name: --enable-metrics
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: []
+      grammar_backend:
+        known: true
+        name: --grammar-backend
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [none]
+      host:
+        known: true
+        name: --host
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [<address>]
+      max_running_requests:
+        known: true
+        name: --max-running-requests
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: ['8']
+      max_total_tokens:
+        known: true
+        name: --max-total-tokens
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: ['8192']
+      model_path:
+        known: true
+        name: --model-path
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [/srv/models/dsv4-lab]
+      port:
+        known: true
+        name: --port
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: ['30000']
+      reasoning_parser:
+        known: true
+        name: --reasoning-parser
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [deepseek-v4]
+      sampling_backend:
+        known: true
+        name: --sampling-backend
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [pytorch]
+      served_model_name:
+        known: true
+        name: --served-model-name
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [deepseek-v4-flash]
+      sleep_on_idle:
+        known: true
+        name: --sleep-on-idle
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: []
+      tool_call_parser:
+        known: true
+        name: --tool-call-parser
+        source: /etc/systemd/system/sglang-dsv4-prefill.service
+        values: [deepseekv4]
+    keys_in_argv: []
+    manager_variables: [LANG, PATH]
+    newer_files: []
+    rules:
+      booleans: ['true', '1', 'yes', y, 'false', '0', 'no', n]
+      overrides: []
+      read_directly: []
+      removed: {SGLANG_OLD_SCHEDULER: pass --schedule-policy}
+      renamed: {SGLANG_NSA_FUSE_TOPK: SGLANG_DSA_FUSE_TOPK}
+      types: {SGLANG_CUDA_COREDUMP: EnvBool, SGLANG_DEFAULT_THINKING: EnvBool, SGLANG_DISABLED_MODEL_ARCHS: EnvStr, SGLANG_DSA_FUSE_TOPK: EnvBoolWithAlias,
+        SGLANG_DSV4_REASONING_EFFORT: EnvStr, SGLANG_HOST_IP: EnvStr, SGLANG_KERNEL_API_LOGLEVEL: EnvInt, SGLANG_LOG_REQUEST_HEADERS: EnvStr,
+        SGLANG_PLUGINS: EnvStr, SGLANG_REQ_WAITING_TIMEOUT: EnvFloat, SGLANG_USE_CPU_ENGINE: EnvBool}
+    wrapped: true
+    wrapper_variables: {}
+  location:
+    installed: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/sglang-0.5.13.post1.dist-info
+    package: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/sglang
+    plugins: {}
+  model:
+    architectures: [LlamaForCausalLM]
+    digests: {config.json: e40950728bd63f67aa93b6a741271b22d08c858e92d9cc4d3ecabc00e31a925b, encoding/encoding_dsv4.py: 341b03fc26693a3098ba74ba4df51b1cafaf65f04a1f021706e1a12c39c96341,
+      tokenizer.json: 8f9f37ca37fdc4f5fd36d5cf4d3b0e8392edb4e894fd10cc0d70b4957c8633cf}
+    folder: /srv/models/dsv4-lab
+    sampling: {}
+  patches: []
+  process: {age: 60.0, deployment: null, owns_port: true, pid: 100, python: /opt/sglang/0.5.13.post1/bin/python, release: null,
+    started: 1800000000.0, user: sglang}
+  sinks:
+    keys_in: []
+    marker:
+      logged_in: []
+      text_in: []
+    marker_problem: null
+    residue: []
+    runtime: {}
+    saw_startup: true
+  state: {active: active, cgroup: /system.slice/sglang-dsv4-prefill.service, enabled: true, invocation: invocation, main_pid: 100,
+    restarts: 0, sub: running}
+  unit:
+    drop_ins: []
+    env:
+      GLOO_SOCKET_IFNAME: {source: /etc/default/sglang, value: lo}
+      HF_HUB_OFFLINE: {source: /etc/default/sglang, value: '1'}
+      MC_TCP_BIND_ADDRESS: {source: /etc/default/sglang, value: <address>}
+      MOONCAKE_PROTOCOL: {source: /etc/default/sglang, value: tcp}
+      OMP_NUM_THREADS: {source: /etc/default/sglang, value: '1'}
+      SGLANG_DISABLED_MODEL_ARCHS: {source: /etc/default/sglang, value: ''}
+      SGLANG_HOST_IP: {source: /etc/default/sglang, value: <address>}
+      SGLANG_USE_CPU_ENGINE: {source: /etc/default/sglang, value: '1'}
+      TORCHDYNAMO_DISABLE: {source: /etc/default/sglang, value: '1'}
+    missing_env_files: []
+    path: /etc/systemd/system/sglang-dsv4-prefill.service
+    service:
+      ExecStart: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: ''}
+      Restart: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: always}
+      TimeoutStopSec: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '20'}
+      User: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: sglang}
+    sha256: digest
+clean_router:
+  active: active
+  flags:
+    --decode: ['http://decode22:30000']
+    --host: [router1]
+    --pd-disaggregation: []
+    --policy: [round_robin]
+    --port: ['8000']
+    --prefill: ['http://prefill22:30000', '8998']
+    --prometheus-host: [127.0.0.1]
+    --worker-startup-check-interval: ['1']
+  held: []
+  key_in_unit: false
+  members:
+    http://decode10:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode11:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode12:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode13:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode14:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode15:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode16:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode17:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode18:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode19:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode1:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode20:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode21:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode22:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode2:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode3:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode4:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode5:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode6:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode7:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode8:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode9:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://prefill10:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill11:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill12:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill13:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill14:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill15:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill16:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill17:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill18:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill19:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill1:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill20:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill21:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill22:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill2:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill3:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill4:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill5:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill6:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill7:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill8:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill9:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+  problem: null
+  python: /opt/sglang/router/bin/python
+  starts_with: ['http://prefill1:30000', 'http://prefill2:30000', 'http://prefill3:30000', 'http://prefill4:30000', 'http://prefill5:30000',
+    'http://prefill6:30000', 'http://prefill7:30000', 'http://prefill8:30000', 'http://prefill9:30000', 'http://prefill10:30000',
+    'http://prefill11:30000', 'http://prefill12:30000', 'http://prefill13:30000', 'http://prefill14:30000', 'http://prefill15:30000',
+    'http://prefill16:30000', 'http://prefill17:30000', 'http://prefill18:30000', 'http://prefill19:30000', 'http://prefill20:30000',
+    'http://prefill21:30000', 'http://prefill22:30000', 'http://decode1:30000', 'http://decode2:30000', 'http://decode3:30000',
+    'http://decode4:30000', 'http://decode5:30000', 'http://decode6:30000', 'http://decode7:30000', 'http://decode8:30000',
+    'http://decode9:30000', 'http://decode10:30000', 'http://decode11:30000', 'http://decode12:30000', 'http://decode13:30000',
+    'http://decode14:30000', 'http://decode15:30000', 'http://decode16:30000', 'http://decode17:30000', 'http://decode18:30000',
+    'http://decode19:30000', 'http://decode20:30000', 'http://decode21:30000', 'http://decode22:30000']
+drifted_router:
+  members: {'http://decode21:30000': <absent>}
+rows:
+  abbreviated flag:
+    effective: {mem_fraction_static: 0.5}
+    launch:
+      disk_flags:
+        mem_fraction_static:
+          known: true
+          name: --mem-fraction-static
+          source: /etc/systemd/system/sglang-dsv4-prefill.service
+          values: ['0.5']
+      flags:
+        mem_fraction_static:
+          known: true
+          name: --mem-fraction-static
+          source: /etc/systemd/system/sglang-dsv4-prefill.service
+          values: ['0.5']
+  another encoder:
+    model:
+      digests: {encoding/encoding_dsv4.py: a5a72c172fd0692dc379823d7b836dafc862356a63ff875de63dc388991bfe96}
+  another user:
+    launch:
+      env: {HOME: /root, LOGNAME: root, SHELL: /bin/bash, USER: root}
+    process: {user: root}
+    unit:
+      drop_ins:
+      - keys: [User]
+        path: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf
+        variables: []
+      service:
+        User: {source: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf, value: root}
+  changed flag:
+    effective: {max_running_requests: 2}
+    launch:
+      disk_flags:
+        max_running_requests:
+          values: ['2']
+      flags:
+        max_running_requests:
+          values: ['2']
+  changed variable:
+    launch:
+      env: {OMP_NUM_THREADS: '9'}
+    unit:
+      env:
+        OMP_NUM_THREADS: {value: '9'}
+  crash loop:
+    code: null
+    effective: null
+    gaps: {process: the unit sglang-dsv4-prefill is activating and runs no SGLang server}
+    launch: null
+    location: null
+    model: null
+    process: null
+    sinks: null
+    state: {active: activating, cgroup: '', main_pid: 0, sub: auto-restart}
+    unit:
+      drop_ins:
+      - keys: [RestartSec]
+        path: /etc/systemd/system/sglang-dsv4-prefill.service.d/debug.conf
+        variables: []
+      service:
+        RestartSec: {source: /etc/systemd/system/sglang-dsv4-prefill.service.d/debug.conf, value: 1h}
+  deleted file:
+    code:
+      differences:
+      - kind: missing
+        patches: []
+        path: sglang/srt/entrypoints/engine.py
+  dumps left behind:
+    sinks:
+      residue:
+      - {bytes: 21, count: 1, kind: dump file, newest: 1800000010.0, oldest: 1800000010.0, place: /tmp/d}
+      runtime: {dump_requests_folder: ''}
+  edit that keeps size and mtime:
+    code:
+      differences:
+      - kind: modified
+        patches: [rounding]
+        path: sglang/srt/kernel.py
+      expected_package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang
+    launch:
+      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base,
+        PATH: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
+        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/general,
+        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit,
+        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor,
+        TRITON_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi,
+        _: <absent>}
+      rules:
+        read_directly: [SGLANG_NSA_FUSE_TOPK]
+      wrapped: false
+    location: {installed: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang-0.5.13.post1.dist-info, package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
+    patches:
+    - env: {}
+      name: rounding
+    process: {deployment: bbbbbbbbbbbb, release: aaaaaaaaaaaa}
+    unit:
+      env:
+        DSV4OPS_DEPLOYMENT: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: bbbbbbbbbbbb}
+        DSV4OPS_RELEASE: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: aaaaaaaaaaaa}
+        FLASHINFER_WORKSPACE_BASE: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base}
+        GLOO_SOCKET_IFNAME: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
+        HF_HUB_OFFLINE: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
+        MC_TCP_BIND_ADDRESS: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
+        MOONCAKE_PROTOCOL: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
+        OMP_NUM_THREADS: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
+        PATH: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'}
+        PYTHONPATH: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/releases/aaaaaaaaaaaa}
+        SGLANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/general}
+        SGLANG_DG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm}
+        SGLANG_DISABLED_MODEL_ARCHS: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
+        SGLANG_HOST_IP: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
+        SGLANG_JIT_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit}
+        SGLANG_USE_CPU_ENGINE: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
+        TILELANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache}
+        TORCHDYNAMO_DISABLE: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
+        TORCHINDUCTOR_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor}
+        TRITON_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache}
+        TVM_FFI_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi}
+      service:
+        KillMode: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: mixed}
+        LimitMEMLOCK: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: infinity}
+        LimitNOFILE: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: '1048576'}
+        RestartSec: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: '2'}
+        TimeoutStopSec: {value: '120'}
+        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: /opt/dsv4ops/cache/aaaaaaaaaaaa}
+  edit undone after the start:
+    code:
+      newer_than_process: [sglang/srt/kernel.py]
+  edited install:
+    code:
+      differences:
+      - kind: modified
+        patches: []
+        path: sglang/srt/kernel.py
+  extra file:
+    code:
+      differences:
+      - kind: extra
+        patches: []
+        path: sitecustomize.py
+      expected_package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang
+    launch:
+      disk_flags:
+        disaggregation_bootstrap_port:
+          known: true
+          name: --disaggregation-bootstrap-port
+          source: /etc/systemd/system/sglang-dsv4-prefill.service
+          values: ['8998']
+      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base,
+        PATH: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
+        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/general,
+        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit,
+        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor,
+        TRITON_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi,
+        _: <absent>}
+      flags:
+        disaggregation_bootstrap_port:
+          known: true
+          name: --disaggregation-bootstrap-port
+          source: /etc/systemd/system/sglang-dsv4-prefill.service
+          values: ['8998']
+      rules:
+        read_directly: [SGLANG_NSA_FUSE_TOPK]
+      wrapped: false
+    location: {installed: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang-0.5.13.post1.dist-info, package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
+    patches:
+    - env: {}
+      name: rounding
+    process: {deployment: bbbbbbbbbbbb, release: aaaaaaaaaaaa}
+    unit:
+      env:
+        DSV4OPS_DEPLOYMENT: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: bbbbbbbbbbbb}
+        DSV4OPS_RELEASE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: aaaaaaaaaaaa}
+        FLASHINFER_WORKSPACE_BASE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base}
+        GLOO_SOCKET_IFNAME: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        HF_HUB_OFFLINE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        MC_TCP_BIND_ADDRESS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        MOONCAKE_PROTOCOL: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        OMP_NUM_THREADS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        PATH: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'}
+        PYTHONPATH: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/releases/aaaaaaaaaaaa}
+        SGLANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/general}
+        SGLANG_DG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm}
+        SGLANG_DISABLED_MODEL_ARCHS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        SGLANG_HOST_IP: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        SGLANG_JIT_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit}
+        SGLANG_USE_CPU_ENGINE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        TILELANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache}
+        TORCHDYNAMO_DISABLE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        TORCHINDUCTOR_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor}
+        TRITON_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache}
+        TVM_FFI_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi}
+      service:
+        KillMode: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: mixed}
+        LimitMEMLOCK: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: infinity}
+        LimitNOFILE: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '1048576'}
+        RestartSec: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '2'}
+        TimeoutStopSec: {value: '120'}
+        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: /opt/dsv4ops/cache/aaaaaaaaaaaa}
+  flag in a config file:
+    effective: {config: /etc/c.yaml, weight_version: x}
+    launch:
+      disk_flags:
+        config:
+          known: true
+          name: --config
+          source: /etc/systemd/system/sglang-dsv4-decode.service
+          values: [/etc/c.yaml]
+        weight_version:
+          known: true
+          name: --weight-version
+          source: /etc/c.yaml
+          values: [x]
+      flags:
+        config:
+          known: true
+          name: --config
+          source: /etc/systemd/system/sglang-dsv4-decode.service
+          values: [/etc/c.yaml]
+        weight_version:
+          known: true
+          name: --weight-version
+          source: /etc/c.yaml
+          values: [x]
+  flag on disk only:
+    launch:
+      disk_flags:
+        log_level:
+          known: true
+          name: --log-level
+          source: /etc/systemd/system/sglang-dsv4-decode.service
+          values: [debug]
+  journal rotated away:
+    sinks: {saw_startup: false}
+  key on the command line:
+    effective: {api_key: '<secret:000000000000>'}
+    launch:
+      disk_flags:
+        api_key:
+          known: true
+          name: --api-key
+          source: /etc/systemd/system/sglang-dsv4-prefill.service
+          values: ['<secret:000000000000>']
+      flags:
+        api_key:
+          known: true
+          name: --api-key
+          source: /etc/systemd/system/sglang-dsv4-prefill.service
+          values: ['<secret:000000000000>']
+      keys_in_argv: [--api-key]
+    sinks:
+      keys_in: [the journal]
+  metrics export:
+    effective: {export_metrics_to_file: true}
+    launch:
+      disk_flags:
+        export_metrics_to_file:
+          known: true
+          name: --export-metrics-to-file
+          source: /etc/systemd/system/sglang-dsv4-decode.service
+          values: []
+      flags:
+        export_metrics_to_file:
+          known: true
+          name: --export-metrics-to-file
+          source: /etc/systemd/system/sglang-dsv4-decode.service
+          values: []
+  missing flag:
+    effective: {sleep_on_idle: false}
+    launch:
+      disk_flags: {sleep_on_idle: <absent>}
+      flags: {sleep_on_idle: <absent>}
+  missing variable:
+    launch:
+      env: {OMP_NUM_THREADS: <absent>}
+    unit:
+      env: {OMP_NUM_THREADS: <absent>}
+  misspelled variable:
+    launch:
+      env: {SGLANG_DEFAULT_THINKNG: '1'}
+      rules:
+        read_directly: [SGLANG_NSA_FUSE_TOPK]
+    unit:
+      env:
+        SGLANG_DEFAULT_THINKNG: {source: /etc/default/sglang, value: '1'}
+  no drift, with a GPU:
+    gpus:
+    - {compute_cap: '10.0', driver: 580.65.06, name: NVIDIA B200}
+  out of the router: {}
+  overridden variable:
+    launch:
+      env: {CUDA_DEVICE_MAX_CONNECTIONS: '1'}
+      rules:
+        overrides:
+        - name: CUDA_DEVICE_MAX_CONNECTIONS
+          value: '8'
+          when: []
+    unit:
+      env:
+        CUDA_DEVICE_MAX_CONNECTIONS: {source: /etc/default/sglang, value: '1'}
+  page size:
+    effective: {page_size: 64}
+    launch:
+      disk_flags:
+        page_size:
+          known: true
+          name: --page-size
+          source: /etc/systemd/system/sglang-dsv4-decode.service
+          values: ['64']
+      flags:
+        page_size:
+          known: true
+          name: --page-size
+          source: /etc/systemd/system/sglang-dsv4-decode.service
+          values: ['64']
+  plugin:
+    location:
+      plugins: {hook: spy}
+  prompts left in the journal:
+    sinks:
+      residue:
+      - {bytes: 120, count: 1, kind: request log, newest: 1800000010.0, oldest: 1800000010.0, place: the journal}
+      runtime: {log_requests: 'False'}
+  removed variable:
+    launch:
+      env: {SGLANG_OLD_SCHEDULER: '1'}
+      rules:
+        read_directly: [SGLANG_NSA_FUSE_TOPK]
+    unit:
+      env:
+        SGLANG_OLD_SCHEDULER: {source: /etc/default/sglang, value: '1'}
+  renamed variable:
+    launch:
+      env: {SGLANG_NSA_FUSE_TOPK: '1'}
+      rules:
+        read_directly: [SGLANG_NSA_FUSE_TOPK]
+    unit:
+      env:
+        SGLANG_NSA_FUSE_TOPK: {source: /etc/default/sglang, value: '1'}
+  request dump:
+    sinks:
+      runtime: {dump_requests_folder: /tmp/d}
+  request log:
+    effective: {log_requests: true}
+    launch:
+      disk_flags:
+        log_requests:
+          known: true
+          name: --log-requests
+          source: /etc/systemd/system/sglang-dsv4-decode.service
+          values: []
+      flags:
+        log_requests:
+          known: true
+          name: --log-requests
+          source: /etc/systemd/system/sglang-dsv4-decode.service
+          values: []
+    sinks:
+      marker:
+        logged_in: [the journal]
+        text_in: [the journal]
+      residue:
+      - {bytes: 120, count: 1, kind: request log, newest: 1800000010.0, oldest: 1800000010.0, place: the journal}
+  request log in a file:
+    launch:
+      env: {JOURNAL_STREAM: <absent>}
+    sinks:
+      marker:
+        logged_in: [/var/log/w.log]
+        text_in: [/var/log/w.log]
+      runtime: {log_requests: 'True'}
+    unit:
+      drop_ins:
+      - keys: [StandardOutput]
+        path: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf
+        variables: []
+      service:
+        StandardOutput: {source: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf, value: 'append:/var/log/w.log'}
+  request log, at run time:
+    sinks:
+      marker:
+        logged_in: [the journal]
+        text_in: [the journal]
+      runtime: {log_requests: 'True'}
+  secret variable:
+    launch:
+      env: {HF_TOKEN: '<secret:000000000000>'}
+    unit:
+      env:
+        HF_TOKEN: {source: /etc/default/sglang, value: '<secret:000000000000>'}
+  shadowing copy:
+    launch:
+      env: {PWD: /srv}
+    location: {package: /srv/sglang}
+    unit:
+      drop_ins:
+      - keys: [WorkingDirectory]
+        path: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf
+        variables: []
+      service:
+        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf, value: /srv}
+  stopped worker:
+    code: null
+    effective: null
+    gaps: {process: the unit sglang-dsv4-decode is inactive and runs no SGLang server}
+    launch: null
+    location: null
+    model: null
+    process: null
+    sinks: null
+    state: {active: inactive, cgroup: '', main_pid: 0, sub: dead}
+  temperature in the model:
+    model:
+      sampling: {temperature: 0.2}
+  unreadable value:
+    launch:
+      env: {SGLANG_DEFAULT_THINKING: 'on'}
+    unit:
+      env:
+        SGLANG_DEFAULT_THINKING: {source: /etc/default/sglang, value: 'on'}
+  variable from a wrapper:
+    launch:
+      env: {STRAY: '1'}
+      wrapper_variables: {STRAY: /etc/start.sh}
+  variable from systemd:
+    launch:
+      env: {STRAY: '1'}
+      manager_variables: [LANG, PATH, STRAY]
+  variable in a drop-in:
+    launch:
+      env: {STRAY: '1'}
+    unit:
+      drop_ins:
+      - keys: [Environment]
+        path: /etc/systemd/system/sglang-dsv4-prefill.service.d/debug.conf
+        variables: [STRAY]
+      env:
+        STRAY: {source: /etc/systemd/system/sglang-dsv4-prefill.service.d/debug.conf, value: '1'}
+  variable in an env file:
+    launch:
+      env: {NCCL_DEBUG: INFO}
+    unit:
+      env:
+        NCCL_DEBUG: {source: /etc/default/sglang, value: INFO}
+  variable on disk only:
+    unit:
+      drop_ins:
+      - keys: [Environment]
+        path: /etc/systemd/system/sglang-dsv4-prefill.service.d/debug.conf
+        variables: [STRAY]
+      env:
+        STRAY: {source: /etc/systemd/system/sglang-dsv4-prefill.service.d/debug.conf, value: '1'}
+  variable only in the process:
+    launch:
+      env: {STRAY: '1'}
+  wrong GPU:
+    gpus:
+    - {compute_cap: '10.0', driver: 580.65.06, name: NVIDIA GB200}
+variables:
+  dsv4_decode_flags: '{{ (lab_bases[dsv4_stack] | default(lab_bases.values() | first)).decode_flags }}'
+  dsv4_env: {GLOO_SOCKET_IFNAME: lo, HF_HUB_OFFLINE: '1', MC_TCP_BIND_ADDRESS: '{{ ansible_host }}', MOONCAKE_PROTOCOL: tcp,
+    OMP_NUM_THREADS: '1', SGLANG_DISABLED_MODEL_ARCHS: '', SGLANG_HOST_IP: '{{ ansible_host }}', SGLANG_USE_CPU_ENGINE: '1',
+    TORCHDYNAMO_DISABLE: '1'}
+  dsv4_flags: {attention-backend: torch_native, device: cpu, disable-overlap-schedule: true, disaggregation-transfer-backend: mooncake_tcp,
+    enable-metrics: true, grammar-backend: none, max-running-requests: 8, max-total-tokens: 8192, reasoning-parser: deepseek-v4,
+    sampling-backend: pytorch, sleep-on-idle: true, tool-call-parser: deepseekv4}
+  dsv4_latency_max_ratio: 1.75
+  dsv4_model_name: deepseek-v4-flash
+  dsv4_model_path: /srv/models/dsv4-lab
+  dsv4_parity_max_tokens: 600
+  dsv4_python: '{{ (lab_bases[dsv4_stack] | default(lab_bases.values() | first)).python }}'
+  dsv4_router_flags: {policy: round_robin, prometheus-host: 127.0.0.1, worker-startup-check-interval: 1}
+  dsv4_router_python: /opt/sglang/router/bin/python
+  dsv4_runtime_lock: null
+  dsv4_soak_seconds: 0
+  dsv4_stack: sglang-0.5.13
+  dsv4_start_timeout: 60
+  lab_bases:
+    sglang-0.5.13:
+      decode_flags: {}
+      python: /opt/sglang/0.5.13.post1/bin/python
