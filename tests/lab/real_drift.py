@@ -26,6 +26,48 @@ def plant_at_launch(fleet, host, variables, flags):
     fleet.sh(host, f"systemctl daemon-reload && systemctl restart {unit(host)}")
 
 
+def plant_launch_drift(fleet, host):
+    """Variables and flags whose meaning only SGLang's source can tell, for a worker that is run by hand."""
+    # Quoted for the shell that the hand-written unit runs, and each backslash again for systemd.
+    sampling = r'"{\\"temperature\\": 0.2}"'
+    variables = [
+        "SGLANG_DEFAULT_THINKNG=1",
+        "SGLANG_LOG_GC=on",
+        "SGLANG_ENABLE_THINKING=0",
+        "CUDA_MODULE_LOADING=EAGER",
+        "SGLANG_HEALTH_CHECK_TIMEOUT=25",
+    ]
+    flags = [
+        f"--preferred-sampling {sampling}",
+        f"--admin={ADMIN_KEY}",
+        "--crash /tmp/crashes",
+        "--export-metrics-to-file",
+        "--export-metrics-to-file-dir /tmp/m",
+    ]
+    plant_at_launch(fleet, host, variables, " ".join(flags))
+
+
+def check_launch_drift(audit_json, host):
+    assert ADMIN_KEY not in audit_json
+    findings = found(json.loads(audit_json), host).keys()
+    assert {key for key in findings if key[0] not in ("env.added", "logging.residue", "fleet.router-entry")} == {
+        ("env.typo", "SGLANG_DEFAULT_THINKNG"),
+        ("env.unparsable", "SGLANG_LOG_GC"),
+        ("env.renamed", "SGLANG_ENABLE_THINKING"),
+        ("env.overridden", "CUDA_MODULE_LOADING"),
+        ("env.flag-added", "--preferred-sampling-params"),
+        ("env.flag-added", "--admin-api-key"),
+        ("env.flag-added", "--crash-dump-folder"),
+        ("env.flag-added", "--export-metrics-to-file"),
+        ("env.flag-added", "--export-metrics-to-file-dir"),
+        ("logging.sink", "--crash-dump-folder"),
+        ("logging.sink", "--export-metrics-to-file"),
+        ("logging.key-in-argv", "--admin-api-key"),
+        ("logging.key-in-log", "the journal"),
+        ("fleet.mismatch", "sampling defaults"),
+    }
+
+
 def check_run_time_logging(fleet, host, key=None):
     """/server_info says that logging is off throughout."""
 

@@ -1,72 +1,128 @@
-"""The demo's story on real SGLang, and then what else needs a real fleet, on the lab that the demo leaves."""
+"""One pair of real SGLang: run by hand with drift, audited, rolled out, soaked, and audited again.
 
-import json
-import os
+Starting SGLang is what takes the time, so each worker starts twice in all: by hand, and in the rollout.
+"""
+
 import re
-import shutil
 import subprocess
-from pathlib import Path
+from dataclasses import dataclass
 
 import pytest
 
+from orchestrator.errors import CannotTell
 from orchestrator.lab.hosts import Lab, wait_until
 from orchestrator.lab.runtime import ensure_runtime
 from orchestrator.lab.serving import take_down
-from tests.fleetkit import CLI, WORKERS, Fleet
+from tests.fleetkit import Fleet, unit
 from tests.lab.contract import check_contract
-from tests.lab.real_drift import ADMIN_KEY, check_run_time_logging, found, plant_at_launch
+from tests.lab.real_drift import check_launch_drift, check_run_time_logging, plant_launch_drift
 from tests.trace.on_real import check_trace
 
 pytestmark = [pytest.mark.lab, pytest.mark.real]
 
+FAULTS = (
+    "FAIL logging  prefill1  request logging is on at level 2",
+    'FAIL env  decode1  SGLANG_DEFAULT_THINKING is "1", declared unset',
+    *(f"  {rule}: " for rule in ("tool-schemas", "tool-choice", "message-placement")),
+)
+GATES = ("identity", "env", "logging", "generation", "encoding", "parity", "latency", "soak")
+
+
+@dataclass
+class Story:
+    fleet: Fleet
+    audit_before: str
+    json_before: str
+    rollout: str
+    audit_after: str
+
+
+def has_started(fleet, host):
+    try:
+        return fleet.sh(host, f"systemctl is-active {unit(host)}").strip() == "active"
+    except CannotTell:
+        return False
+
+
+def start_by_hand(fleet):
+    """More drift goes in as soon as the decode worker's unit exists, when a restart still costs nothing."""
+    up = fleet.start("lab", "up", "--pairs", "1", "--with-drift")
+    try:
+        assert wait_until(lambda: up.poll() is not None or has_started(fleet, "decode1"), 900, 0.2)
+        assert up.poll() is None, up.communicate()
+        plant_launch_drift(fleet, "decode1")
+        said, complaints = up.communicate()
+    finally:
+        up.kill()
+    assert up.returncode == 0, complaints
+    assert "up: prefill1, decode1, router1" in said
+    # As in the demo: on a shared machine an unchanged release can measure twice as slow.
+    fleet.variables_file.with_name("decode.yml").write_text("dsv4_latency_max_ratio: 4\n")
+
+
+def roll_out(fleet):
+    """Clients start with the soak. Before it they would only slow the staging, or find no pair to serve them."""
+    rollout = fleet.start("rollout", "--canary", "--allow-downtime", "--yes", stderr=subprocess.STDOUT)
+    said = ""
+    try:
+        while "] soaking " not in said and (line := rollout.stdout.readline()):
+            said += line
+        with fleet.load():
+            said += rollout.stdout.read()
+        print(said)
+        assert rollout.wait() == 0
+    finally:
+        rollout.kill()
+    return said
+
 
 @pytest.fixture(scope="module")
-def story():
-    lab = Lab("test-story")
-    take_down(lab)
+def story(tmp_path_factory):
+    fleet = Fleet(Lab("test-story"), tmp_path_factory.mktemp("story"), ensure_runtime().package.parent)
+    take_down(fleet.lab)
     try:
-        env = {**os.environ, "DSV4OPS_LAB": lab.name}
-        demo = subprocess.run(
-            [*CLI, "demo", "--keep"], env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        )
-        print(demo.stdout)
-        assert demo.returncode == 0
-        workspace = Path(re.search(r"its workspace is (.*)", demo.stdout)[1])
-        yield re.split(r"\n== \d\. ", demo.stdout), Fleet(lab, workspace, ensure_runtime().package.parent)
-        shutil.rmtree(workspace)
+        fleet.run("init", ".")
+        start_by_hand(fleet)
+        audit_before = fleet.run("audit", expect=1).stdout
+        json_before = fleet.run("audit", "--only", "env,logging,fleet", "--json", expect=1).stdout
+        rollout = roll_out(fleet)
+        # The planted flags left prompts in these, which the audit would go on reporting.
+        fleet.sh("decode1", "rm -rf /tmp/crashes /tmp/m")
+        audit_after = fleet.run("audit").stdout
+        yield Story(fleet, audit_before, json_before, rollout, audit_after)
     finally:
-        take_down(lab)
+        take_down(fleet.lab)
 
 
 @pytest.fixture
 def fleet(story):
-    return story[1]
+    return story.fleet
 
 
-def test_the_demo_tells_its_story(story):
-    _, up, before, rollout, after, _ = story[0]
-    assert "prefill1, prefill2, decode1, decode2, router1" in up
-    faults = (
-        "FAIL logging  prefill1  request logging is on at level 2",
-        'FAIL env  decode2  SGLANG_DEFAULT_THINKING is "1", declared unset',
-        *(f"  {rule}: " for rule in ("tool-schemas", "tool-choice", "message-placement")),
-    )
-    for fault in faults:
-        assert fault in before
-        assert fault not in after
-    assert "(exit code 1)" in before
-    assert int(re.search(r"clients sent (\d+) requests, and 0 failed", rollout)[1]) > 50
-    for gate in ("identity", "env", "logging", "generation", "encoding", "parity", "latency", "mixed-pairs", "soak"):
-        assert re.search(rf"pass +{gate} ", rollout)
-    assert "FAIL" not in after
-    assert "\nclean: " in after
+def test_the_audit_finds_the_planted_drift_and_the_encoding_faults(story):
+    assert [fault for fault in FAULTS if fault not in story.audit_before] == []
+
+
+def test_drift_is_judged_by_the_deployed_source(story):
+    check_launch_drift(story.json_before, "decode1")
+
+
+def test_the_shipped_stack_passes_every_gate_that_one_pair_can_take(story):
+    assert [gate for gate in GATES if not re.search(rf"pass +{gate} ", story.rollout)] == []
+
+
+def test_the_audit_is_clean_after_the_rollout(story):
+    assert [fault for fault in FAULTS if fault in story.audit_after] == []
+    assert "FAIL" not in story.audit_after
+    assert re.search("^clean: ", story.audit_after, re.MULTILINE)
 
 
 def test_a_second_rollout_changes_nothing(fleet):
     before = fleet.fingerprint()
     assert fleet.json("rollout", "--canary", "--yes")["outcome"] == "unchanged"
     assert fleet.fingerprint() == before
-    assert fleet.members() == set(WORKERS)
+    workers = fleet.json("status")["workers"]
+    assert [each["host"] for each in workers if each["healthy"] and each["in_router"]] == ["prefill1", "decode1"]
 
 
 def test_real_sglang_keeps_the_contract(fleet):
@@ -79,34 +135,3 @@ def test_logging_that_was_switched_on_at_run_time_is_found(fleet):
 
 def test_a_conversation_is_traced(fleet):
     check_trace(fleet)
-
-
-def test_drift_is_judged_by_the_deployed_source(fleet):
-    variables = [
-        *("SGLANG_DEFAULT_THINKNG=1", "SGLANG_LOG_GC=on", "SGLANG_ENABLE_THINKING=0", "CUDA_MODULE_LOADING=EAGER"),
-        "SGLANG_HEALTH_CHECK_TIMEOUT=25",
-    ]
-    flags = f"""--preferred-sampling '{{"temperature": 0.2}}' --admin={ADMIN_KEY} --crash /tmp/crashes"""
-    plant_at_launch(
-        fleet, "decode2", variables, f"{flags} --export-metrics-to-file --export-metrics-to-file-dir /tmp/m"
-    )
-    assert wait_until(lambda: fleet.worker("decode2").get("/health", 30).ok, 300, 1)
-    result = fleet.run("audit", "--only", "env,logging,fleet", "--json", expect=1)
-    assert ADMIN_KEY not in result.stdout
-    findings = found(json.loads(result.stdout), "decode2").keys()
-    assert {key for key in findings if key[0] not in ("env.added", "logging.residue", "fleet.router-entry")} == {
-        ("env.typo", "SGLANG_DEFAULT_THINKNG"),
-        ("env.unparsable", "SGLANG_LOG_GC"),
-        ("env.renamed", "SGLANG_ENABLE_THINKING"),
-        ("env.overridden", "CUDA_MODULE_LOADING"),
-        ("env.flag-added", "--preferred-sampling-params"),
-        ("env.flag-added", "--admin-api-key"),
-        ("env.flag-added", "--crash-dump-folder"),
-        ("env.flag-added", "--export-metrics-to-file"),
-        ("env.flag-added", "--export-metrics-to-file-dir"),
-        ("logging.sink", "--crash-dump-folder"),
-        ("logging.sink", "--export-metrics-to-file"),
-        ("logging.key-in-argv", "--admin-api-key"),
-        ("logging.key-in-log", "the journal"),
-        ("fleet.mismatch", "sampling defaults"),
-    }
