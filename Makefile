@@ -1,16 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest
-PARALLEL := $(PYTEST) --numprocesses 2 --dist loadfile
+# Files start in the order that tests/conftest.py gives them.
+PARALLEL := $(PYTEST) --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-fast test-full bench lint setup lock
+.PHONY: demo test test-fast test-full record-drift bench lint setup lock
 
 demo: setup
 	$(BIN)/dsv4ops demo $(DEMO_FLAGS)
 
 test: setup lint
-	$(PYTEST) -m "real and not full"
-	$(PARALLEL) -m "not (real or full)"
+	$(PYTEST) --durations 5 -m "real and not full"
+	$(PARALLEL) --durations 20 -m "not (real or full)"
 
 # Needs neither root, nor a lab, nor SGLang.
 test-fast: lint
@@ -19,6 +20,10 @@ test-fast: lint
 test-full: setup lint
 	$(PYTEST) -m real
 	$(PARALLEL) -m "not real"
+
+# Writes tests/drift/recorded.yaml anew, from lab hosts.
+record-drift: setup
+	$(BIN)/python -m tests.drift.record
 
 # Every group, or those in GROUPS. Leave the machine idle meanwhile.
 bench: setup

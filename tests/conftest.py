@@ -1,9 +1,11 @@
+import compileall
 import os
 import sys
 
 import pytest
 from hypothesis import settings
 
+import orchestrator
 from orchestrator.lab.hosts import Lab
 from orchestrator.lab.system import obstacle
 from tests.fleetkit import standin_fleet
@@ -11,6 +13,36 @@ from tests.standin.build import build_standin
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A long file that started last would leave one worker to finish alone.
+LONGEST_FIRST = (
+    "tests/lab/test_rollout.py",
+    "tests/patches/test_encoding_patches.py",
+    "tests/patches/test_kernels.py",
+    "tests/drift/test_live.py",
+    "tests/lab/test_refusals.py",
+    "tests/bisect/test_fleet.py",
+    "tests/stack/test_components.py",
+    "tests/stack/test_real_wheels.py",
+    "tests/trace/test_on_hosts.py",
+    "tests/lab/test_installed.py",
+    "tests/lab/test_ways_in.py",
+    "tests/lab/test_nightly.py",
+    "tests/simulation/",
+)
+
+
+def pytest_sessionstart():
+    # Where PYTHONDONTWRITEBYTECODE is set, each of the hundreds of commands that tests run would compile the package.
+    compileall.compile_dir(orchestrator.__path__[0], quiet=1)
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        places = (place for place, path in enumerate(LONGEST_FIRST) if item.nodeid.startswith(path))
+        return next(places, len(LONGEST_FIRST))
+
+    items.sort(key=rank)
 
 
 @pytest.hookimpl(tryfirst=True)
