@@ -72,7 +72,8 @@ def plan_router(
         return None
     # A starting router takes in each listed worker as soon as it is healthy, before any gate has seen it.
     stopped = [observed.worker.url for observed in observation.workers if observed.facts.process is None]
-    return RouterWork(router, unit, comparison, sorted({*facts.held, *stopped}))
+    held = [worker.url for worker in inventory.workers if worker.url in (*facts.held, *stopped)]
+    return RouterWork(router, unit, comparison, sorted(held))
 
 
 def new_unit(router: Router, inventory: Inventory) -> NewUnit:

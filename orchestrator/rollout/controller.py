@@ -16,7 +16,7 @@ from orchestrator.rollout import survey
 from orchestrator.rollout.options import check_gates, check_start
 from orchestrator.rollout.plan import preflight
 from orchestrator.rollout.plan.plan import Plan
-from orchestrator.rollout.run import interrupts, staging
+from orchestrator.rollout.run import interrupts, roster, staging
 from orchestrator.rollout.run.forward import roll_forward
 from orchestrator.rollout.run.progress import Progress
 from orchestrator.rollout.run.rollback import roll_back
@@ -131,6 +131,12 @@ class Controller:
             return standing[-1]
         raise Refused("there is no rollout to roll back", "see: dsv4ops history")
 
+    def preview_undo(self) -> Run:
+        """With its hosts named as the inventory names them now."""
+        run = self.to_undo()
+        roster.match(run, self.fleet)
+        return run
+
     def _require_latest(self, run: Run, known: Sequence[Run]) -> None:
         """If the record of a later run was lost, undoing this one would take its workers two rollouts back."""
         recorded = {step.deployment for each in known for step in each.steps}
@@ -146,7 +152,8 @@ class Controller:
             transaction = Transaction(self.fleet, lease, run, self.progress)
             confirm(run)
             run.note("rolled back", operator())
-            return roll_back(transaction, run.cause or f"rolled back by {operator()}", allow_downtime)
+            cause = run.cause or f"rolled back by {operator()}"
+            return roll_back(transaction, cause, allow_downtime, needs_router=True)
 
     def abandon(self) -> Run:
         """Close the unfinished run as it stands, so that a new rollout can start from live facts."""

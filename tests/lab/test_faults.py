@@ -49,7 +49,7 @@ def rollout_until(fleet, line, *arguments):
 def finish(process):
     said = process.stderr.read() + process.stdout.read()
     print(said)
-    assert "Traceback" not in said
+    assert "orchestrator/" not in said, "a traceback of ours"
     return process.wait(), said
 
 

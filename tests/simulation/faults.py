@@ -8,6 +8,8 @@ TO_THE_CONTROLLER = ("kill", "ctrl-c", "unlock", "lose-reply")
 TO_A_WORKER = ("cut", "fill-disk", "crash", "crash-loop", "hang", "long-request")
 TO_A_DISK = ("lose-records", "damage-snapshots", "delete-release", "delete-release-and-overlay")
 TO_A_ROUTER = ("cut", "fill-disk", "stop-router", "restart-router", "lose-records", "router-readmits", "router-forgets")
+BEFOREHAND = ("hang", "stop", "leave-routers")
+_SHOW_IN_A_LOOK = ("crash", "crash-loop", "hang")
 _LEASE_SILENCE = 90
 
 
@@ -49,7 +51,8 @@ class Injector:
     def strike(self, fault, controller=None):
         world = self.world
         world.say(f"FAULT: {fault.kind} {fault.host}")
-        world.has_news |= fault.kind not in TO_THE_CONTROLLER
+        if fault.kind not in TO_THE_CONTROLLER:
+            world.news.add(f"condition {fault.host}" if fault.kind in _SHOW_IN_A_LOOK else None)
         worker, router = world.workers.get(fault.host), world.routers.get(fault.host)
         match fault.kind:
             case "kill":
@@ -75,6 +78,11 @@ class Injector:
                 worker.process.is_hung = True
             case "long-request" if worker.is_ready and any(worker in each.members for each in world.routers.values()):
                 worker.process.in_flight.append(world.now + 3 * worker.worker.settings.drain_timeout)
+            case "stop":
+                worker.stop()
+            case "leave-routers":
+                for each in world.routers.values():
+                    each.members.pop(worker, None)
             case "stop-router":
                 router.stop()
             case "restart-router":

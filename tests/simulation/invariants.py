@@ -39,17 +39,44 @@ def on_stop(world, worker, is_switch):
         _require_capacity(world, worker, [worker], "stopped")
 
 
+def _is_stranded(worker, run):
+    earlier = worker.snapshots.get(run)
+    return earlier and worker.lacks(earlier.release) and earlier.release not in worker.overlays
+
+
+def before_rollback(world, worker, run):
+    world.stranded[worker] = _is_stranded(worker, run)
+
+
+def on_put_back(world, worker, run):
+    if (
+        worker.serves
+        and world.stranded.get(worker)
+        and _is_stranded(worker, run)
+        and _served_before(world, worker, run)
+    ):
+        world.violate(f"{worker.name} was stopped, though it was plain from the start that it could not go back")
+
+
+def _records(world):
+    hosts = [*world.routers.values(), *world.workers.values()]
+    return [json.loads(text) for host in hosts for name, text in host.files.items() if name.startswith("runs/")]
+
+
+def _served_before(world, worker, run):
+    steps = [step for record in _records(world) if record["id"] == run for step in record["steps"]]
+    return any(step["was_serving"] for step in steps if step["host"] == worker.name)
+
+
 def on_change(connection, what):
     """The lease must have been checked just before: a playbook that has begun cannot be called back."""
     recent = connection.injector.calls[-1]
-    if not connection.has_lease and not recent.startswith(("write", "read")):
+    if not connection.has_lease and not recent.startswith("write"):
         connection.world.violate(f"{what} began without the lease")
 
 
 def on_prune(world, worker, removed):
-    hosts = [*world.routers.values(), *world.workers.values()]
-    texts = [text for host in hosts for name, text in host.files.items() if name.startswith("runs/")]
-    recorded = {json.loads(text)["id"] for text in texts}
+    recorded = {record["id"] for record in _records(world)}
     if set(removed) - recorded and not world.has_news:
         world.violate(f"{worker.name} lost the snapshot of a run that no record accounts for")
 

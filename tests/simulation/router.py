@@ -51,7 +51,7 @@ class SimulatedRouter:
         for worker in [worker for worker in self.awaited if worker.serves]:
             self.awaited.remove(worker)
             self.take_in(worker)
-            self.world.has_news = True
+            self.world.news.add(None)
         for worker, is_healthy in self.members.items():
             if worker.serves == is_healthy:
                 self._doubted_since.pop(worker, None)

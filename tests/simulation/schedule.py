@@ -19,6 +19,8 @@ class Schedule:
     shape: Shape = field(default_factory=Shape)
     is_managed: bool = False
     """Whether an earlier rollout has replaced the hand-run workers."""
+    beforehand: tuple[Fault, ...] = ()
+    """What is wrong with the fleet already when the rollout is planned."""
     command: str = "rollout"
     """Or "rollback", of a rollout that went well; or "bisect"."""
     patches: tuple[str, ...] = ("checked",)
@@ -37,7 +39,8 @@ class Schedule:
         given = json.loads(text)
         given["shape"] = Shape(**{**given["shape"], "workers": tuple(given["shape"]["workers"])})
         given["patches"] = tuple(given["patches"])
-        given["faults"] = tuple(Fault(**fault) for fault in given["faults"])
+        for key in ("beforehand", "faults"):
+            given[key] = tuple(Fault(**fault) for fault in given[key])
         return cls(**given)
 
 
@@ -53,8 +56,15 @@ def from_seed(seed, commands=("rollout",) * 7 + ("rollback",) * 2 + ("bisect",))
         command=command,
         faults=tuple(_fault(chance, shape, command, story) for _ in range(chance.choice([0, 1, 1, 1, 2, 2, 3]))),
         goes_on=chance.random() < 0.5,
+        beforehand=_beforehand(chance, shape) if command != "bisect" else (),
         **story,
     )
+
+
+def _beforehand(chance, shape):
+    if not shape.has_spare or chance.random() > 0.2:
+        return ()
+    return (Fault(chance.choice(faults.BEFOREHAND), 0, chance.choice(list(shape.worker_hosts))),)
 
 
 def _shape(chance, needs_spare):

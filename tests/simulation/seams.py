@@ -49,7 +49,8 @@ class Connection:
             raise Endless
         world.say(f"#{len(self.injector.calls)} {what} {host}")
         if what in _WAITS:
-            world.has_news = False
+            world.news.clear()
+        world.news.discard(f"{what} {host}")
         loses_reply = self.injector.before(f"{what} {host}", self)
         if host in world.cut_off:
             world.advance(_CONNECT_TIMEOUT)

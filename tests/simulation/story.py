@@ -40,7 +40,7 @@ def play(stacks, schedule):
     except Endless:
         story.problems.append("the command does not end")
     else:
-        story.problems += [*_harm(story), *simulation.disorder(_outsiders(simulation)), *_wrong_result(story, old)]
+        story.problems += [*_harm(story), *simulation.disorder(_outsiders(story)), *_wrong_result(story, old)]
     return story
 
 
@@ -51,8 +51,10 @@ def _prepare(simulation, schedule):
     (old,) = set(simulation.running.values())
     simulation.world.allows_gap = False
     simulation.inventory = shapes.inventory(schedule.shape, schedule.page_size)
+    for fault in schedule.beforehand:
+        simulation.strike(fault.kind, fault.host)
     if schedule.command == "rollback":
-        assert simulation.rollout(*schedule.patches, base=schedule.base, **schedule.options).outcome == "done"
+        simulation.rollout(*schedule.patches, base=schedule.base, **schedule.options)
     simulation.world.clients.failures.clear()
     return old
 
@@ -84,11 +86,16 @@ def _recover(story):
             story.endings.append(simulation.promote() if status.rollout_state == "held" else simulation.resume())
 
 
-def _outsiders(simulation):
-    """Workers that were down when the last run began. Undoing it leaves them as it found them."""
-    with simulation.connect() as fleet:
-        undone = [run for run in fleet.store.runs() if run.outcome == "rolled-back"]
-    return {step.host for run in undone for step in run.steps if not step.was_serving}
+def _outsiders(story):
+    """Workers that were down when the last run began. Unless it is done, it leaves them as it found them."""
+    with story.simulation.connect() as fleet:
+        runs = fleet.store.runs()
+    if runs and runs[-1].outcome == "done" and story.endings[-1].outcome == "done":
+        return set()
+    found_out = {
+        step.host for run in runs if run.outcome == "rolled-back" for step in run.steps if not step.was_serving
+    }
+    return found_out | {fault.host for fault in story.schedule.beforehand}
 
 
 def _harm(story):
@@ -100,6 +107,8 @@ def _harm(story):
             yield ending.result.cause
     only_the_controller = all(fault.kind in faults.TO_THE_CONTROLLER for fault in story.simulation.injector.struck)
     is_excused = schedule.options.get("allow_downtime") or _HURT_USERS & set(schedule.patches)
+    # A router takes minutes to notice a worker that has stopped.
+    is_excused = is_excused or any(fault.kind != "leave-routers" for fault in schedule.beforehand)
     if world.clients.failures and only_the_controller and not is_excused:
         yield f"clients' requests failed, the first {world.clients.failures[0]}"
     if schedule.command == "bisect" and set(world.clients.reached) - {None, story.simulation.release("earlier")}:
@@ -125,7 +134,8 @@ def _wrong_result(story, old):
         yield "a faulty release passed the canary"
     # With no soak, such a release is caught only if a user's request reaches it before the rollout ends.
     is_left_to_chance = schedule.patches == ("crashes-on-traffic",) and not schedule.shape.soak_seconds
-    if not (simulation.injector.struck or is_left_to_chance) and last.outcome != _undisturbed_outcome(schedule):
+    is_undisturbed = not (simulation.injector.struck or schedule.beforehand or is_left_to_chance)
+    if is_undisturbed and last.outcome != _undisturbed_outcome(schedule):
         yield f"with no fault, it ends as {last.outcome}"
 
 

@@ -115,6 +115,11 @@ class SimulatedSupervisor:
             is_gone = host.lacks(release) and release not in host.overlays
             return [f"releases/{release}/manifest.json is missing or damaged"] if is_gone else []
 
+    def damage(self, worker, edited):
+        with self._call("damage", worker.host) as host:
+            release = host.unit.release
+            return f"releases/{release}/manifest.json is missing or damaged" if host.lacks(release) else None
+
     def _snapshot(self, host, run):
         if host.has_damaged_snapshots or run not in host.snapshots:
             raise HostError(f"before/{run}.json is damaged, so what it ran before is not known")
@@ -122,6 +127,7 @@ class SimulatedSupervisor:
 
     def has_snapshot(self, worker, run):
         with self._call("has-snapshot", worker.host) as host:
+            invariants.before_rollback(self._world, host, run)
             return run in host.snapshots
 
     def restore(self, run, edited):
@@ -134,6 +140,7 @@ class SimulatedSupervisor:
             earlier = self._snapshot(host, run)
             host.releases |= host.overlays & {earlier.release}
             invariants.on_stop(self._world, host, is_switch=False)
+            invariants.on_put_back(self._world, host, run)
             host.stop()
             if host.unit != earlier:
                 self._connection.need_space(host.name)

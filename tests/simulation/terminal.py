@@ -9,7 +9,9 @@ from typer.testing import CliRunner
 
 from orchestrator import workspace
 from orchestrator.cli.main import make_app
+from orchestrator.fleet.store.record import Run
 from orchestrator.gates import registry
+from tests.simulation import invariants
 from tests.simulation.faults import Killed
 from tests.simulation.stacks import BASE
 
@@ -31,7 +33,15 @@ class Terminal:
         monkeypatch.setattr(workspace, "release_source", lambda *_: stacks.source(self.patches, self.base))
         monkeypatch.setattr(workspace, "trial_releases", lambda *_: stacks.trial_releases(self.patches))
         monkeypatch.setattr(registry, "Suite", partial(registry.Suite, gates=simulation.suite.gates))
+        monkeypatch.setattr(Run, "finish", self._noting(Run.finish))
         monkeypatch.chdir(simulation.workspace)
+
+    def _noting(self, finish):
+        def noted(run, outcome):
+            finish(run, outcome)
+            self._ended = run if outcome in ("done", "rolled-back") else None
+
+        return noted
 
     def _open_inventory(self, name, limit=None, *_):
         inventory = self.simulation.inventory
@@ -47,11 +57,14 @@ class Terminal:
     def _invoke(self, line, expect):
         words = shlex.split(line)
         self.world.say(f"$ dsv4ops {line}")
+        self._ended = None
         self.world.allows_gap |= "--allow-downtime" in words
         result = CliRunner().invoke(make_app(words[0]), words, catch_exceptions=False)
         print(f"$ dsv4ops {line}\n{result.output}[exit {result.exit_code}]")
         assert "unexpected" not in result.output
         assert result.exit_code == expect
+        if self._ended and expect == 0:
+            invariants.on_success(self.world, self._ended)
         return result
 
     def _killed(self, line):
@@ -59,6 +72,16 @@ class Terminal:
             self._invoke(line, KILLED)
         except Killed:
             return ""
+
+    def remove(self, host, as_=None):
+        """The host leaves the inventory, or stays under another name."""
+        inventory = self.simulation.inventory
+        workers = [replace(each, host=as_) if each.host == host else each for each in inventory.workers]
+        workers = tuple(each for each in workers if each.host)
+        self.simulation.inventory = replace(
+            inventory, workers=workers, selected=frozenset(each.host for each in workers)
+        )
+        self.world.renamed[as_] = host
 
     def repair(self):
         self.simulation.injector.repair()

@@ -6,6 +6,7 @@ from orchestrator.bisect.trials import on_fleet
 from orchestrator.rollout.plan import plan
 from orchestrator.rollout.run import rollback, transaction, waves
 from orchestrator.rollout.run.persevering import Persevering
+from orchestrator.rollout.run.sparing import Sparing
 from orchestrator.rollout.run.transaction import Transaction
 from tests.simulation.faults import Fault
 from tests.simulation.schedule import Schedule
@@ -60,7 +61,7 @@ GUARDS = {
     ),
     "idle before a stop": ((Transaction, "await_idle", lambda *_: {}), rollout()),
     "capacity in a rollback": (
-        (rollback._Rollback, "_needed", lambda *_: {}),
+        (Sparing, "needed", lambda *_: {}),
         undoing("crash-loop", "put-back decode1", "decode1"),
     ),
     "the way back": (

@@ -1,7 +1,6 @@
 """The lease fences each change, the records outlive a host, and the way back is checked before it is needed."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -19,15 +18,6 @@ def two_rollouts(fleet):
     first = fleet.json("rollout --yes")["release"]
     fleet.patches = ("next",)
     return first, fleet.json("rollout --yes")["rollout"]
-
-
-def without(fleet, host, as_=None):
-    """The host leaves the inventory, or stays under another name."""
-    inventory = fleet.simulation.inventory
-    workers = [replace(each, host=as_) if each.host == host else each for each in inventory.workers]
-    workers = tuple(each for each in workers if each.host)
-    fleet.simulation.inventory = replace(inventory, workers=workers, selected=frozenset(each.host for each in workers))
-    fleet.world.renamed[as_] = host
 
 
 def test_after_unlock_the_owner_does_not_admit_its_canary(fleet):
@@ -126,7 +116,7 @@ def test_a_dead_host_that_left_the_inventory_does_not_block_a_rollback(operate):
     fleet = operate(Shape((3, 3)))
     fleet.run("rollout --yes")
     fleet.strike("cut", "decode2")
-    without(fleet, "decode2")
+    fleet.remove("decode2")
     assert "decode2 is no longer in the inventory" in fleet.run("rollback --yes")
     assert [host for host, release in fleet.simulation.running.items() if release] == ["decode2"]
     assert "decode2" not in fleet.simulation.members()
@@ -135,7 +125,7 @@ def test_a_dead_host_that_left_the_inventory_does_not_block_a_rollback(operate):
 def test_a_renamed_host_is_rolled_back_under_its_new_name(fleet):
     fleet.inject(Fault("kill", "await-start decode1"))
     fleet.run("rollout --yes", expect=KILLED)
-    without(fleet, "decode1", as_="decode-one")
+    fleet.remove("decode1", as_="decode-one")
     fleet.run("rollback --yes")
     assert (fleet.old, fleet.settled) == (True, True)
 

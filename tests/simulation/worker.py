@@ -126,7 +126,7 @@ class SimulatedWorker:
         if self.process is None:
             return
         self.world.say(f"{self.name} crashes: {why}")
-        self.world.has_news = True
+        self.world.news.add(f"condition {self.name}")
         self._end()
         due = self.restart_at = self.world.now + RESTART_SECONDS
         self.world.later(RESTART_SECONDS, lambda: self.restart_at == due and self._restart())

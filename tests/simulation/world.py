@@ -27,11 +27,16 @@ class World:
         self.mismatches = []
         self.violations = []
         """What a controller did that it never may."""
-        self.has_news = False
-        """Whether something went wrong since the controller last waited. It cannot be blamed for not knowing that."""
+        self.news = set()
+        """What went wrong since the controller last waited or looked there. It cannot be blamed for not knowing it.
+
+        Each is the call that would show it, or None.
+        """
         self.allows_gap = False
         self.served_before = Counter(worker.role for worker in inventory.workers)
         """By role, when the last rollout was planned. No run owes clients more than that."""
+        self.stranded = {}
+        """By worker, whether its earlier release was lost when a rollback began."""
         self.renamed = {}
         """Hosts' first names, by the names that an inventory has for them now."""
         self._due = []
@@ -43,6 +48,10 @@ class World:
             for worker in inventory.workers
         }
         self.routers = {router.host: SimulatedRouter(self, router) for router in inventory.routers}
+
+    @property
+    def has_news(self):
+        return bool(self.news)
 
     def host(self, name):
         name = self.renamed.get(name, name)

@@ -105,13 +105,15 @@ def rollback(
     """Undo the unfinished rollout, or else the latest. Again, and it undoes the one before."""
     from orchestrator.cli.rollout import view
 
+    declared = workspace.open_inventory(inventory)
+
     def confirm(run: "Run") -> None:
-        view.show_rollback(run, as_json)
+        view.show_rollback(run, declared, as_json)
         output.consent("Roll back?", yes)
 
-    with _controller(workspace.open_inventory(inventory), with_cases=False) as controller:
+    with _controller(declared, with_cases=False) as controller:
         if dry_run:
-            return view.not_rolled_back(controller.to_undo(), as_json)
+            return view.not_rolled_back(controller.preview_undo(), declared, as_json)
         run = controller.roll_back(confirm, allow_downtime)
     return view.ended(run, as_json, asked_to_undo=True)
 

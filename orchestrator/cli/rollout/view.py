@@ -2,7 +2,7 @@
 
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit
-from orchestrator.fleet.model import Worker, names
+from orchestrator.fleet.model import Inventory, Worker, names
 from orchestrator.fleet.store.record import INTERRUPTED, GateResult, Run
 from orchestrator.rollout.plan.plan import Plan
 
@@ -40,19 +40,24 @@ def show_plan(plan: Plan, as_json: bool) -> None:
         say(f"downtime: {plan.downtime}", "yellow")
 
 
-def show_rollback(run: Run, as_json: bool) -> None:
+def show_rollback(run: Run, inventory: Inventory, as_json: bool) -> None:
     say = output.progress if as_json else output.say
     say(f"undoing {run.kind} {run.id} of release {run.release}, by {run.owner} ({run.outcome})")
+    declared = {(worker.host, worker.role) for worker in inventory.workers}
     for step in run.steps:
-        if step.restart and step.stage not in ("pending", "out", "restored"):
+        if not step.restart or step.stage in ("pending", "out", "restored"):
+            continue
+        if (step.host, step.role) in declared:
             earlier = f"release {step.previous}" if step.previous else "its earlier unit"
             say(f"  {step.host} ({step.role}) goes back to {earlier}")
+        else:
+            say(f"  {step.host} ({step.role}) is no longer in the inventory, and cannot be restored", "yellow")
     if run.options.allow_downtime:
         say("downtime: that rollout was allowed a gap in service, and its rollback may have one too", "yellow")
 
 
-def not_rolled_back(run: Run, as_json: bool) -> Exit:
-    show_rollback(run, as_json)
+def not_rolled_back(run: Run, inventory: Inventory, as_json: bool) -> Exit:
+    show_rollback(run, inventory, as_json)
     if as_json:
         output.emit_json({"release": run.release, "outcome": "planned", "gates": [], "rollout": run.id})
     return Exit.OK

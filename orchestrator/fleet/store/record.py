@@ -50,8 +50,8 @@ class WorkerStep(BaseModel):
     previous: str | None = None
     url: str | None = None
     """By which it is known if its host is renamed."""
-    edited: list[str] = []
-    """Files in which the release that it ran before differed from its manifest."""
+    edited: list[str] | None = None
+    """Files in which the release that it ran before differed from its manifest. 0.1.0 did not record them."""
     was_serving: bool = True
     """Whether any router sent it traffic."""
     was_healthy: bool = True

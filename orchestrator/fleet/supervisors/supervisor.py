@@ -92,15 +92,18 @@ class Supervisor(Protocol):
     def condition(self, worker: Worker) -> Condition:
         """Now. If that is unknown, it raises."""
 
-    def obstacles_to_return(self, worker: Worker, run: str | None, edited: Sequence[str]) -> list[str]:
+    def obstacles_to_return(self, worker: Worker, run: str | None, edited: list[str] | None) -> list[str]:
         """Why its snapshot of this run, or with no run its present set-up, would not start as it should.
 
         What `restore` repairs is not listed. `edited` are files that it is known to have run with.
         """
 
+    def damage(self, worker: Worker, edited: list[str] | None) -> str | None:
+        """What is wrong with the files of the release that it is set up to run."""
+
     def has_snapshot(self, worker: Worker, run: str) -> bool: ...
 
-    def restore(self, run: str, edited: Mapping[Worker, Sequence[str]]) -> WorkerResults:
+    def restore(self, run: str, edited: Mapping[Worker, list[str] | None]) -> WorkerResults:
         """Stop each, and start it as its snapshot has it. Needs nothing but what is on the host."""
 
     def prune(self, workers: Sequence[Worker], finished_runs: Sequence[str]) -> dict[str, str]:

@@ -85,5 +85,5 @@ def _result(url: str, receipts: Mapping[Router, ChangeReceipt | Dsv4Error]) -> D
         if url in receipt.failures:
             return HostError(f"{router.host}: {receipt.failures[url]}")
         if not receipt.is_running:
-            stopped = RouterStopped(f"{router.host}: the router ({router.settings.router_unit}) is stopped")
+            stopped = RouterStopped.on(router)
     return stopped

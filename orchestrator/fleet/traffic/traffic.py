@@ -13,6 +13,10 @@ from orchestrator.remote.routers.facts import RouterFacts
 class RouterStopped(CannotTell):
     """The change will take effect when the router starts."""
 
+    @classmethod
+    def on(cls, router: Router) -> "RouterStopped":
+        return cls(f"{router.host}: the router ({router.settings.router_unit}) is stopped", "start it")
+
 
 class Traffic(Protocol):
     """Each change returns once it has taken effect, and raises LeaseLost if it was not allowed."""

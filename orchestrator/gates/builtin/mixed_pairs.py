@@ -1,8 +1,10 @@
 """The router pairs any prefill with any decode, so for a while old and new workers must work together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.errors import Dsv4Error
+from orchestrator.fleet.agreement import live_wire
 from orchestrator.fleet.model import Group
 from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult
@@ -10,6 +12,7 @@ from orchestrator.gates.builtin import parity
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Inspection, Phase
 from orchestrator.gates.measurements import Measurements
+from orchestrator.observe.gather import gather
 from orchestrator.probes.probe import Probe, verdict_on
 
 # The old partner serves users: it gets a few short requests, one at a time, and is never flushed.
@@ -45,12 +48,11 @@ class MixedPairs(Inspection[MixedDecodings]):
         if not groups:
             return MixedDecodings(needless="no old worker would be paired with a new one")
 
-        now, before = candidate.measured, surroundings.before
-        if before and (fit := fleet.topology.compatibility(now.wire, before.wire)).verdict == "no":
+        if mismatch := _mismatch(candidate, groups):
             # A decode worker crashes on such a mismatch, and this one serves users.
-            return MixedDecodings(mismatch=f"{fit.term} changed from {before.wire[fit.term]} to {now.wire[fit.term]}")
+            return MixedDecodings(mismatch=mismatch)
 
-        new, old = _decodings(now), _decodings(before)
+        new, old = _decodings(candidate.measured), _decodings(surroundings.before)
         # With one old half, a pair may behave like either generation: the old one may be what is being fixed.
         found = MixedDecodings(references=parity.Decodings(traces=[*new.traces, *old.traces], noise=new.noise))
         lengths = sorted({trace.length for trace in new.traces if trace.length <= _LONGEST})
@@ -75,6 +77,18 @@ class MixedPairs(Inspection[MixedDecodings]):
         if measured.error:
             return self.says(verdict_on(measured.error), measured.error.message)
         return self.says("pass", f"parity holds through {' and '.join(map(str, measured.by_group))}")
+
+
+def _mismatch(candidate: Candidate, groups: Sequence[Group]) -> str | None:
+    """Each old partner, as it runs now, against the new worker whose place it takes."""
+    fleet = candidate.fleet
+    partners = {worker for group in groups for worker in group.workers}.difference(candidate.group.workers)
+    new = {observed.worker.role: live_wire([observed.facts]) for observed in candidate.observation.workers}
+    for observed in gather(fleet, fleet.inventory.in_order(partners), ["env"]).require_all().workers:
+        before, now = live_wire([observed.facts]), new[observed.worker.role]
+        if (fit := fleet.topology.compatibility(now, before)).verdict == "no":
+            return f"{fit.term} changed from {before[fit.term]} to {now[fit.term]}"
+    return None
 
 
 def _decodings(measurements: Measurements | None) -> parity.Decodings:

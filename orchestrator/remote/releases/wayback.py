@@ -33,21 +33,27 @@ class _Needs:
         return unitsyntax.env_file("\n".join(texts)).get(RELEASE_VARIABLE)
 
 
-def obstacles(folder: WorkerFolder, run: str | None, edited: list[str]) -> list[str]:
+def obstacles(folder: WorkerFolder, run: str | None, edited: list[str] | None) -> list[str]:
     """What `go_back` could not get past. With no run, it is the present unit that would be gone back to.
 
     `edited` are files of its release that it is known to have run with, though they differ from the manifest.
+    If that is not known, only a missing file counts.
     """
     needs = _read(folder, run)
     found = [f"{what} {path} is gone" for what, path in _paths(folder, needs) if _is_gone(path)]
     release = needs.release
-    damage = _damage(folder, release, edited) if release else None
-    if release and damage and not install.can_rebuild(folder.root, release):
-        found.append(damage)
+    if release and (why := _damage(folder, release, edited)) and not install.can_rebuild(folder.root, release):
+        found.append(why)
     return found
 
 
-def go_back(folder: WorkerFolder, run: str, edited: list[str]) -> bool:
+def damage(folder: WorkerFolder, edited: list[str] | None) -> str | None:
+    """To the release that its present unit names."""
+    release = _read(folder, None).release
+    return _damage(folder, release, edited) if release else None
+
+
+def go_back(folder: WorkerFolder, run: str, edited: list[str] | None) -> bool:
     """Repair, stop the worker, and restore its unit. Says whether there is a unit to start."""
     needs = _read(folder, run)
     release = needs.release
@@ -56,7 +62,7 @@ def go_back(folder: WorkerFolder, run: str, edited: list[str]) -> bool:
     cache = needs.working_folder.lstrip("-")
     if _is_our_cache(folder, cache) and not os.path.isdir(cache):
         account = pwd.getpwnam(needs.user)
-        os.makedirs(cache)
+        os.makedirs(cache, exist_ok=True)  # the other worker of this box may be making it too
         os.chown(cache, account.pw_uid, account.pw_gid)
     return snapshots.put_back(folder, run)
 
@@ -119,7 +125,7 @@ def _is_our_cache(folder: WorkerFolder, path: str) -> bool:
     return path.startswith(f"{folder.root}/cache/")
 
 
-def _damage(folder: WorkerFolder, release: str, edited: list[str]) -> str | None:
+def _damage(folder: WorkerFolder, release: str, edited: list[str] | None) -> str | None:
     """Without its release a worker still starts, on whatever SGLang its runtime has."""
     top = Path(folder.root, "releases", release)
     try:
@@ -127,6 +133,6 @@ def _damage(folder: WorkerFolder, release: str, edited: list[str]) -> str | None
     except Problem as problem:
         return str(problem)
     for difference in differences:
-        if difference.kind == "missing" or difference.path not in edited:
+        if difference.kind == "missing" or (edited is not None and difference.path not in edited):
             return f"{top / difference.path} is {difference.kind}"
     return None

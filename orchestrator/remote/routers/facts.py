@@ -27,7 +27,8 @@ class RouterFacts:
 
     @property
     def is_stopped(self) -> bool:
-        return self.active in ("inactive", "failed")
+        """One that answers was started by hand, whatever its unit says."""
+        return self.members is None and self.active in ("inactive", "failed")
 
 
 @dataclass

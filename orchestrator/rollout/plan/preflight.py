@@ -72,7 +72,7 @@ def _of_a_worker(change: Change, accepted: _Accepted) -> Iterator[str]:
 
 def _way_back(change: Change, options: RolloutOptions) -> Iterator[str]:
     if change.obstacles_to_return and WAY_BACK not in options.accept:
-        fix = f"put that right, or go on with no way back: --accept {WAY_BACK} --reason TEXT"
+        fix = f"put that right, or roll out with no way back: rollout --accept {WAY_BACK} --reason TEXT"
         yield f"it could not be rolled back: {'; '.join(change.obstacles_to_return)}; {fix}"
 
 

@@ -85,6 +85,6 @@ class BaselineSearch:
             return None
         why = (
             "the canary did not work before, and no other pair could be spared; "
-            "repair it first with a rollout that has no --canary, or give --baseline"
+            "restart its workers first, or give --baseline"
         )
         return Measurements(release="", model="", limit=0, wire={}, problems={gate.name: why for gate in self._gates})

@@ -1,23 +1,27 @@
 """Putting every worker that a run changed back on what it ran before. No gates, no build, no download."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
-from orchestrator.errors import Dsv4Error, HostError
+from orchestrator.errors import CannotTell, Dsv4Error, HostError, Refused
 from orchestrator.fleet.model import Worker, by_role, names, of_role
-from orchestrator.fleet.store.record import Run
+from orchestrator.fleet.store.record import Run, Stage, WorkerStep
 from orchestrator.fleet.store.store import LeaseLost
+from orchestrator.fleet.traffic.traffic import RouterStopped
 from orchestrator.gates.builtin.generation import Generation
 from orchestrator.observe.service import Service
 from orchestrator.rollout.plan import capacity, waves
 from orchestrator.rollout.run import interrupts
 from orchestrator.rollout.run.lookout import Look
 from orchestrator.rollout.run.persevering import Persevering
+from orchestrator.rollout.run.sparing import Sparing
 from orchestrator.rollout.run.transaction import Transaction
 
 
-def roll_back(transaction: Transaction, cause: str, allow_downtime: bool = False) -> Run:
-    """The run ends as rolled back, or as stuck with the reasons."""
+def roll_back(transaction: Transaction, cause: str, allow_downtime: bool = False, needs_router: bool = False) -> Run:
+    """The run ends as rolled back, or as stuck with the reasons.
+
+    `needs_router` is for a caller that would report success, which it is not while every router is stopped.
+    """
     run, progress = transaction.run, transaction.progress
     with interrupts.handled(lambda: progress.step("the rollback goes on: stopping now would leave a mixed fleet")):
         progress.step(f"undoing the {run.kind}: {cause}")
@@ -25,6 +29,7 @@ def roll_back(transaction: Transaction, cause: str, allow_downtime: bool = False
         rollback = _Rollback(Persevering(transaction), allow_downtime)
         try:
             rollback.carry_out()
+            _report_stopped_routers(transaction, needs_router)
         except Dsv4Error as error:
             run.get_stuck(error.message)
         for worker, why in rollback.stuck.items():
@@ -39,13 +44,23 @@ def roll_back(transaction: Transaction, cause: str, allow_downtime: bool = False
     return run
 
 
+def _report_stopped_routers(transaction: Transaction, needs_router: bool) -> None:
+    routers = transaction.fleet.traffic.routing().routers
+    stopped = [RouterStopped.on(router).message for router, facts in routers.items() if facts.is_stopped]
+    if needs_router and stopped and len(stopped) == len(routers):
+        raise CannotTell(f"{'; '.join(stopped)}, so nothing serves: start it, and roll back again")
+    for message in stopped:
+        transaction.progress.step(f"warning: {message}")
+
+
 class _Rollback:
     def __init__(self, transaction: Transaction, allow_downtime: bool) -> None:
         self._transaction = transaction
         self._fleet = transaction.fleet
         self._steps = transaction.steps
-        self._allow_downtime = allow_downtime
+        self._sparing = Sparing(transaction, allow_downtime)
         self._changed: list[Worker] = []
+        self._started: list[Worker] = []
         self.stuck: dict[Worker, str] = {}
         """The workers that could not be restored, and why. One stops the others only if it is needed in their place."""
 
@@ -58,6 +73,7 @@ class _Rollback:
             self._restore(wave)
             self._readmit()
         self._verify()
+        self._let_outsiders_go()
         self._withdraw_unfit()
         self._dismiss_gone()
 
@@ -80,7 +96,7 @@ class _Rollback:
         def obstacles(worker: Worker) -> list[str]:
             step = self._steps[worker]
             found = self._fleet.supervisor.obstacles_to_return(worker, self._transaction.run.id, step.edited)
-            return found if step.was_healthy else []
+            return found if self._was_up(worker) else []
 
         results = self._fleet.clock.attempt(self._changed, obstacles)
         for worker in self._survivors(results):
@@ -92,42 +108,37 @@ class _Rollback:
         suspects = dict.fromkeys([*self._changed, *self.stuck])
         return [worker for worker in suspects if self._steps[worker].stage != "restored"]
 
+    def _failed(self, look: Look) -> list[Worker]:
+        """Those that have not come back, or have come back and then been lost."""
+        return [*self.stuck, *(worker for worker in self._started if not look.is_healthy(worker))]
+
     def _next_wave(self) -> list[Worker]:
         while pending := [worker for worker in self._unrestored() if worker not in self.stuck]:
-            service = self._transaction.lookout.look_until(partial(self._can_go_on, pending)).service
-            wave = self._wave(pending, service)
-            needed = self._needed(wave, service)
+            wave, needed = self._choose(pending)
             self.stuck |= needed
             if wave := [worker for worker in wave if worker not in needed]:
                 return wave
         return []
 
+    def _choose(self, pending: Sequence[Worker]) -> tuple[list[Worker], dict[Worker, str]]:
+        """The wave whose turn it is, and those of it that must go on serving instead."""
+        hung = set(pending)
+
+        def needed(look: Look) -> dict[Worker, str]:
+            hung.difference_update(worker for worker in pending if worker in look.silent or look.is_healthy(worker))
+            return self._sparing.needed(self._wave(pending, look.service), look.service, self._failed(look))
+
+        look = self._transaction.lookout.look_until(lambda look: not needed(look))
+        # One whose /health has failed all that while serves nobody, and may well have been hung by the release.
+        worth_keeping = {worker: why for worker, why in needed(look).items() if worker not in hung}
+        return self._wave(pending, look.service), worth_keeping
+
     def _wave(self, pending: Sequence[Worker], service: Service) -> list[Worker]:
         """One that serves only thanks to this run will not serve afterwards, so it covers for the others first."""
-        returning = {worker.role for worker in pending if self._steps[worker].was_serving}
-        covering = {worker for worker in pending if not self._steps[worker].was_serving and worker.role in returning}
-        return waves.next_wave([worker for worker in pending if worker not in covering & service.busy], service)
-
-    def _can_go_on(self, pending: Sequence[Worker], look: Look) -> bool:
-        return not self._needed(self._wave(pending, look.service), look.service)
-
-    def _needed(self, wave: Sequence[Worker], service: Service) -> dict[Worker, str]:
-        """Those of the wave that must go on serving, and why."""
-        needed: dict[Worker, str] = {}
-        for workers in by_role(wave).values():
-            gap = self._transaction.gap_without(workers, service)
-            if gap and not self._may_leave_gap(workers[0]):
-                way = "bring another back first, or allow the gap: dsv4ops rollback --allow-downtime"
-                needed |= dict.fromkeys(workers, f"it was left serving the new release: {gap}; {way}")
-        return needed
-
-    def _may_leave_gap(self, worker: Worker) -> bool:
-        """Where the rollout had a gap, so may its rollback. But not once a worker has failed to come back."""
-        if self._allow_downtime:
-            return True
-        has_no_spare = len(of_role(self._fleet.inventory.workers, worker.role)) <= worker.settings.min_serving
-        was_allowed = has_no_spare or self._transaction.run.options.allow_downtime
-        return was_allowed and not of_role(self.stuck, worker.role)
+        returning = [worker for worker in pending if self._steps[worker].was_serving]
+        newcomers = [worker for worker in pending if worker in service.busy and worker not in returning]
+        covering = [worker for worker in newcomers if of_role(returning, worker.role)]
+        return waves.next_wave([worker for worker in pending if worker not in covering], service)
 
     def _restore(self, wave: Sequence[Worker]) -> None:
         transaction = self._transaction
@@ -139,7 +150,8 @@ class _Rollback:
         restored = self._survivors(self._fleet.supervisor.restore(transaction.run.id, edited))
         # One that was down before the rollout is as it was, and is not waited for.
         started = self._survivors(transaction.await_start([worker for worker in restored if self._was_up(worker)]))
-        self._introduce(started)
+        self._started += started
+        self._introduce(self._running_their_code(started))
         transaction.mark([worker for worker in wave if worker not in self.stuck], "restored")
 
     def _drain(self, wave: Sequence[Worker]) -> list[Worker]:
@@ -152,7 +164,7 @@ class _Rollback:
 
         def needed(look: Look) -> dict[Worker, str]:
             fit = [worker for worker in drained if worker in listed and look.is_healthy(worker)]
-            return self._needed(fit, look.service.admitting(fit))
+            return self._sparing.needed(fit, look.service.admitting(fit), self._failed(look))
 
         reprieved = needed(transaction.lookout.look_until(lambda look: not needed(look))) if listed else {}
         self.stuck |= reprieved
@@ -172,15 +184,18 @@ class _Rollback:
             transaction.progress.step(f"warning: {result.evidence}")
 
     def _readmit(self) -> None:
-        """Each worker that is as it was gets the place in the routers that it had."""
-        transaction, steps = self._transaction, self._steps
-        look = transaction.lookout.look()
+        """Each worker that served before, and is as it was."""
+        look = self._transaction.lookout.look()
         # A router would keep us waiting a minute for one that is not healthy.
         fit = [worker for worker in self._should_serve() if look.is_healthy(worker)]
-        transaction.hand_over(fit, rivals=self._unrestored())
-        outsiders = [worker for worker in transaction.at("pending", "restored") if not steps[worker].was_serving]
-        transaction.withdraw([worker for worker in outsiders if steps[worker].stage == "restored"])
-        transaction.require_routed(self._fleet.traffic.let_go(transaction.lease, outsiders))
+        self._transaction.hand_over(fit, [*self._unrestored(), *self._outsiders("restored")], self._gone())
+
+    def _outsiders(self, *stages: Stage) -> list[Worker]:
+        return [worker for worker in self._transaction.at(*stages) if not self._steps[worker].was_serving]
+
+    def _gone(self) -> list[WorkerStep]:
+        """Of hosts that the run changed, and that have left the inventory since."""
+        return [step for step in self._transaction.gone if step.restart and step.stage not in ("pending", "restored")]
 
     def _should_serve(self) -> list[Worker]:
         """Only those that this run took out: what became of one that it never touched is not its doing."""
@@ -198,19 +213,51 @@ class _Rollback:
             transaction.lookout.look_until(lambda look: all(map(look.is_healthy, expected)))
             self._readmit()
             look = transaction.lookout.look()
-        crashes = transaction.lookout.crashes(worker for worker in expected if look.trouble(worker))
+        suspects = [worker for worker in expected if look.trouble(worker) or worker in self._started]
+        crashes = transaction.lookout.crashes(suspects)
         for worker in expected:
-            step, condition = self._steps[worker], look.conditions.get(worker)
-            if worker in crashes:
+            trouble = look.trouble(worker)
+            if trouble and worker in crashes:
                 self.stuck[worker] = f"{worker.unit} crashed:\n{crashes[worker]}"
-            elif trouble := look.trouble(worker):
+            elif trouble:
                 self.stuck[worker] = f"it served before, and now {trouble}"
-            elif worker in self._changed and condition and condition.release != step.previous:
-                self.stuck[worker] = f"it runs release {condition.release}, and ran {step.previous} before"
-                step.stage = "restoring"
+            elif worker in crashes:
+                transaction.progress.step(f"warning: {worker.name} crashed, and serves again:\n{crashes[worker]}")
+        self._running_their_code(
+            [worker for worker in self._changed if worker in expected and not look.trouble(worker)]
+        )
         for worker in transaction.at("restored"):
             if worker not in expected and not look.is_healthy(worker):
                 transaction.progress.step(f"warning: {worker.name} does not serve, as before; a rollout repairs it")
+
+    def _running_their_code(self, workers: Sequence[Worker]) -> list[Worker]:
+        """The others are stuck, and the next rollback restores them again."""
+        supervisor = self._fleet.supervisor
+
+        def require_earlier_release(worker: Worker) -> None:
+            step, now = self._steps[worker], supervisor.condition(worker)
+            if now.health == "healthy" and now.release != step.previous:
+                raise Refused(f"it runs release {now.release}, and ran {step.previous} before")
+            if damage := supervisor.damage(worker, step.edited):
+                raise Refused(f"it does not run the files of its release: {damage}")
+
+        verified = self._survivors(self._fleet.clock.attempt(workers, require_earlier_release))
+        for worker in set(workers).difference(verified):
+            self._steps[worker].stage = "restoring"
+        return verified
+
+    def _let_outsiders_go(self) -> None:
+        """Those that served nobody before leave the routers again, unless clients now depend on them."""
+        transaction, outsiders = self._transaction, self._outsiders("pending", "restored")
+        if not outsiders:
+            return
+        service = transaction.service()
+        for workers in by_role(self._outsiders("restored")).values():
+            if gap := transaction.gap_without(workers, service):
+                transaction.progress.step(f"warning: {names(workers)} served nobody before, but must stay: {gap}")
+            else:
+                transaction.withdraw(workers)
+        transaction.require_routed(self._fleet.traffic.let_go(transaction.lease, outsiders))
 
     def _withdraw_unfit(self) -> None:
         """A stuck worker goes on serving, unless it is unhealthy or its release was rejected, and others can serve."""
@@ -227,12 +274,15 @@ class _Rollback:
     def _dismiss_gone(self) -> None:
         """Hosts that have left the inventory cannot be restored, so they must not serve beside those that were."""
         transaction = self._transaction
-        changed = [step for step in transaction.gone if step.restart and step.stage not in ("pending", "restored")]
-        for step in changed:
+        for step in self._gone():
             transaction.progress.step(f"warning: {step.host} is no longer in the inventory, and was not restored")
-        urls = [step.url for step in changed if step.url]
-        if urls and not self.stuck and not any(map(transaction.lookout.look().trouble, self._fleet.inventory.workers)):
-            self._fleet.traffic.dismiss(transaction.lease, urls)
+            if of_role(transaction.service().capacity.difference(self.stuck), step.role):
+                transaction.dismiss([step])
+                transaction.progress.step(
+                    "  it is held out of the routers; dsv4ops provision drops it from their units"
+                )
+            else:
+                transaction.progress.step(f"warning: it stays in the routers, since no restored {step.role} serves")
 
     def _survivors(self, results: Mapping[Worker, object]) -> list[Worker]:
         """Those for which a step did not fail. The others are stuck."""

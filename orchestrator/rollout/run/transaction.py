@@ -9,10 +9,11 @@ from collections.abc import Collection, Iterable, Sequence
 from orchestrator.errors import CannotTell, Refused
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker, WorkerResults, names
-from orchestrator.fleet.store.record import Run, Stage
+from orchestrator.fleet.store.record import Run, Stage, WorkerStep
 from orchestrator.fleet.store.store import Lease
 from orchestrator.fleet.supervisors.supervisor import Deployment, Switch
 from orchestrator.fleet.traffic.routing import Routing
+from orchestrator.fleet.traffic.traffic import RouterStopped
 from orchestrator.fleet.transport import parallel
 from orchestrator.observe.service import Service
 from orchestrator.rollout.plan import capacity
@@ -75,8 +76,9 @@ class Transaction:
 
     def read_routing(self) -> Routing:
         routing = self.fleet.traffic.routing()
-        if any(facts.is_stopped for facts in routing.routers.values()):
-            raise CannotTell("a router is stopped")
+        for router, facts in routing.routers.items():
+            if facts.is_stopped:
+                raise RouterStopped.on(router)
         return routing
 
     def _expected_in_routers(self) -> list[Worker]:
@@ -119,17 +121,29 @@ class Transaction:
             if error:
                 raise error
 
-    def hand_over(self, ready: Sequence[Worker], rivals: Sequence[Worker]) -> None:
-        """Admit workers of one generation. If the other is incompatible it leaves first, once these can replace it."""
+    def dismiss(self, gone: Iterable[WorkerStep]) -> None:
+        """Withdraw workers whose hosts have left the inventory."""
+        urls = {step.url for step in gone if step.url} - {worker.url for worker in self.fleet.inventory.workers}
+        if urls:
+            self.fleet.traffic.dismiss(self.lease, sorted(urls))
+
+    def hand_over(self, ready: Sequence[Worker], rivals: Sequence[Worker], gone: Sequence[WorkerStep] = ()) -> None:
+        """Admit workers of one generation. If the other is incompatible it leaves first, once these can replace it.
+
+        `gone` are rivals too.
+        """
         if not self.run.incompatible:
             self.admit(ready)
             return
-        busy = self.service().busy
-        evicted = [worker for worker in rivals if worker in busy]
-        if not {worker.role for worker in evicted} <= {worker.role for worker in ready}:
+        look = self.lookout.look()
+        evicted = [worker for worker in rivals if worker in look.service.busy]
+        vacated = {worker.role for worker in evicted}
+        vacated |= {step.role for step in gone if step.url and look.routing.lists(step.url)}
+        if not vacated <= {worker.role for worker in ready}:
             return
         with interrupts.deferred():
             # All of them, since a rival that is dead now would be readmitted by a restarted router.
+            self.dismiss(gone)
             self.withdraw(rivals)
             self.admit(ready)
         self.progress.workers(evicted, "out of the router")

@@ -69,5 +69,6 @@ def _verify(transaction: Transaction) -> None:
 
 def _admit(transaction: Transaction, wave: Sequence[Worker]) -> None:
     rivals = [worker for worker in old_generation(transaction) if worker not in wave]
-    transaction.hand_over([*transaction.at("done"), *wave], rivals)
+    gone = [step for step in transaction.gone if step.restart and step.stage in ("pending", "out")]
+    transaction.hand_over([*transaction.at("done"), *wave], rivals, gone)
     transaction.mark(wave, "done")

@@ -77,16 +77,19 @@ class SystemdSupervisor:
     def condition(self, worker: Worker) -> watch.Condition:
         return self.sessions[worker.machine].call(watch.condition, worker.unit)
 
-    def obstacles_to_return(self, worker: Worker, run: str | None, edited: Sequence[str]) -> list[str]:
-        return self.sessions[worker.machine].call(wayback.obstacles, worker.folder, run, list(edited))
+    def obstacles_to_return(self, worker: Worker, run: str | None, edited: list[str] | None) -> list[str]:
+        return self.sessions[worker.machine].call(wayback.obstacles, worker.folder, run, edited)
+
+    def damage(self, worker: Worker, edited: list[str] | None) -> str | None:
+        return self.sessions[worker.machine].call(wayback.damage, worker.folder, edited)
 
     def has_snapshot(self, worker: Worker, run: str) -> bool:
         return self.sessions[worker.machine].call(snapshots.has_snapshot, worker.folder, run)
 
-    def restore(self, run: str, edited: Mapping[Worker, Sequence[str]]) -> WorkerResults:
+    def restore(self, run: str, edited: Mapping[Worker, list[str] | None]) -> WorkerResults:
         jobs = []
         for worker, files in edited.items():
-            request = rpc.request(wayback.go_back, (worker.folder, run, list(files)))
+            request = rpc.request(wayback.go_back, (worker.folder, run, files))
             jobs.append(Job(worker.name, worker.machine, {"unit": worker.unit, "put_back": request}))
         failures = play("restore", jobs, self.sessions).failures
         return {worker: HostError(failures[worker.name]) if worker.name in failures else None for worker in edited}
