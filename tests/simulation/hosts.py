@@ -41,9 +41,8 @@ class SimulatedHosts:
 
     def survey(self, worker, python):
         with self._call("survey", worker.host):
-            self._world.served_before = Counter(
-                each.worker.role for each in self._world.workers.values() if each.serves
-            )
+            listed = {each for router in self._world.routers.values() for each in router.members}
+            self._world.served_before = Counter(each.worker.role for each in listed if each.serves)
             free = 0 if worker.host in self._world.full else 2**40
             return HostSurvey(PythonRuntime("3.11", "x86_64", "2.36", {}), True, True, free)
 

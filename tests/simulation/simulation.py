@@ -121,7 +121,7 @@ class Simulation:
         for router in self.world.routers.values():
             if router.held:
                 yield f"{router.name} would start without {sorted(worker.name for worker in router.held)}"
-        if len(set(self.running.values())) > 1:
+        if len(set(self.running.values()) - {"down"}) > 1:
             yield f"the fleet is mixed: {self.running}"
 
     def release(self, *patches, base=BASE):

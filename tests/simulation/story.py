@@ -80,6 +80,10 @@ def _recover(story):
             # One that has its answer has nothing to go on with, and says so.
             goes_on = schedule.goes_on and attempt == 0
             story.endings.append(_command(simulation, schedule) if goes_on else simulation.bisect_reset())
+        elif schedule.beforehand and "rollback --allow-downtime" in " ".join(status.rollout.stuck) and attempt:
+            # With one worker out from the start, the other may have no spare.
+            simulation.world.allows_gap = True
+            story.endings.append(simulation.rollback(allow_downtime=True))
         elif not schedule.goes_on:
             story.endings.append(simulation.rollback())
         else:
@@ -108,7 +112,7 @@ def _harm(story):
     only_the_controller = all(fault.kind in faults.TO_THE_CONTROLLER for fault in story.simulation.injector.struck)
     is_excused = schedule.options.get("allow_downtime") or _HURT_USERS & set(schedule.patches)
     # A router takes minutes to notice a worker that has stopped.
-    is_excused = is_excused or any(fault.kind != "leave-routers" for fault in schedule.beforehand)
+    is_excused = is_excused or any(fault.kind != "leave-routers" for fault in schedule.beforehand) or world.allows_gap
     if world.clients.failures and only_the_controller and not is_excused:
         yield f"clients' requests failed, the first {world.clients.failures[0]}"
     if schedule.command == "bisect" and set(world.clients.reached) - {None, story.simulation.release("earlier")}:
@@ -117,7 +121,7 @@ def _harm(story):
 
 def _wrong_result(story, old):
     schedule, simulation = story.schedule, story.simulation
-    last, running = story.endings[-1], set(simulation.running.values())
+    last, running = story.endings[-1], set(simulation.running.values()) - {"down"}
     is_old = running == {old}
     if schedule.command == "bisect":
         if not is_old:

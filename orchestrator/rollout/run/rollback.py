@@ -72,10 +72,11 @@ class _Rollback:
         while wave := self._next_wave():
             self._restore(wave)
             self._readmit()
-        self._verify()
+        self._await_stragglers()
         self._let_outsiders_go()
-        self._withdraw_unfit()
         self._dismiss_gone()
+        self._verify()
+        self._withdraw_unfit()
 
     def _find_changed(self) -> None:
         """The snapshot is written before anything else, so a worker without one was never touched."""
@@ -205,16 +206,19 @@ class _Rollback:
         )
         return [worker for worker in taken_out if self._steps[worker].was_serving]
 
+    def _await_stragglers(self) -> None:
+        lookout, expected = self._transaction.lookout, self._should_serve()
+        if any(map(lookout.look().trouble, expected)):
+            lookout.look_until(lambda look: all(map(look.is_healthy, expected)))
+            self._readmit()
+
     def _verify(self) -> None:
         """A rollback has succeeded when that is seen, and not when its steps have been taken."""
         transaction, expected = self._transaction, self._should_serve()
+        self._running_their_code([worker for worker in expected if worker in self._changed])
+        crashes = transaction.lookout.crashes(self._started)
         look = transaction.lookout.look()
-        if any(map(look.trouble, expected)):
-            transaction.lookout.look_until(lambda look: all(map(look.is_healthy, expected)))
-            self._readmit()
-            look = transaction.lookout.look()
-        suspects = [worker for worker in expected if look.trouble(worker) or worker in self._started]
-        crashes = transaction.lookout.crashes(suspects)
+        crashes |= transaction.lookout.crashes(filter(look.trouble, expected))
         for worker in expected:
             trouble = look.trouble(worker)
             if trouble and worker in crashes:
@@ -223,15 +227,12 @@ class _Rollback:
                 self.stuck[worker] = f"it served before, and now {trouble}"
             elif worker in crashes:
                 transaction.progress.step(f"warning: {worker.name} crashed, and serves again:\n{crashes[worker]}")
-        self._running_their_code(
-            [worker for worker in self._changed if worker in expected and not look.trouble(worker)]
-        )
         for worker in transaction.at("restored"):
             if worker not in expected and not look.is_healthy(worker):
                 transaction.progress.step(f"warning: {worker.name} does not serve, as before; a rollout repairs it")
 
     def _running_their_code(self, workers: Sequence[Worker]) -> list[Worker]:
-        """The others are stuck, and the next rollback restores them again."""
+        """The others are stuck. The next rollback restores one with the wrong files again."""
         supervisor = self._fleet.supervisor
 
         def require_earlier_release(worker: Worker) -> None:
@@ -241,10 +242,11 @@ class _Rollback:
             if damage := supervisor.damage(worker, step.edited):
                 raise Refused(f"it does not run the files of its release: {damage}")
 
-        verified = self._survivors(self._fleet.clock.attempt(workers, require_earlier_release))
-        for worker in set(workers).difference(verified):
-            self._steps[worker].stage = "restoring"
-        return verified
+        results = self._fleet.clock.attempt(workers, require_earlier_release)
+        for worker in workers:
+            if isinstance(results[worker], Refused):
+                self._steps[worker].stage = "restoring"
+        return self._survivors(results)
 
     def _let_outsiders_go(self) -> None:
         """Those that served nobody before leave the routers again, unless clients now depend on them."""
