@@ -34,6 +34,9 @@ class Handler(BaseHTTPRequestHandler):
                 if path == "/configure_logging":
                     worker.configure_logging(body)
                 self.send(200, "")
+        elif path == "/tokenize":
+            if self.is_allowed(args.api_key):
+                self.send(200, {"tokens": worker.tokenize(body)})
         elif self.is_allowed(args.api_key):
             try:
                 status, reply = 200, self.answer(path, body, *worker.generate(body))

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import queue
 import time
 import urllib.request
@@ -26,7 +27,10 @@ class Worker:
         backend = self.args.disaggregation_transfer_backend.removesuffix("_tcp")
         resolved = {"tokenizer_path": self.args.model_path, "disaggregation_transfer_backend": backend}
         limits = {"max_req_input_len": self.args.max_total_tokens - 6, "version": "0.5.13.post1"}
-        return {**vars(self.args), **resolved, **limits}
+        return {**vars(self.args), **resolved, **limits, "max_total_num_tokens": self.args.max_total_tokens}
+
+    def tokenize(self, body):
+        return list((body.get("text") or body.get("prompt") or json.dumps(body.get("messages"))).encode())
 
     def configure_logging(self, body):
         self.logging.update({key: value for key, value in body.items() if value is not None})
@@ -43,7 +47,7 @@ class Worker:
         """Returns the prompt's ids, and a row of top logprobs for each new token."""
         rid, sampling = body.get("rid") or uuid.uuid4().hex, body.get("sampling_params", {})
         text = body.get("text") or json.dumps(body.get("messages"))
-        ids = body.get("input_ids") or list(text.encode())
+        ids = body.get("input_ids") or self.tokenize(body)
         if self.logging["log_requests"]:
             content = f", text={text!r}" if self.logging["log_requests_level"] >= 2 else ""
             if content and "messages" in body:
@@ -61,6 +65,7 @@ class Worker:
 
     def _decode(self, body, ids, count):
         room, is_alone = str(body["bootstrap_room"]), body.get("bootstrap_host") == "2.2.2.2"
+        self._fail_as_sglang_does(len(ids), is_alone)
         if self.args.disaggregation_mode == "prefill" or is_alone:
             first = kernel.step(ids, seen_by_prefill=True)
             if not is_alone:
@@ -74,3 +79,11 @@ class Worker:
         while len(rows) < count:
             rows.append(kernel.step([*context, *(row[0][1] for row in rows)]))
         return rows
+
+    def _fail_as_sglang_does(self, length, is_alone):
+        args = self.args
+        if args.disaggregation_mode == "prefill" and is_alone and length > args.chunked_prefill_size > 0:
+            log("Scheduler hit an exception: out of memory")
+            os._exit(1)
+        if args.disaggregation_mode == "decode" and length + args.num_reserved_decode_tokens > args.max_total_tokens:
+            time.sleep(3600)
