@@ -18,6 +18,9 @@ def probe_plan(cases: Sequence[Case]) -> dict[str, Any]:
     ]
     return {
         # Requests travel as text: the order of a schema's keys is part of the prompt.
-        "requests": [{"case": case.name, "body": json.dumps(case.request)} for case in cases],
+        "requests": [
+            {"case": case.name, "body": json.dumps(case.request), "needs_reply": case.rule == "reply-split"}
+            for case in cases
+        ],
         "encoder_calls": {bundled.key(call): call for call in calls},
     }

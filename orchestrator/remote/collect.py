@@ -162,7 +162,8 @@ def collect(query: Query) -> WorkerFacts:
             facts.capture = capture.read(query.unit)
             facts.capture_overdue = bool(facts.capture and facts.capture.is_overdue())
             facts.sinks = sinks.inspect(query.unit, facts.state.invocation, server, effective)
-    if "encoding" in query.parts and facts.effective and facts.model:
+    is_harmed = facts.sinks is not None and facts.sinks.harm is not None
+    if "encoding" in query.parts and facts.effective and facts.model and not is_harmed:
         with part("encoding"):
             if facts.model.folder is None:
                 raise Problem(f"found no folder for the model {facts.effective['tokenizer_path']}")
@@ -171,12 +172,15 @@ def collect(query: Query) -> WorkerFacts:
 
 
 def _encoding(server: Server, folder: str, effective: dict[str, Any], plan: dict[str, Any]) -> Encoding:
-    from orchestrator.remote.sglang import checkpoint, prompts
+    from orchestrator.remote.process import vitals
+    from orchestrator.remote.sglang import checkpoint, limits, prompts
 
-    return Encoding(
-        checkpoint.inspect(folder, server.python, server.user, plan),
-        prompts.collect(server.endpoint(), effective["served_model_name"], plan),
-    )
+    references = checkpoint.inspect(folder, server.python, server.user, plan)
+    worker = vitals.watched(server)
+    if not (before := worker.info()).ok:
+        raise Problem("the worker stopped before its cases were sent" if worker.has_died() else before.problem)
+    observed = prompts.collect(worker, effective["served_model_name"], plan, limits.solo_limits(effective))
+    return Encoding(references, {**observed, "harm": worker.harm()})
 
 
 def _masked_unit(unit: units.Unit, salt: str) -> units.Unit:

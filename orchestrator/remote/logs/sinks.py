@@ -15,6 +15,7 @@ from typing import Any
 from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import Server, open_files
+from orchestrator.remote.process.vitals import WatchedWorker, watched
 from orchestrator.remote.systemd import journal
 
 OWN_RID = "dsv4ops-"
@@ -73,6 +74,8 @@ class Sinks:
     """Whether the log reaches back to the start, so that `runtime` is complete."""
     residue: list[Residue] = field(default_factory=list)
     keys_in: list[str] = field(default_factory=list)
+    harm: str | None = None
+    """What became of the worker, if it did not survive the marker."""
 
 
 def log_files(server: Server) -> list[str]:
@@ -95,12 +98,19 @@ def _lines(path: str, offset: int = 0) -> Iterator[str]:
             yield line.decode(errors="replace")
 
 
-def _send_marker(unit: str, server: Server, effective: dict[str, Any], files: list[str]) -> Marker:
+def _send_marker(unit: str, worker: WatchedWorker, effective: dict[str, Any], files: list[str]) -> Marker:
     rid, text, control = (prefix + secrets.token_hex(8) for prefix in (OWN_RID, "marker", "control"))
     sizes, since = {path: os.path.getsize(path) for path in files}, int(time.time()) - 1
-    body = {"rid": rid, "text": text, "sampling_params": {"max_new_tokens": 1}}
-    body.update(bootstrap_host=FAKE_BOOTSTRAP_HOST, bootstrap_room=secrets.randbits(62))  # type: ignore[call-overload]
-    reply = server.endpoint().post(f"/generate?{control}", body, 60)
+    body = {
+        "rid": rid,
+        # The log gets the text and the engine gets the one id. A longer prompt could be split: see limits.solo_limits.
+        "text": text,
+        "input_ids": [0],
+        "sampling_params": {"max_new_tokens": 1},
+        "bootstrap_host": FAKE_BOOTSTRAP_HOST,
+        "bootstrap_room": secrets.randbits(62),
+    }
+    reply = worker.post(f"/generate?{control}", body, 60)
     if not reply.ok:
         raise Problem(f"the marker request failed: {reply.problem}")
     # The access log's line proves that we read where the server writes, and that journald dropped nothing.
@@ -185,8 +195,12 @@ def inspect(unit: str, invocation: str, server: Server, effective: dict[str, Any
         for dump in (found for pattern in ("*", "*/*") for found in Path(server.cwd, folder).glob(pattern)):
             if _FILES.search(dump.name) and dump.is_file():
                 scan.add(folder, "dump file", dump.stat().st_size, dump.stat().st_mtime)
+    worker = watched(server)
+    if worker.has_died():
+        raise Problem("the worker stopped before the marker was sent")
     try:
-        scan.sinks.marker = _send_marker(unit, server, effective, files)
+        scan.sinks.marker = _send_marker(unit, worker, effective, files)
     except Problem as problem:
         scan.sinks.marker_problem = str(problem)
+    scan.sinks.harm = worker.harm()
     return scan.sinks
