@@ -1,11 +1,14 @@
-"""Reading the fleet, all hosts at once."""
+"""Reading the fleet, all hosts at once. Requests that run the engine go to one worker of each kind first."""
 
 import secrets
 import threading
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from orchestrator.encoding import Case, Oracle, probe_plan
-from orchestrator.errors import Dsv4Error
+from orchestrator.errors import CannotTell, Dsv4Error
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Router, Worker
 from orchestrator.fleet.store.record import unfinished
@@ -22,7 +25,12 @@ _PARTS = {
     "health": ["health"],
 }
 """What a host must collect, by subject."""
+_PROBING = ("sinks", "encoding")
+"""The parts that send the engine requests of our own making."""
 _judging = threading.Lock()
+
+_Kind = tuple[object, ...]
+_Result = WorkerObservation | RouterObservation | Dsv4Error
 
 
 def gather(
@@ -33,23 +41,123 @@ def gather(
     cases: Sequence[Case] = (),
     deadline: float = DEADLINE,
 ) -> FleetObservation:
-    salt = secrets.token_hex(16)
+    """A worker that did not survive our requests is `unreachable`, and after it no other is sent any."""
     parts = sorted({part for subject in subjects for part in _PARTS[subject]})
     plan = probe_plan(cases) if "encoding" in subjects else {}
-
-    def read(place: Worker | Router) -> WorkerObservation | RouterObservation:
-        if isinstance(place, Router):
-            return _read_router(fleet, place, salt, deadline)
-        facts = fleet.hosts.facts(place, Query(place.unit, place.settings.root, salt, parts, plan), deadline)
-        return WorkerObservation(place, facts, salt, _conformance(fleet, place, facts, cases))
-
-    places: list[Worker | Router] = [*workers, *routers]
-    results = fleet.clock.attempt(places, read)
+    reading = _Reading(fleet, parts, plan, cases, deadline)
+    results = reading.everything(workers, routers)
     return FleetObservation(
         workers=[result for result in results.values() if isinstance(result, WorkerObservation)],
         routers=[result for result in results.values() if isinstance(result, RouterObservation)],
         unreachable={place: result.in_one_line for place, result in results.items() if isinstance(result, Dsv4Error)},
     )
+
+
+@dataclass
+class _Reading:
+    fleet: Fleet
+    parts: list[str]
+    plan: dict[str, Any]
+    cases: Sequence[Case]
+    deadline: float
+    salt: str = field(default_factory=lambda: secrets.token_hex(16))
+    casualties: list[str] = field(default_factory=list)
+    proven: set[_Kind] = field(default_factory=set)
+    """The kinds of which a worker has taken all our requests, and lived."""
+
+    @property
+    def probing(self) -> list[str]:
+        return [part for part in self.parts if part in _PROBING]
+
+    def everything(self, workers: Sequence[Worker], routers: Sequence[Router]) -> dict[Worker | Router, _Result]:
+        """One worker of each role gets our requests while the others are only read, which hides most of the wait."""
+        first_of_role = {worker.role: worker for worker in reversed(workers)}
+        held_back = {worker for worker in workers if self.probing and worker != first_of_role[worker.role]}
+        harmless = [part for part in self.parts if part not in _PROBING]
+
+        def read(place: Worker | Router) -> WorkerObservation | RouterObservation:
+            if isinstance(place, Router):
+                return _read_router(self.fleet, place, self.salt, self.deadline)
+            return self._read_worker(place, harmless if place in held_back else self.parts)
+
+        places: list[Worker | Router] = [*workers, *routers]
+        results = self.fleet.clock.attempt(places, read)
+        read_only = [each for each in results.values() if isinstance(each, WorkerObservation)]
+        waiting = {each.worker: each for each in read_only if each.worker in held_back and each.facts.effective}
+        for worker, result in self._probe_in_waves(waiting):
+            results[worker] = result
+        return results
+
+    def _probe_in_waves(self, waiting: dict[Worker, WorkerObservation]) -> Iterator[tuple[Worker, _Result]]:
+        # Doubling keeps the waves few where no worker can prove its kind, as when all refuse our key.
+        scouts = 1
+        while waiting:
+            wave = _next_wave(waiting.values(), self.proven, scouts)
+            yield from self.fleet.clock.attempt(wave, lambda worker: self._probe(waiting[worker])).items()
+            for worker in wave:
+                del waiting[worker]
+            scouts *= 2
+
+    def _probe(self, earlier: WorkerObservation) -> WorkerObservation:
+        if self.casualties:
+            earlier.facts.gaps.update(dict.fromkeys(self.probing, f"it was sent no request: {self.casualties[0]}"))
+            return earlier
+        later = self._read_worker(earlier.worker, self.probing)
+        facts = replace(
+            earlier.facts,
+            sinks=later.facts.sinks,
+            capture=later.facts.capture,
+            capture_overdue=later.facts.capture_overdue,
+        )
+        for part in self.probing:
+            if later.facts.effective is None or part in later.facts.gaps:
+                facts.gaps[part] = later.why_missing("effective", part)
+        return replace(later, facts=facts)
+
+    def _read_worker(self, worker: Worker, parts: list[str]) -> WorkerObservation:
+        plan = self.plan if "encoding" in parts else {}
+        query = Query(worker.unit, worker.settings.root, self.salt, parts, plan)
+        facts = self.fleet.hosts.facts(worker, query, self.deadline)
+        if harm := _harm(facts):
+            self.casualties.append(f"on {worker.name}, {harm}")
+            raise CannotTell(harm, f"see why: journalctl -u {worker.unit}")
+        if _took_every_request(facts, parts):
+            self.proven.add(_kind(worker, facts))
+        return WorkerObservation(worker, facts, self.salt, _conformance(self.fleet, worker, facts, self.cases))
+
+
+def _next_wave(waiting: Collection[WorkerObservation], proven: Collection[_Kind], scouts: int) -> list[Worker]:
+    """A few of each kind that is not yet proven; or else all."""
+    unproven: dict[_Kind, list[Worker]] = defaultdict(list)
+    for observed in waiting:
+        kind = _kind(observed.worker, observed.facts)
+        if kind not in proven:
+            unproven[kind].append(observed.worker)
+    if unproven:
+        return [worker for alike in unproven.values() for worker in alike[:scouts]]
+    return [observed.worker for observed in waiting]
+
+
+def _kind(worker: Worker, facts: WorkerFacts) -> _Kind:
+    """Workers of one kind are expected to take a request alike."""
+    release = facts.process.release if facts.process else None
+    settings = facts.effective or {}
+    return (worker.role, release, *(settings.get(name) for name in ("version", "chunked_prefill_size", "page_size")))
+
+
+def _harm(facts: WorkerFacts) -> str | None:
+    if facts.sinks and facts.sinks.harm:
+        return facts.sinks.harm
+    return facts.encoding.observed.get("harm") if facts.encoding else None
+
+
+def _took_every_request(facts: WorkerFacts, parts: Collection[str]) -> bool:
+    outcomes = {
+        "sinks": facts.sinks is not None and facts.sinks.marker is not None,
+        "encoding": facts.encoding is not None and not facts.encoding.observed.get("stopped"),
+    }
+    asked = [outcomes[part] for part in _PROBING if part in parts]
+    return bool(asked) and all(asked)
 
 
 def _read_router(fleet: Fleet, router: Router, salt: str, deadline: float) -> RouterObservation:
