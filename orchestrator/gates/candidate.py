@@ -16,9 +16,7 @@ from orchestrator.gates.measurements import UNMANAGED, Measurements
 from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import FleetObservation
 from orchestrator.probes.probe import Probe
-
-_ROOM_FOR_OUTPUT = 16
-"""Tokens, after the longest prompt."""
+from orchestrator.remote.sglang.limits import longest_prompt
 
 
 class Surroundings(Protocol):
@@ -77,8 +75,10 @@ class Candidate:
         for observed in self.observation.workers:
             if observed.facts.effective is None:
                 raise CannotTell(f"{observed.worker.name}: {observed.why_missing('effective')}")
+            if not longest_prompt(observed.facts.effective):
+                raise CannotTell(f"{observed.worker.name}: /server_info shows no room for a prompt in its KV pool")
             reports.append(observed.facts.effective)
-        longest = min(int(report["max_req_input_len"]) for report in reports) - _ROOM_FOR_OUTPUT
+        longest = min(map(longest_prompt, reports))
         return Measurements(
             release=self.observation.workers[-1].release or UNMANAGED,
             model=reports[-1]["served_model_name"],

@@ -16,9 +16,13 @@ class RequestFailed(Refused):
     """The workers were asked, and did not give an answer."""
 
 
+class WorkerHarmed(Refused):
+    """A worker died, or stopped answering, after our request. Unlike a failed request, it is never tried again."""
+
+
 def verdict_on(error: Dsv4Error) -> GateVerdict:
     """A host that could not be asked says nothing about its release."""
-    return "fail" if isinstance(error, RequestFailed) else "inconclusive"
+    return "fail" if isinstance(error, RequestFailed | WorkerHarmed) else "inconclusive"
 
 
 def token_ids(length: int, seed: int) -> list[int]:
@@ -44,6 +48,8 @@ class Probe:
     def require(self, requests: Sequence[Request], at_once: int = 1, timeout: float = 300) -> list[Answer]:
         answers = self.ask(requests, at_once, timeout)
         for answer in answers:
+            if answer.harmed:
+                raise WorkerHarmed(f"in {self.group}, {answer.problem}", "see why in that worker's journal")
             if answer.problem:
                 raise RequestFailed(f"a request through {self.group} failed: {answer.problem}")
         return answers

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import queue
 import secrets
 import threading
@@ -13,7 +14,10 @@ from typing import Any
 from orchestrator.remote.logs.sinks import OWN_RID
 from orchestrator.remote.masking import scrub
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.server import require_server
+from orchestrator.remote.process.server import Server, require_server
+from orchestrator.remote.process.vitals import WatchedWorker, watched
+from orchestrator.remote.sglang.limits import longest_prompt
+from orchestrator.remote.sglang.prompts import counted_tokens, most_tokens
 from orchestrator.remote.web import Endpoint, HttpReply
 
 
@@ -40,18 +44,83 @@ class Answer:
     body: Any
     seconds: float
     problem: str | None
+    harmed: bool = False
+    """Whether `problem` is that a worker died, or stopped answering, after our requests."""
 
 
 def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: float) -> list[Answer]:
+    """After a failure no more requests are sent, and each that is left gets the same answer."""
     server = require_server(route.decode_unit)
-    decode = server.endpoint()
+    decode = watched(server)
     # The router forwards one client key to both roles, so they share it.
-    prefill = Endpoint(route.prefill_url, decode.key, decode.other_keys)
-    silent: list[Answer] = []
+    prefill = WatchedWorker(Endpoint(route.prefill_url, decode.endpoint.key, decode.endpoint.other_keys))
+    workers = {"decode": decode, "prefill": prefill}
+
+    limits = {}
+    for role, worker in workers.items():
+        info = worker.info()
+        if not info.ok or not isinstance(info.body, dict):
+            # Its partner would wait five minutes for the other half of a request.
+            return [Answer(info.status, None, 0, f"{role}: {scrub(info.problem, server.keys)}")] * len(calls)
+        limits[role] = longest_prompt(info.body)
+    for call in calls:
+        _refuse_if_too_long(call, decode, limits)
+
+    try:
+        answers = _send_all(server, route, prefill, decode, calls, at_once, timeout)
+    except Problem:
+        if casualty := _casualty(workers):
+            return [casualty] * len(calls)
+        raise
+    casualty = _casualty(workers)
+    return [casualty] * len(calls) if casualty else answers
+
+
+def _refuse_if_too_long(call: Request, decode: WatchedWorker, limits: dict[str, int]) -> None:
+    role, limit = min(limits.items(), key=lambda item: item[1])
+    length = _longest_prompt_in(call, decode, limit)
+    if length > limit:
+        raise Problem(f"a prompt of {length} tokens was not sent: more than {limit} could hang the {role} worker")
+
+
+def _longest_prompt_in(call: Request, decode: WatchedWorker, limit: int) -> int:
+    """Its length in tokens, or a bound on it that is within the limit."""
+    given = call.body.get("input_ids") or call.body.get("prompt") or call.body.get("text")
+    if isinstance(given, list) and all(isinstance(each, int) for each in given):
+        return len(given)
+    if isinstance(given, list) and all(isinstance(each, list) for each in given):
+        return max(map(len, given))
+    bound = most_tokens(json.dumps(call.body))
+    if bound <= limit:
+        return bound
+    request = {"prompt": given} if given else call.body
+    length = counted_tokens(decode, {**request, "rid": OWN_RID + secrets.token_hex(12)})
+    if length is None:
+        raise Problem("a long prompt was not sent: /tokenize could not tell whether it fits the KV pool")
+    return length
+
+
+def _casualty(workers: dict[str, WatchedWorker]) -> Answer | None:
+    for role, worker in workers.items():
+        if harm := worker.harm():
+            return Answer(0, None, 0, f"{role}: {harm}", harmed=True)
+    return None
+
+
+def _send_all(
+    server: Server,
+    route: PairRoute,
+    prefill: WatchedWorker,
+    decode: WatchedWorker,
+    calls: list[Request],
+    at_once: int,
+    timeout: float,
+) -> list[Answer]:
+    failed: list[Answer] = []
 
     def ask(call: Request) -> Answer:
-        if silent:
-            return silent[0]
+        if failed:
+            return failed[0]
         if call.flush_first:
             admin = server.endpoint(admin=True)
             _flush(admin)
@@ -67,20 +136,20 @@ def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: floa
         role, reply = _both(prefill, decode, call.path, body, timeout)
         problem = None if reply.ok else f"{role}: {scrub(reply.problem, server.keys)}"
         answer = Answer(reply.status, reply.body if reply.ok else None, time.monotonic() - started, problem)
-        if not reply.status:
-            silent.append(answer)
+        if problem:
+            failed.append(answer)
         return answer
 
     with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(ask, calls))
 
 
-def _both(prefill: Endpoint, decode: Endpoint, path: str, body: Any, timeout: float) -> tuple[str, HttpReply]:
+def _both(prefill: WatchedWorker, decode: WatchedWorker, path: str, body: Any, timeout: float) -> tuple[str, HttpReply]:
     """Decode's reply, or the first failure: the other half would wait five minutes for its partner."""
     replies: queue.Queue[tuple[str, HttpReply]] = queue.Queue()
 
-    def send(role: str, endpoint: Endpoint) -> None:
-        replies.put((role, endpoint.post(path, body, timeout)))
+    def send(role: str, worker: WatchedWorker) -> None:
+        replies.put((role, worker.post(path, body, timeout)))
 
     for half in (("prefill", prefill), ("decode", decode)):
         threading.Thread(target=send, args=half, daemon=True).start()
