@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from orchestrator.errors import CannotTell, Dsv4Error
+from orchestrator.errors import CannotTell, Dsv4Error, HostError, Unreachable
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.store.store import operator
 from orchestrator.fleet.transport import parallel
@@ -68,24 +68,44 @@ def _logging_on(
     """Yields the captures, and a mapping that afterwards holds the workers on which ours could not be ended."""
     token = secrets.token_hex(6)
     still_on: dict[Worker, str] = {}
-    opened = list(workers)
+    opened: set[Worker] = set()
+    # A start that gave no answer may still be under way, and turn logging on after we have tried to end it.
+    unanswered: set[Worker] = set()
 
     def start(worker: Worker) -> Capture:
-        held = sessions[worker.machine].call(remote.start, worker.unit, operator(), token, seconds)
+        unanswered.add(worker)
+        try:
+            held = sessions[worker.machine].call(remote.start, worker.unit, operator(), token, seconds)
+        except HostError as error:
+            if not isinstance(error, Unreachable):
+                unanswered.remove(worker)
+            raise
+        unanswered.remove(worker)
         if held.token != token:
             message = f"{held.owner} has a capture open until {clock(held.deadline)}"
             raise CannotTell(message, "wait for its end, or search what it logs: leave out --capture")
+        opened.add(worker)
         return held
 
     try:
-        results = parallel.attempt(workers, start)
-        opened = [worker for worker, result in results.items() if not isinstance(result, Dsv4Error)]
-        yield parallel.require(results), still_on
+        yield parallel.each(workers, start), still_on
     finally:
-        stopped = parallel.attempt(opened, lambda each: sessions[each.machine].call(remote.stop, each.unit, token))
-        for worker, error in stopped.items():
-            if isinstance(error, Dsv4Error):
-                still_on[worker] = f"request logging stays on until the host's timer ends it: {error.message}"
-                tell(f"{worker.name}: {still_on[worker]}")
-        if opened and not still_on:
+        in_doubt = set(unanswered)
+        stopped = parallel.attempt(workers, lambda each: sessions[each.machine].call(remote.stop, each.unit, token))
+        for worker, outcome in stopped.items():
+            if why := _why_still_on(outcome, worker in opened, worker in in_doubt):
+                still_on[worker] = why
+                tell(f"{worker.name}: {why}")
+        if still_on:
+            tell("to see whether it has ended: dsv4ops audit --only logging")
+        elif opened or True in stopped.values():
             tell("request logging is back as it was; what it logged stays in the logs")
+
+
+def _why_still_on(stopped: bool | Dsv4Error, was_opened: bool, is_in_doubt: bool) -> str | None:
+    if isinstance(stopped, Dsv4Error):
+        verb = "stays on" if was_opened else "may be on"
+        return f"request logging {verb} until the host's timer ends it: {stopped.message}"
+    if is_in_doubt and not stopped:
+        return "request logging may be on until the host's timer ends it: the call that turns it on gave no answer"
+    return None

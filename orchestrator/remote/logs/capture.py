@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import fcntl
 import json
 import math
 import os
@@ -12,20 +13,22 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.remote import files
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.server import require_server
+from orchestrator.remote.process.server import Server, require_server
 from orchestrator.remote.systemd.units import systemctl
 
 FORMAT = 1
 _FOLDER = Path("/run/dsv4ops-capture")
 # The timer outlives the call that brought this package, so what it runs must stand alone.
 _ENDER = """
-import json, os, shutil, sys, urllib.request
+import fcntl, json, os, shutil, sys, urllib.request
 folder = sys.argv[1]
+fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
 with open(folder + "/restore.json") as file:
     order = json.load(file)
 # A server that has restarted since is back at its launch values.
@@ -78,7 +81,8 @@ def start(unit: str, owner: str, token: str, seconds: float) -> Capture:
     if os.geteuid():
         raise Problem("a capture needs root, for the timer that ends it: log in as root, or with sudo")
     server, folder = require_server(unit), _FOLDER / unit
-    before, endpoint = state.current(unit, server), server.endpoint(admin=True)
+    _require_one_tokenizer(server)
+    before = state.current(unit, server)
     try:
         folder.mkdir(parents=True)
     except FileExistsError:
@@ -86,30 +90,61 @@ def start(unit: str, owner: str, token: str, seconds: float) -> Capture:
             return other
         raise Problem(f"another capture is starting; if none is, remove {folder}") from None
     capture = Capture(owner, token, time.time(), time.time() + seconds, before.on)
-    order = {
-        "pid": server.pid,
-        "url": f"{endpoint.url}/configure_logging",
-        "headers": {"Content-Type": "application/json"}
-        | ({"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}),
-        "body": {"log_requests": before.on, "log_requests_level": before.level},
-    }
-    try:
-        files.replace(folder / "restore.json", json.dumps(order).encode(), 0o600)
-        files.replace(folder / "end.py", _ENDER.encode())
-        files.replace(folder / "capture.json", json.dumps(dataclasses.asdict(capture)).encode())
-        _arm(unit, token, seconds)
-    except BaseException:
-        shutil.rmtree(folder)
-        raise
-    # Only now, so that there is no moment at which logging is on and nothing would turn it off.
-    reply = endpoint.post("/configure_logging", {"log_requests": True, "log_requests_level": 3})
-    if not reply.ok:
-        # With no answer at all the call may yet take effect, so then the timer stays.
-        if reply.status:
-            _disarm(unit, token)
+    with _locked(folder):
+        try:
+            _write_orders(folder, server, capture, {"log_requests": before.on, "log_requests_level": before.level})
+            _arm(unit, token, seconds)
+        except BaseException:
             shutil.rmtree(folder)
-        raise Problem(f"/configure_logging: {reply.problem}")
+            raise
+        # Only now, so that there is no moment at which logging is on and nothing would turn it off.
+        _turn_on(unit, server, token)
     return capture
+
+
+def _require_one_tokenizer(server: Server) -> None:
+    reply = server.endpoint().get("/server_info", timeout=30)
+    if not reply.ok or not isinstance(reply.body, dict):
+        raise Problem(f"/server_info: {reply.problem}")
+    count = reply.body.get("tokenizer_worker_num") or 1
+    if count > 1:
+        raise Problem(
+            f"it has {count} tokenizer processes, and a call to /configure_logging reaches just one, so logging could "
+            "not be turned off again: leave it out with --limit, or roll out --log-requests"
+        )
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The ender waits for this lock. If it ran before a slow start had turned logging on, that would stay on."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _write_orders(folder: Path, server: Server, capture: Capture, restore: dict[str, object]) -> None:
+    endpoint = server.endpoint(admin=True)
+    headers = {"Content-Type": "application/json"}
+    if endpoint.key:
+        headers["Authorization"] = f"Bearer {endpoint.key}"
+    order = {"pid": server.pid, "url": f"{endpoint.url}/configure_logging", "headers": headers, "body": restore}
+    files.replace(folder / "restore.json", json.dumps(order).encode(), 0o600)
+    files.replace(folder / "end.py", _ENDER.encode())
+    files.replace(folder / "capture.json", json.dumps(dataclasses.asdict(capture)).encode())
+
+
+def _turn_on(unit: str, server: Server, token: str) -> None:
+    reply = server.endpoint(admin=True).post("/configure_logging", {"log_requests": True, "log_requests_level": 3})
+    if reply.ok:
+        return
+    # Short of a plain refusal the call may have taken effect, or may yet, so then the timer stays.
+    if 400 <= reply.status < 500:
+        _disarm(unit, token)
+        shutil.rmtree(_FOLDER / unit)
+    raise Problem(f"/configure_logging: {reply.problem}")
 
 
 def _arm(unit: str, token: str, seconds: float) -> None:
@@ -127,11 +162,14 @@ def _disarm(unit: str, token: str) -> None:
             systemctl("stop", f"{_timer(unit, token)}.{kind}")
 
 
-def stop(unit: str, token: str) -> None:
-    """Put logging back as it was, unless the timer already has."""
+def stop(unit: str, token: str) -> bool:
+    """Put logging back as it was. False if this capture is not open: it has ended, or it has not begun."""
     capture = read(unit)
-    if capture and capture.token == token:
-        subprocess.run(_ender(unit), stdin=subprocess.DEVNULL, capture_output=True)
-        if read(unit) == capture:
-            raise Problem("the server did not accept the call that ends the capture")
+    if capture is None or capture.token != token:
+        # A start that is still under way needs its timer.
+        return False
+    subprocess.run(_ender(unit), stdin=subprocess.DEVNULL, capture_output=True)
+    if read(unit) == capture:
+        raise Problem("the server did not accept the call that ends the capture")
     _disarm(unit, token)
+    return True
