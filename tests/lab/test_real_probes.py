@@ -25,6 +25,7 @@ def fleet(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(serving._FLAGS, "chunked-prefill-size", CHUNK)
         patch.setitem(serving._FLAGS, "max-total-tokens", POOL)
+        patch.setitem(serving._FLAGS, "log-requests", True)
         with real_fleet("test-real-probes", tmp_path_factory.mktemp("real"), request.param, pairs=1) as fleet:
             variables = fleet.variables
             del variables["dsv4_parity_max_tokens"]
@@ -75,6 +76,8 @@ def test_long_saved_requests_are_judged_and_hurt_nobody(fleet):
     assert report["unchecked"] == []
     assert "encoding.workers-disagree" not in {finding["id"] for finding in report["findings"]}
     assert not [name for name in lengths if name in json.dumps(report["findings"])]
+    # It would read as level 1 if the marker's text had not reached the log.
+    assert [each["actual"] for each in report["findings"] if each["id"] == "logging.requests"] == ["level 2"] * 2
 
 
 def test_the_longest_prompt_at_the_default_limit_comes_through(fleet):
