@@ -40,7 +40,9 @@ def play(stacks, schedule):
     except Endless:
         story.problems.append("the command does not end")
     else:
-        story.problems += [*_harm(story), *simulation.disorder(_outsiders(story)), *_wrong_result(story, old)]
+        story.problems += [*_harm(story), *_wrong_result(story, old)]
+        if not (_is_left_to_chance(schedule) and story.endings[-1].outcome == "done"):
+            story.problems += simulation.disorder(_outsiders(story))
     return story
 
 
@@ -136,11 +138,14 @@ def _wrong_result(story, old):
         yield f"it says {last.outcome}, and the fleet runs {running}"
     elif _must_be_rejected(schedule) and not is_old:
         yield "a faulty release passed the canary"
-    # With no soak, such a release is caught only if a user's request reaches it before the rollout ends.
-    is_left_to_chance = schedule.patches == ("crashes-on-traffic",) and not schedule.shape.soak_seconds
-    is_undisturbed = not (simulation.injector.struck or schedule.beforehand or is_left_to_chance)
+    is_undisturbed = not (simulation.injector.struck or schedule.beforehand or _is_left_to_chance(schedule))
     if is_undisturbed and last.outcome != _undisturbed_outcome(schedule):
         yield f"with no fault, it ends as {last.outcome}"
+
+
+def _is_left_to_chance(schedule):
+    """With no soak, such a release is caught only if a user's request reaches it before the rollout ends."""
+    return schedule.patches == ("crashes-on-traffic",) and not schedule.shape.soak_seconds
 
 
 def _must_be_rejected(schedule):

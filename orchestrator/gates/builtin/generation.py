@@ -31,14 +31,14 @@ class Generation(Inspection[SentRequests]):
     fails_if = "No tokens come through the pair, with real KV transfer"
 
     def measure(self, candidate: Candidate) -> SentRequests:
-        return _send(candidate.fleet, [candidate.group])
+        return send(candidate.fleet, [candidate.group])
 
     def judge(self, measured: SentRequests, settings: Settings) -> GateResult:
         return self._verdict(measured)
 
     def through(self, fleet: Fleet, groups: Sequence[Group]) -> GateResult:
         """The same test of any groups, such as those that a router could form with a wave's workers."""
-        return self._verdict(_send(fleet, groups))
+        return self._verdict(send(fleet, groups))
 
     def _verdict(self, sent: SentRequests) -> GateResult:
         if not sent.groups:
@@ -48,7 +48,7 @@ class Generation(Inspection[SentRequests]):
         return self.says("pass", f"tokens came through {some([str(group) for group in sent.groups])}")
 
 
-def _send(fleet: Fleet, groups: Sequence[Group]) -> SentRequests:
+def send(fleet: Fleet, groups: Sequence[Group]) -> SentRequests:
     try:
         for group in groups:
             _ask_patiently(Probe(fleet, group))

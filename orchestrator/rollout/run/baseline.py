@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from orchestrator.encoding import Case
-from orchestrator.errors import CannotTell
 from orchestrator.fleet.model import Group
 from orchestrator.gates import measurements
-from orchestrator.gates.builtin.generation import Generation
+from orchestrator.gates.builtin import generation
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.examine import measure_baseline, subjects
 from orchestrator.gates.gate import Comparison, Gate
 from orchestrator.gates.measurements import UNMANAGED, Measurements
+from orchestrator.probes.probe import RequestFailed
 from orchestrator.rollout.plan import capacity
 from orchestrator.rollout.run.transaction import Transaction
 
@@ -43,11 +43,11 @@ class BaselineSearch:
         """None if it gives no tokens at all."""
         transaction = self._transaction
         transaction.progress.workers(group.workers, "measuring the baseline")
-        works = Generation().through(transaction.fleet, [group])
-        if works.verdict == "inconclusive":
-            raise CannotTell(works.evidence)
-        if works.verdict != "pass":
+        error = generation.send(transaction.fleet, [group]).error
+        if isinstance(error, RequestFailed):
             return None
+        if error:
+            raise error
         comparisons = [gate for gate in self._gates if isinstance(gate, Comparison)]
         candidate = Candidate(transaction.fleet, group, cases=self._cases, observes=subjects(comparisons))
         measured = measure_baseline(comparisons, candidate)

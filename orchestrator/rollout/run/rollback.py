@@ -7,8 +7,9 @@ from orchestrator.fleet.model import Worker, by_role, names, of_role
 from orchestrator.fleet.store.record import Run, Stage, WorkerStep
 from orchestrator.fleet.store.store import LeaseLost
 from orchestrator.fleet.traffic.traffic import RouterStopped
-from orchestrator.gates.builtin.generation import Generation
+from orchestrator.gates.builtin import generation
 from orchestrator.observe.service import Service
+from orchestrator.probes.probe import WorkerHarmed
 from orchestrator.rollout.plan import capacity, waves
 from orchestrator.rollout.run import interrupts
 from orchestrator.rollout.run.lookout import Look
@@ -61,6 +62,7 @@ class _Rollback:
         self._sparing = Sparing(transaction, allow_downtime)
         self._changed: list[Worker] = []
         self._started: list[Worker] = []
+        self._may_probe = True
         self.stuck: dict[Worker, str] = {}
         """The workers that could not be restored, and why. One stops the others only if it is needed in their place."""
 
@@ -180,9 +182,9 @@ class _Rollback:
         transaction, fleet = self._transaction, self._fleet
         partners = frozenset() if transaction.run.incompatible else transaction.service().capacity
         groups = fleet.topology.introductions(started, fleet.inventory.in_order(partners.difference(self.stuck)))
-        result = Generation().through(fleet, groups)
-        if result.blocks:
-            transaction.progress.step(f"warning: {result.evidence}")
+        if self._may_probe and (error := generation.send(fleet, groups).error):
+            transaction.progress.step(f"warning: {error.message}")
+            self._may_probe = not isinstance(error, WorkerHarmed)
 
     def _readmit(self) -> None:
         """Each worker that served before, and is as it was."""
