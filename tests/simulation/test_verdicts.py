@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from tests.simulation import shapes
+from orchestrator.remote.sglang.pair import Answer
+from orchestrator.rollout.run.baseline import BaselineSearch
+from tests.simulation import model, shapes
 from tests.simulation.faults import Fault
 from tests.simulation.shapes import Shape
 from tests.simulation.stacks import NEXT_BASE
@@ -106,3 +108,27 @@ def test_a_canary_that_crashes_in_the_soak_is_a_crash_with_its_last_lines(fleet)
     said = fleet.run("rollout --canary --yes", expect=1)
     assert "decode1 crashed under real traffic" in said
     assert "RuntimeError: planted" in said
+
+
+@pytest.mark.parametrize("command", ["rollout --canary --yes", "rollback --yes"])
+def test_a_request_that_a_worker_died_of_goes_to_no_other_pair(operate, monkeypatch, command):
+    fleet = operate(Shape((3, 3)))
+    if command.startswith("rollback"):
+        fleet.run("rollout --yes")
+    asked = []
+
+    def deadly(group, *_):
+        asked.append(group)
+        return Answer(0, None, 0, "decode: the worker died after our request", harmed=True)
+
+    monkeypatch.setattr(model, "answer", deadly)
+    assert "died after our request" in fleet.run(command, expect=0 if command.startswith("rollback") else 3)
+    assert len(asked) == 1
+
+
+def test_a_kv_mismatch_is_seen_in_the_serving_partner_with_no_measurement_of_the_old_release(fleet, monkeypatch):
+    monkeypatch.setattr(BaselineSearch, "find", lambda _: (None, None))
+    fleet.patches = ("forces-page-size",)
+    last = fleet.json("rollout --canary --yes", expect=1)["gates"][-1]
+    assert last["evidence"].startswith("page_size changed from 1 to 256")
+    assert (last["name"], fleet.failures) == ("mixed-pairs", [])

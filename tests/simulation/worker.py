@@ -37,6 +37,8 @@ class Launch:
     @cached_property
     def wire(self):
         """A decode worker crashes on KV from a prefill worker that differs in this."""
+        if "forces-page-size" in self.patches:
+            return self.version, 256
         page_size = self.flags.get("page_size")
         return self.version, int(page_size.values[0]) if page_size else 1
 

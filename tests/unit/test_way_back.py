@@ -82,3 +82,18 @@ def test_pruning_keeps_what_only_a_snapshot_held_and_leaves_unknown_runs(folder,
 def test_a_crash_report_has_no_piece_of_a_logged_request():
     request = ["Receive: obj=GenerateReqInput(text='" + "x" * 48_000, "my-private-diagnosis')"]
     assert excerpt([*request, "Traceback", "RuntimeError: planted"], []) == "Traceback\nRuntimeError: planted"
+
+
+@pytest.mark.parametrize(("edited", "is_damage"), [([], True), (["sglang/a.py"], False), (None, False)])
+def test_an_edit_is_damage_only_if_the_worker_is_known_not_to_have_run_with_it(folder, tmp_path, edited, is_damage):
+    release = tmp_path / "root/releases/abc"
+    (release / "sglang").mkdir(parents=True)
+    (release / "sglang/a.py").write_text("a hot fix")
+    (release / "manifest.json").write_text(
+        json.dumps({"format": 1, "files": {"sglang/a.py": {"sha256": "0" * 64, "patches": []}}})
+    )
+    (tmp_path / "env").write_text("DSV4OPS_RELEASE=abc\n")
+    set_up(folder, f"EnvironmentFile={tmp_path}/env")
+    assert bool(wayback.damage(folder, edited)) == is_damage
+    (release / "sglang/a.py").unlink()
+    assert wayback.damage(folder, edited).endswith("a.py is missing")
