@@ -12,6 +12,7 @@ from orchestrator.lab.hosts import Lab, wait_until
 from orchestrator.lab.runtime import ensure_runtime
 from orchestrator.lab.serving import take_down
 from tests.fleetkit import CLI, WORKERS, Fleet
+from tests.lab import scripted_router as router
 from tests.lab.contract import check_contract
 from tests.lab.real_drift import ADMIN_KEY, check_launch_drift, check_run_time_logging, plant_at_launch
 from tests.trace.on_real import check_trace
@@ -78,6 +79,20 @@ def test_logging_that_was_switched_on_at_run_time_is_found(fleet):
 
 def test_a_conversation_is_traced(fleet):
     check_trace(fleet)
+
+
+def test_provision_keeps_a_script_started_router_in_reach_of_its_clients(fleet):
+    router.start_by_script(fleet, fleet.variables)
+    before = router.files(fleet)
+    with fleet.load() as load:
+        router.follow(fleet, fleet.run("provision", "--yes", expect=1).stderr)
+        fleet.run("provision", "--yes")
+    assert (load.sent > 0, load.failures) == (True, [])
+    router.restart_and_serve(fleet)
+    assert "--policy round_robin" in router.shown(fleet, "ExecStart")
+    fleet.run("provision", "--undo", "--yes")
+    assert router.files(fleet) == before
+    router.restart_and_serve(fleet)
 
 
 def test_drift_is_judged_by_the_deployed_source(fleet):

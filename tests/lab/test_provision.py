@@ -1,23 +1,24 @@
 """`provision` on a router that a script starts: nothing of the operator's is lost, and it can be undone."""
 
-import textwrap
-
 import pytest
-import yaml
 
-from orchestrator.lab.hosts import wait_until
 from orchestrator.lab.serving import ROUTER_VENV
 from tests.compat.keys import assert_keeps_keys
 from tests.conftest import lab_name
-from tests.fleetkit import standin_fleet, unit
+from tests.fleetkit import standin_fleet
+from tests.lab.scripted_router import (
+    DROP_IN,
+    SCRIPT,
+    TOKEN,
+    UNIT_FILE,
+    files,
+    follow,
+    restart_and_serve,
+    shown,
+    start_by_script,
+)
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
-WORKERS = {"prefill1", "decode1"}
-ROUTER = unit("router1")
-UNIT_FILE = f"/etc/systemd/system/{ROUTER}.service"
-DROP_IN = f"{UNIT_FILE}.d/override.conf"
-SCRIPT = "/root/serve_router.sh"
-TOKEN = "planted-token-91c"
 
 
 @pytest.fixture(scope="module")
@@ -28,57 +29,9 @@ def shared(request, tmp_path_factory, standin_runtime):
 
 @pytest.fixture
 def fleet(shared):
-    """The router runs as root on every address, and the inventory knows it only by loopback."""
     fleet, variables = shared
-    variables = {name: value for name, value in variables.items() if not name.startswith("dsv4_router_")}
-    fleet.variables_file.write_text(yaml.safe_dump(variables))
-    own = fleet.variables_file.with_name("router.yml")
-    own.write_text("dsv4_address: 127.0.0.1\n")
-
-    script = f"""\
-        #!/bin/bash
-        set -euo pipefail
-        source /root/router.env
-        ulimit -n 4096
-        cd /root
-        exec {ROUTER_VENV}/bin/python -m sglang_router.launch_router --host 0.0.0.0 --port 8000 \\
-            --policy "$POLICY" --prometheus-host 127.0.0.1 --worker-startup-check-interval 1 --pd-disaggregation \\
-            --prefill {fleet.worker("prefill1").url} 8998 --decode {fleet.worker("decode1").url}
-        """
-    fleet.sh("router1", f"mkdir -p {UNIT_FILE}.d")
-    for path, text in {
-        SCRIPT: textwrap.dedent(script),
-        "/root/router.env": "POLICY=round_robin\nexport NOTE='{{ 6 * 7 }} 100%'\n",
-        UNIT_FILE: f"[Service]\nEnvironment=HF_TOKEN={TOKEN}\nExecStart=/bin/false\nRestart=on-failure\n",
-        DROP_IN: f"[Service]\nExecStart=\nExecStart=/bin/bash {SCRIPT}\n",
-    }.items():
-        fleet.lab.write("router1", path, text)
-    fleet.sh("router1", f"chmod 640 {UNIT_FILE} && systemctl daemon-reload")
-    restart_and_serve(fleet)
+    start_by_script(fleet, variables)
     return fleet
-
-
-def restart_and_serve(fleet):
-    fleet.restart_router(WORKERS)
-    with fleet.load(pause=0.1) as load:
-        assert wait_until(lambda: load.sent >= 4, 30, 0.1)
-    assert load.failures == []
-
-
-def files(fleet):
-    script = f"for file in {UNIT_FILE} {UNIT_FILE}.d/*; do stat -c '%n %a %U' $file; sha256sum $file; done"
-    return fleet.sh("router1", f"({script}) 2>&1; true")
-
-
-def shown(fleet, name):
-    return fleet.sh("router1", f"systemctl show --value -p {name} {ROUTER}").strip()
-
-
-def follow(fleet, refusal):
-    """Paste the inventory lines that a refusal names."""
-    lines = [line[4:] for line in refusal.splitlines() if line.startswith("    ") and not line.startswith(" " * 7)]
-    with fleet.variables_file.with_name("router.yml").open("a") as file:
-        file.write("\n".join(lines).replace("<secret>", TOKEN) + "\n")
 
 
 def test_a_script_started_router_keeps_all_that_it_has_and_gets_its_files_back(fleet):
