@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
-from orchestrator.remote.sglang.watch import Health, health_after
+from orchestrator.remote.sglang.watch import Health, health_after, health_without_server
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,10 @@ def service_of(workers: Iterable[Worker], routing: Routing, health: Mapping[Work
 
 
 def service_in(observation: FleetObservation, workers: Iterable[Worker]) -> Service:
-    health = {observed.worker: _health(observed) for observed in observation.workers}
+    health = {observed.worker: health_in(observed) for observed in observation.workers}
     return service_of(workers, observation.routing, health)
 
 
-def _health(observed: WorkerObservation) -> Health:
-    if observed.facts.process:
-        return health_after(observed.facts.health_problem)
-    # An active unit in which no server was found may run one that we cannot see.
-    return "doubtful" if observed.facts.state.active == "active" else "down"
+def health_in(observed: WorkerObservation) -> Health:
+    facts = observed.facts
+    return health_after(facts.health_problem) if facts.process else health_without_server(facts.state)

@@ -9,7 +9,7 @@ from orchestrator.fleet.store.record import Run
 from orchestrator.fleet.traffic.routing import Membership
 from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
-from orchestrator.observe.service import service_in
+from orchestrator.observe.service import health_in, service_in
 from orchestrator.remote.store import LeaseHolder
 
 _DEADLINE = 90
@@ -55,7 +55,7 @@ def read_status(fleet: Fleet) -> FleetStatus:
 
     known = {}
     for observed in observation.workers:
-        if fleet.supervisor.liveness(observed.facts) == "unknown":
+        if observed.facts.process is None and health_in(observed) == "doubtful":
             problems[observed.worker.host] = observed.why_missing()
         else:
             known[observed.worker] = observed

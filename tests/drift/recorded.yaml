@@ -58,13 +58,15 @@ clean_prefill:
     expected_package: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/sglang
     manifest_intact: true
     newer_than_process: []
-  effective: {admin_api_key: null, api_key: null, attention_backend: torch_native, config: null, crash_dump_folder: null,
-    device: cpu, disable_overlap_schedule: true, disaggregation_bootstrap_port: 8998, disaggregation_mode: prefill, disaggregation_transfer_backend: mooncake,
-    enable_metrics: true, export_metrics_to_file: false, grammar_backend: none, host: <address>, kv_cache_dtype: auto, kv_events_config: null,
-    log_level: info, log_requests: false, log_requests_level: 2, max_req_input_len: 8186, max_running_requests: 8, max_total_tokens: 8192,
-    mem_fraction_static: 0.9, model_path: /srv/models/dsv4-lab, page_size: 1, port: 30000, preferred_sampling_params: null,
+  effective: {admin_api_key: null, api_key: null, attention_backend: torch_native, chunked_prefill_size: 4096, config: null,
+    crash_dump_folder: null, device: cpu, disable_overlap_schedule: true, disaggregation_bootstrap_port: 8998, disaggregation_mode: prefill,
+    disaggregation_transfer_backend: mooncake, enable_metrics: true, export_metrics_to_file: false, grammar_backend: none,
+    host: <address>, kv_cache_dtype: auto, kv_events_config: null, log_level: info, log_requests: false, log_requests_level: 2,
+    max_req_input_len: 8186, max_running_requests: 8, max_total_num_tokens: 8192, max_total_tokens: 8192, mem_fraction_static: 0.9,
+    model_path: /srv/models/dsv4-lab, num_reserved_decode_tokens: 512, page_size: 1, port: 30000, preferred_sampling_params: null,
     reasoning_parser: deepseek-v4, sampling_backend: pytorch, sampling_defaults: model, served_model_name: deepseek-v4-flash,
-    sleep_on_idle: true, tokenizer_path: /srv/models/dsv4-lab, tool_call_parser: deepseekv4, version: 0.5.13.post1, weight_version: default}
+    sleep_on_idle: true, tokenizer_path: /srv/models/dsv4-lab, tokenizer_worker_num: 1, tool_call_parser: deepseekv4, version: 0.5.13.post1,
+    weight_version: default}
   encoding: null
   gaps: {}
   gpus: []
@@ -160,21 +162,24 @@ clean_prefill:
       LANG: C.UTF-8, LOGNAME: sglang, MC_TCP_BIND_ADDRESS: <address>, MOONCAKE_PROTOCOL: tcp, OMP_NUM_THREADS: '1', PATH: '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
       PWD: /, SGLANG_DISABLED_MODEL_ARCHS: '', SGLANG_HOST_IP: <address>, SGLANG_USE_CPU_ENGINE: '1', SHLVL: '1', SYSTEMD_EXEC_PID: '100',
       TORCHDYNAMO_DISABLE: '1', USER: sglang, _: /opt/sglang/0.5.13.post1/bin/python}
-    flag_defaults: {admin_api_key: null, api_key: null, attention_backend: null, config: null, crash_dump_folder: null, device: null,
-      disable_overlap_schedule: null, disaggregation_bootstrap_port: 8998, disaggregation_mode: 'null', disaggregation_transfer_backend: mooncake,
-      enable_metrics: null, export_metrics_to_file: null, grammar_backend: null, host: 127.0.0.1, kv_cache_dtype: auto, kv_events_config: null,
-      log_level: info, log_requests: null, log_requests_level: 2, max_running_requests: 8, max_total_tokens: 8192, mem_fraction_static: 0.9,
-      model_path: null, page_size: 1, port: 30000, preferred_sampling_params: null, reasoning_parser: null, sampling_backend: null,
-      sampling_defaults: model, served_model_name: null, sleep_on_idle: null, tool_call_parser: null, weight_version: default}
-    flag_dests: {--admin-api-key: admin_api_key, --api-key: api_key, --attention-backend: attention_backend, --config: config,
-      --crash-dump-folder: crash_dump_folder, --device: device, --disable-overlap-schedule: disable_overlap_schedule, --disaggregation-bootstrap-port: disaggregation_bootstrap_port,
-      --disaggregation-mode: disaggregation_mode, --disaggregation-transfer-backend: disaggregation_transfer_backend, --enable-metrics: enable_metrics,
-      --export-metrics-to-file: export_metrics_to_file, --grammar-backend: grammar_backend, --host: host, --kv-cache-dtype: kv_cache_dtype,
-      --kv-events-config: kv_events_config, --log-level: log_level, --log-requests: log_requests, --log-requests-level: log_requests_level,
-      --max-running-requests: max_running_requests, --max-total-tokens: max_total_tokens, --mem-fraction-static: mem_fraction_static,
-      --model-path: model_path, --page-size: page_size, --port: port, --preferred-sampling-params: preferred_sampling_params,
-      --reasoning-parser: reasoning_parser, --sampling-backend: sampling_backend, --sampling-defaults: sampling_defaults,
-      --served-model-name: served_model_name, --sleep-on-idle: sleep_on_idle, --tool-call-parser: tool_call_parser, --weight-version: weight_version}
+    flag_defaults: {admin_api_key: null, api_key: null, attention_backend: null, chunked_prefill_size: 4096, config: null,
+      crash_dump_folder: null, device: null, disable_overlap_schedule: null, disaggregation_bootstrap_port: 8998, disaggregation_mode: 'null',
+      disaggregation_transfer_backend: mooncake, enable_metrics: null, export_metrics_to_file: null, grammar_backend: null,
+      host: 127.0.0.1, kv_cache_dtype: auto, kv_events_config: null, log_level: info, log_requests: null, log_requests_level: 2,
+      max_running_requests: 8, max_total_tokens: 8192, mem_fraction_static: 0.9, model_path: null, num_reserved_decode_tokens: 512,
+      page_size: 1, port: 30000, preferred_sampling_params: null, reasoning_parser: null, sampling_backend: null, sampling_defaults: model,
+      served_model_name: null, sleep_on_idle: null, tokenizer_worker_num: 1, tool_call_parser: null, weight_version: default}
+    flag_dests: {--admin-api-key: admin_api_key, --api-key: api_key, --attention-backend: attention_backend, --chunked-prefill-size: chunked_prefill_size,
+      --config: config, --crash-dump-folder: crash_dump_folder, --device: device, --disable-overlap-schedule: disable_overlap_schedule,
+      --disaggregation-bootstrap-port: disaggregation_bootstrap_port, --disaggregation-mode: disaggregation_mode, --disaggregation-transfer-backend: disaggregation_transfer_backend,
+      --enable-metrics: enable_metrics, --export-metrics-to-file: export_metrics_to_file, --grammar-backend: grammar_backend,
+      --host: host, --kv-cache-dtype: kv_cache_dtype, --kv-events-config: kv_events_config, --log-level: log_level, --log-requests: log_requests,
+      --log-requests-level: log_requests_level, --max-running-requests: max_running_requests, --max-total-tokens: max_total_tokens,
+      --mem-fraction-static: mem_fraction_static, --model-path: model_path, --num-reserved-decode-tokens: num_reserved_decode_tokens,
+      --page-size: page_size, --port: port, --preferred-sampling-params: preferred_sampling_params, --reasoning-parser: reasoning_parser,
+      --sampling-backend: sampling_backend, --sampling-defaults: sampling_defaults, --served-model-name: served_model_name,
+      --sleep-on-idle: sleep_on_idle, --tokenizer-worker-num: tokenizer_worker_num, --tool-call-parser: tool_call_parser,
+      --weight-version: weight_version}
     flags:
       attention_backend:
         known: true
@@ -289,6 +294,7 @@ clean_prefill:
   process: {age: 60.0, deployment: null, owns_port: true, pid: 100, python: /opt/sglang/0.5.13.post1/bin/python, release: null,
     started: 1800000000.0, user: sglang}
   sinks:
+    harm: null
     keys_in: []
     marker:
       logged_in: []
@@ -314,7 +320,7 @@ clean_prefill:
     missing_env_files: []
     path: /etc/systemd/system/sglang-dsv4-prefill.service
     service:
-      ExecStart: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: ''}
+      ExecStart: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '<secret:000000000000>'}
       Restart: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: always}
       TimeoutStopSec: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '20'}
       User: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: sglang}
@@ -510,12 +516,13 @@ rows:
         TRITON_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache}
         TVM_FFI_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi}
       service:
+        ExecStartPre: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: '<secret:000000000000>'}
         KillMode: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: mixed}
         LimitMEMLOCK: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: infinity}
         LimitNOFILE: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: '1048576'}
         RestartSec: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: '2'}
         TimeoutStopSec: {value: '120'}
-        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: /opt/dsv4ops/cache/aaaaaaaaaaaa}
+        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: -/opt/dsv4ops/cache/aaaaaaaaaaaa}
   edit undone after the start:
     code:
       newer_than_process: [sglang/srt/kernel.py]
@@ -584,12 +591,13 @@ rows:
         TRITON_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache}
         TVM_FFI_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi}
       service:
+        ExecStartPre: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '<secret:000000000000>'}
         KillMode: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: mixed}
         LimitMEMLOCK: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: infinity}
         LimitNOFILE: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '1048576'}
         RestartSec: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '2'}
         TimeoutStopSec: {value: '120'}
-        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: /opt/dsv4ops/cache/aaaaaaaaaaaa}
+        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: -/opt/dsv4ops/cache/aaaaaaaaaaaa}
   flag in a config file:
     effective: {config: /etc/c.yaml, weight_version: x}
     launch:

@@ -31,9 +31,6 @@ class SimulatedSupervisor:
     def installation(self, worker, facts, target):
         return Installation(is_target=facts.unit.sha256 == target.id)
 
-    def liveness(self, facts):
-        return "running" if facts.process else "stopped"
-
     def stage(self, shipments):
         invariants.on_change(self._connection, "staging")
         deployments = {shipment.worker: shipment.deployment for shipment in shipments}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Protocol
 
 from orchestrator.fleet.model import Worker, WorkerResults
 from orchestrator.remote.collect import WorkerFacts
@@ -10,8 +10,6 @@ from orchestrator.remote.releases.deploy import PatchCheckResult
 from orchestrator.remote.releases.readiness import StagedRelease
 from orchestrator.remote.sglang.watch import Condition, StartState
 from orchestrator.stack.release.built import Release
-
-Liveness = Literal["running", "stopped", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -64,8 +62,6 @@ class Supervisor(Protocol):
     def render(self, worker: Worker, release: Release, python: str) -> Deployment: ...
 
     def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation: ...
-
-    def liveness(self, facts: WorkerFacts) -> Liveness: ...
 
     def stage(self, shipments: Sequence[Shipment]) -> None:
         """Put deployments on their hosts. No worker notices."""

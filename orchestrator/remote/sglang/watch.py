@@ -61,6 +61,11 @@ def health_after(problem: str | None) -> Health:
     return "down" if "Connection refused" in problem else "doubtful"
 
 
+def health_without_server(state: units.UnitState) -> Health:
+    """An active unit in which no server was found may run one that we cannot see."""
+    return "doubtful" if state.active == "active" else "down"
+
+
 def _has_crashed(state: units.UnitState) -> bool:
     return bool(state.restarts) or state.sub == "auto-restart" or state.active == "failed"
 
@@ -85,7 +90,7 @@ def condition(unit: str) -> Condition:
     state = units.state(unit)
     server = find_server(state)
     if server is None:
-        return Condition("doubtful" if state.active == "active" else "down", state.invocation, _has_crashed(state))
+        return Condition(health_without_server(state), state.invocation, _has_crashed(state))
     reply = server.endpoint().get("/health", timeout=25)
     health = health_after(None if reply.ok else reply.problem)
     release, deployment = server.env.get("DSV4OPS_RELEASE"), server.env.get("DSV4OPS_DEPLOYMENT")

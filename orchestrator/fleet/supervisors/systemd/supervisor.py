@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from orchestrator.errors import HostError
 from orchestrator.fleet.model import Worker, WorkerResults
 from orchestrator.fleet.supervisors import shipping
-from orchestrator.fleet.supervisors.supervisor import Deployment, Installation, Liveness, Shipment, Switch
+from orchestrator.fleet.supervisors.supervisor import Deployment, Installation, Shipment, Switch
 from orchestrator.fleet.supervisors.systemd.installation import compare
 from orchestrator.fleet.supervisors.systemd.rendering import deployment_for
 from orchestrator.fleet.supervisors.systemd.secrecy import secrets_of
@@ -28,12 +28,6 @@ class SystemdSupervisor:
 
     def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation:
         return compare(worker, facts, target)
-
-    def liveness(self, facts: WorkerFacts) -> Liveness:
-        if facts.process:
-            return "running"
-        # An active unit in which no server was found may run one that we cannot see.
-        return "unknown" if facts.state.active == "active" else "stopped"
 
     def stage(self, shipments: Sequence[Shipment]) -> None:
         shipping.stage(shipments, self.sessions)
