@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from orchestrator.errors import CannotTell, Dsv4Error, HostError, Refused
-from orchestrator.fleet.model import Worker, by_role, names, of_role
-from orchestrator.fleet.store.record import Run, Stage, WorkerStep
+from orchestrator.fleet.model import Worker, names, of_role
+from orchestrator.fleet.store.record import Run
 from orchestrator.fleet.store.store import LeaseLost
 from orchestrator.fleet.traffic.traffic import RouterStopped
 from orchestrator.gates.builtin import generation
 from orchestrator.observe.service import Service
 from orchestrator.probes.probe import WorkerHarmed
-from orchestrator.rollout.plan import capacity, waves
-from orchestrator.rollout.run import interrupts
+from orchestrator.rollout.plan import waves
+from orchestrator.rollout.run import interrupts, leftovers
 from orchestrator.rollout.run.lookout import Look
 from orchestrator.rollout.run.persevering import Persevering
 from orchestrator.rollout.run.sparing import Sparing
@@ -75,10 +75,10 @@ class _Rollback:
             self._restore(wave)
             self._readmit()
         self._await_stragglers()
-        self._let_outsiders_go()
-        self._dismiss_gone()
+        leftovers.let_outsiders_go(self._transaction)
+        leftovers.dismiss_gone(self._transaction, self.stuck)
         self._verify()
-        self._withdraw_unfit()
+        leftovers.withdraw_unfit(self._transaction, self._unrestored())
 
     def _find_changed(self) -> None:
         """The snapshot is written before anything else, so a worker without one was never touched."""
@@ -188,17 +188,12 @@ class _Rollback:
 
     def _readmit(self) -> None:
         """Each worker that served before, and is as it was."""
-        look = self._transaction.lookout.look()
+        transaction = self._transaction
+        look = transaction.lookout.look()
         # A router would keep us waiting a minute for one that is not healthy.
         fit = [worker for worker in self._should_serve() if look.is_healthy(worker)]
-        self._transaction.hand_over(fit, [*self._unrestored(), *self._outsiders("restored")], self._gone())
-
-    def _outsiders(self, *stages: Stage) -> list[Worker]:
-        return [worker for worker in self._transaction.at(*stages) if not self._steps[worker].was_serving]
-
-    def _gone(self) -> list[WorkerStep]:
-        """Of hosts that the run changed, and that have left the inventory since."""
-        return [step for step in self._transaction.gone if step.restart and step.stage not in ("pending", "restored")]
+        rivals = [*self._unrestored(), *leftovers.outsiders(transaction, "restored")]
+        transaction.hand_over(fit, rivals, leftovers.gone(transaction))
 
     def _should_serve(self) -> list[Worker]:
         """Only those that this run took out: what became of one that it never touched is not its doing."""
@@ -249,44 +244,6 @@ class _Rollback:
             if isinstance(results[worker], Refused):
                 self._steps[worker].stage = "restoring"
         return self._survivors(results)
-
-    def _let_outsiders_go(self) -> None:
-        """Those that served nobody before leave the routers again, unless clients now depend on them."""
-        transaction, outsiders = self._transaction, self._outsiders("pending", "restored")
-        if not outsiders:
-            return
-        service = transaction.service()
-        for workers in by_role(self._outsiders("restored")).values():
-            if gap := transaction.gap_without(workers, service):
-                transaction.progress.step(f"warning: {names(workers)} served nobody before, but must stay: {gap}")
-            else:
-                transaction.withdraw(workers)
-        transaction.require_routed(self._fleet.traffic.let_go(transaction.lease, outsiders))
-
-    def _withdraw_unfit(self) -> None:
-        """A stuck worker goes on serving, unless it is unhealthy or its release was rejected, and others can serve."""
-        unrestored = [worker for worker in self._unrestored() if worker in self.stuck]
-        if not unrestored:
-            return
-        look = self._transaction.lookout.look()
-        is_rejected = any(gate.blocks and gate.verdict == "fail" for gate in self._transaction.run.gates)
-        unfit = [worker for worker in unrestored if is_rejected or not look.is_healthy(worker)]
-        for workers in by_role(unfit).values():
-            if not capacity.shortfall(workers, look.service):
-                self._transaction.withdraw(workers)
-
-    def _dismiss_gone(self) -> None:
-        """Hosts that have left the inventory cannot be restored, so they must not serve beside those that were."""
-        transaction = self._transaction
-        for step in self._gone():
-            transaction.progress.step(f"warning: {step.host} is no longer in the inventory, and was not restored")
-            if of_role(transaction.service().capacity.difference(self.stuck), step.role):
-                transaction.dismiss([step])
-                transaction.progress.step(
-                    "  it is held out of the routers; dsv4ops provision drops it from their units"
-                )
-            else:
-                transaction.progress.step(f"warning: it stays in the routers, since no restored {step.role} serves")
 
     def _survivors(self, results: Mapping[Worker, object]) -> list[Worker]:
         """Those for which a step did not fail. The others are stuck."""
