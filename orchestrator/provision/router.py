@@ -126,7 +126,7 @@ def _arguments(router: Router, inventory: Inventory) -> list[str]:
 
 def _add_what_answers(comparison: RouterComparison, router: Router, inventory: Inventory, facts: RouterFacts) -> None:
     """The live router tells some of what its files do not."""
-    if facts.is_stopped and (facts.members is not None or "HTTP 401" in (facts.problem or "")):
+    if facts.is_unit_down and (facts.members is not None or "HTTP 401" in (facts.problem or "")):
         comparison.doubts.append(
             f"a router that {router.settings.router_unit} did not start answers at {router.url}; "
             "if another unit did, name it in dsv4_router_unit"

@@ -43,7 +43,7 @@ class Replay:
     def holder_on(self, router, deadline):
         return None
 
-    def runs_on(self, router):
+    def runs(self, required):
         return []
 
 

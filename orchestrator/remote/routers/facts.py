@@ -26,9 +26,13 @@ class RouterFacts:
     key_in_unit: bool
 
     @property
+    def is_unit_down(self) -> bool:
+        return self.active in ("inactive", "failed")
+
+    @property
     def is_stopped(self) -> bool:
         """One that answers was started by hand, whatever its unit says."""
-        return self.members is None and self.active in ("inactive", "failed")
+        return self.is_unit_down and self.members is None
 
 
 @dataclass

@@ -206,6 +206,8 @@ class Transaction:
 
     def await_start(self, workers: Sequence[Worker]) -> WorkerResults:
         """One crash ends the wait for all of them, since the wave cannot succeed. A crash is a `Refused`."""
+        # A router that took them in just as they were stopped would send them users as soon as they are up.
+        self.withdraw(workers)
         self.progress.workers(workers, "loading")
         crashed: list[Worker] = []
         return self.fleet.clock.attempt(workers, lambda worker: self.watch_start(worker, crashed))
