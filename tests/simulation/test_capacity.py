@@ -198,13 +198,3 @@ def test_a_dry_run_with_changes_does_not_say_unchanged(fleet):
     assert fleet.json("rollout --dry-run")["outcome"] == "planned"
     fleet.run("rollout --yes")
     assert fleet.json("rollout --dry-run")["outcome"] == "unchanged"
-
-
-def test_a_router_that_readmits_the_canary_as_it_stops_sends_it_no_user(fleet):
-    fleet.patches = ("forgetful",)
-    fleet.world.workers["decode1"].start_seconds = fleet.world.workers["prefill1"].start_seconds + 20
-    fleet.inject(
-        Fault("router-readmits", "stop prefill1", "router1"), Fault("router-readmits", "stop decode1", "router1")
-    )
-    fleet.run("rollout --canary --yes", expect=1)
-    assert set(fleet.world.clients.reached) == {None}

@@ -59,6 +59,19 @@ GUARDS = {
         (transaction, "_any_listed", nothing),
         rollout("router-readmits", "await-idle decode1", "router2", shape=Shape(routers=2), options=CANARY),
     ),
+    "out of every router after a stop": (
+        (Transaction, "_have_started", lambda self, workers: self.started.update(workers)),
+        Schedule(
+            seed=924,
+            faults=(
+                Fault("router-readmits", "stop prefill1", "router1"),
+                Fault("router-readmits", "stop decode1", "router1"),
+            ),
+            command="bisect",
+            patches=("one", "two", "forgetful", "three"),
+            options={"gate": "parity"},
+        ),
+    ),
     "idle before a stop": ((Transaction, "await_idle", lambda *_: {}), rollout()),
     "capacity in a rollback": (
         (Sparing, "needed", lambda *_: {}),

@@ -184,14 +184,19 @@ class Transaction:
         self.progress.workers(workers, "starting")
         with interrupts.deferred():
             self.fleet.supervisor.activate(self.run.id, self._switches(workers))
-        self.started.update(workers)
+        self._have_started(workers)
 
     def restart(self, workers: Sequence[Worker]) -> None:
         self._clear_to_stop(workers)
         self.progress.workers(workers, "restarting")
         with interrupts.deferred():
             self.fleet.supervisor.restart(self.run.id, self._switches(workers))
+        self._have_started(workers)
+
+    def _have_started(self, workers: Sequence[Worker]) -> None:
         self.started.update(workers)
+        # A router that took them in just as they were stopped would send them users as soon as they are up.
+        self.withdraw(workers)
 
     def _clear_to_stop(self, workers: Sequence[Worker]) -> None:
         """A drain, a baseline or a trial takes minutes, in which anything may have changed."""
@@ -206,8 +211,6 @@ class Transaction:
 
     def await_start(self, workers: Sequence[Worker]) -> WorkerResults:
         """One crash ends the wait for all of them, since the wave cannot succeed. A crash is a `Refused`."""
-        # A router that took them in just as they were stopped would send them users as soon as they are up.
-        self.withdraw(workers)
         self.progress.workers(workers, "loading")
         crashed: list[Worker] = []
         return self.fleet.clock.attempt(workers, lambda worker: self.watch_start(worker, crashed))
