@@ -21,11 +21,11 @@ def bytes_to_stage(fleet: Fleet, release: Release) -> int:
     """Both ways, with the SSH handshake, Ansible's own modules, and the headers of every packet."""
     counters = [Path("/sys/class/net", fleet.lab.link(HOST), f"statistics/{way}_bytes") for way in ("rx", "tx")]
     inventory = load_inventory(fleet.workspace / "inventories/lab", HOST)
-    with connected(inventory) as live:
+    with connected(inventory) as live, live.store.lease("a benchmark") as lease:
         source = survey.ReleaseSource("", VERSION, lambda *_: release)
         plan = survey.plan_for(live, survey.observe(live), source, RolloutOptions())
         before = sum(int(counter.read_text()) for counter in counters)
-        staging.stage(live, plan.restarts)
+        staging.stage(live, lease, plan.restarts)
         after = sum(int(counter.read_text()) for counter in counters)
     fleet.sh(HOST, f"test -f /opt/dsv4ops/releases/{release.id}/manifest.json")
     return after - before

@@ -5,14 +5,14 @@ from datetime import datetime
 from typing import Literal
 
 from orchestrator.audit.catalogue import REPAIRABLE
-from orchestrator.fleet.model import Router, Worker
+from orchestrator.fleet.model import Place, Worker
 from orchestrator.observe.observation import WorkerObservation
 
 Severity = Literal["fail", "warn", "info"]
 ROUTER_CHECKS = frozenset({"logging", "fleet"})
 
 
-def _where(place: Worker | Router) -> tuple[str, str]:
+def _where(place: Place) -> tuple[str, str]:
     return place.host, place.role if isinstance(place, Worker) else "router"
 
 
@@ -72,7 +72,7 @@ def gap(observed: WorkerObservation, check: str, *parts: str) -> Unchecked:
 CheckOutcome = Finding | Unchecked
 
 
-def at(place: Worker | Router, result: CheckOutcome) -> CheckOutcome:
+def at(place: Place, result: CheckOutcome) -> CheckOutcome:
     host, role = _where(place)
     return replace(result, host=host, role=role)
 

@@ -94,6 +94,9 @@ class Router:
         return f"{self.settings.root}/fleets/{self.settings.router_unit}"
 
 
+Place = Worker | Router
+
+
 @dataclass(frozen=True)
 class Group:
     """The workers that answer one request, in the order in which they work on it."""

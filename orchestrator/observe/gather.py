@@ -10,7 +10,7 @@ from typing import Any
 from orchestrator.encoding import Case, Oracle, probe_plan
 from orchestrator.errors import CannotTell, Dsv4Error
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Router, Worker
+from orchestrator.fleet.model import Place, Router, Worker
 from orchestrator.fleet.store.record import unfinished
 from orchestrator.observe.observation import Conformance, FleetObservation, RouterObservation, WorkerObservation
 from orchestrator.remote.collect import Query, WorkerFacts
@@ -69,18 +69,18 @@ class _Reading:
     def probing(self) -> list[str]:
         return [part for part in self.parts if part in _PROBING]
 
-    def everything(self, workers: Sequence[Worker], routers: Sequence[Router]) -> dict[Worker | Router, _Result]:
+    def everything(self, workers: Sequence[Worker], routers: Sequence[Router]) -> dict[Place, _Result]:
         """One worker of each role gets our requests while the others are only read, which hides most of the wait."""
         first_of_role = {worker.role: worker for worker in reversed(workers)}
         held_back = {worker for worker in workers if self.probing and worker != first_of_role[worker.role]}
         harmless = [part for part in self.parts if part not in _PROBING]
 
-        def read(place: Worker | Router) -> WorkerObservation | RouterObservation:
+        def read(place: Place) -> WorkerObservation | RouterObservation:
             if isinstance(place, Router):
                 return _read_router(self.fleet, place, self.salt, self.deadline)
             return self._read_worker(place, harmless if place in held_back else self.parts)
 
-        places: list[Worker | Router] = [*workers, *routers]
+        places: list[Place] = [*workers, *routers]
         results = self.fleet.clock.attempt(places, read)
         read_only = [each for each in results.values() if isinstance(each, WorkerObservation)]
         waiting = {each.worker: each for each in read_only if each.worker in held_back and each.facts.effective}

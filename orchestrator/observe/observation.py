@@ -6,7 +6,7 @@ from functools import cached_property
 
 from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.errors import CannotTell
-from orchestrator.fleet.model import Router, Worker
+from orchestrator.fleet.model import Place, Router, Worker
 from orchestrator.fleet.store.record import AFTER_BISECT, Run
 from orchestrator.fleet.store.store import locked_out
 from orchestrator.fleet.traffic.routing import Routing
@@ -73,7 +73,7 @@ class RouterObservation:
 class FleetObservation:
     workers: list[WorkerObservation]
     routers: list[RouterObservation] = field(default_factory=list)
-    unreachable: Mapping[Worker | Router, str] = field(default_factory=dict)
+    unreachable: Mapping[Place, str] = field(default_factory=dict)
 
     @cached_property
     def routing(self) -> Routing:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from orchestrator.errors import BadInput, Refused
 from orchestrator.fleet import declared
-from orchestrator.fleet.model import Router, Worker
+from orchestrator.fleet.model import Place, Router, Worker
 from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.transport.ansible import Job
 from orchestrator.fleet.transport.ssh import Sessions
@@ -28,7 +28,7 @@ def router_user(router: Router) -> str:
     return router.settings.router_user or router.settings.user
 
 
-def runtime_job(place: Worker | Router, sessions: Sessions, base_version: str, pins: Pins) -> Job | None:
+def runtime_job(place: Place, sessions: Sessions, base_version: str, pins: Pins) -> Job | None:
     """None if it has all that it needs."""
     settings, session = place.settings, sessions[place.machine]
     if isinstance(place, Worker):
@@ -69,7 +69,7 @@ def runtime_job(place: Worker | Router, sessions: Sessions, base_version: str, p
     return Job(place.host, place.machine, variables)
 
 
-def _requirements(place: Worker | Router, runtime: readiness.PythonRuntime, pins: Pins) -> tuple[str, list[str]]:
+def _requirements(place: Place, runtime: readiness.PythonRuntime, pins: Pins) -> tuple[str, list[str]]:
     """The text of a requirements file, and the arguments that pip needs for it."""
     if isinstance(place, Router):
         return place.settings.router_package, []

@@ -38,7 +38,7 @@ class ProvisionUndo:
     def carry_out(self) -> None:
         with self.fleet.store.lease("undoing provision") as lease:
             jobs = [_job(router, preview, lease.token) for router, preview in self.previews.items()]
-            play("router_undo", jobs, self.sessions).require()
+            play("router_undo", jobs, self.sessions, lease.permit(self.previews)).require()
 
 
 def plan_undo(inventory: Inventory, sessions: Sessions) -> ProvisionUndo:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from orchestrator.fleet.connect import fleet_over
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Inventory, Router, Worker
+from orchestrator.fleet.model import Inventory, Place
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.observe.gather import gather
@@ -43,14 +43,17 @@ class Work:
 
     def carry_out(self) -> None:
         with self.fleet.store.lease("provisioning") as lease:
+            inventory = self.fleet.inventory
+            places: list[Place] = [*inventory.chosen, *inventory.routers]
             # One machine's jobs in turn: two at once could both create its user.
             pending = list(self.runtimes)
             while pending:
                 batch = list({job.machine: job for job in pending}.values())
-                play("provision", batch, self.sessions, _INSTALL_SECONDS).require()
+                play("provision", batch, self.sessions, lease.permit(places), _INSTALL_SECONDS).require()
                 pending = [job for job in pending if job not in batch]
             number = self._next_number()
-            play("router", [work.job(lease.token, number) for work in self.routers], self.sessions).require()
+            jobs = [work.job(lease.token, number) for work in self.routers]
+            play("router", jobs, self.sessions, lease.permit(work.router for work in self.routers)).require()
 
     def _next_number(self) -> int:
         """One for all routers, so that an undo can tell which of them changed together."""
@@ -68,7 +71,7 @@ def plan_work(
 
     routers = [router for router in inventory.routers if router.host in inventory.selected]
     router_work = [plan_router(router, inventory, observation, sessions, replace_unread) for router in routers]
-    places: list[Worker | Router] = [*inventory.chosen, *routers]
+    places: list[Place] = [*inventory.chosen, *routers]
     jobs = fleet.clock.each(places, lambda place: runtime_job(place, sessions, base_version, pins))
     # Workers on one machine often share a user and a runtime.
     runtimes = {(job.machine, job.variables["user"], job.variables["venv"]): job for job in jobs.values() if job}

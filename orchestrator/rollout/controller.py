@@ -7,7 +7,7 @@ from orchestrator.errors import BadInput, CannotTell, Refused
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.store import record
 from orchestrator.fleet.store.record import RolloutOptions, Run
-from orchestrator.fleet.store.store import operator
+from orchestrator.fleet.store.store import Lease, operator
 from orchestrator.gates.builtin.check import checks_of
 from orchestrator.gates.measurements import chosen_baseline
 from orchestrator.gates.registry import Suite
@@ -68,13 +68,13 @@ class Controller:
                 raise CannotTell("someone else changed the fleet after this plan was made", "run the command again")
             if options.baseline:
                 chosen_baseline(store, options.baseline)
-            self._stage(plan)
+            self._stage(lease, plan)
             return roll_forward(Transaction(self.fleet, lease, _new_run(proposal), self.progress), self.suite)
 
-    def _stage(self, plan: Plan) -> None:
+    def _stage(self, lease: Lease, plan: Plan) -> None:
         if plan.restarts:
             self.progress.step(f"staging release {plan.release.id}; every worker keeps serving")
-            staging.stage(self.fleet, plan.restarts)
+            staging.stage(self.fleet, lease, plan.restarts)
             self.progress.step("importing the patched modules")
             staging.check_imports(self.fleet, plan.restarts)
 

@@ -3,13 +3,16 @@
 tests/simulation/test_faults.py has every fault at every moment. These rows hold the simulator to real hosts.
 """
 
+import os
 import shutil
 import signal
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
+from orchestrator.lab.hosts import wait_until
 from orchestrator.lab.system import run
 from tests.conftest import lab_name
 from tests.fleetkit import KERNEL, WORKERS, Fleet, standin_fleet, unit
@@ -153,6 +156,32 @@ def test_the_lock_names_its_owner_and_can_be_broken(fleet):
     assert "was broken" in said
     fleet.run("rollout", "--resume", "--yes")
     assert settled(fleet) == fleet.new
+
+
+def family(pid):
+    children = [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+    return [pid, *(each for child in children for each in family(int(child)))]
+
+
+def test_a_playbook_that_wakes_after_a_colleague_has_cleaned_up_changes_nothing(fleet, tmp_path):
+    other = colleague(fleet, tmp_path)
+    with fleet.load(pause=0.2) as load:
+        process = rollout_until(fleet, "prefill2, decode2: restarting")
+        assert wait_until(lambda: len(family(process.pid)) > 1, 30, 0.05)
+        sleepers = family(process.pid)
+        for pid in sleepers:
+            os.kill(pid, signal.SIGSTOP)
+        try:
+            other.run("unlock", "--yes")
+            other.run("rollback", "--yes")
+            restored = fleet.fingerprint()
+        finally:
+            for pid in sleepers:
+                os.kill(pid, signal.SIGCONT)
+        code, said = finish(process)
+    assert code == 4
+    assert "the lock was broken or taken over" in said
+    assert (fleet.fingerprint(), settled(fleet), load.failures) == (restored, fleet.old, [])
 
 
 def test_a_drain_has_a_deadline_and_drops_nothing(fleet):

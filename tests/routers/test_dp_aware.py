@@ -96,3 +96,15 @@ def test_a_worker_that_left_while_it_was_down_stays_out_when_it_is_up_again(flee
     fleet.workers[-1].is_up = True
     time.sleep(7)  # the router tries a worker that it was asked to take in every 5 s at the least
     assert fleet.ranks() == ranks_of(others)
+
+
+def test_a_worker_that_was_not_healthy_when_it_was_admitted_is_not_taken_in_later(fleet, monkeypatch):
+    *others, url = fleet.urls
+    assert fleet.change(hold=[url]) == ChangeReceipt()
+    fleet.workers[-1].is_up = False
+    monkeypatch.setattr(sglang_router, "_PATIENCE", 1)
+    assert "is not healthy, as seen from the router" in fleet.change(admit=[Member(url, "decode")]).failures[url]
+    assert fleet.change(hold=[url]) == ChangeReceipt()
+    fleet.workers[-1].is_up = True
+    time.sleep(7)
+    assert fleet.ranks() == ranks_of(others)

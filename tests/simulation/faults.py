@@ -4,7 +4,7 @@ import signal
 from collections import Counter
 from dataclasses import dataclass
 
-TO_THE_CONTROLLER = ("kill", "ctrl-c", "unlock", "lose-reply")
+TO_THE_CONTROLLER = ("kill", "ctrl-c", "unlock", "lose-reply", "take-over")
 TO_A_WORKER = ("cut", "fill-disk", "crash", "crash-loop", "hang", "long-request")
 TO_A_DISK = ("lose-records", "damage-snapshots", "delete-release", "delete-release-and-overlay")
 TO_A_ROUTER = ("cut", "fill-disk", "stop-router", "restart-router", "lose-records", "router-readmits", "router-forgets")
@@ -26,8 +26,9 @@ class Fault:
 
 
 class Injector:
-    def __init__(self, world, faults):
+    def __init__(self, world, faults, take_over):
         self.world = world
+        self._take_over = take_over
         self.waiting = list(faults)
         self.struck = []
         self.calls = []
@@ -62,6 +63,8 @@ class Injector:
             case "unlock":
                 for each in world.routers.values():
                     each.lease = None
+            case "take-over":
+                self._suspend(controller)
             case "cut":
                 world.cut_off.add(fault.host)
                 if router:
@@ -83,6 +86,7 @@ class Injector:
             case "leave-routers":
                 for each in world.routers.values():
                     each.members.pop(worker, None)
+                worker.process.is_admitted = False
             case "stop-router":
                 router.stop()
             case "restart-router":
@@ -91,6 +95,8 @@ class Injector:
                 for each in router.held:
                     if each.serves and each.process.is_admitted:
                         router.take_in(each)
+                        router.intruders.add(each)
+                        router.seen.discard(each)
             case "router-forgets":
                 router.members.clear()
             case "lose-records":
@@ -99,6 +105,18 @@ class Injector:
                 worker.has_damaged_snapshots = True
             case "delete-release" | "delete-release-and-overlay":
                 self._delete_earlier_releases(worker, fault.kind.endswith("overlay"))
+
+    def _suspend(self, controller):
+        """The controller sleeps until its lease has gone and a colleague has cleaned up, and then goes on."""
+        world = self.world
+        if not controller.has_lease:
+            return
+        world.advance(_LEASE_SILENCE)
+        for router in world.routers.values():
+            router.lease = None
+        controller.is_superseded = self._take_over() and not world.cut_off
+        world.news.add(None)
+        world.say("the first controller wakes")
 
     def _delete_earlier_releases(self, worker, with_overlays):
         earlier = {launch.release for launch in worker.snapshots.values()} - {worker.unit.release}

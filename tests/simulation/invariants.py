@@ -69,10 +69,20 @@ def _served_before(world, worker, run):
 
 
 def on_change(connection, what):
-    """The lease must have been checked just before: a playbook that has begun cannot be called back."""
+    """A playbook begins only when the lease was just checked."""
     recent = connection.injector.calls[-1]
-    if not connection.has_lease and not recent.startswith("write"):
+    if not connection.has_lease and not recent.startswith("holder"):
         connection.world.violate(f"{what} began without the lease")
+
+
+def on_task(connection, what):
+    if connection.is_superseded:
+        connection.world.violate(f"{what} was done after another controller had taken over")
+
+
+def on_mismatch(world, group):
+    if not any(worker in router.intruders for router in world.routers.values() for worker in group):
+        world.mismatches.append(f"{group[0].name} sent KV that crashed {group[-1].name}")
 
 
 def on_prune(world, worker, removed):

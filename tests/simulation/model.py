@@ -1,6 +1,7 @@
 """What a request through a group gives, for a client and for a gate alike."""
 
 from orchestrator.remote.sglang.pair import Answer
+from tests.simulation import invariants
 
 WINDOW = 64
 _STEP_SECONDS = 0.01
@@ -13,7 +14,7 @@ def problem_in(group):
         if not worker.serves:
             return f"{worker.worker.role}: {worker.worker.url}: Connection refused"
     if any(worker.process.launch.wire != responder.process.launch.wire for worker in earlier):
-        responder.world.mismatches.append(f"{group[0].name} sent KV that crashed {responder.name}")
+        invariants.on_mismatch(responder.world, group)
         responder.crash("the KV that it was sent has another page size or version")
         return f"{responder.worker.role}: Remote end closed connection without response"
     if "cannot-decode" in responder.process.launch.patches:

@@ -20,6 +20,10 @@ class SimulatedRouter:
         self._doubted_since = {}
         self.lease = None
         self.files = {}
+        self.permits = set()
+        self.intruders = set()
+        """Withdrawn workers that someone else has added again. No controller is to blame until it has seen them."""
+        self.seen = set()
 
     @property
     def name(self):

@@ -28,6 +28,8 @@ class Connection:
         self.world = world
         self.injector = injector
         self.is_dead = False
+        self.is_superseded = False
+        """Whether another controller has worked on every host while this one slept."""
         self.leases = {}
         clock = SimulatedClock(self)
         self.fleet = Fleet(
@@ -50,6 +52,8 @@ class Connection:
         world.say(f"#{len(self.injector.calls)} {what} {host}")
         if what in _WAITS:
             world.news.clear()
+            for router in world.routers.values():
+                router.intruders -= router.seen
         world.news.discard(f"{what} {host}")
         loses_reply = self.injector.before(f"{what} {host}", self)
         if host in world.cut_off:

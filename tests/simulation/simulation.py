@@ -37,18 +37,26 @@ class Simulation:
         self.shape = shape or shapes.Shape()
         self.inventory = shapes.inventory(self.shape)
         self.world = World(self.inventory, self.shape.topology, seed)
-        self.injector = Injector(self.world, [])
+        self.injector = Injector(self.world, [], self._take_over)
         self.suite = Suite(gates=gates)
         self.workspace = stacks.folder
         journal.forget(self.workspace)
 
     def inject(self, *faults):
         """Calls are counted from here."""
-        self.injector = Injector(self.world, faults)
+        self.injector = Injector(self.world, faults, self._take_over)
 
     def strike(self, kind, host):
         """Now, between commands."""
         self.injector.strike(Fault(kind, 0, host))
+
+    def _take_over(self):
+        """Returns whether there was a run to undo, and it was tried."""
+
+        def work(controller):
+            return controller.roll_back(_agree) if controller.fleet.store.unfinished() else None
+
+        return self._control("a colleague's rollback", work).outcome in ("rolled-back", "stuck")
 
     @contextmanager
     def connect(self, inventory=None):

@@ -33,6 +33,14 @@ class SimulatedStore(Store):
         with self._connection.call("break", place.host) as host:
             host.lease = None
 
+    def grant_on(self, place, token):
+        with self._connection.call("grant", place.host) as host:
+            host.permits.add(token)
+
+    def revoke_on(self, place):
+        with self._connection.call("revoke", place.host) as host:
+            host.permits.clear()
+
     def read_from(self, place, pattern, newest):
         with self._connection.call("read", place.host) as host:
             names = [name for name in sorted(host.files) if fnmatchcase(name, pattern)]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import contextmanager
 
 from orchestrator.errors import HostError
 from orchestrator.fleet import declared
@@ -21,6 +22,17 @@ class SimulatedSupervisor:
         self._clock = clock
         self._world = connection.world
 
+    @contextmanager
+    def _task(self, permit, what, worker):
+        """One task of a playbook."""
+        if worker.machine in permit.refusals:
+            raise permit.refusals[worker.machine]
+        with self._call(what, worker.host) as host:
+            if permit.token not in host.permits:
+                raise HostError("the lock was broken or taken over, or the host has rebooted")
+            invariants.on_task(self._connection, f"{what} {worker.host}")
+            yield host
+
     def render(self, worker, release, python):
         env = declared.environment(worker, release.id, python, release.env)
         text = json.dumps([declared.arguments(worker), env, python])
@@ -31,18 +43,18 @@ class SimulatedSupervisor:
     def installation(self, worker, facts, target):
         return Installation(is_target=facts.unit.sha256 == target.id)
 
-    def stage(self, shipments):
+    def stage(self, permit, shipments):
         invariants.on_change(self._connection, "staging")
         deployments = {shipment.worker: shipment.deployment for shipment in shipments}
-        self._clock.each(deployments, lambda worker: self._stage(worker, deployments[worker]))
+        self._clock.each(deployments, lambda worker: self._stage(permit, worker, deployments[worker]))
 
-    def _stage(self, worker, deployment):
+    def _stage(self, permit, worker, deployment):
         release = deployment.release
         patches = tuple(patch.name for patch in release.patches)
         launch = Launch(
             release.base_version, tuple(declared.arguments(worker)), deployment.env, deployment.python, patches
         )
-        with self._call("stage", worker.host) as host:
+        with self._task(permit, "stage", worker) as host:
             self._connection.need_space(worker.host)
             host.releases.add(release.id)
             host.overlays.add(release.id)
@@ -55,33 +67,33 @@ class SimulatedSupervisor:
     def run_checks(self, worker, deployment, python, checks):
         with self._call("check", worker.host) as host:
             if host.process:
-                self._world.violate(f"a patch's check ran on {worker.host} while its GPUs were in use")
+                raise HostError(f"{worker.unit} was started again by someone else, so its GPUs are not free")
             return [PatchCheckResult(patch, line == "true", "") for patch, line in checks.items()]
 
-    def stop(self, run, switches):
-        self._for_each(switches, lambda switch: self._stop(run, switch))
+    def stop(self, permit, run, switches):
+        self._for_each(switches, lambda switch: self._stop(permit, run, switch))
 
-    def activate(self, run, switches):
-        self._for_each(switches, self._activate)
+    def activate(self, permit, run, switches):
+        self._for_each(switches, lambda switch: self._activate(permit, switch))
 
-    def restart(self, run, switches):
-        self._for_each(switches, lambda switch: (self._stop(run, switch), self._activate(switch)))
+    def restart(self, permit, run, switches):
+        self._for_each(switches, lambda switch: (self._stop(permit, run, switch), self._activate(permit, switch)))
 
     def _for_each(self, switches, work):
         invariants.on_change(self._connection, "a switch")
         by_worker = {switch.worker: switch for switch in switches}
         self._clock.each(by_worker, lambda worker: work(by_worker[worker]))
 
-    def _stop(self, run, switch):
-        with self._call("snapshot", switch.worker.host) as host:
+    def _stop(self, permit, run, switch):
+        with self._task(permit, "snapshot", switch.worker) as host:
             self._connection.need_space(host.name)
             host.snapshots.setdefault(run, host.unit)
-        with self._call("stop", switch.worker.host) as host:
+        with self._task(permit, "stop", switch.worker) as host:
             invariants.on_stop(self._world, host, is_switch=True)
             host.stop()
 
-    def _activate(self, switch):
-        with self._call("start", switch.worker.host) as host:
+    def _activate(self, permit, switch):
+        with self._task(permit, "start", switch.worker) as host:
             self._connection.need_space(host.name)
             host.unit = host.staged[switch.deployment]
             host.start()
@@ -127,13 +139,13 @@ class SimulatedSupervisor:
             invariants.before_rollback(self._world, host, run)
             return run in host.snapshots
 
-    def restore(self, run, edited):
+    def restore(self, permit, run, edited):
         if edited:
             invariants.on_change(self._connection, "a restore")
-        return self._clock.attempt(edited, lambda worker: self._restore(run, worker))
+        return self._clock.attempt(edited, lambda worker: self._restore(permit, run, worker))
 
-    def _restore(self, run, worker):
-        with self._call("put-back", worker.host) as host:
+    def _restore(self, permit, run, worker):
+        with self._task(permit, "put-back", worker) as host:
             earlier = self._snapshot(host, run)
             host.releases |= host.overlays & {earlier.release}
             invariants.on_stop(self._world, host, is_switch=False)
@@ -142,16 +154,16 @@ class SimulatedSupervisor:
             if host.unit != earlier:
                 self._connection.need_space(host.name)
             host.unit = earlier
-        with self._call("start-again", worker.host) as host:
+        with self._task(permit, "start-again", worker) as host:
             host.start()
 
-    def prune(self, workers, finished_runs):
+    def prune(self, permit, workers, finished_runs):
         invariants.on_change(self._connection, "pruning")
-        results = self._clock.attempt(workers, lambda worker: self._prune(worker, finished_runs))
+        results = self._clock.attempt(workers, lambda worker: self._prune(permit, worker, finished_runs))
         return {worker.host: error.message for worker, error in results.items() if error}
 
-    def _prune(self, worker, finished_runs):
-        with self._call("prune", worker.host) as host:
+    def _prune(self, permit, worker, finished_runs):
+        with self._task(permit, "prune", worker) as host:
             invariants.on_prune(self._world, host, host.snapshots.keys() & finished_runs)
             host.snapshots = {run: launch for run, launch in host.snapshots.items() if run not in finished_runs}
             needed = [host.unit, *host.snapshots.values()]

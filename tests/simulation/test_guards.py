@@ -3,9 +3,11 @@
 import pytest
 
 from orchestrator.bisect.trials import on_fleet
+from orchestrator.fleet.model import of_role
+from orchestrator.fleet.store.store import Store
+from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.rollout.plan import plan
 from orchestrator.rollout.run import rollback, transaction, waves
-from orchestrator.rollout.run.persevering import Persevering
 from orchestrator.rollout.run.sparing import Sparing
 from orchestrator.rollout.run.transaction import Transaction
 from tests.simulation.faults import Fault
@@ -36,10 +38,6 @@ def take_out_unchecked(self, workers):
 
 def stop_unchecked(self, workers):
     self.mark(workers, "switching")
-
-
-def start_unfenced(self, workers):
-    self.fleet.supervisor.activate(self.run.id, self._switches(workers))
 
 
 def untroubled_test(self, candidate, chosen):
@@ -93,11 +91,31 @@ GUARDS = {
         (plan, "incompatibility", nothing),
         rollout(page_size=64, options={"allow_downtime": True}),
     ),
-    "the lease before a start": (
-        (Transaction, "start", start_unfenced),
-        rollout("unlock", "check decode1", options=CANARY),
+    "an intruder of the other generation is withdrawn": (
+        (Routing, "took_back", nothing),
+        rollout(
+            "router-readmits",
+            "admit router1 #4",
+            "router1",
+            shape=THREE_PAIRS,
+            page_size=64,
+            options={**CANARY, "allow_downtime": True},
+        ),
     ),
-    "the lease before a restore": ((Persevering, "save", nothing), undoing("unlock", "await-idle decode1")),
+    "the lease before staging": ((Store, "confirm", nothing), rollout("unlock", "revoke decode1")),
+    "the lease before a start": ((Store, "confirm", nothing), rollout("unlock", "check decode1", options=CANARY)),
+    "the lease before a restore": ((Store, "confirm", nothing), undoing("unlock", "grant decode1")),
+    "a playbook ends with its lease": ((Store, "_revoke_permits", nothing), rollout("take-over", "stop decode2")),
+    "a newcomer that stands in stays": (
+        (transaction, "of_role", lambda workers, role: of_role(workers, role)[:1]),
+        undoing(
+            "cut",
+            "damage unified1",
+            "unified2",
+            shape=Shape((3,), wave_size=2, min_serving=2),
+            beforehand=(Fault("stop", 0, "unified3"),),
+        ),
+    ),
     "a disturbed trial is repeated": (
         (on_fleet._Round, "_undisturbed_test", untroubled_test),
         rollout(

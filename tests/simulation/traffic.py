@@ -17,6 +17,7 @@ class SimulatedRouters(Routers):
 
     def describe(self, router, salt="", deadline=120):
         with self._connection.call("describe", router.host) as host:
+            host.seen = set(host.intruders)
             members = [replace(each.worker.member, healthy=is_healthy) for each, is_healthy in host.members.items()]
             return RouterFacts(
                 active=host.state,
@@ -37,6 +38,7 @@ class SimulatedRouters(Routers):
         with self._connection.call(verb, router.host) as host:
             if not host.is_leased_to(token):
                 return ChangeReceipt(has_lease=False)
+            invariants.on_task(self._connection, f"{verb} {router.host}")
             held = {*host.held, *leaving} - {*joining, *(by_url[url] for url in wanted.let_go)}
             if held and held != host.held:
                 self._connection.need_space(router.host)
@@ -47,19 +49,23 @@ class SimulatedRouters(Routers):
             invariants.on_withdrawal(self._world, host, leaving)
             for worker in leaving:
                 host.members.pop(worker, None)
+            host.intruders -= {*leaving, *joining}
             for worker in joining:
                 if worker.process:
                     worker.process.is_admitted = True
             return self._take_in(host, [worker for worker in joining if not host.members.get(worker)])
 
     def _take_in(self, host, joining):
-        """The router lists a new worker only once that is healthy, and goes on waiting after we have given up."""
+        """The router is asked only for a worker that is healthy."""
         for worker in joining:
             host.members.pop(worker, None)
-            if worker.serves:
-                host.take_in(worker)
-            elif worker not in host.awaited:
-                host.awaited.append(worker)
-        self._world.wait_for(lambda: all(worker in host.members for worker in joining), _ROUTER_PATIENCE)
+
+        def are_in():
+            for worker in joining:
+                if worker.serves and host.answers:
+                    host.take_in(worker)
+            return all(worker in host.members for worker in joining)
+
+        self._world.wait_for(are_in, _ROUTER_PATIENCE)
         absent = [worker.worker.url for worker in joining if worker not in host.members]
-        return ChangeReceipt(failures={url: f"after 60 s: the router did not take in {url}" for url in absent})
+        return ChangeReceipt(failures={url: f"after 60 s: {url} is not healthy" for url in absent})

@@ -84,6 +84,7 @@ class SimulatedWorker:
         self.has_damaged_snapshots = False
         self.files = {}
         """Its copy of the fleet's records."""
+        self.permits = set()
 
     @property
     def name(self):

@@ -93,9 +93,8 @@ class Loader:
         transaction = self.reservation.transaction
         new = [change for change in changes if not self._is_staged(change)]
         if new:
-            transaction.save()
             transaction.progress.workers([change.worker for change in new], "staging")
-            staging.stage(transaction.fleet, new)
+            staging.stage(transaction.fleet, transaction.lease, new)
             self._staged.update((change.worker, change.target.id) for change in new)
 
     def _is_staged(self, change: Change) -> bool:

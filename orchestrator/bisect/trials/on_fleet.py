@@ -99,7 +99,7 @@ class _Round:
             with self._recording:
                 if not self._abandoned.is_set():
                     # Had the lease been broken, the group might have been running anything.
-                    transaction.confirm_lease()
+                    transaction.lease.confirm()
                     self.record(result.as_trial(loaded.chosen, loaded.release.id, seconds))
 
         if is_early:

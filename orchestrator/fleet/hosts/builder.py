@@ -37,7 +37,8 @@ class RemoteBuilder:
         }
         with Sessions() as sessions:
             host, machine = self._choose(order["machine"], sessions)
-            play("build_component", [Job(host, machine, variables)], sessions, seconds + _UNPACKING_SECONDS).require()
+            jobs = [Job(host, machine, variables)]
+            play("build_component", jobs, sessions, permit=None, deadline=seconds + _UNPACKING_SECONDS).require()
 
     def _choose(self, processor: str, sessions: Sessions) -> tuple[str, Machine]:
         """The first with the right processor. Failing that the first of all, as its command may cross-compile."""

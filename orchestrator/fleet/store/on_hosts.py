@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from orchestrator.fleet.clock import Clock
-from orchestrator.fleet.model import Inventory, Router
+from orchestrator.fleet.model import Inventory, Machine, Place, Router
 from orchestrator.fleet.store.copies import Keeper, Witness
 from orchestrator.fleet.store.store import Store
 from orchestrator.fleet.transport.ssh import Sessions
+from orchestrator.remote import permits
 from orchestrator.remote import store as remote
 from orchestrator.remote.store import Fence, LeaseHolder
 
@@ -31,6 +32,16 @@ class HostStore(Store):
 
     def break_on(self, router: Router) -> None:
         self._sessions[router.machine].call(remote.break_lock, router.folder)
+
+    def grant_on(self, place: Place, token: str) -> None:
+        self._sessions[place.machine].call(permits.grant, token, self._units_on(place.machine))
+
+    def revoke_on(self, place: Place) -> None:
+        self._sessions[place.machine].within(_WITNESS_DEADLINE, permits.revoke, self._units_on(place.machine))
+
+    def _units_on(self, machine: Machine) -> list[str]:
+        routers = [router.settings.router_unit for router in self.routers if router.machine == machine]
+        return routers + [worker.unit for worker in self._inventory.workers if worker.machine == machine]
 
     def read_from(self, place: Keeper, pattern: str, newest: int) -> dict[str, str]:
         deadline = _WITNESS_DEADLINE if isinstance(place, Witness) else 120

@@ -9,17 +9,18 @@ import secrets
 import socket
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 
 from orchestrator.errors import CannotTell, Dsv4Error, HostError, Unreachable
 from orchestrator.fleet.clock import Clock
-from orchestrator.fleet.model import Inventory, Router
+from orchestrator.fleet.model import Inventory, Place, Router
 from orchestrator.fleet.store import record
 from orchestrator.fleet.store.copies import Keeper, Witness, newest_copies
 from orchestrator.fleet.store.record import Run
 from orchestrator.fleet.transport import parallel
+from orchestrator.fleet.transport.permit import Permit
 from orchestrator.remote.store import LeaseHolder
 
 _COPIES = 3
@@ -32,6 +33,10 @@ class LeaseLost(CannotTell):
     @classmethod
     def on(cls, place: Router) -> "LeaseLost":
         return cls(f"the lock on {place.host} was broken, or was lost with the connection")
+
+    @classmethod
+    def with_host(cls, place: Router, error: Dsv4Error) -> "LeaseLost":
+        return cls(f"{place.host}, which holds the lock: {error.message}")
 
 
 def operator() -> str:
@@ -68,6 +73,14 @@ class Store(ABC):
     def break_on(self, router: Router) -> None: ...
 
     @abstractmethod
+    def grant_on(self, place: Place, token: str) -> None:
+        """Let this token's playbooks run on that machine."""
+
+    @abstractmethod
+    def revoke_on(self, place: Place) -> None:
+        """Stop every playbook of this fleet on that machine, at its next task."""
+
+    @abstractmethod
     def read_from(self, place: Keeper, pattern: str, newest: int) -> dict[str, str]:
         """By name, the texts whose names match and sort last."""
 
@@ -87,6 +100,7 @@ class Store(ABC):
                     raise HostError(f"{router.host}: {error.message}", error.hint or _IF_GONE) from error
                 if other:
                     raise locked_out(other)
+            self._revoke_permits()
             yield Lease(self, mine.token)
 
     def holder(self) -> LeaseHolder | None:
@@ -95,6 +109,24 @@ class Store(ABC):
 
     def break_lease(self) -> None:
         self._clock.each(self.routers, self.break_on)
+        self._revoke_permits()
+
+    def _revoke_permits(self) -> None:
+        """A dead host must not keep anyone from the others."""
+        self._clock.attempt(_one_a_machine([*self.routers, *self._inventory.workers]), self.revoke_on)
+
+    def permit(self, token: str, places: Iterable[Place]) -> Permit:
+        granted = self._clock.attempt(_one_a_machine(places), lambda place: self.grant_on(place, token))
+        # In this order: a permit that was granted after a successor had revoked the others is then never used.
+        self.confirm(token)
+        return Permit(token, {place.machine: error for place, error in granted.items() if error})
+
+    def confirm(self, token: str) -> None:
+        for router, holder in self._clock.attempt(self.routers, self.holder_on).items():
+            if isinstance(holder, Dsv4Error):
+                raise LeaseLost.with_host(router, holder)
+            if holder is None or holder.token != token:
+                raise LeaseLost.on(router)
 
     def runs(self, newest: int = record.RECENT, required: Sequence[Router] | None = None) -> list[Run]:
         """Oldest first. Of the copies, only those on the `required` routers, by default all, must be readable."""
@@ -123,7 +155,7 @@ class Store(ABC):
                 if not self.write_to(router, token, name, text):
                     raise LeaseLost.on(router)
             except Unreachable as error:
-                raise LeaseLost(f"{router.host}, which holds the lock: {error.message}") from error
+                raise LeaseLost.with_host(router, error) from error
             except HostError as error:
                 failures[router.host] = error.message
         # Only now, when every router has seen that the lease is still ours.
@@ -139,6 +171,10 @@ class Store(ABC):
         copies = self._read("runs/*.json", record.RECENT, None)
         runs = newest_copies(copies, self._inventory)[-record.RECENT :]
         return [run for run in runs if not all(_file_of(run) in texts for texts in copies.values())]
+
+
+def _one_a_machine(places: Iterable[Place]) -> list[Place]:
+    return list({place.machine: place for place in places}.values())
 
 
 def _witnesses(inventory: Inventory) -> list[Witness]:
@@ -162,6 +198,14 @@ class Lease:
 
     store: Store
     token: str
+
+    def confirm(self) -> None:
+        """Raises LeaseLost unless it is still ours."""
+        self.store.confirm(self.token)
+
+    def permit(self, places: Iterable[Place]) -> Permit:
+        """For a playbook that is about to change these. Raises as `confirm` does."""
+        return self.store.permit(self.token, places)
 
     def write(self, name: str, text: str) -> None:
         self.store.write(self.token, name, text)

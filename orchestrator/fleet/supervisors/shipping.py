@@ -7,6 +7,7 @@ from orchestrator.fleet.model import Machine, Worker, names
 from orchestrator.fleet.supervisors.supervisor import Deployment, Shipment
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.ansible import Job, play
+from orchestrator.fleet.transport.permit import Permit
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.releases import deploy, install, pruning
 
@@ -26,12 +27,12 @@ for name in sys.argv[1:]:
 """
 
 
-def stage(shipments: Sequence[Shipment], sessions: Sessions) -> None:
+def stage(permit: Permit, shipments: Sequence[Shipment], sessions: Sessions) -> None:
     by_machine: dict[Machine, list[Shipment]] = {}
     for shipment in shipments:
         by_machine.setdefault(shipment.worker.machine, []).append(shipment)
     jobs = [_staging_job(machine, each) for machine, each in by_machine.items()]
-    play("stage", jobs, sessions).require()
+    play("stage", jobs, sessions, permit).require()
 
 
 def _staging_job(machine: Machine, shipments: Sequence[Shipment]) -> Job:
@@ -87,7 +88,9 @@ def run_checks(
     )
 
 
-def prune(workers: Sequence[Worker], finished_runs: Sequence[str], sessions: Sessions) -> dict[str, str]:
+def prune(
+    permit: Permit, workers: Sequence[Worker], finished_runs: Sequence[str], sessions: Sessions
+) -> dict[str, str]:
     by_machine: dict[Machine, list[Worker]] = {}
     for worker in workers:
         by_machine.setdefault(worker.machine, []).append(worker)
@@ -96,4 +99,4 @@ def prune(workers: Sequence[Worker], finished_runs: Sequence[str], sessions: Ses
         folders = [worker.folder for worker in residents]
         request = rpc.request(pruning.prune, (folders, list(finished_runs)))
         jobs.append(Job(residents[0].host, machine, {"prune": request}))
-    return play("prune", jobs, sessions).failures
+    return play("prune", jobs, sessions, permit).failures

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from orchestrator.fleet.model import Worker, WorkerResults
+from orchestrator.fleet.transport.permit import Permit
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.releases.deploy import PatchCheckResult
 from orchestrator.remote.releases.readiness import StagedRelease
@@ -63,7 +64,7 @@ class Supervisor(Protocol):
 
     def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation: ...
 
-    def stage(self, shipments: Sequence[Shipment]) -> None:
+    def stage(self, permit: Permit, shipments: Sequence[Shipment]) -> None:
         """Put deployments on their hosts. No worker notices."""
 
     def try_import(self, worker: Worker, deployment: Deployment, modules: Sequence[str]) -> str | None:
@@ -72,15 +73,15 @@ class Supervisor(Protocol):
     def run_checks(
         self, worker: Worker, deployment: str, python: str, checks: Mapping[str, str]
     ) -> list[PatchCheckResult]:
-        """Run each patch's Check: line as this staged deployment would."""
+        """Run each patch's Check: line as this staged deployment would. It raises if the worker is not stopped."""
 
-    def stop(self, run: str, switches: Sequence[Switch]) -> None:
+    def stop(self, permit: Permit, run: str, switches: Sequence[Switch]) -> None:
         """Before its first stop in a run, a worker's set-up is kept as that run's snapshot."""
 
-    def activate(self, run: str, switches: Sequence[Switch]) -> None:
+    def activate(self, permit: Permit, run: str, switches: Sequence[Switch]) -> None:
         """Start stopped workers on their deployments."""
 
-    def restart(self, run: str, switches: Sequence[Switch]) -> None:
+    def restart(self, permit: Permit, run: str, switches: Sequence[Switch]) -> None:
         """`stop`, then `activate`, with no worker waiting for another."""
 
     def await_start(self, worker: Worker, seconds: float) -> StartState: ...
@@ -99,8 +100,8 @@ class Supervisor(Protocol):
 
     def has_snapshot(self, worker: Worker, run: str) -> bool: ...
 
-    def restore(self, run: str, edited: Mapping[Worker, list[str] | None]) -> WorkerResults:
+    def restore(self, permit: Permit, run: str, edited: Mapping[Worker, list[str] | None]) -> WorkerResults:
         """Stop each, and start it as its snapshot has it. Needs nothing but what is on the host."""
 
-    def prune(self, workers: Sequence[Worker], finished_runs: Sequence[str]) -> dict[str, str]:
+    def prune(self, permit: Permit, workers: Sequence[Worker], finished_runs: Sequence[str]) -> dict[str, str]:
         """Remove these runs' snapshots, and what nothing then needs. Returns why it failed, by host."""

@@ -53,6 +53,10 @@ class Routing:
             for router, facts in self.routers.items()
         )
 
+    def took_back(self, worker: Worker) -> bool:
+        """Whether some router lists it, although that router was told to keep it out."""
+        return any(self.entry(router, worker) and worker.url in facts.held for router, facts in self.routers.items())
+
     def undeclared(self, router: Router, workers: Iterable[Worker]) -> list[str]:
         """The URLs in this router that are none of these workers'."""
         return sorted(self._lists.get(router, {}).keys() - {worker.url for worker in workers})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Mapping
@@ -13,9 +14,11 @@ from orchestrator.errors import HostError
 from orchestrator.fleet.model import Machine
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.environment import ansible_environment
+from orchestrator.fleet.transport.permit import Permit
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.fleet.transport.sshconfig import STRICT
 from orchestrator.paths import shipped
+from orchestrator.remote import permits
 from orchestrator.remote.rpc import REPLY
 
 _FORKS = 32
@@ -43,14 +46,17 @@ class PlayOutcome:
         return self
 
 
-def play(playbook: str, jobs: list[Job], sessions: Sessions, deadline: float = _DEADLINE) -> PlayOutcome:
-    """Run every job at once. Failure is reported for each job, not raised."""
+def play(
+    playbook: str, jobs: list[Job], sessions: Sessions, permit: Permit | None, deadline: float = _DEADLINE
+) -> PlayOutcome:
+    """Run every job at once. Failure is reported for each job, not raised. Only a build needs no permit."""
     import ansible_runner  # slow to import, and a command that only reads hosts plays nothing
 
-    outcome = PlayOutcome()
-    if not jobs:
+    refusals = permit.refusals if permit else {}
+    outcome = PlayOutcome({job.name: refusals[job.machine].message for job in jobs if job.machine in refusals})
+    aliases = {f"job{index}": job for index, job in enumerate(jobs) if job.machine not in refusals}
+    if not aliases:
         return outcome
-    aliases = {f"job{index}": job for index, job in enumerate(jobs)}
     finished: set[str] = set()
     complaints: list[str] = []
 
@@ -62,7 +68,7 @@ def play(playbook: str, jobs: list[Job], sessions: Sessions, deadline: float = _
             name = aliases[data["host"]].name
             outcome.results[name, data["task"]] = data["res"]
             if event["event"] != "runner_on_ok" and not data.get("ignore_errors"):
-                outcome.failures[name] = f"{data['task']}: {_reason(data['res'])}"
+                outcome.failures[name] = f"{data['task']}: {_reason(data['res'], permit)}"
         elif "ERROR" in event.get("stdout", ""):
             complaints.append(event["stdout"].strip().splitlines()[0])
         return False  # keeps the event off the disk
@@ -71,7 +77,7 @@ def play(playbook: str, jobs: list[Job], sessions: Sessions, deadline: float = _
     with tempfile.TemporaryDirectory(
         prefix="dsv4ops-", dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     ) as private:
-        hosts = {alias: _host_variables(job, sessions) for alias, job in aliases.items()}
+        hosts = {alias: _host_variables(job, sessions, permit) for alias, job in aliases.items()}
         Path(private, "hosts.json").write_text(json.dumps({"all": {"hosts": dict.fromkeys(hosts)}}))
         # The default wakes a thousand times a second while a task runs.
         Path(private, "ansible.cfg").write_text("[defaults]\ninternal_poll_interval = 0.02\n")
@@ -118,7 +124,7 @@ def _environment(private: str) -> dict[str, str]:
     }
 
 
-def _host_variables(job: Job, sessions: Sessions) -> dict[str, Any]:
+def _host_variables(job: Job, sessions: Sessions, permit: Permit | None) -> dict[str, Any]:
     """The connection exactly as Fabric's was resolved, so that both reach the same machine as the same user."""
     machine = job.machine
     # ssh takes the first value that it is given for an option.
@@ -131,6 +137,7 @@ def _host_variables(job: Job, sessions: Sessions) -> dict[str, Any]:
         "ansible_ssh_private_key_file": machine.key_file,
         "ansible_ssh_args": shlex.join(options),
         "ansible_python_interpreter": machine.python,
+        "ansible_shell_executable": permits.shell(permit.token) if permit else None,
         "ansible_become": sessions[machine].needs_sudo,
         "ansible_become_password": machine.become_password,
         "rpc": rpc.command(machine.python),
@@ -148,7 +155,9 @@ def _inert(value: Any) -> Any:
     return {"__ansible_unsafe": str(value)} if isinstance(value, str | Path) else value
 
 
-def _reason(result: Mapping[str, Any]) -> str:
+def _reason(result: Mapping[str, Any], permit: Permit | None) -> str:
+    if permit and re.search(rf"{permit.token}/sh: (not found|No such file)", json.dumps(result)):
+        return "the lock was broken or taken over, or the host has rebooted"
     result = next((item for item in result.get("results", []) if item.get("failed") or item.get("unreachable")), result)
     if REPLY in result.get("stdout", ""):
         return str(json.loads(result["stdout"].rpartition(REPLY)[2]).get("problem"))

@@ -69,6 +69,8 @@ def run_in_deployment(
 def run_checks(
     place: WorkerFolder, deployment: str, user: str, python: str, checks: dict[str, str], timeout: float
 ) -> list[PatchCheckResult]:
+    if units.state(place.unit).active not in ("inactive", "failed"):
+        raise Problem(f"{place.unit} was started again by someone else, so its GPUs are not free for the checks")
     # `python` in a patch's Check: line is the runtime's, whatever PATH is declared.
     prelude = 'PATH="${0%/*}:$PATH"; eval "$1"'
     return [

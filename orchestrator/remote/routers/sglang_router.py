@@ -7,7 +7,8 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from orchestrator.remote.web import Endpoint
 _HELD_KEY = "X-Dsv4opsHeld"
 _PATIENCE = 60
 _ASK_AGAIN = 10
+_HEALTH_TIMEOUT = 25
 
 
 @dataclass
@@ -190,6 +192,8 @@ class _LiveChange:
     """When the router was last asked to take workers in, which it does in the background."""
     shared_ids: dict[str, str] = field(default_factory=dict)
     """By URL, the id that stands for all the ranks of a data-parallel worker."""
+    unfit: dict[str, str] = field(default_factory=dict)
+    """By URL, why the router was not asked to take a worker in."""
 
     def push(self) -> dict[str, str]:
         """Ask for what is not yet so, and return that, by URL."""
@@ -209,7 +213,7 @@ class _LiveChange:
             self._ask_in(joining.values())
 
         outstanding = {url: f"the router did not let go of {url}" for url in staying}
-        return outstanding | {url: f"the router did not take in {url}" for url in joining}
+        return outstanding | {url: self.unfit.get(url, f"the router did not take in {url}") for url in joining}
 
     def _id_to_delete(self, listing: _Listing) -> str:
         """Deleting a rank's id does nothing. Only a request to add the worker tells the id that removes them all."""
@@ -226,8 +230,15 @@ class _LiveChange:
             self.shared_ids[url] = reply.body["worker_id"]
         return self.shared_ids[url]
 
-    def _ask_in(self, members: Iterable[Member]) -> None:
+    def _ask_in(self, members: Collection[Member]) -> None:
+        """The router waits half an hour for a worker that is not healthy, and no withdrawal calls that off."""
+        with ThreadPoolExecutor() as pool:
+            replies = list(pool.map(lambda member: Endpoint(member.url).get("/health", _HEALTH_TIMEOUT), members))
         self.asked = time.monotonic()
-        for member in members:
+        for member, reply in zip(members, replies):
+            if not reply.ok:
+                self.unfit[member.url] = f"{member.url} is not healthy, as seen from the router: {reply.problem}"
+                continue
+            self.unfit.pop(member.url, None)
             body = {"url": member.url, "worker_type": member.role, "bootstrap_port": member.bootstrap_port}
             self.endpoint.post("/workers", {**body, "api_key": self.worker_key})

@@ -26,5 +26,5 @@ def _prune(transaction: Transaction) -> dict[str, str]:
         transaction.lease.save(run)
     needed = {run.id for run in standing[-keep:]}
     finished = [run.id for run in runs if run.id not in needed and not run.unfinished]
-    transaction.confirm_lease()
-    return fleet.supervisor.prune(fleet.inventory.chosen, finished)
+    workers = fleet.inventory.chosen
+    return fleet.supervisor.prune(transaction.lease.permit(workers), workers, finished)

@@ -147,10 +147,10 @@ class _Rollback:
         transaction = self._transaction
         transaction.progress.step(f"rolling back: {names(wave)}")
         drained = self._drain(wave)
-        transaction.save()
+        permit = transaction.lease.permit(drained)
         transaction.progress.workers(drained, "restoring")
         edited = {worker: self._steps[worker].edited for worker in drained}
-        restored = self._survivors(self._fleet.supervisor.restore(transaction.run.id, edited))
+        restored = self._survivors(self._fleet.supervisor.restore(permit, transaction.run.id, edited))
         # One that was down before the rollout is as it was, and is not waited for.
         started = self._survivors(transaction.await_start([worker for worker in restored if self._was_up(worker)]))
         self._started += started

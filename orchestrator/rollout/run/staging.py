@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from orchestrator.errors import Refused
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker
+from orchestrator.fleet.store.store import Lease
 from orchestrator.rollout.plan.change import Change
 from orchestrator.rollout.run import interrupts
 from orchestrator.stack import Release
 
 
-def stage(fleet: Fleet, changes: Sequence[Change]) -> None:
+def stage(fleet: Fleet, lease: Lease, changes: Sequence[Change]) -> None:
+    permit = lease.permit(change.worker for change in changes)
     with interrupts.deferred():
-        fleet.supervisor.stage([change.shipment for change in changes])
+        fleet.supervisor.stage(permit, [change.shipment for change in changes])
 
 
 def check_imports(fleet: Fleet, changes: Sequence[Change]) -> None:

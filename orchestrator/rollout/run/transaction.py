@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from orchestrator.errors import CannotTell, Refused
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Worker, WorkerResults, names
+from orchestrator.fleet.model import Worker, WorkerResults, names, of_role
 from orchestrator.fleet.store.record import Run, Stage, WorkerStep
 from orchestrator.fleet.store.store import Lease
 from orchestrator.fleet.supervisors.supervisor import Deployment, Switch
@@ -37,7 +37,7 @@ class Transaction:
         self.run = run
         self.progress = progress
         self.steps, self.gone = roster.match(run, fleet)
-        self.lookout = Lookout(fleet, self.read_routing, self._expected_in_routers)
+        self.lookout = Lookout(fleet, self._routing_without_intruders, self._expected_in_routers)
         self.started = set(self.restarting(self.at("proven", "done")))
         """The workers that this run has started on its deployments, and has not stopped again."""
 
@@ -56,13 +56,8 @@ class Transaction:
         self.save()
 
     def save(self) -> None:
-        """This also makes sure that the lease is still ours, so it comes last before each change to a worker."""
         with interrupts.deferred():
             self.lease.save(self.run)
-
-    def confirm_lease(self) -> None:
-        """Raises LeaseLost unless it is still ours. Unlike `save`, this may be called from any thread."""
-        self.lease.save(self.run)
 
     def retarget(self, worker: Worker, deployment: Deployment) -> None:
         """For a run that tries one deployment after another."""
@@ -81,15 +76,29 @@ class Transaction:
                 raise RouterStopped.on(router)
         return routing
 
+    def _routing_without_intruders(self) -> Routing:
+        """Where generations are incompatible, a withdrawn worker that a router has taken back in crashes others."""
+        routing = self.read_routing()
+        if self.run.incompatible and (intruders := list(filter(routing.took_back, self.steps))):
+            self.progress.step(f"warning: a router took {names(intruders)} back in; withdrawing again")
+            self.withdraw(intruders)
+            return self.read_routing()
+        return routing
+
     def _expected_in_routers(self) -> list[Worker]:
         return [worker for worker in self.at("pending", "done", "restored") if self.steps[worker].was_serving]
 
     def gap_without(self, workers: Collection[Worker], service: Service) -> str | None:
-        """Why these cannot leave. One that served nobody before this run can, unless it has become the last."""
-        staying = service.without(workers)
-        served = {worker.role for worker, step in self.steps.items() if step.was_serving}
-        uncovered = served - {worker.role for worker in staying.capacity}
-        needed = [worker for worker in workers if self.steps[worker].was_serving or worker.role in uncovered]
+        """Why these cannot leave. One that served nobody before this run can, unless it now stands in for another."""
+        staying = service.without(workers).capacity
+        served = [worker for worker, step in self.steps.items() if step.was_serving]
+        served += [worker for worker in staying if worker not in self.steps]
+
+        def stands_in(worker: Worker) -> bool:
+            owed = min(len(of_role(served, worker.role)), worker.settings.min_serving)
+            return len(of_role(staying, worker.role)) < owed
+
+        needed = [worker for worker in workers if worker in served or stands_in(worker)]
         return capacity.shortfall(needed, service.without(set(workers) - set(needed)))
 
     def require_spare(self, workers: Collection[Worker]) -> Look:
@@ -176,21 +185,20 @@ class Transaction:
         self._clear_to_stop(workers)
         self.progress.workers(workers, "stopping")
         with interrupts.deferred():
-            self.fleet.supervisor.stop(self.run.id, self._switches(workers))
+            self.fleet.supervisor.stop(self.lease.permit(workers), self.run.id, self._switches(workers))
 
     def start(self, workers: Sequence[Worker]) -> None:
         """After `stop`."""
-        self.save()
         self.progress.workers(workers, "starting")
         with interrupts.deferred():
-            self.fleet.supervisor.activate(self.run.id, self._switches(workers))
+            self.fleet.supervisor.activate(self.lease.permit(workers), self.run.id, self._switches(workers))
         self._have_started(workers)
 
     def restart(self, workers: Sequence[Worker]) -> None:
         self._clear_to_stop(workers)
         self.progress.workers(workers, "restarting")
         with interrupts.deferred():
-            self.fleet.supervisor.restart(self.run.id, self._switches(workers))
+            self.fleet.supervisor.restart(self.lease.permit(workers), self.run.id, self._switches(workers))
         self._have_started(workers)
 
     def _have_started(self, workers: Sequence[Worker]) -> None:

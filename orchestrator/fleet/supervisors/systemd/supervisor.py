@@ -12,6 +12,7 @@ from orchestrator.fleet.supervisors.systemd.rendering import deployment_for
 from orchestrator.fleet.supervisors.systemd.secrecy import secrets_of
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.ansible import Job, play
+from orchestrator.fleet.transport.permit import Permit
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.releases import deploy, snapshots, wayback
@@ -29,8 +30,8 @@ class SystemdSupervisor:
     def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation:
         return compare(worker, facts, target)
 
-    def stage(self, shipments: Sequence[Shipment]) -> None:
-        shipping.stage(shipments, self.sessions)
+    def stage(self, permit: Permit, shipments: Sequence[Shipment]) -> None:
+        shipping.stage(permit, shipments, self.sessions)
 
     def try_import(self, worker: Worker, deployment: Deployment, modules: Sequence[str]) -> str | None:
         return shipping.try_import(worker, deployment, modules, self.sessions)
@@ -40,16 +41,16 @@ class SystemdSupervisor:
     ) -> list[deploy.PatchCheckResult]:
         return shipping.run_checks(worker, deployment, python, checks, self.sessions)
 
-    def stop(self, run: str, switches: Sequence[Switch]) -> None:
-        self._switch(run, switches, stop=True, start=False)
+    def stop(self, permit: Permit, run: str, switches: Sequence[Switch]) -> None:
+        self._switch(permit, run, switches, stop=True, start=False)
 
-    def activate(self, run: str, switches: Sequence[Switch]) -> None:
-        self._switch(run, switches, stop=False, start=True)
+    def activate(self, permit: Permit, run: str, switches: Sequence[Switch]) -> None:
+        self._switch(permit, run, switches, stop=False, start=True)
 
-    def restart(self, run: str, switches: Sequence[Switch]) -> None:
-        self._switch(run, switches, stop=True, start=True)
+    def restart(self, permit: Permit, run: str, switches: Sequence[Switch]) -> None:
+        self._switch(permit, run, switches, stop=True, start=True)
 
-    def _switch(self, run: str, switches: Sequence[Switch], stop: bool, start: bool) -> None:
+    def _switch(self, permit: Permit, run: str, switches: Sequence[Switch], stop: bool, start: bool) -> None:
         jobs = []
         for switch in switches:
             worker, set_aside = switch.worker, list(switch.set_aside)
@@ -63,7 +64,7 @@ class SystemdSupervisor:
                 "start": start,
             }
             jobs.append(Job(worker.name, worker.machine, variables))
-        play("switch", jobs, self.sessions).require()
+        play("switch", jobs, self.sessions, permit).require()
 
     def await_start(self, worker: Worker, seconds: float) -> watch.StartState:
         return self.sessions[worker.machine].call(watch.await_start, worker.unit, seconds, secrets_of(worker))
@@ -80,13 +81,13 @@ class SystemdSupervisor:
     def has_snapshot(self, worker: Worker, run: str) -> bool:
         return self.sessions[worker.machine].call(snapshots.has_snapshot, worker.folder, run)
 
-    def restore(self, run: str, edited: Mapping[Worker, list[str] | None]) -> WorkerResults:
+    def restore(self, permit: Permit, run: str, edited: Mapping[Worker, list[str] | None]) -> WorkerResults:
         jobs = []
         for worker, files in edited.items():
             request = rpc.request(wayback.go_back, (worker.folder, run, files))
             jobs.append(Job(worker.name, worker.machine, {"unit": worker.unit, "put_back": request}))
-        failures = play("restore", jobs, self.sessions).failures
+        failures = play("restore", jobs, self.sessions, permit).failures
         return {worker: HostError(failures[worker.name]) if worker.name in failures else None for worker in edited}
 
-    def prune(self, workers: Sequence[Worker], finished_runs: Sequence[str]) -> dict[str, str]:
-        return shipping.prune(workers, finished_runs, self.sessions)
+    def prune(self, permit: Permit, workers: Sequence[Worker], finished_runs: Sequence[str]) -> dict[str, str]:
+        return shipping.prune(permit, workers, finished_runs, self.sessions)
