@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import glob
 import json
 import os
 import shutil
@@ -16,7 +15,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestrator.remote.files import read_text
 from orchestrator.remote.logs import capture, sinks
 from orchestrator.remote.logs.capture import Capture
 from orchestrator.remote.logs.sinks import Sinks
@@ -27,12 +25,12 @@ from orchestrator.remote.releases import code
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.releases.staging import file_sha256
-from orchestrator.remote.sglang import launch
+from orchestrator.remote.sglang import launch, model
 from orchestrator.remote.sglang.launch import Launch
+from orchestrator.remote.sglang.model import Model
 from orchestrator.remote.systemd import units
 from orchestrator.remote.systemd.units import UnitSetting
 
-_SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 _CHECKPOINT_FILES = ("config.json", "tokenizer.json", "encoding/encoding_dsv4.py")
 _NOT_SETTINGS = ("internal_states", "launch_command", "kv_events")
 
@@ -64,15 +62,6 @@ class Gpu:
     name: str
     compute_cap: str
     driver: str
-
-
-@dataclass
-class Model:
-    folder: str | None
-    architectures: list[str]
-    sampling: dict[str, Any]
-    """What a request gets if it asks for nothing."""
-    digests: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -136,7 +125,7 @@ def collect(query: Query) -> WorkerFacts:
     with part("effective"):
         effective = _effective(server)
         facts.effective = _masked_settings(effective, query.salt)
-        facts.model = _model(server, effective)
+        facts.model = model.describe(server, effective)
         if "checkpoint" in query.parts and facts.model.folder:
             paths = {name: Path(facts.model.folder, name) for name in _CHECKPOINT_FILES}
             facts.model.digests = {
@@ -218,28 +207,6 @@ def _masked_settings(settings: dict[str, Any], salt: str) -> dict[str, Any]:
         return value if shown == text else shown
 
     return {name: masked(name, value) for name, value in settings.items()}
-
-
-def _model(server: Server, effective: dict[str, Any]) -> Model:
-    name = effective.get("tokenizer_path") or effective["model_path"]
-    home = server.env.get("HF_HOME") or os.path.join(server.env.get("HOME", "/root"), ".cache/huggingface")
-    cached = Path(server.env.get("HF_HUB_CACHE") or f"{home}/hub", "models--" + name.replace("/", "--"))
-    revision = effective.get("revision") or "main"
-    if (cached / "refs" / revision).is_file():
-        revision = read_text(cached / "refs" / revision).strip()
-    candidates = [os.path.join(server.cwd, name), *glob.glob(glob.escape(f"{cached}/snapshots/{revision}") + "*")]
-    folder = next(filter(os.path.isdir, candidates), None)
-
-    def read(file: str) -> dict[str, Any]:
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            return dict(json.loads(read_text(Path(folder, file)))) if folder else {}
-        return {}
-
-    sampling = read("generation_config.json") if effective.get("sampling_defaults") == "model" else {}
-    preferred = effective.get("preferred_sampling_params") or {}
-    sampling.update(json.loads(preferred) if isinstance(preferred, str) else preferred)
-    defaults = {key: sampling[key] for key in _SAMPLING if sampling.get(key) is not None}
-    return Model(folder, read("config.json").get("architectures", []), defaults)
 
 
 def gpus() -> list[Gpu]:

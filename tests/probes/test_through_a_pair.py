@@ -71,6 +71,16 @@ def test_whoever_asks_a_prompt_that_would_hang_decode_is_not_sent(workers):
             workers.send(call)
 
 
+def test_a_token_that_the_model_lacks_is_not_sent(launch, monkeypatch, tmp_path):
+    (tmp_path / "config.json").write_text('{"vocab_size": 32000}')
+    prefill, decode = (launch(role, f"--model-path={tmp_path}") for role in ("prefill", "decode"))
+    monkeypatch.setattr(pair, "require_server", lambda unit: decode.server)
+    route = PairRoute("unit", prefill.server.endpoint().url, "127.0.0.1", prefill.bootstrap_port)
+    assert pair.exchange(route, [generate([5, 31999], 8)], 1, 5)[0].problem is None
+    with pytest.raises(Problem, match="vocabulary of 32000"):
+        pair.exchange(route, [generate([5, 32000], 8)], 1, 5)
+
+
 @pytest.mark.parametrize("role", ["prefill", "decode"])
 def test_a_death_is_not_blamed_on_the_next_flush(role, workers, monkeypatch):
     both, sent = pair._both, threading.Semaphore(1)

@@ -6,11 +6,12 @@ from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker
 from orchestrator.fleet.settings import read_settings
 from orchestrator.observe.observation import WorkerObservation
-from orchestrator.remote.collect import Model, Process, WorkerFacts
+from orchestrator.remote.collect import Process, WorkerFacts
 from orchestrator.remote.logs.sinks import Marker, Sinks
 from orchestrator.remote.process.flags import parse_flags
 from orchestrator.remote.releases.code import Code, Location
 from orchestrator.remote.sglang.launch import Launch
+from orchestrator.remote.sglang.model import Model
 from orchestrator.remote.sglang.registry import EnvRules
 from orchestrator.remote.systemd.units import Unit, UnitSetting, UnitState
 

@@ -29,7 +29,7 @@ R = TypeVar("R")
 # Every host's thread misses a cache at the same moment, and each would do the same work.
 _preparing = threading.Lock()
 # These also travel compiled, for hosts whose Python is our version: compiling is a tenth of an audit's work on a host.
-_EVERY_AUDIT = ("code", "collect", "deploy", "launch", "registry", "server", "sinks", "staging", "units")
+_EVERY_AUDIT = ("code", "collect", "deploy", "launch", "model", "registry", "server", "sinks", "staging", "units")
 
 # Lines before ours are skipped: sudo leaves a password unread if it needs none.
 BOOT = """

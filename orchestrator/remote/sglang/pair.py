@@ -17,6 +17,7 @@ from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import Server, require_server
 from orchestrator.remote.process.vitals import WatchedWorker, watched
 from orchestrator.remote.sglang.limits import longest_prompt
+from orchestrator.remote.sglang.model import vocabulary_size
 from orchestrator.remote.sglang.prompts import counted_tokens, most_tokens
 from orchestrator.remote.web import Endpoint, HttpReply
 
@@ -56,14 +57,17 @@ def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: floa
     prefill = WatchedWorker(Endpoint(route.prefill_url, decode.endpoint.key, decode.endpoint.other_keys))
     workers = {"decode": decode, "prefill": prefill}
 
-    limits = {}
+    infos = {}
     for role, worker in workers.items():
         info = worker.info()
         if not info.ok or not isinstance(info.body, dict):
             # Its partner would wait five minutes for the other half of a request.
             return [Answer(info.status, None, 0, f"{role}: {scrub(info.problem, server.keys)}")] * len(calls)
-        limits[role] = longest_prompt(info.body)
+        infos[role] = info.body
+    limits = {role: longest_prompt(info) for role, info in infos.items()}
+    vocabulary = vocabulary_size(server, infos["decode"])
     for call in calls:
+        _refuse_unknown_tokens(call, vocabulary)
         _refuse_if_too_long(call, decode, limits)
 
     try:
@@ -74,6 +78,13 @@ def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: floa
         raise
     casualty = _casualty(workers)
     return [casualty] * len(calls) if casualty else answers
+
+
+def _refuse_unknown_tokens(call: Request, vocabulary: int | None) -> None:
+    """SGLang looks them up unchecked, and its scheduler dies of that."""
+    ids = call.body.get("input_ids") or ()
+    if vocabulary and any(isinstance(each, int) and each >= vocabulary for each in ids):
+        raise Problem(f"a prompt was not sent: its token ids go beyond the model's vocabulary of {vocabulary}")
 
 
 def _refuse_if_too_long(call: Request, decode: WatchedWorker, limits: dict[str, int]) -> None:

@@ -1,0 +1,59 @@
+"""What the files of a server's model say about it."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from orchestrator.remote.files import read_text
+from orchestrator.remote.process.server import Server
+
+_SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+
+
+@dataclass
+class Model:
+    folder: str | None
+    architectures: list[str]
+    sampling: dict[str, Any]
+    """What a request gets if it asks for nothing."""
+    digests: dict[str, str] = field(default_factory=dict)
+
+
+def describe(server: Server, info: Mapping[str, Any]) -> Model:
+    """`info` is its /server_info."""
+    folder = _folder(server, info, info.get("tokenizer_path") or info["model_path"])
+    sampling = _read(folder, "generation_config.json") if info.get("sampling_defaults") == "model" else {}
+    preferred = info.get("preferred_sampling_params") or {}
+    sampling.update(json.loads(preferred) if isinstance(preferred, str) else preferred)
+    defaults = {key: sampling[key] for key in _SAMPLING if sampling.get(key) is not None}
+    return Model(folder, _read(folder, "config.json").get("architectures", []), defaults)
+
+
+def vocabulary_size(server: Server, info: Mapping[str, Any]) -> int | None:
+    name = info.get("model_path")
+    size = _read(_folder(server, info, name), "config.json").get("vocab_size") if name else None
+    return size if isinstance(size, int) else None
+
+
+def _folder(server: Server, info: Mapping[str, Any], name: str) -> str | None:
+    """`name` is a path, or an id on the Hub."""
+    home = server.env.get("HF_HOME") or os.path.join(server.env.get("HOME", "/root"), ".cache/huggingface")
+    cached = Path(server.env.get("HF_HUB_CACHE") or f"{home}/hub", "models--" + name.replace("/", "--"))
+    revision = info.get("revision") or "main"
+    if (cached / "refs" / revision).is_file():
+        revision = read_text(cached / "refs" / revision).strip()
+    candidates = [os.path.join(server.cwd, name), *glob.glob(glob.escape(f"{cached}/snapshots/{revision}") + "*")]
+    return next(filter(os.path.isdir, candidates), None)
+
+
+def _read(folder: str | None, file: str) -> dict[str, Any]:
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        return dict(json.loads(read_text(Path(folder, file)))) if folder else {}
+    return {}
