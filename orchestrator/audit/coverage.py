@@ -24,7 +24,7 @@ def undecided(
     if target is None:
         everywhere.append("code.behind")
 
-    found = set()
+    found = {(each.router.host, "router", "fleet.stranger") for each in observation.routers if each not in listing}
     for observed in observation.workers:
         here = () if observed.facts.process else _NEED_A_PROCESS
         found |= {(observed.worker.host, observed.worker.role, each) for each in (*everywhere, *here)}

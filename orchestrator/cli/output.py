@@ -8,6 +8,7 @@ import select
 import shutil
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
@@ -15,8 +16,21 @@ import typer
 
 from orchestrator.errors import BadInput
 
+
+class Activity:
+    """What the command is doing, and when the operator last saw a sign of it."""
+
+    doing = ""
+    shown = 0.0
+
+    def note(self, doing: str | None = None) -> None:
+        self.doing, self.shown = doing or self.doing, time.monotonic()
+
+
+activity = Activity()
 asking = threading.Lock()
 """Held while a question waits for its answer, so that nothing is printed into it."""
+_CONSENT_SECONDS = 900
 _NARROWEST_COLUMN = 16
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -32,6 +46,7 @@ def _write(stream: TextIO, text: str, colour: str | None) -> None:
     text = printable(text).encode(encoding, "backslashreplace").decode(encoding)
     if colour and stream.isatty() and not os.environ.get("NO_COLOR"):
         text = typer.style(text, fg=colour)
+    activity.note()
     try:
         print(text, file=stream, flush=True)
     except OSError as error:
@@ -97,11 +112,11 @@ def can_ask() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def ask(question: str, seconds: float | None = None) -> str:
+def ask(question: str, seconds: float) -> str:
     """The answer in lower case. It is empty if none came in time."""
     with asking:
         print(f"{question} ", end="", file=sys.stderr, flush=True)
-        is_typed = seconds is None or select.select([sys.stdin], [], [], seconds)[0]
+        is_typed = select.select([sys.stdin], [], [], seconds)[0]
         return sys.stdin.readline().strip().lower() if is_typed else ""
 
 
@@ -111,5 +126,6 @@ def consent(question: str, yes: bool) -> None:
         return
     if not can_ask():
         raise BadInput("this needs consent, and there is no terminal to ask on", "pass --yes to go ahead")
-    if ask(f"{question} [y/N]") not in ("y", "yes"):
+    # It may be asked under the fleet's lock, and the plan that it is about grows stale.
+    if ask(f"{question} [y/N]", _CONSENT_SECONDS) not in ("y", "yes"):
         raise BadInput("not confirmed; nothing was changed")

@@ -28,34 +28,20 @@ def gate_lines(result: GateResult) -> list[str]:
 
 
 class Display:
-    def __init__(self, longest_silence: float = 30) -> None:
-        self._longest_silence = longest_silence
+    def __init__(self) -> None:
         self._started = time.monotonic()
         self._states: dict[Worker, tuple[str, float]] = {}
         self._lock = threading.Lock()
         self._live: Live | None = None
-        self._doing = "reading the fleet"
-        self._last_line = time.monotonic()
 
     @contextlib.contextmanager
     def shown(self) -> Iterator["Display"]:
-        ended = threading.Event()
-        threading.Thread(target=self._break_silences, args=[ended], daemon=True).start()
         try:
             yield self
         finally:
-            ended.set()
             if self._live:
                 with contextlib.suppress(OSError):
                     self._live.stop()
-
-    def _break_silences(self, ended: threading.Event) -> None:
-        """A model takes minutes to load, and a log that says nothing looks like a hang."""
-        while not ended.wait(self._longest_silence / 5):
-            if output.asking.locked():
-                self._last_line = time.monotonic()
-            elif not self._live and time.monotonic() - self._last_line > self._longest_silence * 0.75:
-                self._line(f"  still at it: {self._doing}")
 
     def at_drain_deadline(self, situation: str, default: DrainChoice) -> DrainChoice:
         if not output.can_ask():
@@ -69,7 +55,7 @@ class Display:
         return next((answer for answer in answers if typed in (answer, answer[0])), default)
 
     def step(self, text: str) -> None:
-        self._doing = text.partition("\n")[0]
+        output.activity.note(text.partition("\n")[0].strip())
         self._line(text)
 
     def gate(self, result: GateResult) -> None:
@@ -85,11 +71,13 @@ class Display:
                 self._live = Live(console=Console(stderr=True), get_renderable=self._table, refresh_per_second=2)
                 self._live.start()
         if changed and not self._live:
-            self._doing = f"{names(changed)}: {status}"
-            self._line(f"  {self._doing}")
+            self.step(f"  {names(changed)}: {status}")
 
     def _table(self) -> Table:
         table = Table.grid(padding=(0, 2))
+        # Its timers run while any worker is not serving, which is sign enough.
+        if any(status != "serving" for status, _ in self._states.values()):
+            output.activity.note()
         for worker, (status, since) in sorted(self._states.items(), key=lambda item: item[1][0] == "serving"):
             waiting = "" if status == "serving" else f"{time.monotonic() - since:.0f} s"
             table.add_row(
@@ -98,7 +86,6 @@ class Display:
         return table
 
     def _line(self, text: str, colour: str | None = None) -> None:
-        self._last_line = time.monotonic()
         minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
         line = f"[{minutes:2}:{seconds:02}] {text}"
         # A terminal or a pipe that has gone must not stop a rollback.

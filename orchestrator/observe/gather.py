@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.encoding import Case, Oracle, probe_plan
-from orchestrator.errors import CannotTell, Dsv4Error
+from orchestrator.errors import CannotTell, Dsv4Error, Unreachable
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Place, Router, Worker
 from orchestrator.fleet.store.record import unfinished
@@ -102,7 +102,12 @@ class _Reading:
         if self.casualties:
             earlier.facts.gaps.update(dict.fromkeys(self.probing, f"it was sent no request: {self.casualties[0]}"))
             return earlier
-        later = self._read_worker(earlier.worker, self.probing)
+        try:
+            later = self._read_worker(earlier.worker, self.probing)
+        except Unreachable:
+            # It answered a moment ago.
+            self.casualties.append(f"the host of {earlier.worker.name} stopped answering after our request")
+            raise
         facts = replace(
             earlier.facts,
             sinks=later.facts.sinks,
@@ -165,7 +170,7 @@ def _read_router(fleet: Fleet, router: Router, salt: str, deadline: float) -> Ro
         router,
         fleet.traffic.describe(router, salt, deadline),
         fleet.store.holder_on(router, deadline),
-        unfinished(fleet.store.runs(required=[router])),
+        unfinished(fleet.store.runs(required=[router], deadline=deadline)),
     )
 
 

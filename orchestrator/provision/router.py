@@ -15,10 +15,10 @@ from orchestrator.observe.observation import FleetObservation
 from orchestrator.provision.keeping import refuse_losses, told
 from orchestrator.provision.runtimes import router_python, router_user
 from orchestrator.remote.masking import PLACEHOLDER
+from orchestrator.remote.process.start import Start
 from orchestrator.remote.routers import earlier, sglang_router
 from orchestrator.remote.routers.comparison import KEY_VARIABLE, NewUnit, RouterComparison, RouterDifference, compare
 from orchestrator.remote.routers.facts import RouterFacts
-from orchestrator.remote.routers.start import RouterStart
 from orchestrator.remote.store import Fence
 from orchestrator.remote.systemd import units
 
@@ -68,11 +68,14 @@ def plan_router(
     _add_what_answers(comparison, router, inventory, facts)
     refuse_losses(router, inventory, comparison, replace_unread)
     _refuse_shared_drop_ins(router, comparison)
-    if facts.active == "active" and comparison.is_current:
-        return None
     # A starting router takes in each listed worker as soon as it is healthy, before any gate has seen it.
     stopped = [observed.worker.url for observed in observation.workers if observed.facts.process is None]
-    held = [worker.url for worker in inventory.workers if worker.url in (*facts.held, *stopped)]
+    # One that was held while it was stopped, and that somebody has started since.
+    returned = {member.url for member in facts.members or () if member.healthy and member.url in facts.held}
+    returned -= set(stopped)
+    if facts.active == "active" and comparison.is_current and not returned:
+        return None
+    held = [worker.url for worker in inventory.workers if worker.url in {*facts.held, *stopped} - returned]
     return RouterWork(router, unit, comparison, sorted(held))
 
 
@@ -104,7 +107,7 @@ def new_unit(router: Router, inventory: Inventory) -> NewUnit:
         text=text,
         env_path=env_path,
         env_text=render("env", env=env),
-        start=RouterStart(user, [*arguments, f"--api-key={key}"] if key else arguments, python, env),
+        start=Start(user, [*arguments, f"--api-key={key}"] if key else arguments, python, env),
         declared=[*settings.router_service, *(["User"] if settings.router_user else [])],
     )
 

@@ -69,6 +69,8 @@ class Controller:
             if options.baseline:
                 chosen_baseline(store, options.baseline)
             self._stage(lease, plan)
+            # Left held, a worker that serves would be taken for an intruder, and dropped at a router's restart.
+            self.fleet.traffic.let_go(lease, list(filter(plan.routing.took_back, plan.service.capacity)))
             return roll_forward(Transaction(self.fleet, lease, _new_run(proposal), self.progress), self.suite)
 
     def _stage(self, lease: Lease, plan: Plan) -> None:
@@ -121,9 +123,15 @@ class Controller:
             raise BadInput(f"run {run.id} is a bisect by {run.owner}, not a rollout", record.AFTER_BISECT)
         return run
 
-    def to_undo(self) -> Run:
-        """The unfinished run, or else the latest rollout that still stands."""
+    def to_undo(self, only: str | None = None) -> Run:
+        """The unfinished run, or else the latest rollout that still stands. `only` is the id that it must have."""
         runs = self.fleet.store.runs()
+        run = self._next_to_undo(runs) if only is None else _named(runs, only)
+        if only and run != self._next_to_undo(runs):
+            raise Refused(f"run {only} is not the next to undo: a later one stands", "see: dsv4ops history")
+        return run
+
+    def _next_to_undo(self, runs: Sequence[Run]) -> Run:
         if run := record.unfinished(runs):
             return run
         if standing := record.undoable(runs):
@@ -131,9 +139,9 @@ class Controller:
             return standing[-1]
         raise Refused("there is no rollout to roll back", "see: dsv4ops history")
 
-    def preview_undo(self) -> Run:
+    def preview_undo(self, only: str | None = None) -> Run:
         """With its hosts named as the inventory names them now."""
-        run = self.to_undo()
+        run = self.to_undo(only)
         roster.match(run, self.fleet)
         return run
 
@@ -146,9 +154,9 @@ class Controller:
                 message = f"{worker.name} runs release {now.release} from a rollout whose record is missing"
                 raise CannotTell(message, "restore that record, or roll out the release that you want")
 
-    def roll_back(self, confirm: Confirm, allow_downtime: bool = False) -> Run:
+    def roll_back(self, confirm: Confirm, allow_downtime: bool = False, only: str | None = None) -> Run:
         with self.fleet.store.lease("a rollback") as lease:
-            run = self.to_undo()
+            run = self.to_undo(only)
             transaction = Transaction(self.fleet, lease, run, self.progress)
             confirm(run)
             run.note("rolled back", operator())
@@ -165,6 +173,17 @@ class Controller:
             run.finish("abandoned")
             lease.save(run)
             return run
+
+
+def _named(runs: Sequence[Run], identifier: str) -> Run:
+    run = next((run for run in runs if run.id == identifier), None)
+    if run is None:
+        raise BadInput(
+            f'--run: no run "{identifier}" is on record, so there is nothing of it to undo', "see: dsv4ops history"
+        )
+    if not (run.unfinished or run in record.undoable(runs)):
+        raise Refused(f"run {identifier} is {run.outcome}, and nothing of it is left to undo", "see: dsv4ops status")
+    return run
 
 
 def _can_be_held(run: Run) -> bool:

@@ -21,6 +21,8 @@ def check_gates(options: RolloutOptions, inventory: Inventory, suite: Suite) -> 
         raise BadInput(f'dsv4_gate_commands: "{min(taken)}" is the name of a built-in gate')
     known = [*suite.names, *own, WAY_BACK]
     for gate in options.accept:
+        if gate in (START, CAPACITY):
+            raise BadInput(f'--accept: the gate "{gate}" cannot be overridden')
         if gate not in known:
             raise BadInput(f'--accept: there is no gate "{gate}"', did_you_mean(gate, known) or ", ".join(suite.names))
 

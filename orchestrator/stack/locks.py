@@ -4,10 +4,14 @@ import fcntl
 import os
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from orchestrator.errors import CannotTell
+
+_PATIENCE = 3600
 _held: set[tuple[int, Path]] = set()
 
 
@@ -20,12 +24,21 @@ def locked(folder: Path) -> Iterator[None]:
         return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        _await_lock(descriptor, folder)
         _held.add(claim)
         yield
     finally:
         _held.discard(claim)
         os.close(descriptor)
+
+
+def _await_lock(descriptor: int, folder: Path) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.05)
+    raise CannotTell(f"another dsv4ops has been using {folder} for {_PATIENCE} s", "wait for it to end, or stop it")
 
 
 def cached(entry: Path, fill: Callable[[Path], object], sound: Callable[[Path], bool] = Path.is_dir) -> Path:

@@ -21,6 +21,7 @@ WORKERS = [kit.worker(f"{role}{number}") for role in ("prefill", "decode") for n
 class ScriptedFleet(Clock):
     dying: tuple = ()
     down: tuple = ()
+    freezing: tuple = ()
     odd: tuple = ()
     waves: list = field(default_factory=list)
     """The hosts that got requests, for each time that the command waited."""
@@ -40,6 +41,8 @@ class ScriptedFleet(Clock):
         harm = DIED if worker.host in self.dying else None
         if {"sinks", "encoding"} & set(query.parts):
             self.waves[-1].add(worker.host)
+            if worker.host in self.freezing:
+                raise Unreachable("no answer")
         if "encoding" in query.parts:
             facts.encoding, facts.model = Encoding({}, {"harm": harm}), None
         sinks = Sinks(harm=harm) if harm else facts.sinks
@@ -73,6 +76,12 @@ def test_after_a_death_no_other_worker_is_sent_anything(check):
     assert reasons["prefill2"] == f"it was sent no request: on prefill1, {DIED}"
     with pytest.raises(CannotTell, match=f"prefill1: {DIED}"):
         observation.require_all()
+
+
+def test_a_request_that_freezes_hosts_does_not_reach_the_fleet():
+    fleet = ScriptedFleet(freezing=tuple(worker.host for worker in WORKERS if worker.role == "prefill"))
+    fleet.read("logging")
+    assert set().union(*fleet.waves) == {"prefill1", "decode1", "prefill2"}
 
 
 def test_a_first_worker_that_is_down_proves_nothing():

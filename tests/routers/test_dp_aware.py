@@ -59,8 +59,8 @@ def fleet(monkeypatch, tmp_path):
         reply = Endpoint(access.url).get("/workers")
         return {each["url"] for each in reply.body["workers"]} if reply.ok else set()
 
-    def change(**wanted):
-        return sglang_router.change(access, HELD_LEASE, MembershipChange(**wanted), None)
+    def change(lease=HELD_LEASE, **wanted):
+        return sglang_router.change(access, lease, MembershipChange(**wanted), None)
 
     # The router looks for a tokenizer on the Hub, so that is a closed port here.
     env = {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}", "HF_HOME": str(tmp_path), "HOME": str(tmp_path)}
@@ -107,4 +107,14 @@ def test_a_worker_that_was_not_healthy_when_it_was_admitted_is_not_taken_in_late
     assert fleet.change(hold=[url]) == ChangeReceipt()
     fleet.workers[-1].is_up = True
     time.sleep(7)
+    assert fleet.ranks() == ranks_of(others)
+
+
+def test_a_lease_that_is_lost_while_a_worker_is_checked_admits_nobody(fleet):
+    *others, url = fleet.urls
+    assert fleet.change(hold=[url]) == ChangeReceipt()
+    answers = iter([True, True])
+    lease = SimpleNamespace(holds=lambda: next(answers, False))
+    assert fleet.change(lease, admit=[Member(url, "decode")]) == ChangeReceipt(has_lease=False)
+    time.sleep(1)
     assert fleet.ranks() == ranks_of(others)

@@ -1,5 +1,7 @@
 """`provision` keeps what a router has or refuses, shows a diff, and can be undone."""
 
+import dataclasses
+
 import pytest
 
 from orchestrator.errors import BadInput, CannotTell, Refused
@@ -7,6 +9,7 @@ from orchestrator.remote.problems import Problem
 from orchestrator.remote.routers import comparison, sglang_router
 from orchestrator.remote.routers.facts import Member
 from tests.routers.kit import LAUNCH, PLAIN, UNIT, WORKERS, advised
+from tests.unit import kit
 
 OPEN = f"{LAUNCH} --host 0.0.0.0 --port 8000 --policy round_robin {WORKERS}"
 OPEN_FLAGS = {"router_flags": {"host": "0.0.0.0", "policy": "round_robin"}}
@@ -208,3 +211,23 @@ def test_an_undo_names_a_script_that_is_gone_and_a_record_that_is_damaged(host):
     host.write(f"root/fleets/{UNIT}/provisioned/000001.json", "[]")
     with pytest.raises(Problem, match=r"000001\.json is damaged"):
         host.preview_undo()
+
+
+def test_a_worker_that_left_the_inventory_leaves_a_provisioned_unit(host):
+    gone = "http://decode2.example:30000"
+    host.unit()
+    host.carry_out(host.plan())
+    host.write(host.unit_file, host.unit_file.read_text().replace("--decode", f"--decode {gone} --decode"))
+    host.facts = dataclasses.replace(host.facts, held=[gone])
+    work = host.plan()
+    assert (gone in work.unit.text, work.held) == (False, [])
+
+
+def test_a_held_worker_is_let_go_once_the_router_uses_it_again(host):
+    host.unit()
+    host.carry_out(host.plan())
+    member = kit.worker("decode1").member
+    host.facts = dataclasses.replace(host.facts, held=[member.url])
+    assert host.plan() is None
+    host.facts = dataclasses.replace(host.facts, members=[dataclasses.replace(member, healthy=True)])
+    assert host.plan().held == []

@@ -6,15 +6,16 @@ import pytest
 
 from orchestrator.adopt.describe import _router
 from orchestrator.observe.observation import RouterObservation
+from orchestrator.remote.process.start import read_start
 from orchestrator.remote.routers import sglang_router
-from orchestrator.remote.routers.start import read_start
+from orchestrator.remote.routers.start import ROUTER
 from orchestrator.remote.web import Endpoint, HttpReply
 from tests.routers.kit import LAUNCH, UNIT
 from tests.unit import kit
 
 
 def start():
-    return read_start(UNIT, sglang_router.own_unit(UNIT))
+    return read_start(ROUTER, UNIT, sglang_router.own_unit(UNIT))
 
 
 @pytest.mark.parametrize(

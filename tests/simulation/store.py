@@ -41,7 +41,7 @@ class SimulatedStore(Store):
         with self._connection.call("revoke", place.host) as host:
             host.permits.clear()
 
-    def read_from(self, place, pattern, newest):
+    def read_from(self, place, pattern, newest, deadline):
         with self._connection.call("read", place.host) as host:
             names = [name for name in sorted(host.files) if fnmatchcase(name, pattern)]
             return {name: host.files[name] for name in names[-newest:]}

@@ -1,11 +1,13 @@
 """The lease fences each change, the records outlive a host, and the way back is checked before it is needed."""
 
 import json
+import re
 
 import pytest
 
 from tests.simulation.faults import Fault
 from tests.simulation.shapes import Shape
+from tests.simulation.stacks import NEXT_BASE
 from tests.simulation.terminal import KILLED
 
 
@@ -134,3 +136,46 @@ def test_a_reason_cannot_forge_a_line_of_the_history(fleet):
     fleet.patches = ("slow",)
     fleet.run("rollout --canary --yes --accept latency --reason 'fine\n000009-ffff  forged'")
     assert "\n000009" not in fleet.run("history")
+
+
+def test_the_step_that_a_superseded_controller_names_undoes_no_other_rollout(fleet):
+    first = fleet.json("rollout --yes")["release"]
+    fleet.patches = ("next",)
+    fleet.inject(Fault("take-over", "await-start decode1"))
+    step = re.search(r"run dsv4ops (rollback.*?),", fleet.run("rollout --yes", expect=4))[1]
+    assert "nothing of it is left to undo" in fleet.run(f"{step} --yes", expect=1)
+    assert set(fleet.simulation.running.values()) == {first}
+
+
+def test_the_step_that_a_stuck_rollout_names_finishes_it(fleet):
+    fleet.inject(Fault("unlock", "await-start decode1"))
+    step = re.search(r"run dsv4ops (rollback.*?),", fleet.run("rollout --yes", expect=4))[1]
+    fleet.run(f"{step} --yes")
+    assert fleet.old
+    assert fleet.settled
+
+
+def test_a_run_is_not_undone_out_of_turn(fleet):
+    first = fleet.json("rollout --yes")["rollout"]
+    fleet.patches = ("next",)
+    fleet.run("rollout --yes")
+    assert "a later one stands" in fleet.run(f"rollback --run {first} --yes", expect=1)
+    assert "no run" in fleet.run("rollback --run 7 --dry-run", expect=2)
+    assert fleet.new
+
+
+def test_ctrl_c_while_pruning_does_not_hide_that_the_rollout_is_done(fleet):
+    fleet.inject(Fault("ctrl-c", "prune decode1"))
+    assert "done: the fleet runs" in fleet.run("rollout --yes")
+
+
+def test_every_override_is_in_the_history(fleet):
+    assert "cannot be overridden" in fleet.run("rollout --yes --accept start --reason why", expect=2)
+    fleet.run("rollout --yes --accept way-back --reason 'the old venv is gone'")
+    assert "--accept way-back: the old venv is gone" in fleet.run("history")
+
+
+def test_a_serving_worker_that_was_left_held_is_no_intruder(fleet):
+    fleet.world.routers["router1"].held = {fleet.world.workers["decode2"]}
+    fleet.base = NEXT_BASE
+    assert "back in" not in fleet.run("rollout --yes --allow-downtime")

@@ -88,6 +88,14 @@ def test_a_missing_worker_is_not_back_because_the_router_is_silent(resolved):
     assert resolved(before, audit(workers)) == {"fleet.not-in-router"}
 
 
+def test_an_undeclared_worker_is_not_gone_because_the_router_is_down(resolved):
+    workers = [answering("decode1")]
+    before, down = audit(workers, [router(listed=[*HOSTS, "decode9"])]), router()
+    down.facts.members, down.facts.active = None, "inactive"
+    assert resolved(before, audit(workers, [down])) == set()
+    assert resolved(before, audit(workers)) == {"fleet.stranger"}
+
+
 def test_a_worker_is_not_healthy_again_because_it_is_down(resolved):
     sick = answering("decode1")
     sick.facts.health_problem = "HTTP 503"

@@ -6,26 +6,76 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from typer.testing import CliRunner
 
-from orchestrator.cli import output
+from orchestrator import workspace
+from orchestrator.cli import heartbeat, output
+from orchestrator.cli.main import make_app
 from orchestrator.cli.progress import Display
-from orchestrator.errors import BadInput, Unreachable
+from orchestrator.errors import BadInput, CannotTell, Unreachable
+from orchestrator.fleet.inventory import reading
 from orchestrator.fleet.inventory.reading import InventoryReader
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Session
 from orchestrator.lab.hosts import wait_until
 from orchestrator.remote import store
+from orchestrator.stack import locks
 from tests.unit import kit
 
 
-def test_a_long_step_is_not_silent(monkeypatch):
-    said = []
-    monkeypatch.setattr(output, "progress", lambda text, colour=None: said.append(text))
-    with Display(longest_silence=0.05).shown() as display:
-        display.workers([kit.worker()], "loading")
-        assert wait_until(lambda: any("still at it: decode1: loading" in line for line in said), 30, 0.01)
+@pytest.fixture
+def said(monkeypatch):
+    lines = []
+    monkeypatch.setattr(heartbeat, "_PAUSE", 0.03)
+    monkeypatch.setattr(heartbeat, "_LOOK", 0.01)
+    monkeypatch.setattr(output, "progress", lambda text, colour=None: lines.append(text))
+    return lines
+
+
+def test_a_long_step_is_not_silent(said):
+    @heartbeat.with_heartbeat("reading")
+    def work():
+        assert wait_until(lambda: "  still at it: reading" in said, 30, 0.01)
+        Display().workers([kit.worker()], "loading")
+        assert wait_until(lambda: "  still at it: decode1: loading" in said, 30, 0.01)
+
+    work()
+
+
+def test_a_quiet_command_and_an_open_question_stay_silent(said):
+    work = heartbeat.with_heartbeat("reading")(lambda quiet: time.sleep(0.2))
+    work(quiet=True)
+    with output.asking:
+        work(quiet=False)
+    assert said == []
+
+
+@pytest.mark.parametrize(
+    "line", ["rollout", "rollback", "promote", "provision", "audit", "trace x", "bisect --gate parity"]
+)
+def test_a_command_that_waits_for_its_inventory_says_so(said, monkeypatch, line):
+    def open_slowly(*_):
+        raise BadInput("it spoke" if wait_until(lambda: said, 10, 0.01) else "it was silent")
+
+    monkeypatch.setattr(workspace, "open_inventory", open_slowly)
+    CliRunner().invoke(make_app(line.split()[0]), line)
+    assert "error: it spoke" in said
+
+
+def test_an_inventory_that_hangs_has_a_deadline(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_DEADLINE", 0.01)
+    with pytest.raises(CannotTell, match="did not finish reading it"):
+        InventoryReader(tmp_path, None, None).result()
+
+
+def test_a_folder_that_stays_locked_has_a_deadline(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "_PATIENCE", 0.1)
+    with locks.locked(tmp_path), ThreadPoolExecutor(1) as other, pytest.raises(CannotTell, match="another dsv4ops"):
+        other.submit(locks.locked(tmp_path).__enter__).result()
 
 
 def test_threads_take_no_new_host_after_ctrl_c():

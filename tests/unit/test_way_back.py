@@ -16,6 +16,8 @@ from orchestrator.remote.systemd import units
 def folder(tmp_path, monkeypatch):
     (tmp_path / "units").mkdir()
     monkeypatch.setattr(units, "UNIT_FOLDER", tmp_path / "units")
+    monkeypatch.setattr(units, "_SEARCH_PATH", [str(tmp_path / each) for each in ("transient", "units", "lib")])
+    monkeypatch.setattr(units, "TRANSIENT_FOLDER", str(tmp_path / "transient"))
     monkeypatch.setattr(units, "systemctl", lambda *_: "ActiveState=inactive\nSubState=dead")
     return WorkerFolder(str(tmp_path / "root"), "worker")
 
@@ -38,13 +40,41 @@ def set_up(folder, *directives, run=None):
         ("EnvironmentFile=/gone.env", "the environment file /gone.env"),
         ("ExecStart=/bin/bash -c 'exec $PYTHON -m sglang.launch_server --model-path org/model > /new.log'", None),
         ("WorkingDirectory=-/optional", None),
-        ("EnvironmentFile=/etc/%i.env", None),
+        ("EnvironmentFile=/etc/%m.env", None),
     ],
 )
 def test_what_a_start_needs_must_be_there(folder, directive, gone):
     set_up(folder, directive, run="1")
     expected = [f"{gone} is gone"] if gone else []
     assert wayback.obstacles(folder, None, []) == wayback.obstacles(folder, "1", []) == expected
+
+
+@pytest.mark.parametrize(
+    ("script", "gone"),
+    [
+        ("V=/gone\nexec numactl -N0 $V/bin/python -m sglang.launch_server", "the runtime /gone/bin/python"),
+        (". /gone/bin/activate\nexec python -m sglang.launch_server", "the script /gone/bin/activate"),
+        ('M=/gone\npython3 -m sglang.launch_server \\\n  --model-path "$M"', "the --model-path /gone"),
+        ("exec /gone/bin/sglang serve --model-path org/model", "the script /gone/bin/sglang"),
+        ("[ -f /gone/bin/activate ] && . /gone/bin/activate\nexec python3 -m sglang.launch_server", None),
+        ("exec $(cat /etc/python)/python -m sglang.launch_server --model-path /models/$(hostname)", None),
+    ],
+)
+def test_a_wrapper_script_is_followed(folder, tmp_path, script, gone):
+    (tmp_path / "serve.sh").write_text(f"#!/bin/bash\n{script}\n")
+    set_up(folder, f"ExecStart={tmp_path}/serve.sh", run="1")
+    expected = [f"{gone} is gone"] if gone else []
+    assert wayback.obstacles(folder, None, []) == wayback.obstacles(folder, "1", []) == expected
+
+
+@pytest.mark.parametrize(("place", "obstacle"), [("lib", "the program /gone/serve"), ("transient", "a transient one")])
+def test_a_unit_in_another_folder_is_checked_too(folder, tmp_path, place, obstacle):
+    (tmp_path / place).mkdir()
+    (tmp_path / place / "worker.service").write_text("[Service]\nExecStart=/gone/serve")
+    assert obstacle in wayback.obstacles(folder, None, [])[0]
+    snapshots.remember(folder, "1", [])
+    set_up(folder, "ExecStart=/bin/true")
+    assert obstacle in wayback.obstacles(folder, "1", [])[0]
 
 
 def test_a_deleted_cache_is_no_obstacle_and_is_made_again(folder, tmp_path):

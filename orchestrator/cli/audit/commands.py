@@ -9,6 +9,7 @@ import typer
 from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
+from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, InventoryName, Limit, StackName
 from orchestrator.errors import BadInput, did_you_mean
 
@@ -22,6 +23,7 @@ def _file(text: str) -> object:
 
 @app.command()
 @command
+@with_heartbeat("auditing")
 def audit(
     inventory: InventoryName = None,
     stack: StackName = None,

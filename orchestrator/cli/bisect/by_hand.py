@@ -22,6 +22,7 @@ from orchestrator.cli.bisect.options import (
     reservations_on,
 )
 from orchestrator.cli.command import Exit, command, group
+from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, InventoryName, Limit, StackName, Yes
 from orchestrator.errors import BadInput
 
@@ -38,6 +39,7 @@ _THEN = "then: dsv4ops bisect good, bad or skip"
 
 @app.command()
 @command
+@with_heartbeat("bisecting")
 def start(
     good: Good = None,
     local: Local = False,
@@ -63,6 +65,7 @@ def start(
 
 def _verdict_command(verdict: "TrialVerdict") -> Callable[..., None]:
     @command
+    @with_heartbeat("bisecting")
     def judge(
         note: Annotated[str, typer.Option(metavar="TEXT", help="What you saw, for the log.")] = "",
         yes: Yes = False,
@@ -155,6 +158,7 @@ def log(as_json: AsJson = False) -> None:
 
 @app.command()
 @command
+@with_heartbeat("ending the bisect")
 def reset(inventory: InventoryName = None, yes: Yes = False) -> None:
     """Restore the pairs that a bisect left out of the router, and forget its verdicts."""
     from orchestrator.bisect import journal

@@ -22,6 +22,7 @@ from orchestrator.cli.bisect.options import (
     reservations_on,
 )
 from orchestrator.cli.command import Exit, command, group
+from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, Yes
 from orchestrator.errors import BadInput
 
@@ -55,6 +56,7 @@ def _unless_subcommand(run: Callable[..., None]) -> Callable[..., None]:
 @app.callback(invoke_without_command=True)
 @_unless_subcommand
 @command
+@with_heartbeat("bisecting")
 def bisect(
     context: typer.Context,
     run: Annotated[

@@ -9,6 +9,7 @@ import typer
 from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import command, group
+from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, Yes
 
 app = group("")
@@ -16,6 +17,7 @@ app = group("")
 
 @app.command()
 @command
+@with_heartbeat("reading the fleet")
 def adopt(
     inventory: InventoryName = None,
     limit: Limit = None,

@@ -8,6 +8,7 @@ import typer
 from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import command, group
+from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, Yes
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ app = group("")
 
 @app.command()
 @command
+@with_heartbeat("provisioning")
 def provision(
     inventory: InventoryName = None,
     stack: StackName = None,

@@ -7,6 +7,7 @@ import typer
 from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
+from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, InventoryName, Limit, Yes
 
 app = group("")
@@ -14,6 +15,7 @@ app = group("")
 
 @app.command()
 @command
+@with_heartbeat("reading the fleet")
 def status(
     inventory: InventoryName = None,
     limit: Limit = None,
@@ -41,6 +43,7 @@ def status(
 
 @app.command()
 @command
+@with_heartbeat("reading the records")
 def history(
     inventory: InventoryName = None,
     last: Annotated[int, typer.Option("-n", "--last", min=1, help="How many rollouts.")] = 10,
@@ -59,6 +62,7 @@ def history(
 
 @app.command()
 @command
+@with_heartbeat("waiting for the hosts")
 def unlock(
     inventory: InventoryName = None,
     abandon: Annotated[

@@ -59,7 +59,8 @@ def show_history(runs: Sequence[Run]) -> None:
         previous = dict.fromkeys(step.previous or "unmanaged" for step in run.steps)
         output.say(f"  {run.stack}, {len(run.patches)} patches, {len(run.steps)} workers, from {', '.join(previous)}")
         undone = [f"undone: {run.cause}"] if run.cause else []
-        for text in [*undone, *run.stuck, *run.events]:
+        overrides = [f"--accept {gate}: {' '.join(reason.split())}" for gate, reason in run.options.accept.items()]
+        for text in [*overrides, *undone, *run.stuck, *run.events]:
             output.say("  " + "\n      ".join(text.splitlines()))
         for gate in run.gates:
             output.say("\n".join(gate_lines(gate)))

@@ -8,6 +8,7 @@ import typer
 from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
+from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, InventoryName, Limit, Yes
 from orchestrator.cli.prompts.encode import Checkpoint
 from orchestrator.errors import BadInput
@@ -21,6 +22,7 @@ def _option(metavar: str, text: str, *names: str) -> object:
 
 @app.command()
 @command
+@with_heartbeat("tracing")
 def trace(
     phrase: Annotated[
         str | None, typer.Argument(metavar="[PHRASE]", help="Words from the conversation, in any letter case.")

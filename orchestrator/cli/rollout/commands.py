@@ -10,6 +10,7 @@ import typer
 from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
+from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, With, Without, Yes
 from orchestrator.errors import BadInput
 
@@ -24,6 +25,7 @@ AllowDowntime = Annotated[bool, typer.Option("--allow-downtime", help="Go ahead 
 
 @app.command()
 @command
+@with_heartbeat("reading the fleet, and building the release")
 def rollout(
     inventory: InventoryName = None,
     stack: StackName = None,
@@ -83,6 +85,7 @@ def rollout(
 
 @app.command()
 @command
+@with_heartbeat("reading the fleet")
 def promote(inventory: InventoryName = None, yes: Yes = False, as_json: AsJson = False) -> Exit:
     """Admit a held canary, and roll out to the other workers."""
     from orchestrator.cli.rollout import view
@@ -95,8 +98,12 @@ def promote(inventory: InventoryName = None, yes: Yes = False, as_json: AsJson =
 
 @app.command()
 @command
+@with_heartbeat("reading the fleet")
 def rollback(
     inventory: InventoryName = None,
+    only: Annotated[
+        str | None, typer.Option("--run", metavar="ID", help="Do nothing unless this is the run that is next to undo.")
+    ] = None,
     allow_downtime: AllowDowntime = False,
     dry_run: DryRun = False,
     yes: Yes = False,
@@ -113,8 +120,8 @@ def rollback(
 
     with _controller(declared, with_cases=False) as controller:
         if dry_run:
-            return view.not_rolled_back(controller.preview_undo(), declared, as_json)
-        run = controller.roll_back(confirm, allow_downtime)
+            return view.not_rolled_back(controller.preview_undo(only), declared, as_json)
+        run = controller.roll_back(confirm, allow_downtime, only)
     return view.ended(run, as_json, asked_to_undo=True)
 
 

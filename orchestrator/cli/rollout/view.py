@@ -131,7 +131,7 @@ def _instructions(run: Run) -> str:
             *run.stuck,
             *([f"not known to be as they were: {', '.join(unsure)}"] if unsure else []),
             "1. fix what is named above; dsv4ops status shows what serves meanwhile",
-            "2. run dsv4ops rollback, which takes up where this stopped",
+            f"2. run dsv4ops rollback --run {run.id}, which takes up where this stopped",
             "if that cannot work, dsv4ops unlock --abandon lets a new rollout start from the fleet as it is",
         ]
     )

@@ -8,6 +8,7 @@ import typer
 from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import command, group
+from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, InventoryName, StackName, With, Without
 from orchestrator.cli.patch.options import find_stack
 from orchestrator.cli.patch.report import print_notes
@@ -20,6 +21,7 @@ app = group("")
 
 @app.command()
 @command
+@with_heartbeat("building")
 def build(
     stack: StackName = None,
     inventory: InventoryName = None,

@@ -9,11 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, CannotTell
 from orchestrator.fleet.inventory import resolver
 from orchestrator.fleet.inventory.outline import OutlineCache
 from orchestrator.fleet.transport.environment import ansible_environment
 from orchestrator.userfiles import check_yaml, shown
+
+_DEADLINE = 600
 
 
 class InventoryReader:
@@ -33,6 +35,7 @@ class InventoryReader:
             text=True,
             encoding="utf-8",
             errors="replace",
+            timeout=_DEADLINE,
             # A dynamic inventory or a lookup may need the operator's cloud credentials.
             env={**os.environ, **ansible_environment()},
         )
@@ -40,7 +43,11 @@ class InventoryReader:
     def result(self) -> dict[str, Any]:
         """What `resolver.resolve` returned."""
         self._check_files()
-        ended = self._running.result()
+        try:
+            ended = self._running.result()
+        except subprocess.TimeoutExpired:
+            message = f"{shown(self.path)}: Ansible did not finish reading it in {_DEADLINE} s"
+            raise CannotTell(message, "is a dynamic inventory, a lookup or a vault script waiting?") from None
         try:
             resolved: dict[str, Any] = json.loads(ended.stdout.splitlines()[-1], object_hook=_typed)
         except (IndexError, ValueError):

@@ -43,8 +43,8 @@ class HostStore(Store):
         routers = [router.settings.router_unit for router in self.routers if router.machine == machine]
         return routers + [worker.unit for worker in self._inventory.workers if worker.machine == machine]
 
-    def read_from(self, place: Keeper, pattern: str, newest: int) -> dict[str, str]:
-        deadline = _WITNESS_DEADLINE if isinstance(place, Witness) else 120
+    def read_from(self, place: Keeper, pattern: str, newest: int, deadline: float) -> dict[str, str]:
+        deadline = min(deadline, _WITNESS_DEADLINE) if isinstance(place, Witness) else deadline
         return self._sessions[place.machine].within(deadline, remote.read, place.folder, pattern, newest)
 
     def write_to(self, place: Keeper, token: str, name: str, text: str) -> bool:

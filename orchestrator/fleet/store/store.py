@@ -81,7 +81,7 @@ class Store(ABC):
         """Stop every playbook of this fleet on that machine, at its next task."""
 
     @abstractmethod
-    def read_from(self, place: Keeper, pattern: str, newest: int) -> dict[str, str]:
+    def read_from(self, place: Keeper, pattern: str, newest: int, deadline: float) -> dict[str, str]:
         """By name, the texts whose names match and sort last."""
 
     @abstractmethod
@@ -128,22 +128,26 @@ class Store(ABC):
             if holder is None or holder.token != token:
                 raise LeaseLost.on(router)
 
-    def runs(self, newest: int = record.RECENT, required: Sequence[Router] | None = None) -> list[Run]:
+    def runs(
+        self, newest: int = record.RECENT, required: Sequence[Router] | None = None, deadline: float = 120
+    ) -> list[Run]:
         """Oldest first. Of the copies, only those on the `required` routers, by default all, must be readable."""
-        return newest_copies(self._read("runs/*.json", newest, required), self._inventory)[-newest:]
+        return newest_copies(self._read("runs/*.json", newest, required, deadline), self._inventory)[-newest:]
 
     def unfinished(self) -> Run | None:
         return record.unfinished(self.runs())
 
     def newest(self, pattern: str) -> str | None:
         texts: dict[str, str] = {}
-        for copies in reversed(self._read(pattern, 1, None).values()):
+        for copies in reversed(self._read(pattern, 1).values()):
             texts |= copies
         return texts[max(texts)] if texts else None
 
-    def _read(self, pattern: str, newest: int, required: Sequence[Router] | None) -> dict[Keeper, dict[str, str]]:
+    def _read(
+        self, pattern: str, newest: int, required: Sequence[Router] | None = None, deadline: float = 120
+    ) -> dict[Keeper, dict[str, str]]:
         places: list[Keeper] = [*self.routers, *self._witnesses]
-        copies = self._clock.attempt(places, lambda place: self.read_from(place, pattern, newest))
+        copies = self._clock.attempt(places, lambda place: self.read_from(place, pattern, newest, deadline))
         parallel.require({router: copies[router] for router in required or self.routers})
         return {place: texts for place, texts in copies.items() if not isinstance(texts, Dsv4Error)}
 
@@ -168,7 +172,7 @@ class Store(ABC):
 
     def unevenly_kept(self) -> list[Run]:
         """The runs that some copy lacks, as on a host that is new or has lost its files."""
-        copies = self._read("runs/*.json", record.RECENT, None)
+        copies = self._read("runs/*.json", record.RECENT)
         runs = newest_copies(copies, self._inventory)[-record.RECENT :]
         return [run for run in runs if not all(_file_of(run) in texts for texts in copies.values())]
 

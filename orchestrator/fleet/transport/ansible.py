@@ -81,6 +81,10 @@ def play(
         Path(private, "hosts.json").write_text(json.dumps({"all": {"hosts": dict.fromkeys(hosts)}}))
         # The default wakes a thousand times a second while a task runs.
         Path(private, "ansible.cfg").write_text("[defaults]\ninternal_poll_interval = 0.02\n")
+        # Given as an argument instead, these would be dropped without a word.
+        settings = {"pexpect_timeout": 0.2, "suppress_output_file": True, "job_timeout": deadline}
+        Path(private, "env").mkdir()
+        Path(private, "env/settings").write_text(json.dumps(settings))
         Path(private, "host_vars").mkdir()
         for alias, variables in hosts.items():
             Path(private, "host_vars", f"{alias}.json").write_text(json.dumps(_inert(variables)))
@@ -91,7 +95,6 @@ def play(
             inventory=f"{private}/hosts.json",
             forks=_FORKS,
             envvars=_environment(private),
-            settings={"pexpect_timeout": 0.2, "suppress_output_file": True, "job_timeout": deadline},
             quiet=True,
         )
         config.prepare()

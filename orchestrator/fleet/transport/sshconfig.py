@@ -6,7 +6,7 @@ import shlex
 import subprocess
 from dataclasses import dataclass
 
-from orchestrator.errors import HostError
+from orchestrator.errors import HostError, Unreachable
 from orchestrator.fleet.model import Machine
 
 STRICT = ("-o", "StrictHostKeyChecking=yes", "-o", "BatchMode=yes")
@@ -26,7 +26,12 @@ class SshRoute:
 
 
 def _run(*command: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    try:
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=120
+        )
+    except subprocess.TimeoutExpired:
+        raise Unreachable(f"{command[0]} did not end in 120 s", "is a Match exec in your ssh config waiting?") from None
 
 
 def route_to(machine: Machine) -> SshRoute:

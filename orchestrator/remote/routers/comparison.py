@@ -12,10 +12,11 @@ from typing import Literal
 
 from orchestrator.remote.files import read_text
 from orchestrator.remote.process.flags import Flag, split_flags
+from orchestrator.remote.process.start import PLAIN_TYPES, Start, read_start
 from orchestrator.remote.routers import earlier, sglang_router
 from orchestrator.remote.routers.diffs import FileChange, conceal, file_change, secrets_in, secrets_of, spellings
 from orchestrator.remote.routers.listening import listeners
-from orchestrator.remote.routers.start import PLAIN_TYPES, RouterStart, read_start
+from orchestrator.remote.routers.start import ROUTER
 from orchestrator.remote.systemd import units, unitsyntax
 
 KEY_VARIABLE = "ROUTER_API_KEY"
@@ -42,7 +43,7 @@ class NewUnit:
     text: str = field(repr=False)
     env_path: str
     env_text: str = field(repr=False)
-    start: RouterStart
+    start: Start
     declared: list[str]
     """The directives that the inventory sets, which no drop-in may override."""
 
@@ -76,7 +77,7 @@ def compare(new: NewUnit) -> RouterComparison:
     found = RouterComparison()
     secrets = secrets_of(new.start) | secrets_in(new.text)
     if unit:
-        start = read_start(new.name, unit, units.manager_variables())
+        start = read_start(ROUTER, new.name, unit, units.manager_variables())
         for path in (unit.path, *(drop_in.path for drop_in in unit.drop_ins)):
             secrets |= secrets_in(read_text(path))
         secrets |= secrets_of(start)
@@ -121,7 +122,7 @@ def _directives(texts: Iterable[str]) -> dict[str, list[str]]:
     return found
 
 
-def _overrides(drop_in: units.DropIn, start: RouterStart, new: NewUnit) -> bool:
+def _overrides(drop_in: units.DropIn, start: Start, new: NewUnit) -> bool:
     directives = _directives([read_text(drop_in.path)])
     if "ExecStart" in directives or directives.get("Type", ["simple"])[-1] not in PLAIN_TYPES:
         return True
@@ -133,7 +134,7 @@ def _overrides(drop_in: units.DropIn, start: RouterStart, new: NewUnit) -> bool:
     return bool(beats_file and {"*", *new.start.env} & set(drop_in.variables))
 
 
-def _current(unit: units.Unit, start: RouterStart, overriding: list[str]) -> _Settings:
+def _current(unit: units.Unit, start: Start, overriding: list[str]) -> _Settings:
     """What goes with the old unit: all that the router has, but for what the remaining drop-ins give it."""
     settings = _settings(start, map(read_text, [unit.path, *overriding]))
     for drop_in in unit.drop_ins:
@@ -152,7 +153,7 @@ def _current(unit: units.Unit, start: RouterStart, overriding: list[str]) -> _Se
     return settings
 
 
-def _settings(start: RouterStart, texts: Iterable[str]) -> _Settings:
+def _settings(start: Start, texts: Iterable[str]) -> _Settings:
     settings: _Settings = {}
     for flag in start.flags:
         settings.update(_from_flag(flag))
@@ -183,7 +184,7 @@ def _from_flag(flag: Flag) -> _Settings:
     return {("flag", flag.name): flag.values}
 
 
-def _correct_address(now: _Settings, start: RouterStart, addresses: dict[int, str], new: NewUnit) -> None:
+def _correct_address(now: _Settings, start: Start, addresses: dict[int, str], new: NewUnit) -> None:
     """Clients use the socket that is open now, even if the files hide it or have been edited since."""
     planned = {flag.name: flag.values for flag in split_flags(new.start.arguments or [])}
     metrics = [_METRICS_PORT, *now.get(("flag", "--prometheus-port"), []), *planned.get("--prometheus-port", [])]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from orchestrator.remote.masking import PLACEHOLDER, is_secret
 from orchestrator.remote.process.flags import split_flags
-from orchestrator.remote.routers.start import RouterStart
+from orchestrator.remote.process.start import Start
 from orchestrator.remote.systemd import unitsyntax
 
 _VALUE = r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|[^\s"'])+"""
@@ -33,7 +33,7 @@ def _is_secret_setting(name: str, value: str) -> bool:
     return name.endswith("api_key") or is_secret(name, value)
 
 
-def secrets_of(start: RouterStart) -> set[str]:
+def secrets_of(start: Start) -> set[str]:
     settings = [(flag.name, value) for flag in start.flags for value in flag.values]
     return {value for name, value in (*settings, *start.env.items()) if value and _is_secret_setting(name, value)}
 

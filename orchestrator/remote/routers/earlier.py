@@ -14,9 +14,10 @@ from pathlib import Path
 
 from orchestrator.remote import files, store
 from orchestrator.remote.problems import Problem
+from orchestrator.remote.process.start import read_start
 from orchestrator.remote.routers import sglang_router
 from orchestrator.remote.routers.diffs import FileChange, file_change, secrets_of
-from orchestrator.remote.routers.start import read_start
+from orchestrator.remote.routers.start import ROUTER
 from orchestrator.remote.systemd import units, unitsyntax
 
 
@@ -83,7 +84,7 @@ def fingerprint(paths: Iterable[str]) -> str:
 
 def _secrets(name: str) -> list[str]:
     unit = sglang_router.own_unit(name)
-    return sorted(secrets_of(read_start(name, unit))) if unit else []
+    return sorted(secrets_of(read_start(ROUTER, name, unit))) if unit else []
 
 
 def _save(path: Path, unit: str, paths: Iterable[str]) -> None:

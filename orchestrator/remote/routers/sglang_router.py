@@ -7,7 +7,6 @@ import math
 import os
 import re
 import time
-from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,8 +16,9 @@ from orchestrator.remote.files import read_text
 from orchestrator.remote.masking import mask
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.flags import Flag, split_flags
+from orchestrator.remote.process.start import read_start
 from orchestrator.remote.routers.facts import ChangeReceipt, Member, MembershipChange, RouterFacts
-from orchestrator.remote.routers.start import read_start
+from orchestrator.remote.routers.start import ROUTER
 from orchestrator.remote.systemd import units
 from orchestrator.remote.web import Endpoint
 
@@ -26,6 +26,7 @@ _HELD_KEY = "X-Dsv4opsHeld"
 _PATIENCE = 60
 _ASK_AGAIN = 10
 _HEALTH_TIMEOUT = 25
+_AT_ONCE = 32
 
 
 @dataclass
@@ -48,7 +49,7 @@ def _command(name: str, unit: units.Unit | None) -> tuple[str | None, list[Flag]
     """The router's Python and flags, as far as they can be read."""
     if unit is None:
         return None, []
-    start = read_start(name, unit)
+    start = read_start(ROUTER, name, unit)
     if start.arguments is not None:
         return start.python, start.flags
     # A launcher that is not understood most likely passes its flags on.
@@ -168,7 +169,7 @@ def change(access: RouterAccess, fence: store.Fence, wanted: MembershipChange, w
     held = {*_held(access.unit), *wanted.hold} - {*admitted, *wanted.let_go}
     _persist(access.unit, unit, sorted(held))
 
-    live = _LiveChange(_endpoint(access, flags), wanted, worker_key)
+    live = _LiveChange(_endpoint(access, flags), fence, wanted, worker_key)
     deadline = time.monotonic() + _PATIENCE
     while fence.holds():
         try:
@@ -186,6 +187,7 @@ def change(access: RouterAccess, fence: store.Fence, wanted: MembershipChange, w
 @dataclass
 class _LiveChange:
     endpoint: Endpoint
+    fence: store.Fence
     wanted: MembershipChange
     worker_key: str | None = field(repr=False)
     asked: float = -math.inf
@@ -210,7 +212,9 @@ class _LiveChange:
         for identifier in leaving:
             self.endpoint.call("DELETE", f"/workers/{identifier}")
         if may_ask and not leaving:
-            self._ask_in(joining.values())
+            with ThreadPoolExecutor(_AT_ONCE) as pool:
+                list(pool.map(self._ask_in, joining.values()))
+            self.asked = time.monotonic()
 
         outstanding = {url: f"the router did not let go of {url}" for url in staying}
         return outstanding | {url: self.unfit.get(url, f"the router did not take in {url}") for url in joining}
@@ -230,15 +234,12 @@ class _LiveChange:
             self.shared_ids[url] = reply.body["worker_id"]
         return self.shared_ids[url]
 
-    def _ask_in(self, members: Collection[Member]) -> None:
+    def _ask_in(self, member: Member) -> None:
         """The router waits half an hour for a worker that is not healthy, and no withdrawal calls that off."""
-        with ThreadPoolExecutor() as pool:
-            replies = list(pool.map(lambda member: Endpoint(member.url).get("/health", _HEALTH_TIMEOUT), members))
-        self.asked = time.monotonic()
-        for member, reply in zip(members, replies):
-            if not reply.ok:
-                self.unfit[member.url] = f"{member.url} is not healthy, as seen from the router: {reply.problem}"
-                continue
-            self.unfit.pop(member.url, None)
+        self.unfit.pop(member.url, None)
+        health = Endpoint(member.url).get("/health", _HEALTH_TIMEOUT)
+        if not health.ok:
+            self.unfit[member.url] = f"{member.url} is not healthy, as seen from the router: {health.problem}"
+        elif self.fence.holds():
             body = {"url": member.url, "worker_type": member.role, "bootstrap_port": member.bootstrap_port}
             self.endpoint.post("/workers", {**body, "api_key": self.worker_key})

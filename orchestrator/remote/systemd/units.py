@@ -17,10 +17,11 @@ from orchestrator.remote.problems import Problem
 from orchestrator.remote.systemd import unitsyntax
 
 UNIT_FOLDER = Path("/etc/systemd/system")
+TRANSIENT_FOLDER = "/run/systemd/transient"
 _SEARCH_PATH = [
     "/etc/systemd/system.control",
     "/run/systemd/system.control",
-    "/run/systemd/transient",
+    TRANSIENT_FOLDER,
     str(UNIT_FOLDER),
     "/run/systemd/system",
     "/usr/local/lib/systemd/system",
@@ -114,16 +115,24 @@ def drop_in_paths(name: str) -> list[str]:
 
 def read_unit(name: str, without: str = "") -> Unit | None:
     """None if there is no such unit. `without` is a drop-in to leave out."""
+    paths = unit_files(name)
+    return parse_unit(name, paths[0], Path(paths[0]).read_bytes(), without) if paths else None
+
+
+def unit_files(name: str) -> list[str]:
+    """The first is the one that counts."""
     names = dict.fromkeys([name, re.sub("@.*", "@", name)])
-    paths = (f"{folder}/{each}.service" for each in names for folder in _SEARCH_PATH)
-    path = next(filter(os.path.exists, paths), None)
-    if path is None:
-        return None
-    unit = Unit(path, hashlib.sha256(Path(path).read_bytes()).hexdigest())
+    return list(filter(os.path.exists, (f"{folder}/{each}.service" for each in names for folder in _SEARCH_PATH)))
+
+
+def parse_unit(name: str, path: str, data: bytes, without: str = "") -> Unit:
+    """As it would be if its file held this, with the drop-ins that it has now."""
+    unit = Unit(path, hashlib.sha256(data).hexdigest())
     lists: dict[str, list[tuple[str, str]]] = {"Environment": [], "EnvironmentFile": [], "UnsetEnvironment": []}
     for source in [path, *(each for each in drop_in_paths(name) if each != without)]:
         drop_in = DropIn(source, [], [])
-        for section, key, value in unitsyntax.directives(read_text(source)):
+        text = data.decode(errors="replace") if source == path else read_text(source)
+        for section, key, value in unitsyntax.directives(text):
             drop_in.keys.append(key)
             if section == "Service" and key in lists:
                 items = [value] if key == "EnvironmentFile" else unitsyntax.words(value)

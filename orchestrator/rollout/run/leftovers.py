@@ -36,7 +36,7 @@ def dismiss_gone(transaction: Transaction, stuck: Collection[Worker]) -> None:
         say(f"warning: {step.host} is no longer in the inventory, and was not restored")
         if of_role(transaction.service().capacity.difference(stuck), step.role):
             transaction.dismiss([step])
-            say("  it is held out of the routers; dsv4ops provision drops it from their units")
+            say("  it is held out of the routers; dsv4ops provision drops it from their units, or says how")
         else:
             say(f"  it stays in the routers, since no restored {step.role} serves")
 

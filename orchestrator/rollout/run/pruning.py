@@ -11,6 +11,8 @@ def prune(transaction: Transaction) -> None:
         failures = _prune(transaction)
     except Dsv4Error as error:
         failures = {"the fleet": error.message}
+    except KeyboardInterrupt:
+        failures = {"the fleet": "it was interrupted, when all else was done"}
     for host, why in failures.items():
         transaction.progress.step(f"warning: old releases were not removed from {host}: {why}")
 

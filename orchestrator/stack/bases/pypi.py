@@ -11,6 +11,8 @@ from orchestrator.paths import cache_dir
 from orchestrator.stack.bases.platforms import Platform
 from orchestrator.stack.locks import cached
 
+_OTHER_WAYS = "check pip's index settings, or use a downloaded file: base: {wheel: PATH}"
+
 
 def fetch_base(version: str, platform: Platform, anew: bool = False) -> Path:
     """SGLang's wheel, from the cache unless `anew`."""
@@ -33,7 +35,10 @@ def _download(version: str, platform: Platform, folder: Path) -> None:
     command += ["--disable-pip-version-check", "--implementation=cp", f"--python-version={platform.python}"]
     command += [f"--platform={tag}" for tag in platform.wheel_platforms()]
     command += [f"--dest={folder}", f"sglang=={version}"]
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
+    try:
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=3600)
+    except subprocess.TimeoutExpired:
+        raise CannotTell(f"pip did not finish downloading sglang=={version} in an hour", _OTHER_WAYS) from None
     if result.returncode == 0:
         return
     if offered := re.search(r"\(from versions: (\d.*)\)", result.stderr):
@@ -42,5 +47,4 @@ def _download(version: str, platform: Platform, folder: Path) -> None:
             f"the index has no wheel of sglang=={version} for {platform}", f"for that platform, its newest are {newest}"
         )
     said = "\n".join(f"pip: {line[:300]}" for line in result.stderr.strip().splitlines()[-3:])
-    hint = "check pip's index settings, or use a downloaded file: base: {wheel: PATH}"
-    raise CannotTell(f"could not download sglang=={version} for {platform}", f"{said}\n{hint}")
+    raise CannotTell(f"could not download sglang=={version} for {platform}", f"{said}\n{_OTHER_WAYS}")
