@@ -52,6 +52,16 @@ def test_a_second_router_that_lists_nobody_does_not_put_every_worker_in_one_wave
     assert "no prefill worker is known to be healthy and in every router" in said
 
 
+def test_workers_that_only_their_own_zones_router_lists_are_not_idle(operate):
+    fleet = operate(Shape(routers=2))
+    for router, other_zone in (("router1", "2"), ("router2", "1")):
+        for role in ("prefill", "decode"):
+            del fleet.world.routers[router].members[fleet.world.workers[role + other_zone]]
+    said = fleet.run("rollout --yes", expect=2)
+    assert "wave 2: prefill2, decode2" in said
+    assert "cannot avoid a gap" in said
+
+
 def test_a_fleet_that_is_down_needs_no_leave_for_a_gap(fleet):
     for worker in fleet.world.workers.values():
         worker.stop()

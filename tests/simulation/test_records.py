@@ -42,6 +42,13 @@ def test_the_records_outlive_any_one_host(fleet, host):
     assert set(fleet.simulation.running.values()) == {first}
 
 
+def test_an_unfinished_rollout_is_still_reported_after_the_router_has_lost_its_records(fleet):
+    fleet.inject(Fault("kill", "start decode1"))
+    fleet.run("rollout --yes", expect=KILLED)
+    fleet.strike("lose-records", "router1")
+    assert "did not finish" in fleet.run("audit --only fleet", expect=1)
+
+
 def test_lost_copies_are_made_again(fleet):
     fleet.run("rollout --yes")
     fleet.strike("lose-records", "router1")
