@@ -43,7 +43,7 @@ class Replay:
     def holder_on(self, router, deadline):
         return None
 
-    def runs(self, required):
+    def runs(self, required, deadline):
         return []
 
 

@@ -19,8 +19,10 @@ from orchestrator.cli.progress import Display
 from orchestrator.errors import BadInput, CannotTell, Unreachable
 from orchestrator.fleet.inventory import reading
 from orchestrator.fleet.inventory.reading import InventoryReader
+from orchestrator.fleet.model import Machine
 from orchestrator.fleet.transport import parallel
-from orchestrator.fleet.transport.ssh import Session
+from orchestrator.fleet.transport.ansible import Job, play
+from orchestrator.fleet.transport.ssh import Session, Sessions
 from orchestrator.lab.hosts import wait_until
 from orchestrator.remote import store
 from orchestrator.stack import locks
@@ -115,6 +117,12 @@ def test_a_call_that_times_out_leaves_the_connection_that_holds_the_lock_open(mo
     with pytest.raises(Unreachable, match="no answer in 1 s"):
         session.within(1, store.holder, "/folder")
     assert closed == ["the channel"]
+
+
+def test_a_playbook_that_hangs_ends_at_its_deadline():
+    silent = Machine("decode1.example", ssh_arguments=("-o", "ProxyCommand=sleep 20"), become=False)
+    outcome = play("prune", [Job("decode1", silent, {"prune": ""})], Sessions(), None, deadline=2)
+    assert outcome.failures == {"decode1": "the playbook prune did not end in 2 s"}
 
 
 def test_a_closed_terminal_does_not_change_the_exit_code():
