@@ -48,7 +48,7 @@ def _write(stream: TextIO, text: str, colour: str | None) -> None:
         text = typer.style(text, fg=colour)
     activity.note()
     try:
-        print(text, file=stream, flush=True)
+        print(f"{text}\n", end="", file=stream, flush=True)  # in one piece, since threads write too
     except OSError as error:
         # The terminal was closed. What the command did, and so its exit code, does not change with that.
         if error.errno != errno.EIO:

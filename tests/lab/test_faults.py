@@ -112,9 +112,9 @@ def test_a_host_is_cut_off(fleet):
     assert settled(fleet) == fleet.old
 
 
-@pytest.mark.parametrize("host", ["decode2", "router1"])
-def test_a_disk_fills(fleet, host):
-    process = rollout_until(fleet, "wave: prefill2")
+@pytest.mark.parametrize(("host", "line"), [("decode2", "wave: prefill2"), ("router1", "staging release")])
+def test_a_disk_fills(fleet, host, line):
+    process = rollout_until(fleet, line)
     fleet.sh(host, "mount -o remount,size=$(df --output=used -k / | tail -1 | tr -d ' ')k /")
     code, said = finish(process)
     fleet.sh(host, "mount -o remount,size=3g /")

@@ -70,9 +70,9 @@ def test_workers_that_cannot_go_back_are_left_serving(fleet):
 
 def test_the_last_good_worker_is_not_stopped_when_the_first_wave_starts_to_crash(shared):
     fleet = shared
+    release = fleet.json("build")["release"]
     process = rollout_until(fleet, "prefill2, decode2: draining")
     process.send_signal(signal.SIGSTOP)
-    release = fleet.sh("decode1", f"ls -t {ROOT}/releases | head -1").strip()
     before = fleet.fingerprint()["decode2"]
     fleet.sh("decode1", f"echo 'raise RuntimeError(1234)' >> {ROOT}/releases/{release}/{KERNEL}")
     fleet.sh("decode1", f"systemctl kill --signal KILL {unit('decode1')}")

@@ -114,6 +114,10 @@ class Transaction:
         look = self.lookout.look_until(lambda look: not gap(look))
         if why := gap(look):
             raise CapacityLost(f"workers were lost meanwhile: {why}")
+        # Between two crashes a worker looks healthy.
+        staying = (self.started & look.service.capacity).difference(workers)
+        if crashed := [worker for worker in self.steps if worker in staying and look.conditions[worker].has_crashed]:
+            raise CannotTell(f"{names(crashed)} crashed on this release")
         return look
 
     def withdraw(self, workers: Collection[Worker]) -> None:
