@@ -82,6 +82,7 @@ def test_the_last_good_worker_is_not_stopped_when_the_first_wave_starts_to_crash
     assert code == 1
     assert f"decode1: {unit('decode1')} crashed" in said
     assert "RuntimeError: 1234" in said
+    assert "Main process exited, code=" in said
     assert fleet.fingerprint()["decode2"] == before
     assert set(fleet.releases().values()) == {fleet.old}
     fleet.run("status", "--check")

@@ -31,6 +31,12 @@ def test_a_crash_of_an_earlier_wave_is_reported_as_one_though_it_has_recovered(o
     assert (fleet.old, fleet.settled) == (True, True)
 
 
+def test_a_worker_that_is_healthy_between_two_crashes_does_not_cover_for_the_last_good_one(fleet):
+    fleet.inject(Fault("long-request", "start decode1", "decode2"), Fault("crash", "await-idle decode2", "decode1"))
+    assert "decode1 crashed" in fleet.run("rollout --yes --cut-requests", expect=1)
+    assert "decode2" not in stopped(fleet)
+
+
 def test_a_worker_that_hangs_during_the_last_wave_is_no_success(operate):
     fleet = operate(Shape((3, 3)))
     fleet.inject(Fault("hang", "await-start prefill3", "prefill1"))

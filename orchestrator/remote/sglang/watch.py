@@ -18,6 +18,7 @@ from orchestrator.remote.web import Endpoint
 _GENERATING = re.compile(r'endpoint="/(generate|v1/(chat/completions|completions|messages|responses))"')
 _PRIVATE = re.compile(r"server_args=|: obj=|\"event\": \"request\.|input_ids=|key_string=|--(admin-)?api")
 _TELLING = re.compile(r"Error\b|Exception\b|error:|Failed (at|to (locate|execute|load))|out of memory|Killed")
+_ENDING = re.compile(r"Main process exited, code=\w+, status=[\w/]+|killed by the OOM killer")
 _IDLE_SAMPLES = 4
 _LONG_LINE = 2000
 
@@ -99,10 +100,15 @@ def condition(unit: str) -> Condition:
 
 def _last_words(unit: str, secrets: list[str]) -> str:
     journal.sync()
-    entries = [entry for entry in journal.entries(unit, "--lines=300") if entry.invocation]
+    logged = list(journal.entries(unit, "--lines=300"))
+    entries = [entry for entry in logged if entry.invocation]
     # Only the newest two starts: what came before them is not this crash's.
     recent = list(dict.fromkeys(entry.invocation for entry in entries))[-min(units.state(unit).restarts + 1, 2) :]
-    return excerpt([entry.text for entry in entries if entry.invocation in recent], secrets)
+    words = [entry for entry in entries if entry.invocation in recent]
+    # A process that is killed, as for memory, logs nothing of it. systemd does.
+    later = [entry for entry in logged if words and entry.time >= words[0].time]
+    endings = [match[0] for entry in later if (match := _ENDING.search(entry.text))]
+    return "\n".join([excerpt([entry.text for entry in words], secrets), *dict.fromkeys(endings)])
 
 
 def excerpt(lines: list[str], secrets: list[str]) -> str:
