@@ -18,7 +18,7 @@ import yaml
 from orchestrator.lab.hosts import Lab, wait_until
 from orchestrator.lab.load import Load
 from orchestrator.lab.runtime import ensure_runtime
-from orchestrator.lab.serving import bring_up, router_url, take_down
+from orchestrator.lab.serving import Layout, bring_up, front_url, take_down, unit_of
 from orchestrator.paths import shipped
 from orchestrator.remote.web import Endpoint
 from tests.standin.build import SOURCE, WHEEL
@@ -29,11 +29,11 @@ KERNEL = "sglang/srt/kernel.py"
 
 
 def role(host):
-    return host.rstrip("0123456789")
+    return host.rstrip("0123456789").replace("server", "unified")
 
 
 def unit(host):
-    return f"sglang-dsv4-{role(host)}"
+    return unit_of(role(host))
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Fleet:
 
     @property
     def router(self):
-        return Endpoint(router_url(self.lab))
+        return Endpoint(front_url(self.lab))
 
     def members(self):
         listed = self.router.get("/workers")
@@ -85,7 +85,7 @@ class Fleet:
         return {host for host in self.lab.addresses if self.worker(host).url in urls}
 
     def load(self, **options):
-        return Load(router_url(self.lab), **options)
+        return Load(front_url(self.lab), **options)
 
     def restart(self, host):
         self.sh(host, f"systemctl daemon-reload && systemctl restart {unit(host)}")
@@ -143,10 +143,10 @@ class Fleet:
 
 
 @contextlib.contextmanager
-def _serving(name, workspace, runtimes, pairs):
+def _serving(name, workspace, runtimes, layout):
     lab = Lab(name)
     take_down(lab)
-    bring_up(lab, pairs, runtimes, workspace / "inventories/lab", print)
+    bring_up(lab, layout, runtimes, workspace / "inventories/lab", print)
     try:
         yield Fleet(lab, workspace, runtimes[0].package.parent)
     finally:
@@ -154,9 +154,9 @@ def _serving(name, workspace, runtimes, pairs):
 
 
 @contextlib.contextmanager
-def standin_fleet(name, workspace, runtime, pairs=2):
+def standin_fleet(name, workspace, runtime, pairs=2, layout=None):
     """Real hosts and the real router, with stand-in workers. The stack has the stand-in's wheel and no patch."""
-    with _serving(name, workspace, [runtime], pairs) as fleet:
+    with _serving(name, workspace, [runtime], layout or Layout.of_pairs(pairs)) as fleet:
         fleet.source = SOURCE
         fleet.stack.mkdir(parents=True)
         shutil.copy(runtime.venv.parent / WHEEL, fleet.stack)
@@ -167,8 +167,9 @@ def standin_fleet(name, workspace, runtime, pairs=2):
 
 
 @contextlib.contextmanager
-def real_fleet(name, workspace, *versions, pairs=2):
+def real_fleet(name, workspace, *versions, pairs=2, layout=None):
     """Real SGLang of the first version, with the shipped stacks."""
     shutil.copytree(shipped("patches"), workspace / "patches")
-    with _serving(name, workspace, [ensure_runtime(version) for version in versions], pairs) as fleet:
+    runtimes = [ensure_runtime(version) for version in versions]
+    with _serving(name, workspace, runtimes, layout or Layout.of_pairs(pairs)) as fleet:
         yield fleet

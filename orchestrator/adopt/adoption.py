@@ -42,7 +42,7 @@ class Adoption:
 def plan_adoption(fleet: Fleet, workspace: Path, stack: str) -> Adoption:
     inventory = fleet.inventory
     observation = gather(fleet, inventory.chosen, ["env", "code"], inventory.routers).require_all()
-    found = describe(observation)
+    found = describe(observation, fleet.topology.roles)
     edits = find_edits(observation, fleet)
 
     shared = {name: value for name, value in found.shared.items() if name not in found.kept}

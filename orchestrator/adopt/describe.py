@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.errors import BadInput, CannotTell
-from orchestrator.fleet.settings import OWN_FLAGS, ROLES, Settings
+from orchestrator.fleet.settings import OWN_FLAGS, ROLES, Role, Settings
 from orchestrator.observe.observation import FleetObservation, RouterObservation, WorkerObservation
 from orchestrator.observe.values import plain
 from orchestrator.remote.masking import MASKED, PLACEHOLDER, mask
@@ -42,7 +42,8 @@ _CARRIED_DIRECTIVES = (
     "UMask",
 )
 _PER_ROLE = ("env", "flags", "service", "port", "bind", "python", "user", "model_path")
-MAPPINGS = tuple(f"dsv4_{scope}{name}" for scope in ("", "prefill_", "decode_") for name in ("env", "flags", "service"))
+_SCOPES = ("", *(f"{role}_" for role in ROLES))
+MAPPINGS = tuple(f"dsv4_{scope}{name}" for scope in _SCOPES for name in ("env", "flags", "service"))
 
 
 class Template(str):
@@ -58,11 +59,11 @@ class FleetDescription:
     """Variables that already hold the right secret, and must not be replaced by a placeholder."""
 
 
-def describe(observation: FleetObservation) -> FleetDescription:
+def describe(observation: FleetObservation, roles: Sequence[Role]) -> FleetDescription:
     values = [(observed, _read(observed)) for observed in observation.workers]
     found = FleetDescription()
     for key in sorted({key for _, each in values for key in each}, key=lambda key: (key[0], key[1] or "")):
-        _place(found, key, [(observed, each.get(key)) for observed, each in values])
+        _place(found, roles, key, [(observed, each.get(key)) for observed, each in values])
     for observed in observation.workers:
         settings, launch, unit = observed.worker.settings, observed.facts.launch, observed.facts.unit
         for name, secret in (("api_key", settings.api_key), ("admin_api_key", settings.admin_api_key)):
@@ -130,7 +131,9 @@ def _read(observed: WorkerObservation) -> dict[Key, Any]:
     return found
 
 
-def _place(found: FleetDescription, key: Key, values: Sequence[tuple[WorkerObservation, Any]]) -> None:
+def _place(
+    found: FleetDescription, roles: Sequence[Role], key: Key, values: Sequence[tuple[WorkerObservation, Any]]
+) -> None:
     setting, name = key
     overall = Counter(json.dumps(value) for _, value in values)
 
@@ -138,13 +141,13 @@ def _place(found: FleetDescription, key: Key, values: Sequence[tuple[WorkerObser
         counts = Counter(json.dumps(value) for _, value in among) or overall
         return json.loads(max(counts, key=lambda text: (counts[text], overall[text], text == "null")))
 
-    by_role = {role: usual([entry for entry in values if entry[0].worker.role == role]) for role in ROLES}
+    by_role = {role: usual([entry for entry in values if entry[0].worker.role == role]) for role in roles}
     if setting == "bootstrap_port":
-        by_role["decode"] = by_role["prefill"]
+        by_role = dict.fromkeys(roles, by_role[roles[0]])
     elif setting not in _PER_ROLE:
-        by_role = dict.fromkeys(ROLES, usual(values))
-    if by_role["prefill"] == by_role["decode"]:
-        _set(found.shared, f"dsv4_{setting}", name, by_role["prefill"])
+        by_role = dict.fromkeys(roles, usual(values))
+    if by_role[roles[0]] == by_role[roles[-1]]:
+        _set(found.shared, f"dsv4_{setting}", name, by_role[roles[0]])
     else:
         for role, value in by_role.items():
             _set(found.shared, f"dsv4_{role}_{setting}", name, value)
@@ -186,7 +189,7 @@ def _set(variables: dict[str, Any], variable: str, name: str | None, value: Any)
 
 def _router(observed: RouterObservation) -> Mapping[str, Any]:
     facts, settings = observed.facts, observed.router.settings
-    own = ("--prefill", "--decode", "--pd-disaggregation", "--port", "--api-key")
+    own = ("--prefill", "--decode", "--worker-urls", "--pd-disaggregation", "--port", "--api-key")
     flags = {
         name[2:]: True if not values else plain(values[0]) if len(values) == 1 else list(map(plain, values))
         for name, values in facts.flags.items()

@@ -69,6 +69,8 @@ def _of_the_fleet(inventory: Inventory, observation: FleetObservation, checks: S
         yield from encoding.check_agreement(observation.workers)
     if "fleet" in checks:
         yield from fleet.check_match(observation.workers)
+        for store in observation.stores:
+            yield from fleet.check_unfinished(store)
     for observed in observation.routers:
         if "fleet" in checks:
             yield from fleet.check_router(observed, observation.routing, inventory.workers, inventory.chosen)

@@ -10,13 +10,12 @@ from pydantic import BaseModel, ValidationError
 
 from orchestrator.bisect.search.space import Chosen, Space
 from orchestrator.errors import BadInput
-from orchestrator.remote.releases.staging import MANIFEST
 from orchestrator.stack.applying.apply import apply_series
 from orchestrator.stack.applying.dependencies import Needs, dependents_of, infer_needs, needed_by
 from orchestrator.stack.bases.base import Base, open_base
 from orchestrator.stack.layout import installed_path
 from orchestrator.stack.release.build import release_id
-from orchestrator.stack.release.built import releases_dir
+from orchestrator.stack.release.built import cached_manifest
 from orchestrator.stack.series.model import Stack
 
 FindManifests = Callable[[str], Sequence[str]]
@@ -113,8 +112,8 @@ def make_scope(stack: Stack, good_release: str | None, elsewhere: FindManifests 
 
 def _manifest(release: str, elsewhere: FindManifests) -> _Manifest:
     if re.fullmatch(r"[0-9a-f]{12}", release):
-        cached = sorted(releases_dir().glob(f"{release}-*/done/{MANIFEST}"), key=lambda path: path.stat().st_mtime)
-        for text in [path.read_text() for path in cached[-1:]] or elsewhere(release):
+        cached = cached_manifest(release)
+        for text in [cached] if cached else elsewhere(release):
             try:
                 return _Manifest.model_validate_json(text)
             except ValidationError as error:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -20,6 +21,8 @@ _COMMANDS = {
     "fleet.provision": ("provision",),
     "rollout.commands": ("rollout", "promote", "rollback"),
     "fleet.status": ("status", "history", "unlock"),
+    "fleet.tend": ("drain", "admit", "restart"),
+    "fleet.looking": ("logs", "diff"),
     "audit.commands": ("audit", "cron"),
     "prompts.encode": ("encode",),
     "prompts.trace": ("trace",),
@@ -28,9 +31,26 @@ _COMMANDS = {
 """By the module that has them."""
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"dsv4ops {version('dsv4ops')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def make_app(word: str = "") -> typer.Typer:
     """If `word` is a command, only its module is loaded: Typer takes a millisecond to set up each command."""
     app = group("Patch, roll out and audit SGLang fleets that serve DeepSeek-V4-Flash.")
+    app.callback()(_options)
     wanted = [module for module, names in _COMMANDS.items() if word in names]
     for module in wanted or _COMMANDS:
         commands = import_module(f"orchestrator.cli.{module}").app

@@ -47,3 +47,13 @@ Without = Annotated[
         "--without", metavar="PATCH", help="Turn a patch off for this command.", autocompletion=completion.patches
     ),
 ]
+AllowDowntime = Annotated[bool, typer.Option("--allow-downtime", help="Go ahead even if service has a gap.")]
+CutRequests = Annotated[
+    bool, typer.Option("--cut-requests", help="Cut requests that outlast dsv4_drain_timeout, and go on.")
+]
+WorkerNames = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="WORKER...", help="A host, or HOST/ROLE.", show_default=False, autocompletion=completion.hosts
+    ),
+]

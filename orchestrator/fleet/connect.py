@@ -9,7 +9,8 @@ from orchestrator.fleet.hosts.over_ssh import SshHosts
 from orchestrator.fleet.model import Inventory
 from orchestrator.fleet.store.on_hosts import HostStore
 from orchestrator.fleet.supervisors.systemd.supervisor import SystemdSupervisor
-from orchestrator.fleet.topology import PrefillDecode
+from orchestrator.fleet.topology import topology_of
+from orchestrator.fleet.traffic.direct import DirectTraffic
 from orchestrator.fleet.traffic.sglang_router import SglangRouters
 from orchestrator.fleet.transport.ssh import Sessions
 
@@ -18,10 +19,10 @@ def fleet_over(sessions: Sessions, inventory: Inventory) -> Fleet:
     clock = Clock()
     return Fleet(
         inventory=inventory,
-        topology=PrefillDecode(),
+        topology=topology_of(inventory),
         hosts=SshHosts(sessions),
         supervisor=SystemdSupervisor(sessions),
-        traffic=SglangRouters(inventory, clock, sessions),
+        traffic=SglangRouters(inventory, clock, sessions) if inventory.routers else DirectTraffic(),
         store=HostStore(inventory, clock, sessions),
         clock=clock,
     )

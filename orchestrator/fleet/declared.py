@@ -32,7 +32,7 @@ def arguments(worker: Worker) -> list[str]:
         "--served-model-name": settings.model_name,
         "--host": settings.bind or worker.address,
         "--port": settings.port,
-        "--disaggregation-mode": worker.role,
+        "--disaggregation-mode": None if worker.is_unified else worker.role,
         "--disaggregation-bootstrap-port": worker.bootstrap_port,
     }
     return flag_words({**{flag: [str(value)] for flag, value in own.items() if value}, **settings.flags})
@@ -50,6 +50,11 @@ def keys(worker: Worker) -> dict[str, str]:
     """By flag name. They go in a config file, since anyone on a host can read a command line."""
     given = {"api-key": worker.settings.api_key, "admin-api-key": worker.settings.admin_api_key}
     return {name: key for name, key in given.items() if key}
+
+
+def changing_with_the_release(worker: Worker) -> set[str]:
+    """Environment variables whose change says no more than that the release or the runtime changes."""
+    return {*OWN_VARIABLES, *({"PYTHONPATH", "PATH"} - worker.settings.env.keys())}
 
 
 def jit_caches(parent: str) -> dict[str, str]:

@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from orchestrator.errors import BadInput, Dsv4Error
+from orchestrator.errors import BadInput, Dsv4Error, did_you_mean
 from orchestrator.fleet.settings import Role, Settings
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.routers.facts import Member
+from orchestrator.wording import some
 
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -27,7 +28,7 @@ class Machine:
 
 
 def place_name(host: str, role: str) -> str:
-    return host if role in host else f"{host}/{role}"
+    return host if role in host or role == "unified" else f"{host}/{role}"
 
 
 def _url(address: str, port: int) -> str:
@@ -47,7 +48,11 @@ class Worker:
 
     @property
     def unit(self) -> str:
-        return self.settings.unit or f"sglang-dsv4-{self.role}"
+        return self.settings.unit or ("sglang-dsv4" if self.is_unified else f"sglang-dsv4-{self.role}")
+
+    @property
+    def is_unified(self) -> bool:
+        return self.role == "unified"
 
     @property
     def address(self) -> str:
@@ -70,7 +75,7 @@ class Worker:
     @property
     def member(self) -> Member:
         """As a router should list it."""
-        return Member(self.url, self.role, self.bootstrap_port)
+        return Member(self.url, "regular" if self.is_unified else self.role, self.bootstrap_port)
 
 
 @dataclass(frozen=True)
@@ -144,6 +149,17 @@ class Inventory:
     def require_workers(self, limit: str | None) -> None:
         if not self.chosen:
             raise BadInput(f'--limit "{limit}" leaves no worker')
+
+    def named(self, given: Iterable[str]) -> list[Worker]:
+        """A host's name stands for each worker on it, and HOST/ROLE for one."""
+        found: list[Worker] = []
+        for name in given:
+            matches = [worker for worker in self.workers if name in (worker.host, f"{worker.host}/{worker.role}")]
+            if not matches:
+                known = [worker.name for worker in self.workers]
+                raise BadInput(f'there is no worker "{name}"', did_you_mean(name, known) or f"it has {some(known, 8)}")
+            found += matches
+        return self.in_order(found)
 
     def in_order(self, workers: Collection[Worker]) -> list[Worker]:
         return [worker for worker in self.workers if worker in workers]

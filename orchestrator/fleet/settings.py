@@ -13,7 +13,7 @@ from orchestrator.remote.systemd.unitsyntax import VARIABLE_NAME
 
 Role = str
 """What a worker does in its group. The fleet's topology says which roles make one."""
-ROLES: tuple[Role, ...] = ("prefill", "decode")
+ROLES: tuple[Role, ...] = ("prefill", "decode", "unified")
 """The roles that an inventory can give."""
 _PREFIX = "dsv4_"
 _LAYERED = ("env", "flags", "service")
@@ -207,7 +207,7 @@ _PER_ROLE = ("unit", "port", "address", "bind", "python", "user", "model_path", 
 KNOWN_VARIABLES = {
     *(_PREFIX + name for name in Settings.model_fields),
     *(f"{_PREFIX}{role}_{name}" for role in ROLES for name in _PER_ROLE),
-    *(f"{_PREFIX}host_{role}{name}" for role in ("", "prefill_", "decode_") for name in _LAYERED),
+    *(f"{_PREFIX}host_{role}{name}" for role in ("", *(f"{each}_" for each in ROLES)) for name in _LAYERED),
 }
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestrator.fleet.agreement import Wire
-from orchestrator.fleet.model import Group, Worker, of_role
+from orchestrator.fleet.model import Group, Inventory, Worker, of_role
 from orchestrator.fleet.settings import Role
 from orchestrator.remote.sglang.pair import PairRoute
 
@@ -73,3 +73,25 @@ class PrefillDecode(Topology):
             if one[term] != other[term]:
                 return Compatibility("no", term)
         return Compatibility("yes" if known else "unknown")
+
+
+class Unified(Topology):
+    """Each worker does both phases, and answers alone."""
+
+    roles = ("unified",)
+
+    def route(self, group: Group) -> PairRoute:
+        return PairRoute(group.responder.unit)
+
+    def introductions(self, restarted: Sequence[Worker], partners: Sequence[Worker]) -> list[Group]:
+        return self.groups(restarted)
+
+    def mixtures(self, new: Collection[Worker], old: Sequence[Worker]) -> list[Group]:
+        return []
+
+    def compatibility(self, one: Wire, other: Wire) -> Compatibility:
+        return Compatibility("yes")
+
+
+def topology_of(inventory: Inventory) -> Topology:
+    return Unified() if inventory.workers[0].is_unified else PrefillDecode()

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -37,15 +38,31 @@ _FLAGS: dict[str, str | int | bool] = {
     "sleep-on-idle": True,
     "tool-call-parser": "deepseekv4",
     "reasoning-parser": "deepseek-v4",
-    "disaggregation-transfer-backend": "mooncake_tcp",
 }
+_TRANSFER_FLAGS = {"disaggregation-transfer-backend": "mooncake_tcp"}
 _DECODE_FLAGS = {"1.0.1": {"disaggregation-decode-retraction-backup": "cpu_tensor"}}
 _ROUTER_FLAGS = {"policy": "round_robin", "prometheus-host": "127.0.0.1", "worker-startup-check-interval": 1}
 
 
+@dataclass(frozen=True)
+class Layout:
+    workers: Mapping[str, str]
+    """Each host's role."""
+    has_router: bool = True
+
+    @classmethod
+    def of_pairs(cls, count: int) -> "Layout":
+        return cls({f"{role}{number}": role for role in ("prefill", "decode") for number in range(1, count + 1)})
+
+    @classmethod
+    def of_servers(cls, count: int) -> "Layout":
+        """Several are replicas behind the router."""
+        return cls({f"server{number}": "unified" for number in range(1, count + 1)}, has_router=count > 1)
+
+
 def bring_up(
     lab: Lab,
-    pairs: int,
+    layout: Layout,
     runtimes: Sequence[LabRuntime],
     inventory: Path,
     announce: Announce,
@@ -54,20 +71,25 @@ def bring_up(
     """Serve the first runtime; the others are only installed."""
     if inventory.exists() and not _is_ours(inventory):
         raise BadInput(f"{inventory} exists, and the lab did not write it", "move it out of the way")
-    workers = {f"{role}{number}": role for role in ("prefill", "decode") for number in range(1, pairs + 1)}
-    shares = {runtime.venv: _venv(runtime) for runtime in runtimes}
-    lab.up([*workers, "router1"], {**shares, runtimes[0].model: MODEL, ensure_router(announce): ROUTER_VENV})
+    workers = layout.workers
+    hosts = list(workers)
+    shares = {**{runtime.venv: _venv(runtime) for runtime in runtimes}, runtimes[0].model: MODEL}
+    if layout.has_router:
+        lab.up([*hosts, "router1"], {**shares, ensure_router(announce): ROUTER_VENV})
+    else:
+        lab.up(hosts, shares)
     try:
         (lab.folder / "inventory").write_text(str(inventory.resolve()))
         _write_inventory(lab, workers, runtimes, inventory)
         announce(f"starting {len(workers)} SGLang {runtimes[0].version} workers on the CPU")
         for host, role in workers.items():
-            flags = {"log-requests": True} if with_drift and host == "prefill1" else {}
-            env = {"SGLANG_DEFAULT_THINKING": "1"} if with_drift and host == f"decode{pairs}" else {}
+            flags = {"log-requests": True} if with_drift and host == hosts[0] else {}
+            env = {"SGLANG_DEFAULT_THINKING": "1"} if with_drift and host == hosts[-1] else {}
             _start_worker(lab, host, role, runtimes, flags, env)
         for host, role in workers.items():
             _await(lab, host, role, f"http://{lab.addresses[host]}:30000", "/health", 150 * len(workers))
-        _start_router(lab, workers)
+        if layout.has_router:
+            _start_router(lab, workers)
     except BaseException:
         take_down(lab)
         raise
@@ -80,8 +102,15 @@ def take_down(lab: Lab) -> None:
     lab.down()
 
 
-def router_url(lab: Lab) -> str:
-    return f"http://{lab.addresses['router1']}:8000"
+def front_url(lab: Lab) -> str:
+    """Where clients come in."""
+    if "router1" in lab.addresses:
+        return f"http://{lab.addresses['router1']}:8000"
+    return f"http://{lab.addresses['server1']}:30000"
+
+
+def unit_of(role: str) -> str:
+    return "sglang-dsv4" if role == "unified" else f"sglang-dsv4-{role}"
 
 
 def _is_ours(inventory: Path) -> bool:
@@ -115,31 +144,36 @@ def _start_worker(
     env = {**_env(runtimes), **dict.fromkeys(_ADDRESS_ENV, address), **more_env}
     lab.write(host, "/etc/default/sglang", "".join(f"{name}={value}\n" for name, value in env.items()))
     flags = {"model-path": MODEL, "served-model-name": MODEL_NAME, "host": address, "port": 30000, **_FLAGS}
-    flags |= {"disaggregation-mode": role, **(_DECODE_FLAGS.get(runtimes[0].version, {}) if role == "decode" else {})}
+    if role != "unified":
+        flags |= {**_TRANSFER_FLAGS, "disaggregation-mode": role}
+    if role == "decode":
+        flags |= _DECODE_FLAGS.get(runtimes[0].version, {})
     _start(lab, host, role, _venv(runtimes[0]), _words({**flags, **more_flags}))
 
 
 def _start_router(lab: Lab, workers: Mapping[str, str]) -> None:
-    members = [
-        f"--{role} http://{lab.addresses[host]}:30000" + (" 8998" if role == "prefill" else "")
-        for host, role in workers.items()
-    ]
-    flags = {"host": lab.addresses["router1"], "port": 8000, **_ROUTER_FLAGS, "pd-disaggregation": True}
+    urls = {f"http://{lab.addresses[host]}:30000": role for host, role in workers.items()}
+    if "unified" in urls.values():
+        members = ["--worker-urls", *urls]
+    else:
+        members = ["--pd-disaggregation"]
+        members += [f"--{role} {url}" + (" 8998" if role == "prefill" else "") for url, role in urls.items()]
+    flags = {"host": lab.addresses["router1"], "port": 8000, **_ROUTER_FLAGS}
     _start(lab, "router1", "router", ROUTER_VENV, [*_words(flags), *members])
-    _await(lab, "router1", "router", router_url(lab), "/readiness", 120)
-    if not wait_until(lambda: Endpoint(router_url(lab)).get("/workers").body["total"] == len(workers), 60, 0.2):
+    _await(lab, "router1", "router", front_url(lab), "/readiness", 120)
+    if not wait_until(lambda: Endpoint(front_url(lab)).get("/workers").body["total"] == len(workers), 60, 0.2):
         raise CannotTell("the lab's router did not take in every worker")
 
 
 def _start(lab: Lab, host: str, role: str, venv: str, arguments: Sequence[str]) -> None:
     template = jinja2.Template((DATA / "hand-run.service.j2").read_text(), trim_blocks=True, keep_trailing_newline=True)
     unit = template.render(role=role, python=f"{venv}/bin/python", arguments=arguments)
-    lab.write(host, f"/etc/systemd/system/sglang-dsv4-{role}.service", unit)
-    lab.sh(host, f"systemctl daemon-reload && systemctl enable --quiet --now sglang-dsv4-{role}")
+    lab.write(host, f"/etc/systemd/system/{unit_of(role)}.service", unit)
+    lab.sh(host, f"systemctl daemon-reload && systemctl enable --quiet --now {unit_of(role)}")
 
 
 def _await(lab: Lab, host: str, role: str, url: str, path: str, seconds: float) -> None:
-    unit = f"sglang-dsv4-{role}"
+    unit = unit_of(role)
 
     def crashed() -> bool:
         return lab.sh(host, f"systemctl show --value -p NRestarts {unit}").strip() != "0"
@@ -153,9 +187,9 @@ def _await(lab: Lab, host: str, role: str, url: str, path: str, seconds: float) 
 
 
 def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[LabRuntime], folder: Path) -> None:
-    groups: dict[str, Any] = {role: {"hosts": {}} for role in ("prefill", "decode", "router")}
+    groups: dict[str, Any] = {}
     for host, address in lab.addresses.items():
-        groups[workers.get(host, "router")]["hosts"][host] = {"ansible_host": address}
+        groups.setdefault(workers.get(host, "router"), {"hosts": {}})["hosts"][host] = {"ansible_host": address}
     bases = {}
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "group_vars").mkdir(parents=True)
@@ -177,7 +211,7 @@ def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[La
         "dsv4_model_path": MODEL,
         "dsv4_model_name": MODEL_NAME,
         "dsv4_env": {**dict.fromkeys(_ADDRESS_ENV, "{{ ansible_host }}"), **_env(runtimes)},
-        "dsv4_flags": _FLAGS,
+        "dsv4_flags": _FLAGS if "unified" in groups else {**_FLAGS, **_TRANSFER_FLAGS},
         "dsv4_decode_flags": f"{{{{ {base}.decode_flags }}}}",
         "dsv4_router_python": f"{ROUTER_VENV}/bin/python",
         "dsv4_router_flags": _ROUTER_FLAGS,

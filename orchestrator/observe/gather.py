@@ -11,8 +11,15 @@ from orchestrator.encoding import Case, Oracle, probe_plan
 from orchestrator.errors import CannotTell, Dsv4Error, Unreachable
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Place, Router, Worker
+from orchestrator.fleet.store.copies import WorkerLockHost
 from orchestrator.fleet.store.record import unfinished
-from orchestrator.observe.observation import Conformance, FleetObservation, RouterObservation, WorkerObservation
+from orchestrator.observe.observation import (
+    Conformance,
+    FleetObservation,
+    LockHostObservation,
+    RouterObservation,
+    WorkerObservation,
+)
 from orchestrator.remote.collect import Query, WorkerFacts
 
 DEADLINE = 300
@@ -37,19 +44,42 @@ def gather(
     fleet: Fleet,
     workers: Sequence[Worker],
     subjects: Collection[str],
-    routers: Sequence[Router] = (),
+    routers: Sequence[Router] | None = None,
     cases: Sequence[Case] = (),
     deadline: float = DEADLINE,
 ) -> FleetObservation:
-    """A worker that did not survive our requests is `unreachable`, and after it no other is sent any."""
+    """A worker that did not survive our requests is `unreachable`, and after it no other is sent any.
+
+    With `routers`, even if the fleet has none, the lock and the unfinished run are read too.
+    """
     parts = sorted({part for subject in subjects for part in _PARTS[subject]})
     plan = probe_plan(cases) if "encoding" in subjects else {}
     reading = _Reading(fleet, parts, plan, cases, deadline)
-    results = reading.everything(workers, routers)
-    return FleetObservation(
+    results = reading.everything(workers, routers or ())
+    observation = FleetObservation(
         workers=[result for result in results.values() if isinstance(result, WorkerObservation)],
         routers=[result for result in results.values() if isinstance(result, RouterObservation)],
         unreachable={place: result.in_one_line for place, result in results.items() if isinstance(result, Dsv4Error)},
+    )
+    return observation if routers is None or routers else _with_lock_hosts(fleet, observation, deadline)
+
+
+def _with_lock_hosts(fleet: Fleet, observation: FleetObservation, deadline: float) -> FleetObservation:
+    store = fleet.store
+
+    def read(place: WorkerLockHost) -> LockHostObservation:
+        lock = store.holder_on(place, deadline)
+        return LockHostObservation(place.worker, lock, unfinished(store.runs(required=[place], deadline=deadline)))
+
+    places = [place for place in store.lock_hosts if isinstance(place, WorkerLockHost)]
+    results = fleet.clock.attempt([place for place in places if place.worker not in observation.unreachable], read)
+    unreachable = dict(observation.unreachable)
+    unreachable |= {each.worker: error.in_one_line for each, error in results.items() if isinstance(error, Dsv4Error)}
+    return replace(
+        observation,
+        unreachable=unreachable,
+        lock_hosts=[result for result in results.values() if isinstance(result, LockHostObservation)],
+        is_direct=True,
     )
 
 

@@ -70,19 +70,34 @@ class RouterObservation:
 
 
 @dataclass(frozen=True)
+class LockHostObservation:
+    """In a fleet with no router, the copy of the store on a worker's host."""
+
+    worker: Worker
+    lock: LeaseHolder | None
+    unfinished: Run | None
+
+
+@dataclass(frozen=True)
 class FleetObservation:
     workers: list[WorkerObservation]
     routers: list[RouterObservation] = field(default_factory=list)
     unreachable: Mapping[Place, str] = field(default_factory=dict)
+    lock_hosts: list[LockHostObservation] = field(default_factory=list)
+    is_direct: bool = False
+
+    @property
+    def stores(self) -> list[RouterObservation | LockHostObservation]:
+        return [*self.routers, *self.lock_hosts]
 
     @cached_property
     def routing(self) -> Routing:
-        return Routing({observed.router: observed.facts for observed in self.routers})
+        return Routing({observed.router: observed.facts for observed in self.routers}, self.is_direct)
 
     @property
     def rollout(self) -> Run | None:
         """One that is under way or held on purpose; not one whose controller died."""
-        for observed in self.routers:
+        for observed in self.stores:
             run = observed.unfinished
             if run and (observed.lock or run.outcome == "held"):
                 return run
@@ -95,14 +110,14 @@ class FleetObservation:
         return self
 
     def refuse_if_busy(self) -> None:
-        for observed in self.routers:
+        for observed in self.stores:
             if observed.lock:
                 raise locked_out(observed.lock)
             if observed.unfinished:
-                raise _in_the_way(observed.unfinished)
+                raise in_the_way(observed.unfinished)
 
 
-def _in_the_way(run: Run) -> CannotTell:
+def in_the_way(run: Run) -> CannotTell:
     if run.kind == "bisect":
         return CannotTell(f"a bisect by {run.owner} has workers out of the router", AFTER_BISECT)
     rollout = f"the rollout of {run.release} by {run.owner}"

@@ -1,7 +1,7 @@
 """Who is serving: what the routers list, together with what each worker says of its health."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.traffic.routing import Routing
@@ -17,19 +17,22 @@ class Service:
     """Some router lists it, and it is not known to be down. Stopping it may cut clients off."""
     capacity: frozenset[Worker]
     """Every router sends it traffic, and it is healthy. Only these can be counted on."""
+    is_direct: bool = False
+    """With no router to share out the clients, no worker covers for another."""
 
     def admitting(self, workers: Collection[Worker]) -> "Service":
-        return Service(self.busy.union(workers), self.capacity.union(workers))
+        return replace(self, busy=self.busy.union(workers), capacity=self.capacity.union(workers))
 
     def without(self, workers: Collection[Worker]) -> "Service":
-        return Service(self.busy.difference(workers), self.capacity.difference(workers))
+        return replace(self, busy=self.busy.difference(workers), capacity=self.capacity.difference(workers))
 
 
 def service_of(workers: Iterable[Worker], routing: Routing, health: Mapping[Worker, Health]) -> Service:
     """A router takes minutes to notice a dead worker, so its word alone is not enough."""
-    busy = frozenset(worker for worker in workers if routing.lists(worker.url) and health.get(worker) != "down")
-    capacity = (worker for worker in busy if routing.is_used_by_all(worker) and health.get(worker) == "healthy")
-    return Service(busy, frozenset(capacity))
+    reached = [worker for worker in workers if routing.is_direct or routing.lists(worker.url)]
+    busy = frozenset(worker for worker in reached if health.get(worker) != "down")
+    used = (worker for worker in busy if routing.is_direct or routing.is_used_by_all(worker))
+    return Service(busy, frozenset(worker for worker in used if health.get(worker) == "healthy"), routing.is_direct)
 
 
 def service_in(observation: FleetObservation, workers: Iterable[Worker]) -> Service:

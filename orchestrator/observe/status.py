@@ -39,6 +39,9 @@ class FleetStatus:
     rollout: Run | None
     ailments: list[str]
     """All in which the fleet is not known to be well."""
+    undeclared: list[str]
+    """The URLs of workers that a router has and the inventory lacks."""
+    has_router: bool
 
     @property
     def rollout_state(self) -> str | None:
@@ -60,14 +63,16 @@ def read_status(fleet: Fleet) -> FleetStatus:
         else:
             known[observed.worker] = observed
 
-    holder = next((each.lock for each in observation.routers if each.lock), None)
-    run = next((each.unfinished for each in observation.routers if each.unfinished), None)
+    holder = next((each.lock for each in observation.stores if each.lock), None)
+    run = next((each.unfinished for each in observation.stores if each.unfinished), None)
     workers = [
         _worker_status(worker, known.get(worker), observation.routing.membership(worker), run)
         for worker in inventory.chosen
     ]
     unknowns = [f"{host}: {reason}" for host, reason in problems.items()]
-    return FleetStatus(workers, unknowns, holder, run, [*unknowns, *_ailments(observation, run)])
+    ailments = [*unknowns, *_ailments(observation, run)]
+    undeclared = observation.routing.all_undeclared(inventory.workers)
+    return FleetStatus(workers, unknowns, holder, run, ailments, undeclared, bool(inventory.routers))
 
 
 def _ailments(observation: FleetObservation, run: Run | None) -> Iterator[str]:

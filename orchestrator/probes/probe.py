@@ -41,6 +41,11 @@ class Probe:
     fleet: Fleet
     group: Group
 
+    @property
+    def is_shared(self) -> bool:
+        """With no router clients reach the group all the while, so its cache is not ours to flush."""
+        return not self.fleet.inventory.routers
+
     def ask(self, requests: Sequence[Request], at_once: int = 1, timeout: float = 300) -> list[Answer]:
         route = self.fleet.topology.route(self.group)
         return self.fleet.hosts.exchange(self.group.responder, route, requests, at_once, timeout)

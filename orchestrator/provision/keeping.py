@@ -69,7 +69,7 @@ def _is_meant(difference: RouterDifference, router: Router, inventory: Inventory
             if comparison.was_provisioned:
                 return True
             return any(
-                worker.role != difference.now[0] or "bootstrap_port" in worker.settings.model_fields_set
+                worker.member.role != difference.now[0] or "bootstrap_port" in worker.settings.model_fields_set
                 for worker in inventory.workers
                 if worker.url == name
             )
@@ -89,7 +89,8 @@ def _advice(losses: Sequence[RouterDifference], router: Router, inventory: Inven
 
 
 def _keeping_worker(loss: RouterDifference, inventory: Inventory) -> str:
-    role, *bootstrap = loss.now
+    kind, *bootstrap = loss.now
+    role = "unified" if kind == "regular" else kind
     lines = [f"dsv4_bootstrap_port: {port}" for port in bootstrap]
     for worker in inventory.workers:
         if worker.url == loss.name:

@@ -113,13 +113,16 @@ def new_unit(router: Router, inventory: Inventory) -> NewUnit:
 
 
 def _arguments(router: Router, inventory: Inventory) -> list[str]:
+    is_unified = inventory.workers[0].is_unified
     flags = {
         "--host": [router.address],
         "--port": [str(router.settings.router_port)],
-        "--pd-disaggregation": [],
+        **({} if is_unified else {"--pd-disaggregation": []}),
         **router.settings.router_flags,
     }
     arguments = declared.flag_words(flags)
+    if is_unified:
+        return [*arguments, "--worker-urls", *(worker.url for worker in inventory.workers)]
     for worker in inventory.workers:
         arguments += [f"--{worker.role}", worker.url]
         if worker.bootstrap_port:

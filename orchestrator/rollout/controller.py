@@ -13,7 +13,7 @@ from orchestrator.gates.measurements import chosen_baseline
 from orchestrator.gates.registry import Suite
 from orchestrator.remote.sglang.watch import Condition
 from orchestrator.rollout import survey
-from orchestrator.rollout.options import check_gates, check_start
+from orchestrator.rollout.options import check_gates, check_start, require_router_for
 from orchestrator.rollout.plan import preflight
 from orchestrator.rollout.plan.plan import Plan
 from orchestrator.rollout.run import interrupts, roster, staging
@@ -83,6 +83,7 @@ class Controller:
     def resume(self, more: RolloutOptions, confirm: Confirm) -> Run:
         """Finish a rollout whose controller died. Of `more`, what adds to the first options counts."""
         check_gates(more, self.fleet.inventory, self.suite)
+        require_router_for(more, self.fleet.inventory)
         with interrupts.raised(), self.fleet.store.lease("resuming a rollout") as lease:
             run = self._unfinished_rollout()
             if run is None:

@@ -27,9 +27,15 @@ def check_gates(options: RolloutOptions, inventory: Inventory, suite: Suite) -> 
             raise BadInput(f'--accept: there is no gate "{gate}"', did_you_mean(gate, known) or ", ".join(suite.names))
 
 
+def require_router_for(options: RolloutOptions, inventory: Inventory) -> None:
+    if options.hold and not inventory.routers:
+        raise BadInput("--hold keeps the canary out of the router, and this fleet has none", "leave it out")
+
+
 def check_start(options: RolloutOptions, inventory: Inventory, suite: Suite) -> None:
     if options.hold and not options.canary:
         raise BadInput("--hold needs --canary")
+    require_router_for(options, inventory)
     if options.baseline and not options.canary:
         raise BadInput("--baseline needs --canary")
     inventory.require_workers(options.limit)

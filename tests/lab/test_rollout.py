@@ -35,7 +35,7 @@ def test_a_failed_gate_restores_the_hand_written_units(standin):
     assert all(after[host].split()[1] == before[host].split()[1] for host in before)
     assert after["decode2"] == before["decode2"]
     assert standin.members() == set(WORKERS)
-    assert "top logprobs are off" in standin.run("history").stdout
+    assert "top logprobs are off" in standin.run("history", "--gates").stdout
     assert "no rollout to roll back" in standin.run("rollback", "--yes", expect=1).stderr
 
 
@@ -176,7 +176,7 @@ def test_an_override_is_on_the_record_and_old_releases_are_pruned(standin):
     first = standin.json("rollout", "--yes")["release"]
     accept = ("--accept", "parity", "--reason", "a shorter window is intended")
     second = standin.json("rollout", "--canary", "--with", "short-window", *accept, "--yes")["release"]
-    assert "accepted: a shorter window is intended" in standin.run("history").stdout
+    assert "accepted: a shorter window is intended" in standin.run("history", "--gates").stdout
     fix = ("rollout", "--canary", "--with", "rounding", "--yes")
     assert "no measurements" in standin.run(*fix, "--baseline", "0123456789ab", expect=2).stderr
     third = standin.json(*fix, "--baseline", first)["release"]

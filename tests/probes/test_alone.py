@@ -74,7 +74,7 @@ def test_the_marker_is_too_short_to_be_split(launch, monkeypatch):
     ("changes", "expected"),
     [
         ({}, (256, 256)),
-        ({"disaggregation_mode": "null"}, (256, 256)),
+        ({"disaggregation_mode": "null"}, (8192, 8192)),
         ({"version": None}, (256, 256)),
         ({"page_size": 1}, (1, 256)),
         ({"page_size": 1, "chunked_prefill_size": 64}, (1, 64)),

@@ -231,3 +231,15 @@ def test_a_held_worker_is_let_go_once_the_router_uses_it_again(host):
     assert host.plan() is None
     host.facts = dataclasses.replace(host.facts, members=[dataclasses.replace(member, healthy=True)])
     assert host.plan().held == []
+
+
+@pytest.mark.parametrize(
+    ("given", "left"),
+    [
+        ("--worker-urls http://a:1 http://a:10 --port 1", "--worker-urls http://a:10 --port 1"),
+        ("--worker-urls http://a:10 'http://a:1/'", "--worker-urls http://a:10"),
+        ("--worker-urls=http://a:1 --port 1", "--worker-urls --port 1"),
+    ],
+)
+def test_a_held_replica_leaves_the_routers_command(given, left):
+    assert sglang_router.without_workers(f"python {given}", ["http://a:1"]) == f"python {left}"

@@ -1,4 +1,4 @@
-"""Users: one request a second through each router that answers."""
+"""Users: one request a second through each router that answers. With no router, a few to each worker."""
 
 from collections import Counter
 
@@ -6,6 +6,7 @@ from tests.simulation import model
 
 _TRIES = 5
 _REPLY_SECONDS = 4
+_DIRECT_PAUSE = 10
 
 
 class Clients:
@@ -20,6 +21,11 @@ class Clients:
         self.failures.append(f"at {self.world.now:.0f} s: {why}")
 
     def tick(self):
+        if not self.world.routers and self.world.now % _DIRECT_PAUSE == 0:
+            for worker in self.world.workers.values():
+                self.sent += 1
+                if problem := model.problem_in([worker]) or self._serve([worker]):
+                    self.fail(problem)
         for router in self.world.routers.values():
             if router.answers and router.name not in self.world.cut_off:
                 self.sent += 1

@@ -61,15 +61,15 @@ class Injector:
             case "ctrl-c":
                 signal.raise_signal(signal.SIGINT)
             case "unlock":
-                for each in world.routers.values():
+                for each in world.lock_hosts.values():
                     each.lease = None
             case "take-over":
                 self._suspend(controller)
             case "cut":
                 world.cut_off.add(fault.host)
-                if router:
-                    lease = router.lease
-                    world.later(_LEASE_SILENCE, lambda: router.lease is lease and setattr(router, "lease", None))
+                if host := world.lock_hosts.get(fault.host):
+                    lease = host.lease
+                    world.later(_LEASE_SILENCE, lambda: host.lease is lease and setattr(host, "lease", None))
             case "fill-disk":
                 world.full.add(fault.host)
             case "crash":
@@ -79,7 +79,7 @@ class Injector:
                 worker.crash("a fault")
             case "hang" if worker.process:
                 worker.process.is_hung = True
-            case "long-request" if worker.is_ready and any(worker in each.members for each in world.routers.values()):
+            case "long-request" if worker.is_ready and world.reaches(worker):
                 worker.process.in_flight.append(world.now + 3 * worker.worker.settings.drain_timeout)
             case "stop":
                 worker.stop()
@@ -112,8 +112,8 @@ class Injector:
         if not controller.has_lease:
             return
         world.advance(_LEASE_SILENCE)
-        for router in world.routers.values():
-            router.lease = None
+        for host in world.lock_hosts.values():
+            host.lease = None
         controller.is_superseded = self._take_over() and not world.cut_off
         world.news.add(None)
         world.say("the first controller wakes")

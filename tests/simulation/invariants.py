@@ -32,6 +32,8 @@ def on_stop(world, worker, is_switch):
     """`is_switch` is for a rollout's or a bisect's stop. A rollback may stop what is not fit to serve."""
     if not worker.serves or world.has_news:
         return
+    if not (world.routers or world.allows_gap):
+        world.violate(f"{worker.name} was stopped, and no router covers for it")
     for router in world.routers.values():
         if router.members.get(worker):
             world.violate(f"{worker.name} was stopped while {router.name} sent it traffic")

@@ -47,8 +47,10 @@ class Schedule:
 def from_seed(seed, commands=("rollout",) * 7 + ("rollback",) * 2 + ("bisect",)):
     chance = random.Random(seed)
     command = chance.choice(commands)
-    shape = _shape(chance, needs_spare=command == "bisect")
-    story = _bisect(chance) if command == "bisect" else _rollout(chance, shape, may_be_faulty=command == "rollout")
+    shape = _shape(chance, needs_spare=command == "bisect" and chance.random() < 0.7)
+    story = (
+        _bisect(chance, shape) if command == "bisect" else _rollout(chance, shape, may_be_faulty=command == "rollout")
+    )
     return Schedule(
         seed=seed,
         shape=shape,
@@ -75,7 +77,7 @@ def _shape(chance, needs_spare):
     workers = tuple(chance.choice(sizes) for _ in range(chance.choice([1, 2, 2, 2, 2])))
     return Shape(
         workers=workers,
-        routers=chance.choice([1, 1, 1, 2, 2, 3]),
+        routers=chance.choice([1, 1, 1, 2, 2, 3] + [0] * (0 if needs_spare or len(workers) > 1 else 4)),
         wave_size=chance.choice([2, 3, 4] if is_large else [1, 1, 2]),
         min_serving=chance.choice([1, 2]) if min(workers) > 2 else 1,
         soak_seconds=chance.choice([0, 30 * (1 + is_large * 3)]),
@@ -92,15 +94,15 @@ def _rollout(chance, shape, may_be_faulty):
     elif roll > 0.85:
         story |= chance.choice([{"base": NEXT_BASE}, {"page_size": 64}])
         options["allow_downtime"] = True
-    options["hold"] = options["canary"] and chance.random() < 0.2
+    options["hold"] = options["canary"] and shape.routers > 0 and chance.random() < 0.2
     return {**story, "options": options}
 
 
-def _bisect(chance):
+def _bisect(chance, shape):
     culprit = chance.choice(list(_BISECTABLE))
     patches = ["one", "two", "three"]
     patches.insert(chance.randrange(4), culprit)
-    return {"patches": tuple(patches), "options": {"gate": _BISECTABLE[culprit]}}
+    return {"patches": tuple(patches), "options": {"gate": _BISECTABLE[culprit], "allow_downtime": not shape.has_spare}}
 
 
 def _fault(chance, shape, command, story):
@@ -113,7 +115,7 @@ def _fault(chance, shape, command, story):
             (faults.TO_A_WORKER, list(shape.worker_hosts)),
             (faults.TO_A_WORKER, list(shape.worker_hosts)),
             (faults.TO_A_DISK, list(shape.worker_hosts)),
-            (faults.TO_A_ROUTER, shape.router_hosts),
+            (faults.TO_A_ROUTER, shape.router_hosts) if shape.routers else (faults.TO_THE_CONTROLLER, [""]),
         ]
     )
     return Fault(chance.choice(kinds), chance.randrange(calls), chance.choice(hosts))

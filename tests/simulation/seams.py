@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from orchestrator.errors import Dsv4Error, HostError, Unreachable
 from orchestrator.fleet.clock import Clock
 from orchestrator.fleet.fleet import Fleet
+from orchestrator.fleet.traffic.direct import DirectTraffic
 from tests.simulation.faults import Killed
 from tests.simulation.hosts import SimulatedHosts
 from tests.simulation.store import SimulatedStore
@@ -37,7 +38,7 @@ class Connection:
             topology=world.topology,
             hosts=SimulatedHosts(self),
             supervisor=SimulatedSupervisor(self, clock),
-            traffic=SimulatedRouters(self, inventory, clock),
+            traffic=SimulatedRouters(self, inventory, clock) if inventory.routers else DirectTraffic(),
             store=SimulatedStore(self, inventory, clock),
             clock=clock,
         )
@@ -68,7 +69,7 @@ class Connection:
 
     def hang_up(self, host):
         """The lease lives as long as the connection. A host that is cut off notices that only later."""
-        router, mine = self.world.routers.get(host), self.leases.pop(host, None)
+        router, mine = self.world.lock_hosts.get(host), self.leases.pop(host, None)
         if mine and router.lease is mine and host not in self.world.cut_off:
             router.lease = None
 
@@ -81,7 +82,7 @@ class Connection:
     @property
     def has_lease(self):
         return all(
-            name in self.leases and router.lease is self.leases[name] for name, router in self.world.routers.items()
+            name in self.leases and router.lease is self.leases[name] for name, router in self.world.lock_hosts.items()
         )
 
     def need_space(self, host):

@@ -4,28 +4,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from orchestrator.fleet.model import Group, Inventory, Machine, Router, Worker
+from orchestrator.fleet.model import Inventory, Machine, Router, Worker
 from orchestrator.fleet.settings import read_settings
-from orchestrator.fleet.topology import Compatibility, PrefillDecode, Topology
-from orchestrator.remote.sglang.pair import PairRoute
-
-
-class Replicas(Topology):
-    """Each worker answers alone. With this, the simulator shows that no run takes prefill and decode for granted."""
-
-    roles = ("unified",)
-
-    def route(self, group):
-        return PairRoute(group.responder.unit, "", "", 0)
-
-    def introductions(self, restarted, partners):
-        return [Group((worker,)) for worker in restarted]
-
-    def mixtures(self, new, old):
-        return []
-
-    def compatibility(self, one, other):
-        return Compatibility("yes")
+from orchestrator.fleet.topology import PrefillDecode, Unified
 
 
 @dataclass(frozen=True)
@@ -33,13 +14,14 @@ class Shape:
     workers: tuple[int, ...] = (2, 2)
     """Prefill and decode workers; or, with one number, replicas."""
     routers: int = 1
+    """Replicas may have none."""
     wave_size: int = 1
     min_serving: int = 1
     soak_seconds: int = 30
 
     @property
     def topology(self):
-        return PrefillDecode() if len(self.workers) == 2 else Replicas()
+        return PrefillDecode() if len(self.workers) == 2 else Unified()
 
     @property
     def worker_hosts(self):
@@ -52,7 +34,7 @@ class Shape:
 
     @property
     def has_spare(self):
-        return min(self.workers) > self.min_serving
+        return min(self.workers) > self.min_serving and self.routers > 0
 
 
 @cache

@@ -101,12 +101,14 @@ class Simulation:
     def rollback(self, allow_downtime=False):
         return self._control("rollback", lambda controller: controller.roll_back(_agree, allow_downtime))
 
-    def bisect(self, *patches, gate, parallel=1):
+    def bisect(self, *patches, gate, parallel=1, allow_downtime=False):
+        self.world.allows_gap |= allow_downtime
+
         def work(fleet):
             narrator = _Narrator(self.world)
             releases = self.stacks.trial_releases(patches)
             search = AutomaticBisect.open(self.workspace, releases, fleet.inventory, gate, self.suite)
-            return search.run_on(Reservations(fleet, narrator), parallel, _agree, narrator)
+            return search.run_on(Reservations(fleet, narrator, allow_downtime), parallel, _agree, narrator)
 
         return self._command(f"bisect {patches} --gate {gate}", work)
 
@@ -124,7 +126,10 @@ class Simulation:
         if status.lock or status.rollout:
             yield f"the fleet is still locked, or its run is still {status.rollout_state}"
         for worker in status.workers:
-            if not (worker.healthy and worker.in_router and not worker.note) and worker.host not in outsiders:
+            if (
+                not (worker.healthy and (worker.in_router or not status.has_router) and not worker.note)
+                and worker.host not in outsiders
+            ):
                 yield f"{worker.host} does not serve: {worker}"
         for router in self.world.routers.values():
             if router.held:

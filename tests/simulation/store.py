@@ -48,7 +48,7 @@ class SimulatedStore(Store):
 
     def write_to(self, place, token, name, text):
         with self._connection.call("write", place.host) as host:
-            if not (isinstance(place, Witness) or host.is_leased_to(token)):
+            if not (isinstance(place, Witness) or (host.lease and host.lease.token == token)):
                 return False
             self._connection.need_space(place.host)
             host.files[name] = text

@@ -117,7 +117,11 @@ def _harm(story):
     is_excused = is_excused or any(fault.kind != "leave-routers" for fault in schedule.beforehand) or world.allows_gap
     if world.clients.failures and only_the_controller and not is_excused:
         yield f"clients' requests failed, the first {world.clients.failures[0]}"
-    if schedule.command == "bisect" and set(world.clients.reached) - {None, story.simulation.release("earlier")}:
+    if (
+        schedule.command == "bisect"
+        and world.routers
+        and set(world.clients.reached) - {None, story.simulation.release("earlier")}
+    ):
         yield "users reached a trial build"
 
 

@@ -98,6 +98,19 @@ class SimulatedSupervisor:
             host.unit = host.staged[switch.deployment]
             host.start()
 
+    def start_anew(self, permit, workers):
+        self.retire(permit, workers)
+        for worker in workers:
+            with self._task(permit, "start", worker) as host:
+                host.start()
+
+    def retire(self, permit, workers):
+        invariants.on_change(self._connection, "a stop")
+        for worker in workers:
+            with self._task(permit, "stop", worker) as host:
+                invariants.on_stop(self._world, host, is_switch=True)
+                host.stop()
+
     def await_start(self, worker, seconds):
         with self._call("await-start" if seconds else "last-words", worker.host) as host:
 

@@ -31,7 +31,7 @@ def test_each_gate_rejects_its_fault(fleet, patch, gate):
 def test_an_override_lets_a_fault_through_on_the_record(fleet):
     fleet.patches = ("slow",)
     fleet.run("rollout --canary --yes --accept latency --reason 'it is meant'")
-    assert "accepted: it is meant" in fleet.run("history")
+    assert "accepted: it is meant" in fleet.run("history --gates")
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ GUARDS = {
         rollout("hang", "counters decode1 #3", "decode2", options=CANARY),
     ),
     "capacity before a stop": (
-        (Transaction, "_clear_to_stop", stop_unchecked),
+        (Transaction, "clear_to_stop", stop_unchecked),
         rollout("crash-loop", "cases decode1", "decode2", options=CANARY),
     ),
     "out of every router before a stop": (

@@ -142,7 +142,7 @@ def test_a_renamed_host_is_rolled_back_under_its_new_name(fleet):
 def test_a_reason_cannot_forge_a_line_of_the_history(fleet):
     fleet.patches = ("slow",)
     fleet.run("rollout --canary --yes --accept latency --reason 'fine\n000009-ffff  forged'")
-    assert "\n000009" not in fleet.run("history")
+    assert "\n000009" not in fleet.run("history --gates")
 
 
 def test_the_step_that_a_superseded_controller_names_undoes_no_other_rollout(fleet):

@@ -85,6 +85,7 @@ class SimulatedWorker:
         self.files = {}
         """Its copy of the fleet's records."""
         self.permits = set()
+        self.lease = None
 
     @property
     def name(self):

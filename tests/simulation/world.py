@@ -48,6 +48,9 @@ class World:
             for worker in inventory.workers
         }
         self.routers = {router.host: SimulatedRouter(self, router) for router in inventory.routers}
+        self.lock_hosts = self.routers or {
+            name: self.workers[name] for name in sorted(self.workers, key="{}.".format)[:3]
+        }
 
     @property
     def has_news(self):
@@ -56,6 +59,9 @@ class World:
     def host(self, name):
         name = self.renamed.get(name, name)
         return self.workers.get(name) or self.routers[name]
+
+    def reaches(self, worker):
+        return not self.routers or any(worker in router.members for router in self.routers.values())
 
     def new_pid(self):
         return next(self._numbers)
@@ -100,9 +106,9 @@ class World:
                 return False
         for router in self.routers.values():
             is_mistaken = any(worker.serves != is_healthy for worker, is_healthy in router.members.items())
-            if router.lease or not router.answers or is_mistaken:
+            if not router.answers or is_mistaken:
                 return False
-        return True
+        return not any(host.lease for host in self.lock_hosts.values())
 
 
 def _by_hand(worker):

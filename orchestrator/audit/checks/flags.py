@@ -83,8 +83,8 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     live = _live(launch, effective or {}, wanted)
     if (config := live.get("config")) and any(flag.source.endswith(config.values[0]) for flag in launch.flags.values()):
         del live["config"]
-    # A decode worker is told the port with each request.
-    unused = {"disaggregation_bootstrap_port"} if observed.worker.role == "decode" else set()
+    # A decode worker is told the port with each request, and a unified one needs none.
+    unused = set() if observed.worker.bootstrap_port else {"disaggregation_bootstrap_port"}
     for dest in sorted({*wanted, *live, *(launch.disk_flags or {})} - unused):
         running, expected = live.get(dest), wanted.get(dest)
         on_disk = (launch.disk_flags or {}).get(dest)

@@ -8,7 +8,7 @@ from orchestrator.fleet import agreement
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.store.record import AFTER_BISECT
 from orchestrator.fleet.traffic.routing import Routing
-from orchestrator.observe.observation import RouterObservation, WorkerObservation
+from orchestrator.observe.observation import LockHostObservation, RouterObservation, WorkerObservation
 from orchestrator.observe.values import plain
 from orchestrator.remote.routers.facts import Member
 from orchestrator.wording import some
@@ -27,7 +27,7 @@ def check_match(fleet: Sequence[WorkerObservation]) -> Iterator[CheckOutcome]:
         for worker, usual, others in _odd_ones(values):
             expected, actual = plain(usual), plain(values[worker])
             message = f"its {term.subject} is {actual}, but {expected} on {others}"
-            fix = "make them the same: the router pairs any prefill with any decode"
+            fix = "make them the same: a request may go to any of them"
             yield at(worker, Finding("fleet.mismatch", "fail", term.subject, message, fix, expected, actual))
 
     releases = {observed.worker: _release(observed) for observed in fleet if observed.facts.process}
@@ -48,14 +48,19 @@ def _release(observed: WorkerObservation) -> str:
     return f"release {observed.release}" if observed.release else "unmanaged SGLang"
 
 
-def check_router(
-    observed: RouterObservation, routing: Routing, declared: Sequence[Worker], audited: Sequence[Worker]
-) -> Iterator[CheckOutcome]:
-    router, facts, run = observed.router, observed.facts, observed.unfinished
+def check_unfinished(observed: RouterObservation | LockHostObservation) -> Iterator[CheckOutcome]:
+    run = observed.unfinished
     if run and run.outcome != "held" and not observed.lock:
         message = f"the {run.kind} of {run.release} by {run.owner} did not finish"
         fix = AFTER_BISECT if run.kind == "bisect" else "dsv4ops rollout --resume, or dsv4ops rollback"
-        yield at(router, Finding("fleet.unfinished-rollout", "fail", run.id, message, fix))
+        place = observed.router if isinstance(observed, RouterObservation) else observed.worker
+        yield at(place, Finding("fleet.unfinished-rollout", "fail", run.id, message, fix))
+
+
+def check_router(
+    observed: RouterObservation, routing: Routing, declared: Sequence[Worker], audited: Sequence[Worker]
+) -> Iterator[CheckOutcome]:
+    router, facts = observed.router, observed.facts
     if facts.members is None:
         unit = router.settings.router_unit
         down = Finding("fleet.down", "fail", unit, f"{unit} is {facts.active}", f"see: journalctl -u {unit}")
@@ -75,7 +80,7 @@ def _check_entry(worker: Worker, member: Member | None, observed: RouterObservat
         message = f"it is not in the router on {subject}"
         return Finding("fleet.not-in-router", "fail", subject, message, "roll out, which admits it")
     ports = {port or _DEFAULT_BOOTSTRAP_PORT for port in (member.bootstrap_port, worker.bootstrap_port)}
-    if member.role != worker.role or len(ports) > 1:
+    if member.role != worker.member.role or len(ports) > 1:
         message = f"{subject} lists it as {member.role} with bootstrap port {member.bootstrap_port}"
         return Finding("fleet.router-entry", "fail", subject, message, "correct the router's unit")
     if not member.healthy:

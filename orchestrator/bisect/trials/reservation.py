@@ -50,6 +50,7 @@ def unfinished_bisect(fleet: Fleet) -> Run | None:
 class Reservations:
     fleet: Fleet
     progress: Progress
+    allow_downtime: bool = False
 
     @contextmanager
     def reserve(
@@ -103,7 +104,7 @@ class Reservations:
     def _new(
         self, lease: Lease, releases: TrialReleases, count: int, confirm: Callable[[Sequence[Group]], None]
     ) -> Reservation:
-        spares = find_spares(self.fleet, releases, count)
+        spares = find_spares(self.fleet, releases, count, self.allow_downtime)
         confirm(spares.groups)
         plan = spares.plan
         # Whatever a group runs now, some trial will restart it.
@@ -115,7 +116,7 @@ class Reservations:
             stack=releases.scope.stack,
             release=plan.release.id,
             patches=releases.scope.bad,
-            options=RolloutOptions(),
+            options=RolloutOptions(allow_downtime=self.allow_downtime),
             steps=steps,
         )
         differing = {change.worker for change in plan.restarts}

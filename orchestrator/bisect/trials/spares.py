@@ -26,14 +26,14 @@ def plan_trial(fleet: Fleet, releases: TrialReleases, chosen: Chosen) -> Plan:
     return survey.plan_for(fleet, survey.observe(fleet), releases.source(chosen), RolloutOptions())
 
 
-def find_spares(fleet: Fleet, releases: TrialReleases, count: int) -> Spares:
+def find_spares(fleet: Fleet, releases: TrialReleases, count: int, allow_downtime: bool = False) -> Spares:
     chosen = releases.scope.space.bad_end
     try:
         plan = plan_trial(fleet, releases, chosen)
     except DoesNotBuild:
         chosen = GOOD_END
         plan = plan_trial(fleet, releases, chosen)
-    groups = _choose(fleet, plan, count)
+    groups = _choose(fleet, plan, count, allow_downtime)
     by_worker = {change.worker: change for change in plan.changes}
     changes = [by_worker[worker] for group in groups for worker in group.workers]
     # A trial never shares the router with the other workers, so it need not be compatible with them.
@@ -44,7 +44,7 @@ def find_spares(fleet: Fleet, releases: TrialReleases, count: int) -> Spares:
     return Spares(groups, chosen, plan)
 
 
-def _choose(fleet: Fleet, plan: Plan, count: int) -> list[Group]:
+def _choose(fleet: Fleet, plan: Plan, count: int, allow_downtime: bool) -> list[Group]:
     inventory, roles = fleet.inventory, fleet.topology.roles
     healthy = {change.worker for change in plan.changes if change.observed.healthy}
     groups: list[Group] = []
@@ -57,7 +57,7 @@ def _choose(fleet: Fleet, plan: Plan, count: int) -> list[Group]:
                 raise _too_few(count, len(groups), f"there is no {other}{role} worker to take")
         group = waves.choose_canary(roles, rest, healthy, plan.service.without(taken), inventory.canaries)
         taken += group.workers
-        if gap := capacity.shortfall(taken, plan.service):
+        if not allow_downtime and (gap := capacity.shortfall(taken, plan.service)):
             raise _too_few(count, len(groups), gap)
         groups.append(group)
     return groups
@@ -65,5 +65,5 @@ def _choose(fleet: Fleet, plan: Plan, count: int) -> list[Group]:
 
 def _too_few(wanted: int, found: int, why: str) -> BadInput:
     pairs = f"{wanted} pairs" if wanted > 1 else "a pair"
-    hint = f"use --parallel {found}" if found else "add a pair, or bisect with --local"
+    hint = f"use --parallel {found}" if found else "add a pair, pass --allow-downtime, or bisect with --local"
     return BadInput(f"the fleet cannot spare {pairs}: {why}", hint)

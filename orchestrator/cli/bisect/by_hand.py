@@ -23,7 +23,7 @@ from orchestrator.cli.bisect.options import (
 )
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.heartbeat import with_heartbeat
-from orchestrator.cli.options import AsJson, InventoryName, Limit, StackName, Yes
+from orchestrator.cli.options import AllowDowntime, AsJson, InventoryName, Limit, StackName, Yes
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ def start(
     local: Local = False,
     flaky: Flaky = False,
     on_broken: Broken = OnBroken.SKIP,
+    allow_downtime: AllowDowntime = False,
     inventory: InventoryName = None,
     stack: StackName = None,
     limit: Limit = None,
@@ -60,7 +61,7 @@ def start(
     method = Method(inventory=str(declared.path.absolute()) if declared else None, on_broken=on_broken.value)
     journal = open_journal(Path.cwd(), releases.scope, method, flaky)
     Commentary(output.progress).begin(journal.state)
-    return _advance(BisectByHand(releases, journal), declared, None, yes, as_json)
+    return _advance(BisectByHand(releases, journal), declared, None, allow_downtime, yes, as_json)
 
 
 def _verdict_command(verdict: "TrialVerdict") -> Callable[..., None]:
@@ -68,6 +69,7 @@ def _verdict_command(verdict: "TrialVerdict") -> Callable[..., None]:
     @with_heartbeat("bisecting")
     def judge(
         note: Annotated[str, typer.Option(metavar="TEXT", help="What you saw, for the log.")] = "",
+        allow_downtime: AllowDowntime = False,
         yes: Yes = False,
         as_json: AsJson = False,
     ) -> Exit:
@@ -78,7 +80,9 @@ def _verdict_command(verdict: "TrialVerdict") -> Callable[..., None]:
         journal = by_hand(Path.cwd())
         scope, inventory = journal.state.scope, journal.state.method.inventory
         releases, declared = open_ends(inventory is None, inventory, scope.stack, None, scope.good_release)
-        return _advance(BisectByHand(releases, journal), declared, TrialResult(verdict, note), yes, as_json)
+        return _advance(
+            BisectByHand(releases, journal), declared, TrialResult(verdict, note), allow_downtime, yes, as_json
+        )
 
     return judge
 
@@ -89,7 +93,12 @@ app.command("skip", help="The present trial cannot be tested.")(_verdict_command
 
 
 def _advance(
-    search: "BisectByHand", inventory: "Inventory | None", given: "TrialResult | None", yes: bool, as_json: bool
+    search: "BisectByHand",
+    inventory: "Inventory | None",
+    given: "TrialResult | None",
+    allow_downtime: bool,
+    yes: bool,
+    as_json: bool,
 ) -> Exit:
     from orchestrator.bisect.search.space import Conclusion
     from orchestrator.bisect.trials import local
@@ -99,9 +108,9 @@ def _advance(
     if inventory is None:
         step = search.advance_locally(given, view.Commentary(output.progress))
     else:
-        with reservations_on(inventory) as reservations:
+        with reservations_on(inventory, allow_downtime) as reservations:
             commentary = view.Commentary(reservations.progress.step)
-            step = search.advance_on(reservations, given, partial(confirm_trials, yes), commentary)
+            step = search.advance_on(reservations, given, partial(confirm_trials, inventory, yes), commentary)
     if isinstance(step, Conclusion):
         return view.report(state, step, as_json)
 
@@ -113,7 +122,7 @@ def _advance(
     patches = ", ".join(patch.name for patch in release.patches) or "no patch"
     trial = f"trial {len(state.trials) + 1} (release {release.id}, with {patches})"
     if step.group:
-        output.progress(f"{trial} runs on {step.group}, out of the router. To reach it: dsv4ops bisect forward")
+        output.progress(f"{trial} runs on {step.group}. To reach it: dsv4ops bisect forward")
     else:
         output.progress(f"{trial} is built. To test it:")
     _export(variables)

@@ -23,7 +23,7 @@ from orchestrator.cli.bisect.options import (
 )
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.heartbeat import with_heartbeat
-from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, Yes
+from orchestrator.cli.options import AllowDowntime, AsJson, DryRun, InventoryName, Limit, StackName, Yes
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
@@ -76,6 +76,7 @@ def bisect(
     ] = None,
     on_timeout: Annotated[OnTimeout, typer.Option(help="What it means if CMD hangs.")] = OnTimeout.ABORT,
     on_broken: Broken = OnBroken.SKIP,
+    allow_downtime: AllowDowntime = False,
     inventory: InventoryName = None,
     stack: StackName = None,
     limit: Limit = None,
@@ -106,13 +107,13 @@ def bisect(
     view.Commentary(output.progress).begin(state)
 
     if dry_run:
-        _show_spares(declared, releases, parallel)
+        _show_spares(declared, releases, parallel, allow_downtime)
         return view.report(state, state.next_step(), as_json)
     if declared is None:
         return view.report(state, search.run_locally(view.Commentary(output.progress)), as_json)
-    with reservations_on(declared) as reservations:
+    with reservations_on(declared, allow_downtime) as reservations:
         commentary = view.Commentary(reservations.progress.step)
-        end = search.run_on(reservations, parallel, functools.partial(confirm_trials, yes), commentary)
+        end = search.run_on(reservations, parallel, functools.partial(confirm_trials, declared, yes), commentary)
     return view.report(state, end, as_json)
 
 
@@ -130,10 +131,10 @@ def _cases(gate: str | None, case: str | None, request: Path | None) -> "Sequenc
     return workspace.encoding_cases() if needs_cases else ()
 
 
-def _show_spares(inventory: "Inventory | None", releases: "TrialReleases", count: int) -> None:
+def _show_spares(inventory: "Inventory | None", releases: "TrialReleases", count: int, allow_downtime: bool) -> None:
     from orchestrator.bisect.trials.spares import find_spares
 
     if inventory:
         with workspace.connect(inventory) as fleet:
-            for spare in find_spares(fleet, releases, count).groups:
-                output.progress(f"would take {spare} out of the router")
+            for spare in find_spares(fleet, releases, count, allow_downtime).groups:
+                output.progress(f"would take {spare} out of service")

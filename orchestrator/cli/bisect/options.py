@@ -49,14 +49,15 @@ def open_ends(
 
 
 @contextmanager
-def reservations_on(inventory: "Inventory") -> Iterator["Reservations"]:
+def reservations_on(inventory: "Inventory", allow_downtime: bool = False) -> Iterator["Reservations"]:
     from orchestrator.bisect.trials.reservation import Reservations
     from orchestrator.cli.progress import Display
 
     with workspace.connect(inventory) as fleet, Display().shown() as display:
-        yield Reservations(fleet, display)
+        yield Reservations(fleet, display, allow_downtime)
 
 
-def confirm_trials(yes: bool, groups: Sequence["Group"]) -> None:
-    output.progress(f"the trials restart {' and '.join(map(str, groups))}, out of the router until the end")
+def confirm_trials(inventory: "Inventory", yes: bool, groups: Sequence["Group"]) -> None:
+    where = "out of the router until the end" if inventory.routers else "and with no router its clients get every trial"
+    output.progress(f"the trials restart {' and '.join(map(str, groups))}, {where}")
     output.consent("Bisect?", yes)

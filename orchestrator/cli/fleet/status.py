@@ -47,17 +47,20 @@ def status(
 def history(
     inventory: InventoryName = None,
     last: Annotated[int, typer.Option("-n", "--last", min=1, help="How many rollouts.")] = 10,
+    gates: Annotated[bool, typer.Option("--gates", help="Also show what each gate found, and every event.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Who rolled what out, when, and what each gate found."""
+    """Who rolled what out, when, and which patches changed."""
     from orchestrator.cli.fleet import view
+    from orchestrator.fleet.store.record import RECENT
 
     with workspace.connect(workspace.open_inventory(inventory)) as fleet:
-        runs = fleet.store.runs(last)
+        known = fleet.store.runs(max(last, RECENT))
+    runs = known[-last:]
     if as_json:
         output.emit_json({"rollouts": [run.model_dump(mode="json") for run in runs]})
     else:
-        view.show_history(runs)
+        view.show_history(runs, known, gates)
 
 
 @app.command()

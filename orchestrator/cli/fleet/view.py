@@ -1,6 +1,7 @@
 """A fleet's state and its history, as the operator reads them."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,6 +10,7 @@ from orchestrator.cli.progress import gate_lines
 from orchestrator.fleet.store.record import AFTER_BISECT, Run
 from orchestrator.fleet.store.store import describe
 from orchestrator.observe.status import FleetStatus, WorkerStatus
+from orchestrator.wording import some
 
 _WORDS = {True: "yes", False: "no", None: "?"}
 
@@ -21,11 +23,15 @@ def status_as_json(state: FleetStatus) -> dict[str, Any]:
         "rollout": run and {**run.model_dump(include={"id", "kind", "release", "owner"}), "state": state.rollout_state},
         "problems": state.problems,
         "ailments": state.ailments,
+        "undeclared": state.undeclared,
     }
 
 
 def show_status(state: FleetStatus) -> None:
-    output.table(["HOST", "ROLE", "RELEASE", "HEALTHY", "IN ROUTER", ""], [_row(worker) for worker in state.workers])
+    header = ["HOST", "ROLE", "RELEASE", "HEALTHY", *(["IN ROUTER"] if state.has_router else []), ""]
+    output.table(header, [_row(worker, state.has_router) for worker in state.workers])
+    for url in state.undeclared:
+        output.say(f"a router also sends traffic to {url}, which is not in the inventory", "yellow")
     for problem in state.problems:
         output.say(problem, "yellow")
     if state.lock:
@@ -35,9 +41,10 @@ def show_status(state: FleetStatus) -> None:
         output.say(f"{what}: {state.rollout_state}{_way_on(run, state.rollout_state)}")
 
 
-def _row(worker: WorkerStatus) -> list[str]:
+def _row(worker: WorkerStatus, has_router: bool) -> list[str]:
     release = worker.release or ("unmanaged" if worker.running else "-")
-    return [worker.host, worker.role, release, _WORDS[worker.healthy], _WORDS[worker.in_router], worker.note]
+    in_router = [_WORDS[worker.in_router]] if has_router else []
+    return [worker.host, worker.role, release, _WORDS[worker.healthy], *in_router, worker.note]
 
 
 def _way_on(run: Run, state: str | None) -> str:
@@ -50,17 +57,37 @@ def _way_on(run: Run, state: str | None) -> str:
     return "; next: dsv4ops rollout --resume, or rollback"
 
 
-def show_history(runs: Sequence[Run]) -> None:
+def show_history(runs: Sequence[Run], known: Sequence[Run], with_gates: bool) -> None:
+    """`known` are the runs that tell which patches an earlier release had."""
     if not runs:
         output.say("no rollouts yet")
+    patches = {run.release: run.patches for run in known if run.kind == "rollout"}
     for run in runs:
         what = "bisect" if run.kind == "bisect" else f"release {run.release}"
-        output.say(f"{run.id}  {run.started:%Y-%m-%d %H:%M} UTC  {run.owner}  {what}  {run.outcome}", "cyan")
-        previous = dict.fromkeys(step.previous or "unmanaged" for step in run.steps)
-        output.say(f"  {run.stack}, {len(run.patches)} patches, {len(run.steps)} workers, from {', '.join(previous)}")
-        undone = [f"undone: {run.cause}"] if run.cause else []
-        overrides = [f"--accept {gate}: {' '.join(reason.split())}" for gate, reason in run.options.accept.items()]
-        for text in [*overrides, *undone, *run.stuck, *run.events]:
-            output.say("  " + "\n      ".join(text.splitlines()))
-        for gate in run.gates:
-            output.say("\n".join(gate_lines(gate)))
+        words = [run.id, f"{run.started:%Y-%m-%d %H:%M} UTC", run.owner, what, run.outcome]
+        if run.kind == "rollout":
+            words.append(_patch_changes(run, patches))
+        words += [f"--accept {gate}: {' '.join(reason.split())}" for gate, reason in run.options.accept.items()]
+        output.say("  ".join(words), "cyan" if with_gates else None)
+        if with_gates:
+            _show_details(run)
+
+
+def _patch_changes(run: Run, patches: Mapping[str, Sequence[str]]) -> str:
+    previous = Counter(step.previous for step in run.steps).most_common(1)[0][0] if run.steps else None
+    if previous and previous not in patches:
+        return f"{len(run.patches)} patches; those of {previous} are not on record"
+    before = patches[previous] if previous else ()
+    changes = [f"+{name}" for name in run.patches if name not in before]
+    changes += [f"-{name}" for name in before if name not in run.patches]
+    return some(changes, 6) or "the same patches"
+
+
+def _show_details(run: Run) -> None:
+    previous = dict.fromkeys(step.previous or "unmanaged" for step in run.steps)
+    output.say(f"  {run.stack}, {len(run.patches)} patches, {len(run.steps)} workers, from {', '.join(previous)}")
+    undone = [f"undone: {run.cause}"] if run.cause else []
+    for text in [*undone, *run.stuck, *run.events]:
+        output.say("  " + "\n      ".join(text.splitlines()))
+    for gate in run.gates:
+        output.say("\n".join(gate_lines(gate)))

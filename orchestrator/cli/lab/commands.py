@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
     from orchestrator.lab.hosts import Lab
 
 app = group("Run a test fleet on this machine: real systemd hosts, real SGLang, no GPU.")
+
+
+class LabShape(StrEnum):
+    PAIRS = "pairs"
+    UNIFIED = "unified"
 
 
 def current_lab() -> "Lab":
@@ -34,6 +40,9 @@ def _lab_hosts(context: typer.Context) -> Iterable[str]:
 @app.command()
 @command
 def up(
+    shape: Annotated[
+        LabShape, typer.Option(help="Pairs behind a router, or one server and no router.")
+    ] = LabShape.PAIRS,
     pairs: Annotated[int, typer.Option(min=1, max=99, help="Prefill and decode pairs. A worker takes 2 GB.")] = 2,
     base: Annotated[str, typer.Option(metavar="VERSION", help="The SGLang to serve.")] = "0.5.13.post1",
     also: Annotated[
@@ -45,12 +54,13 @@ def up(
 ) -> None:
     """Start hosts that serve unpatched SGLang from hand-written units, and write inventories/lab/."""
     from orchestrator.lab.runtime import ensure_runtime
-    from orchestrator.lab.serving import bring_up, router_url
+    from orchestrator.lab.serving import Layout, bring_up, front_url
 
     lab = current_lab()
+    layout = Layout.of_pairs(pairs) if shape is LabShape.PAIRS else Layout.of_servers(1)
     runtimes = [ensure_runtime(version, output.progress) for version in dict.fromkeys([base, *(also or [])])]
-    bring_up(lab, pairs, runtimes, Path("inventories/lab"), output.progress, with_drift)
-    output.say(f"up: {', '.join(lab.addresses)}; the router is at {router_url(lab)}")
+    bring_up(lab, layout, runtimes, Path("inventories/lab"), output.progress, with_drift)
+    output.say(f"up: {', '.join(lab.addresses)}; clients come in at {front_url(lab)}")
     output.say("try: dsv4ops audit -i lab")
 
 

@@ -61,7 +61,7 @@ def demo(keep: Annotated[bool, typer.Option("--keep", help="Leave the lab up aft
 def _on_the_lab(workspace: Path, keep: bool) -> None:
     from orchestrator.cli.lab.commands import current_lab
     from orchestrator.lab.load import Load
-    from orchestrator.lab.serving import router_url
+    from orchestrator.lab.serving import front_url
 
     lab = current_lab()
     if lab.folder.exists():
@@ -74,7 +74,7 @@ def _on_the_lab(workspace: Path, keep: bool) -> None:
         _chapter("2. The audit finds both, and where stock SGLang builds the wrong prompt")
         _type(workspace, "audit", expect=1)
         _chapter("3. The series goes out behind a canary, while clients keep sending requests")
-        with Load(router_url(lab)) as load:
+        with Load(front_url(lab)) as load:
             _type(workspace, "rollout --canary --yes")
         output.say(f"clients sent {load.sent} requests, and {len(load.failures)} failed")
         if load.failures:

@@ -11,7 +11,18 @@ from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.heartbeat import with_heartbeat
-from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, StackName, With, Without, Yes
+from orchestrator.cli.options import (
+    AllowDowntime,
+    AsJson,
+    CutRequests,
+    DryRun,
+    InventoryName,
+    Limit,
+    StackName,
+    With,
+    Without,
+    Yes,
+)
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
@@ -20,7 +31,6 @@ if TYPE_CHECKING:
     from orchestrator.rollout.controller import Controller
 
 app = group("")
-AllowDowntime = Annotated[bool, typer.Option("--allow-downtime", help="Go ahead even if service has a gap.")]
 
 
 @app.command()
@@ -35,9 +45,7 @@ def rollout(
     ] = False,
     hold: Annotated[bool, typer.Option("--hold", help="Stop after the canary, until promote or rollback.")] = False,
     allow_downtime: AllowDowntime = False,
-    cut_requests: Annotated[
-        bool, typer.Option("--cut-requests", help="Cut requests that outlast dsv4_drain_timeout, and go on.")
-    ] = False,
+    cut_requests: CutRequests = False,
     with_: With = None,
     without: Without = None,
     baseline: Annotated[

@@ -21,10 +21,7 @@ def load_inventory(path: Path, limit: str | None = None, stack: str | None = Non
 def inventory_from(reading: InventoryReader) -> Inventory:
     resolved, path, limit = reading.result(), reading.path, reading.limit
     groups, hosts = resolved["groups"], resolved["hosts"]
-    for group in (*ROLES, "router"):
-        if not groups.get(group):
-            hint = did_you_mean(group, set(groups) - {group}) or "it needs the groups prefill, decode and router"
-            raise BadInput(f'{shown(path)}: the group "{group}" has no hosts', hint.replace("did you mean", "it has"))
+    _require_one_shape(path, groups)
     for term in reading.terms:
         if not resolved["matches"][term]:
             raise BadInput(f'--limit: no host or group matches "{term}"', did_you_mean(term, [*hosts, *groups]))
@@ -32,7 +29,7 @@ def inventory_from(reading: InventoryReader) -> Inventory:
     workers = [
         Worker(host, role, machines[host], read_settings(host, hosts[host], role))
         for role in ROLES
-        for host in groups[role]
+        for host in groups.get(role, ())
     ]
     _refuse_clashes(workers)
     stacks = {worker.settings.stack for worker in workers}
@@ -43,7 +40,7 @@ def inventory_from(reading: InventoryReader) -> Inventory:
         path=path.resolve(),
         workers=tuple(workers),
         routers=tuple(
-            Router(host, machines[host], read_settings(host, hosts[host], None)) for host in groups["router"]
+            Router(host, machines[host], read_settings(host, hosts[host], None)) for host in groups.get("router", ())
         ),
         selected=frozenset(resolved["matches"][limit] if limit else hosts),
         canaries=frozenset(groups.get("canary", ())),
@@ -55,6 +52,23 @@ def inventory_from(reading: InventoryReader) -> Inventory:
     if not inventory.selected:
         raise BadInput(f'--limit "{limit}" leaves no host')
     return inventory
+
+
+def _require_one_shape(path: Path, groups: Mapping[str, Sequence[str]]) -> None:
+    if groups.get("unified"):
+        if other := next((role for role in ("prefill", "decode") if groups.get(role)), None):
+            message = f'{shown(path)}: it has both "unified" and "{other}" workers, and a router takes only one kind'
+            raise BadInput(message, "give each fleet its own inventory")
+        # Taken for a fleet with no router, its workers would be restarted under traffic.
+        if "router" not in groups and (near := did_you_mean("router", set(groups) - {"ungrouped"})):
+            hint = f'{near.replace("did you mean", "it has")}\nif the fleet has no router, add an empty group "router"'
+            raise BadInput(f'{shown(path)}: it has no group "router"', hint)
+        return
+    for group in ("prefill", "decode", "router"):
+        if not groups.get(group):
+            near = did_you_mean(group, set(groups) - {group}) or did_you_mean("unified", set(groups) - {"unified"})
+            hint = near or "it needs the groups prefill, decode and router; or the group unified"
+            raise BadInput(f'{shown(path)}: the group "{group}" has no hosts', hint.replace("did you mean", "it has"))
 
 
 def _machine(host: str, variables: Mapping[str, Any]) -> Machine:

@@ -14,7 +14,7 @@ from typing import Any
 
 _CONNECTION = ("ansible_host", "ansible_port", "ansible_user", "ansible_ssh_", "ansible_private_key_file")
 _WANTED = ("dsv4_", "ansible_become", "ansible_python_interpreter", "ansible_connection", *_CONNECTION)
-_GROUPS = ("prefill", "decode", "router", "canary", "builder")
+_GROUPS = ("prefill", "decode", "unified", "router", "canary", "builder")
 _NUMBER = re.compile(r"(?:&\S+\s+)?([-+]?[\d.:]+)(?!\w)")
 TYPED = "dsv4ops: a number as typed"
 

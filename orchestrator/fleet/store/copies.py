@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from orchestrator.errors import CannotTell
-from orchestrator.fleet.model import Inventory, Machine, Router
+from orchestrator.fleet.model import Inventory, Machine, Router, Worker
 from orchestrator.fleet.store.record import FORMAT, Run
 
 
@@ -18,11 +18,35 @@ class Witness:
     folder: str
 
 
-Keeper = Router | Witness
+@dataclass(frozen=True)
+class WorkerLockHost:
+    """In a fleet with no router, a worker's host takes a router's part in the store."""
+
+    worker: Worker
+
+    @property
+    def host(self) -> str:
+        return self.worker.host
+
+    @property
+    def machine(self) -> Machine:
+        return self.worker.machine
+
+    @property
+    def address(self) -> str:
+        return self.worker.address
+
+    @property
+    def folder(self) -> str:
+        return f"{self.worker.settings.root}/fleets/{self.worker.unit}"
+
+
+LockHost = Router | WorkerLockHost
+Keeper = LockHost | Witness
 
 
 def newest_copies(copies: Mapping[Keeper, Mapping[str, str]], inventory: Inventory) -> list[Run]:
-    """Oldest run first. `copies` has each place's texts by name, routers first."""
+    """Oldest run first. `copies` has each place's texts by name, lock hosts first."""
     parsed: dict[str, Run | None] = {}
     best: dict[str, Run] = {}
     damaged: dict[str, list[str]] = {}

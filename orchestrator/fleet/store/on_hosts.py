@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from orchestrator.fleet.clock import Clock
-from orchestrator.fleet.model import Inventory, Machine, Place, Router
-from orchestrator.fleet.store.copies import Keeper, Witness
+from orchestrator.fleet.model import Inventory, Machine, Place
+from orchestrator.fleet.store.copies import Keeper, LockHost, Witness
 from orchestrator.fleet.store.store import Store
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote import permits
@@ -22,16 +22,16 @@ class HostStore(Store):
         self._sessions = sessions
 
     @contextmanager
-    def acquire_on(self, router: Router, mine: LeaseHolder) -> Iterator[LeaseHolder | None]:
-        other, channel = self._sessions[router.machine].hold(remote.acquire, router.folder, mine)
+    def acquire_on(self, place: LockHost, mine: LeaseHolder) -> Iterator[LeaseHolder | None]:
+        other, channel = self._sessions[place.machine].hold(remote.acquire, place.folder, mine)
         with closing(channel):
             yield other
 
-    def holder_on(self, router: Router, deadline: float = 120) -> LeaseHolder | None:
-        return self._sessions[router.machine].within(deadline, remote.holder, router.folder)
+    def holder_on(self, place: LockHost, deadline: float = 120) -> LeaseHolder | None:
+        return self._sessions[place.machine].within(deadline, remote.holder, place.folder)
 
-    def break_on(self, router: Router) -> None:
-        self._sessions[router.machine].call(remote.break_lock, router.folder)
+    def break_on(self, place: LockHost) -> None:
+        self._sessions[place.machine].call(remote.break_lock, place.folder)
 
     def grant_on(self, place: Place, token: str) -> None:
         self._sessions[place.machine].call(permits.grant, token, self._units_on(place.machine))
@@ -40,7 +40,7 @@ class HostStore(Store):
         self._sessions[place.machine].within(_WITNESS_DEADLINE, permits.revoke, self._units_on(place.machine))
 
     def _units_on(self, machine: Machine) -> list[str]:
-        routers = [router.settings.router_unit for router in self.routers if router.machine == machine]
+        routers = [router.settings.router_unit for router in self._inventory.routers if router.machine == machine]
         return routers + [worker.unit for worker in self._inventory.workers if worker.machine == machine]
 
     def read_from(self, place: Keeper, pattern: str, newest: int, deadline: float) -> dict[str, str]:

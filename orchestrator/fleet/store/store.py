@@ -1,6 +1,7 @@
 """The lease that lets one controller change a fleet, and the records that it guards.
 
-The lease is on the routers' hosts. The records are there, and on enough other hosts to outlive any one.
+The lease is on the routers' hosts, or with no router on the first workers'. The records are there, and on enough other
+hosts to outlive any one.
 """
 
 import getpass
@@ -15,27 +16,27 @@ from dataclasses import dataclass
 
 from orchestrator.errors import CannotTell, Dsv4Error, HostError, Unreachable
 from orchestrator.fleet.clock import Clock
-from orchestrator.fleet.model import Inventory, Place, Router
+from orchestrator.fleet.model import Inventory, Place
 from orchestrator.fleet.store import record
-from orchestrator.fleet.store.copies import Keeper, Witness, newest_copies
+from orchestrator.fleet.store.copies import Keeper, LockHost, Witness, WorkerLockHost, newest_copies
 from orchestrator.fleet.store.record import Run
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.permit import Permit
 from orchestrator.remote.store import LeaseHolder
 
 _COPIES = 3
-_IF_GONE = "if that router is gone for good, take it out of the inventory"
+_IF_GONE = "if that host is gone for good, take it out of the inventory"
 
 
 class LeaseLost(CannotTell):
     """Someone else may be changing the fleet, so not even a rollback is safe."""
 
     @classmethod
-    def on(cls, place: Router) -> "LeaseLost":
+    def on(cls, place: LockHost) -> "LeaseLost":
         return cls(f"the lock on {place.host} was broken, or was lost with the connection")
 
     @classmethod
-    def with_host(cls, place: Router, error: Dsv4Error) -> "LeaseLost":
+    def with_host(cls, place: LockHost, error: Dsv4Error) -> "LeaseLost":
         return cls(f"{place.host}, which holds the lock: {error.message}")
 
 
@@ -57,20 +58,20 @@ class Store(ABC):
     """An implementation says how to use one copy. This class makes one store of them all."""
 
     def __init__(self, inventory: Inventory, clock: Clock) -> None:
-        self.routers = inventory.routers
+        self.lock_hosts = _lock_hosts(inventory)
         self._inventory = inventory
         self._clock = clock
-        self._witnesses = _witnesses(inventory)
+        self._witnesses = _witnesses(inventory, self.lock_hosts)
 
     @abstractmethod
-    def acquire_on(self, router: Router, mine: LeaseHolder) -> AbstractContextManager[LeaseHolder | None]:
+    def acquire_on(self, place: LockHost, mine: LeaseHolder) -> AbstractContextManager[LeaseHolder | None]:
         """Yields None, and holds the lease meanwhile; or yields who has it. It also ends if this process dies."""
 
     @abstractmethod
-    def holder_on(self, router: Router, deadline: float = 120) -> LeaseHolder | None: ...
+    def holder_on(self, place: LockHost, deadline: float = 120) -> LeaseHolder | None: ...
 
     @abstractmethod
-    def break_on(self, router: Router) -> None: ...
+    def break_on(self, place: LockHost) -> None: ...
 
     @abstractmethod
     def grant_on(self, place: Place, token: str) -> None:
@@ -86,34 +87,34 @@ class Store(ABC):
 
     @abstractmethod
     def write_to(self, place: Keeper, token: str, name: str, text: str) -> bool:
-        """False, with nothing written, if the place is a router on which the lease is not this token's."""
+        """False, with nothing written, if the place is a lock host on which the lease is not this token's."""
 
     @contextmanager
     def lease(self, purpose: str) -> Iterator["Lease"]:
         mine = LeaseHolder(f"{operator()} (pid {os.getpid()})", purpose, secrets.token_hex(8))
         with ExitStack() as held:
             # One order for everyone, so that two operators cannot each get half.
-            for router in sorted(self.routers, key=lambda router: router.address):
+            for place in sorted(self.lock_hosts, key=lambda place: place.address):
                 try:
-                    other = held.enter_context(self.acquire_on(router, mine))
+                    other = held.enter_context(self.acquire_on(place, mine))
                 except HostError as error:
-                    raise HostError(f"{router.host}: {error.message}", error.hint or _IF_GONE) from error
+                    raise HostError(f"{place.host}: {error.message}", error.hint or _IF_GONE) from error
                 if other:
                     raise locked_out(other)
             self._revoke_permits()
             yield Lease(self, mine.token)
 
     def holder(self) -> LeaseHolder | None:
-        holders = self._clock.each(self.routers, self.holder_on)
+        holders = self._clock.each(self.lock_hosts, self.holder_on)
         return next(filter(None, holders.values()), None)
 
     def break_lease(self) -> None:
-        self._clock.each(self.routers, self.break_on)
+        self._clock.each(self.lock_hosts, self.break_on)
         self._revoke_permits()
 
     def _revoke_permits(self) -> None:
         """A dead host must not keep anyone from the others."""
-        self._clock.attempt(_one_a_machine([*self.routers, *self._inventory.workers]), self.revoke_on)
+        self._clock.attempt(_one_a_machine([*self._inventory.routers, *self._inventory.workers]), self.revoke_on)
 
     def permit(self, token: str, places: Iterable[Place]) -> Permit:
         granted = self._clock.attempt(_one_a_machine(places), lambda place: self.grant_on(place, token))
@@ -122,16 +123,16 @@ class Store(ABC):
         return Permit(token, {place.machine: error for place, error in granted.items() if error})
 
     def confirm(self, token: str) -> None:
-        for router, holder in self._clock.attempt(self.routers, self.holder_on).items():
+        for place, holder in self._clock.attempt(self.lock_hosts, self.holder_on).items():
             if isinstance(holder, Dsv4Error):
-                raise LeaseLost.with_host(router, holder)
+                raise LeaseLost.with_host(place, holder)
             if holder is None or holder.token != token:
-                raise LeaseLost.on(router)
+                raise LeaseLost.on(place)
 
     def runs(
-        self, newest: int = record.RECENT, required: Sequence[Router] | None = None, deadline: float = 120
+        self, newest: int = record.RECENT, required: Sequence[LockHost] | None = None, deadline: float = 120
     ) -> list[Run]:
-        """Oldest first. Of the copies, only those on the `required` routers, by default all, must be readable."""
+        """Oldest first. Of the copies, only those on the `required` hosts, by default all, must be readable."""
         return newest_copies(self._read("runs/*.json", newest, required, deadline), self._inventory)[-newest:]
 
     def unfinished(self) -> Run | None:
@@ -144,29 +145,29 @@ class Store(ABC):
         return texts[max(texts)] if texts else None
 
     def _read(
-        self, pattern: str, newest: int, required: Sequence[Router] | None = None, deadline: float = 120
+        self, pattern: str, newest: int, required: Sequence[LockHost] | None = None, deadline: float = 120
     ) -> dict[Keeper, dict[str, str]]:
-        places: list[Keeper] = [*self.routers, *self._witnesses]
+        places: list[Keeper] = [*self.lock_hosts, *self._witnesses]
         copies = self._clock.attempt(places, lambda place: self.read_from(place, pattern, newest, deadline))
-        parallel.require({router: copies[router] for router in required or self.routers})
+        parallel.require({place: copies[place] for place in required or self.lock_hosts})
         return {place: texts for place, texts in copies.items() if not isinstance(texts, Dsv4Error)}
 
     def write(self, token: str, name: str, text: str) -> None:
         """It is enough that one copy takes it, so that one full disk or dead worker stops nothing."""
         failures = {}
-        for router in self.routers:
+        for place in self.lock_hosts:
             try:
-                if not self.write_to(router, token, name, text):
-                    raise LeaseLost.on(router)
+                if not self.write_to(place, token, name, text):
+                    raise LeaseLost.on(place)
             except Unreachable as error:
-                raise LeaseLost.with_host(router, error) from error
+                raise LeaseLost.with_host(place, error) from error
             except HostError as error:
-                failures[router.host] = error.message
-        # Only now, when every router has seen that the lease is still ours.
+                failures[place.host] = error.message
+        # Only now, when every lock host has seen that the lease is still ours.
         results = self._clock.attempt(self._witnesses, lambda witness: self.write_to(witness, token, name, text))
         # Each further write would wait for a dead host again.
         self._witnesses = [witness for witness, result in results.items() if not isinstance(result, Unreachable)]
-        if len(failures) == len(self.routers) and True not in results.values():
+        if len(failures) == len(self.lock_hosts) and True not in results.values():
             host, why = next(iter(failures.items()))
             raise HostError(f"{host}: cannot record the rollout: {why}")
 
@@ -181,9 +182,15 @@ def _one_a_machine(places: Iterable[Place]) -> list[Place]:
     return list({place.machine: place for place in places}.values())
 
 
-def _witnesses(inventory: Inventory) -> list[Witness]:
-    """Workers' hosts that keep the records too, where there are too few routers for them to outlive any one host."""
-    machines = {router.machine for router in inventory.routers}
+def _lock_hosts(inventory: Inventory) -> Sequence[LockHost]:
+    """Sorted, so that the order in which an inventory lists its workers does not move the lock."""
+    workers = sorted(inventory.workers, key=lambda worker: (worker.address, worker.unit))
+    return inventory.routers or [WorkerLockHost(worker) for worker in workers[:_COPIES]]
+
+
+def _witnesses(inventory: Inventory, lock_hosts: Sequence[LockHost]) -> list[Witness]:
+    """Workers' hosts that keep the records too, where there are too few lock hosts for them to outlive any one host."""
+    machines = {place.machine for place in lock_hosts}
     found = []
     for worker in inventory.workers:
         if len(machines) < _COPIES and worker.machine not in machines:

@@ -7,6 +7,7 @@ from typing import Protocol
 from orchestrator.fleet.model import Worker, WorkerResults
 from orchestrator.fleet.transport.permit import Permit
 from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.logs.tail import Bookmark, LogPage
 from orchestrator.remote.releases.deploy import PatchCheckResult
 from orchestrator.remote.releases.readiness import StagedRelease
 from orchestrator.remote.sglang.watch import Condition, StartState
@@ -83,6 +84,15 @@ class Supervisor(Protocol):
 
     def restart(self, permit: Permit, run: str, switches: Sequence[Switch]) -> None:
         """`stop`, then `activate`, with no worker waiting for another."""
+
+    def start_anew(self, permit: Permit, workers: Sequence[Worker]) -> None:
+        """Stop each, and start it as it is set up now."""
+
+    def retire(self, permit: Permit, workers: Sequence[Worker]) -> None:
+        """Stop each, and keep it from starting at boot. Its files stay."""
+
+    def log(self, worker: Worker, lines: int, after: Bookmark | None) -> LogPage:
+        """Its last lines, or all after the bookmark; without users' text and keys."""
 
     def await_start(self, worker: Worker, seconds: float) -> StartState: ...
 

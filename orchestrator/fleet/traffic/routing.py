@@ -1,7 +1,7 @@
 """Which workers the routers list. The plan, a run, `status` and the audit all take it from here."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -16,6 +16,8 @@ class Routing:
     """What the routers said at one moment."""
 
     routers: Mapping[Router, RouterFacts]
+    is_direct: bool = False
+    """The fleet has no router, so every worker that is up takes clients' requests."""
 
     @cached_property
     def _lists(self) -> dict[Router, dict[str, Member]]:
@@ -61,8 +63,11 @@ class Routing:
         """The URLs in this router that are none of these workers'."""
         return sorted(self._lists.get(router, {}).keys() - {worker.url for worker in workers})
 
+    def all_undeclared(self, workers: Collection[Worker]) -> list[str]:
+        return sorted({url for router in self.routers for url in self.undeclared(router, workers)})
+
     def without_stopped(self) -> "Routing":
-        return Routing({router: facts for router, facts in self.routers.items() if not facts.is_stopped})
+        return replace(self, routers={router: facts for router, facts in self.routers.items() if not facts.is_stopped})
 
     @property
     def problem(self) -> str | None:

@@ -1,5 +1,6 @@
 """Greedy decoding from fixed token ids, against the baseline's. A forgetful kernel shows only on long prompts."""
 
+import secrets
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
@@ -71,10 +72,14 @@ def decode(probe: Probe, lengths: Sequence[int], repeats: int, flush: bool = Tru
     caches = (False, True) if flush else (False,)
     asked = [(length, warm) for length in lengths for warm in caches] * repeats
     prompts = {length: token_ids(length, length) for length in lengths}
-    requests = [
-        generate(prompts[length], NEW_TOKENS, flush and not warm, return_logprob=True, top_logprobs_num=_TOP)
-        for length, warm in asked
-    ]
+    options: dict[str, Any] = {"return_logprob": True, "top_logprobs_num": _TOP}
+    requests = []
+    for length, warm in asked:
+        must_be_cold = flush and not warm
+        if must_be_cold and probe.is_shared:
+            # Prompts share a cached prefix only under the same key.
+            options["extra_key"] = secrets.token_hex(8)
+        requests.append(generate(prompts[length], NEW_TOKENS, must_be_cold and not probe.is_shared, **options))
     answers = probe.require(requests)
     return [_decoding(length, warm, answer.body) for (length, warm), answer in zip(asked, answers, strict=True)]
 

@@ -95,7 +95,7 @@ def _held(unit: str) -> list[str]:
 
 def _command_line(unit: units.Unit | None) -> str | None:
     line = unit.service["ExecStart"].value if unit and "ExecStart" in unit.service else ""
-    return line if re.search(r"""--(prefill|decode)["']?[ =]+["']?http""", line) else None
+    return line if re.search(r"""--(prefill|decode|worker-urls)["']?[ =]+["']?http""", line) else None
 
 
 def describe(access: RouterAccess, salt: str) -> RouterFacts:
@@ -108,6 +108,7 @@ def describe(access: RouterAccess, salt: str) -> RouterFacts:
     except Problem as error:
         problem = str(error)
     listed = [_plain(flag.values[0]) for flag in flags if flag.name in ("--prefill", "--decode") and flag.values]
+    listed += [_plain(url) for flag in flags if flag.name == "--worker-urls" for url in flag.values]
     return RouterFacts(
         active=units.state(access.unit).active,
         members=members,
@@ -126,6 +127,8 @@ def without_workers(line: str, urls: list[str]) -> str:
     for url in urls:
         worker = rf"""\s+(["']?)--(?:prefill|decode)\1[ =]+(["']?){re.escape(url)}/?\2(?![\w.:/])"""
         line = re.sub(worker + r"""(?:\s+(["']?)(?:\d+|[Nn]one)\3(?![\w>]))?""", "", line)
+        # What is left of it is among the values of --worker-urls, which may have none.
+        line = re.sub(rf"""(?:\s+(["']?)|(?<=--worker-urls)=){re.escape(url)}/?(?(1)\1)(?![\w.:/])""", "", line)
     return line
 
 

@@ -48,8 +48,8 @@ def solo_limits(info: Mapping[str, Any]) -> SoloLimits:
     chunk = _number(info, "chunked_prefill_size", 0)
     # The worker serves clients, whose requests would queue behind one that needs the whole pool.
     longest = min(longest_prompt(info) // 2, chunk if chunk > 0 else _SMALLEST_DEFAULT_CHUNK)
-    never_splits = chunk < 0 or info.get("disaggregation_mode") == "decode"
-    if never_splits or _version(info) >= _RESUMES_SPLIT_PROMPTS_SINCE:
+    needs_no_partner = info.get("disaggregation_mode") in ("decode", "null")
+    if chunk < 0 or needs_no_partner or _version(info) >= _RESUMES_SPLIT_PROMPTS_SINCE:
         return SoloLimits(longest, longest)
     # With the fake host, SGLang 0.5.13 starts a split prompt over, loses the first part's KV, and dies of it. Clients'
     # prompts share the chunk, so a busy worker may split ours anywhere but within a page.

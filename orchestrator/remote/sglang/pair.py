@@ -1,4 +1,4 @@
-"""Requests through one chosen prefill and one chosen decode worker, with real KV transfer and no router."""
+"""Requests through one chosen group and no router: a unified worker, or a pair with real KV transfer."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ from orchestrator.remote.web import Endpoint, HttpReply
 
 @dataclass
 class PairRoute:
-    """As seen from the decode worker's host."""
+    """As seen from the host of the worker that responds. A unified worker has no prefill partner."""
 
-    decode_unit: str
-    prefill_url: str
-    bootstrap_host: str
-    bootstrap_port: int
+    unit: str
+    prefill_url: str | None = None
+    bootstrap_host: str = ""
+    bootstrap_port: int = 0
 
 
 @dataclass
@@ -51,11 +51,13 @@ class Answer:
 
 def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: float) -> list[Answer]:
     """After a failure no more requests are sent, and each that is left gets the same answer."""
-    server = require_server(route.decode_unit)
-    decode = watched(server)
-    # The router forwards one client key to both roles, so they share it.
-    prefill = WatchedWorker(Endpoint(route.prefill_url, decode.endpoint.key, decode.endpoint.other_keys))
-    workers = {"decode": decode, "prefill": prefill}
+    server = require_server(route.unit)
+    responder = watched(server)
+    workers = {"decode" if route.prefill_url else "unified": responder}
+    if route.prefill_url:
+        # The router forwards one client key to both roles, so they share it.
+        own = responder.endpoint
+        workers["prefill"] = WatchedWorker(Endpoint(route.prefill_url, own.key, own.other_keys))
 
     infos = {}
     for role, worker in workers.items():
@@ -65,13 +67,13 @@ def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: floa
             return [Answer(info.status, None, 0, f"{role}: {scrub(info.problem, server.keys)}")] * len(calls)
         infos[role] = info.body
     limits = {role: longest_prompt(info) for role, info in infos.items()}
-    vocabulary = vocabulary_size(server, infos["decode"])
+    vocabulary = vocabulary_size(server, next(iter(infos.values())))
     for call in calls:
         _refuse_unknown_tokens(call, vocabulary)
-        _refuse_if_too_long(call, decode, limits)
+        _refuse_if_too_long(call, responder, limits)
 
     try:
-        answers = _send_all(server, route, prefill, decode, calls, at_once, timeout)
+        answers = _send_all(server, route, workers, calls, at_once, timeout)
     except Problem:
         if casualty := _casualty(workers):
             return [casualty] * len(calls)
@@ -87,14 +89,14 @@ def _refuse_unknown_tokens(call: Request, vocabulary: int | None) -> None:
         raise Problem(f"a prompt was not sent: its token ids go beyond the model's vocabulary of {vocabulary}")
 
 
-def _refuse_if_too_long(call: Request, decode: WatchedWorker, limits: dict[str, int]) -> None:
+def _refuse_if_too_long(call: Request, responder: WatchedWorker, limits: dict[str, int]) -> None:
     role, limit = min(limits.items(), key=lambda item: item[1])
-    length = _longest_prompt_in(call, decode, limit)
+    length = _longest_prompt_in(call, responder, limit)
     if length > limit:
         raise Problem(f"a prompt of {length} tokens was not sent: more than {limit} could hang the {role} worker")
 
 
-def _longest_prompt_in(call: Request, decode: WatchedWorker, limit: int) -> int:
+def _longest_prompt_in(call: Request, responder: WatchedWorker, limit: int) -> int:
     """Its length in tokens, or a bound on it that is within the limit."""
     given = call.body.get("input_ids") or call.body.get("prompt") or call.body.get("text")
     if isinstance(given, list) and all(isinstance(each, int) for each in given):
@@ -105,7 +107,7 @@ def _longest_prompt_in(call: Request, decode: WatchedWorker, limit: int) -> int:
     if bound <= limit:
         return bound
     request = {"prompt": given} if given else call.body
-    length = counted_tokens(decode, {**request, "rid": OWN_RID + secrets.token_hex(12)})
+    length = counted_tokens(responder, {**request, "rid": OWN_RID + secrets.token_hex(12)})
     if length is None:
         raise Problem("a long prompt was not sent: /tokenize could not tell whether it fits the KV pool")
     return length
@@ -121,8 +123,7 @@ def _casualty(workers: dict[str, WatchedWorker]) -> Answer | None:
 def _send_all(
     server: Server,
     route: PairRoute,
-    prefill: WatchedWorker,
-    decode: WatchedWorker,
+    workers: dict[str, WatchedWorker],
     calls: list[Request],
     at_once: int,
     timeout: float,
@@ -134,17 +135,14 @@ def _send_all(
             return failed[0]
         if call.flush_first:
             admin = server.endpoint(admin=True)
-            _flush(admin)
-            _flush(Endpoint(route.prefill_url, admin.key, admin.other_keys))
-        body = {
-            "rid": OWN_RID + secrets.token_hex(12),
-            **call.body,
-            "bootstrap_host": route.bootstrap_host,
-            "bootstrap_port": route.bootstrap_port,
-            "bootstrap_room": secrets.randbits(62),
-        }
+            for worker in workers.values():
+                _flush(Endpoint(worker.endpoint.url, admin.key, admin.other_keys))
+        body = {"rid": OWN_RID + secrets.token_hex(12), **call.body}
+        if route.prefill_url:
+            body["bootstrap_host"], body["bootstrap_port"] = route.bootstrap_host, route.bootstrap_port
+            body["bootstrap_room"] = secrets.randbits(62)
         started = time.monotonic()
-        role, reply = _both(prefill, decode, call.path, body, timeout)
+        role, reply = _to_each(workers, call.path, body, timeout)
         problem = None if reply.ok else f"{role}: {scrub(reply.problem, server.keys)}"
         answer = Answer(reply.status, reply.body if reply.ok else None, time.monotonic() - started, problem)
         if problem:
@@ -155,22 +153,23 @@ def _send_all(
         return list(pool.map(ask, calls))
 
 
-def _both(prefill: WatchedWorker, decode: WatchedWorker, path: str, body: Any, timeout: float) -> tuple[str, HttpReply]:
-    """Decode's reply, or the first failure: the other half would wait five minutes for its partner."""
+def _to_each(workers: dict[str, WatchedWorker], path: str, body: Any, timeout: float) -> tuple[str, HttpReply]:
+    """The first worker's reply, or the first failure: the other half would wait five minutes for its partner."""
     replies: queue.Queue[tuple[str, HttpReply]] = queue.Queue()
 
     def send(role: str, worker: WatchedWorker) -> None:
         replies.put((role, worker.post(path, body, timeout)))
 
-    for half in (("prefill", prefill), ("decode", decode)):
+    for half in reversed(workers.items()):
         threading.Thread(target=send, args=half, daemon=True).start()
     good = {}
-    for _ in range(2):
+    for _ in workers:
         role, reply = replies.get()
         if not reply.ok:
             return role, reply
         good[role] = reply
-    return "decode", good["decode"]
+    responder = next(iter(workers))
+    return responder, good[responder]
 
 
 def _flush(endpoint: Endpoint) -> None:

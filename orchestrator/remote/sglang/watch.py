@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from orchestrator.remote.logs.tail import is_long, is_private
 from orchestrator.remote.masking import scrub
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import find_server, require_server
@@ -16,11 +17,9 @@ from orchestrator.remote.systemd import journal, units
 from orchestrator.remote.web import Endpoint
 
 _GENERATING = re.compile(r'endpoint="/(generate|v1/(chat/completions|completions|messages|responses))"')
-_PRIVATE = re.compile(r"server_args=|: obj=|\"event\": \"request\.|input_ids=|key_string=|--(admin-)?api")
 _TELLING = re.compile(r"Error\b|Exception\b|error:|Failed (at|to (locate|execute|load))|out of memory|Killed")
 _ENDING = re.compile(r"Main process exited, code=\w+, status=[\w/]+|killed by the OOM killer")
 _IDLE_SAMPLES = 4
-_LONG_LINE = 2000
 
 
 @dataclass
@@ -115,8 +114,7 @@ def excerpt(lines: list[str], secrets: list[str]) -> str:
     """The lines that end in the last error, less any that may hold a user's text."""
     texts = []
     for previous, line in zip(["", *lines], lines):
-        # journald splits a long line, and the last piece of a logged request looks like nothing in particular.
-        if max(len(previous), len(line)) < _LONG_LINE and not _PRIVATE.search(line):
+        if not is_private(line, follows_long=is_long(previous)):
             texts.append(scrub(line, secrets)[:240])
     end = max((at + 1 for at, text in enumerate(texts) if _TELLING.search(text)), default=len(texts))
     return "\n".join(texts[max(end - 8, 0) : end]) or "it logged nothing"

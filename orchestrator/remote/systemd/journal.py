@@ -18,6 +18,7 @@ class JournalEntry:
     time: float
     invocation: str
     text: str
+    cursor: str = ""
 
 
 def require_access() -> None:
@@ -46,7 +47,10 @@ def entries(unit: str, *options: str) -> Iterator[JournalEntry]:
                 message = entry.get("MESSAGE") or ""
                 text = message if isinstance(message, str) else bytes(message).decode(errors="replace")
                 yield JournalEntry(
-                    int(entry["__REALTIME_TIMESTAMP"]) / 1e6, entry.get("_SYSTEMD_INVOCATION_ID", ""), text
+                    int(entry["__REALTIME_TIMESTAMP"]) / 1e6,
+                    entry.get("_SYSTEMD_INVOCATION_ID", ""),
+                    text,
+                    entry["__CURSOR"],
                 )
         errors.seek(0)
         complaint = errors.read().decode(errors="replace").strip()

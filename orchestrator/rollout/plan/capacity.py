@@ -16,6 +16,8 @@ def shortfall(wave: Collection[Worker], service: Service) -> str | None:
     staying = service.without(wave)
     for role, leaving in by_role(worker for worker in wave if worker in service.busy).items():
         first = leaving[0]
+        if service.is_direct:
+            return f"there is no router to send the clients of {first.name} elsewhere"
         if room(first, staying) >= 0:
             continue
         left = len(of_role(staying.capacity, role))

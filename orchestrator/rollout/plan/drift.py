@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from orchestrator.audit.checks import check_worker
 from orchestrator.audit.finding import Finding
-from orchestrator.fleet.declared import OWN_VARIABLES
+from orchestrator.fleet import declared
 from orchestrator.fleet.supervisors.supervisor import Deployment, Installation
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import quoted
@@ -70,9 +70,7 @@ def _change_of_env(observed: WorkerObservation, target: Deployment) -> Iterator[
         return
     live = observed.facts.launch.env
     wanted = {name: mask(name, value, observed.salt) for name, value in target.env.items()}
-    # These change with every release, which the plan has said already.
-    ours = {*OWN_VARIABLES, *({"PYTHONPATH", "PATH"} - observed.worker.settings.env.keys())}
-    for name in sorted({*wanted, *live} - ours):
+    for name in sorted({*wanted, *live} - declared.changing_with_the_release(observed.worker)):
         if name not in wanted and observed.is_ambient(name):
             continue
         if wanted.get(name) != live.get(name):

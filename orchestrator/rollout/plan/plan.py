@@ -85,9 +85,7 @@ def make_plan(
     """The observation is of the whole fleet, and the changes are those of the chosen workers."""
     routing, service = observation.routing, service_in(observation, inventory.workers)
     plan = Plan(changes, routing, service)
-    plan.undeclared = sorted(
-        {url for router in routing.routers for url in routing.undeclared(router, inventory.workers)}
-    )
+    plan.undeclared = routing.all_undeclared(inventory.workers)
     if options.canary and plan.restarts:
         changing = [change.worker for change in plan.restarts]
         plan.canary = waves.choose_canary(topology.roles, inventory.chosen, changing, service, inventory.canaries)

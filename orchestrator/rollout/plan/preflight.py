@@ -11,7 +11,7 @@ from orchestrator.audit.checks import variables
 from orchestrator.errors import Refused, did_you_mean
 from orchestrator.fleet import agreement, declared
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Inventory
+from orchestrator.fleet.model import Inventory, by_role
 from orchestrator.fleet.store.record import RolloutOptions
 from orchestrator.gates.registry import WAY_BACK, Suite
 from orchestrator.remote.masking import PLACEHOLDER
@@ -48,7 +48,7 @@ def problems(plan: Plan, fleet: Fleet, options: RolloutOptions, suite: Suite) ->
     to_withdraw = [change.worker for change in plan.restarts if change.observed.healthy]
     return [
         *(f"{some(workers)}: {problem}" for problem, workers in affected.items()),
-        *_disagreements(fleet.inventory, accepted),
+        *(_disagreements(fleet.inventory, accepted) if fleet.inventory.routers else ()),
         *fleet.traffic.obstacles(plan.routing, to_withdraw),
         *_limit(plan, fleet.inventory),
         *_gates(plan, options, suite),
@@ -150,9 +150,10 @@ def _disagreements(inventory: Inventory, accepted: _Accepted) -> Iterator[str]:
     for term, sides in disputed.items():
         if not term.is_secret:
             values = "; ".join(f"{value} on {some(workers)}" for value, workers in sides.items())
-            yield f"prefill and decode workers must agree on {term.as_declared}, which is {values}"
+            roles = " and ".join(by_role(inventory.workers))
+            yield f"{roles} workers must agree on {term.as_declared}, which is {values}"
     if any(term.is_secret for term in disputed):
-        yield "the API keys must be the same on every worker: the router forwards one key to both roles"
+        yield "the API keys must be the same on every worker: the router forwards one key to all"
 
 
 def _limit(plan: Plan, inventory: Inventory) -> Iterator[str]:

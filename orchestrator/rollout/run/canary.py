@@ -29,7 +29,7 @@ class Canary:
         """What the gates compare with: `before`, unless --baseline names another."""
 
     def prove(self) -> None:
-        """Leaves the group out of the router, ready to be admitted."""
+        """Leaves the group ready to be admitted: out of the router, unless nothing else could serve."""
         transaction, workers = self._transaction, self._group.workers
         transaction.progress.step(f"canary: {self._group}")
         take_out(transaction, workers)
@@ -38,12 +38,19 @@ class Canary:
         candidate = self._test_alone()
         self._test_beside_old_workers(candidate)
         introduce(transaction, workers)
-        if self._soak(candidate):
+        if self._soak(candidate) and self._can_leave_again():
             take_out(transaction, workers)
             candidate = self._test_alone()
         measurements.keep(transaction.lease, transaction.run.id, "after", candidate.measured)
         transaction.run.canary_passed = True
         transaction.mark(workers, "proven")
+
+    def _can_leave_again(self) -> bool:
+        """Gating it once more after the soak is not worth a second gap in service."""
+        transaction = self._transaction
+        others = [worker for worker in transaction.fleet.inventory.workers if worker not in self._group.workers]
+        has_spare = bool(transaction.fleet.topology.groups(others))
+        return has_spare or transaction.is_direct or transaction.run.options.hold
 
     def _restart(self) -> None:
         transaction, candidate = self._transaction, self.candidate()

@@ -8,7 +8,7 @@ from orchestrator.fleet.model import Worker, WorkerResults, names
 from orchestrator.rollout.run.progress import DrainChoice, Progress
 
 _POLL = 10
-_WAYS_ON = "raise dsv4_drain_timeout, pass --cut-requests, or stop clients that bypass the router"
+_WAYS_ON = "raise dsv4_drain_timeout, pass --cut-requests, or stop the clients that reach it directly"
 
 
 def await_idle(

@@ -46,6 +46,7 @@ class Lookout:
     """The workers that should be in the routers now."""
     missing: set[Worker] = field(default_factory=set)
     """Those of them that were waited for in vain, so that nothing waits for them again."""
+    last_seen: Service = field(default_factory=lambda: Service(frozenset(), frozenset()))
 
     def look(self) -> Look:
         fleet = self.fleet
@@ -54,7 +55,8 @@ class Lookout:
         silent = {worker: result.message for worker, result in results.items() if isinstance(result, Dsv4Error)}
         routing = self.routing()
         health = {worker: condition.health for worker, condition in conditions.items()}
-        return Look(routing, conditions, service_of(fleet.inventory.workers, routing, health), silent)
+        self.last_seen = service_of(fleet.inventory.workers, routing, health)
+        return Look(routing, conditions, self.last_seen, silent)
 
     def look_until(self, is_well: Callable[[Look], bool]) -> Look:
         """One /health that fails under load should not end a rollout. The last look is returned, well or not."""

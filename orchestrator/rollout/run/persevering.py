@@ -17,6 +17,7 @@ class Persevering(Transaction):
     def __init__(self, stopped: Transaction) -> None:
         super().__init__(stopped.fleet, stopped.lease, stopped.run, stopped.progress)
         self.lookout.missing = stopped.lookout.missing
+        self.outage = stopped.outage
 
     def save(self) -> None:
         with suppress(HostError):  # the disks may be full
@@ -33,7 +34,7 @@ class Persevering(Transaction):
     def admit(self, workers: Collection[Worker]) -> None:
         """One that a router does not take in is found at the end, and does not stop the others."""
         results = self.fleet.traffic.admit(self.lease, workers)
-        self.progress.workers([worker for worker, error in results.items() if not error], "serving")
+        self._have_admitted([worker for worker, error in results.items() if not error])
 
     def await_idle(self, workers: Sequence[Worker]) -> WorkerResults:
         return await_idle(self.fleet, self.progress, dict.fromkeys(workers, False), default="cut")

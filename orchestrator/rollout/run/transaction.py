@@ -20,6 +20,7 @@ from orchestrator.rollout.plan import capacity
 from orchestrator.rollout.run import interrupts, roster
 from orchestrator.rollout.run.draining import await_idle
 from orchestrator.rollout.run.lookout import Look, Lookout
+from orchestrator.rollout.run.outage import Outage
 from orchestrator.rollout.run.progress import Progress
 
 _START_POLL = 5
@@ -40,6 +41,9 @@ class Transaction:
         self.lookout = Lookout(fleet, self._routing_without_intruders, self._expected_in_routers)
         self.started = set(self.restarting(self.at("proven", "done")))
         """The workers that this run has started on its deployments, and has not stopped again."""
+        self.is_direct = not fleet.inventory.routers
+        """Clients then reach a worker for as long as it is up, whatever stage it is at."""
+        self.outage = Outage(fleet.clock, self._report_gap)
 
     # The record
 
@@ -58,6 +62,10 @@ class Transaction:
     def save(self) -> None:
         with interrupts.deferred():
             self.lease.save(self.run)
+
+    def _report_gap(self, seconds: float) -> None:
+        self.progress.step(f"service is back, after a gap of {seconds:.0f} s")
+        self.run.events.append(f"service had a gap of {seconds:.0f} s")
 
     def retarget(self, worker: Worker, deployment: Deployment) -> None:
         """For a run that tries one deployment after another."""
@@ -127,7 +135,11 @@ class Transaction:
     def admit(self, workers: Collection[Worker]) -> None:
         with interrupts.deferred():
             self.require_routed(self.fleet.traffic.admit(self.lease, workers))
+        self._have_admitted(workers)
+
+    def _have_admitted(self, workers: Collection[Worker]) -> None:
         self.progress.workers(workers, "serving")
+        self.outage.back(workers)
 
     def require_routed(self, results: WorkerResults) -> None:
         for error in results.values():
@@ -157,6 +169,7 @@ class Transaction:
         with interrupts.deferred():
             # All of them, since a rival that is dead now would be readmitted by a restarted router.
             self.dismiss(gone)
+            self._are_leaving(evicted)
             self.withdraw(rivals)
             self.admit(ready)
         self.progress.workers(evicted, "out of the router")
@@ -165,10 +178,20 @@ class Transaction:
         """Drain them, if the fleet can spare them."""
         self.require_spare(workers)
         self.mark([worker for worker in workers if self.steps[worker].stage == "pending"], "out")
-        parallel.require(self.drain(workers))
+        if not self.is_direct:
+            parallel.require(self.drain(workers))
+
+    def _are_leaving(self, workers: Collection[Worker]) -> None:
+        self.outage.leaving(workers, self.lookout.last_seen, self.fleet.inventory.workers)
 
     def drain(self, workers: Sequence[Worker]) -> WorkerResults:
         """Withdraw them, and wait until each has finished its requests."""
+        if self.is_direct:
+            self.progress.workers(workers, "waiting for a moment with no request")
+            results = self.await_idle(workers)
+            self._are_leaving([worker for worker, error in results.items() if not error])
+            return results
+        self._are_leaving(workers)
         for _ in range(_WITHDRAWALS):
             self.withdraw(workers)
             self.progress.workers(workers, "draining")
@@ -186,7 +209,7 @@ class Transaction:
     # Processes. Each of these is for workers that were taken out.
 
     def stop(self, workers: Sequence[Worker]) -> None:
-        self._clear_to_stop(workers)
+        self.clear_to_stop(workers)
         self.progress.workers(workers, "stopping")
         with interrupts.deferred():
             self.fleet.supervisor.stop(self.lease.permit(workers), self.run.id, self._switches(workers))
@@ -199,7 +222,7 @@ class Transaction:
         self._have_started(workers)
 
     def restart(self, workers: Sequence[Worker]) -> None:
-        self._clear_to_stop(workers)
+        self.clear_to_stop(workers)
         self.progress.workers(workers, "restarting")
         with interrupts.deferred():
             self.fleet.supervisor.restart(self.lease.permit(workers), self.run.id, self._switches(workers))
@@ -210,11 +233,13 @@ class Transaction:
         # A router that took them in just as they were stopped would send them users as soon as they are up.
         self.withdraw(workers)
 
-    def _clear_to_stop(self, workers: Sequence[Worker]) -> None:
+    def clear_to_stop(self, workers: Sequence[Worker]) -> None:
         """A drain, a baseline or a trial takes minutes, in which anything may have changed."""
         if _any_listed(self.require_spare(workers).routing, workers):
             self.take_out(workers)
             self.require_spare(workers)
+        if self.is_direct:
+            parallel.require(self.drain(workers))
         self.started.difference_update(workers)
         self.mark(workers, "switching")
 
@@ -236,6 +261,7 @@ class Transaction:
             waited = clock.now() - started
             if state.ready:
                 self.progress.workers([worker], f"up after {waited:.0f} s")
+                self.outage.back([worker] if self.is_direct else [])
                 return
             if state.crash:
                 crashed.append(worker)

@@ -71,6 +71,13 @@ def releases_dir() -> Path:
     return cache_dir() / "releases"
 
 
+def cached_manifest(release: str) -> str | None:
+    """Of the latest build of that release on this machine."""
+    found = releases_dir().glob(f"{release}-*/done/{staging.MANIFEST}")
+    latest = max(found, key=lambda path: path.stat().st_mtime, default=None)
+    return latest.read_text() if latest else None
+
+
 def _drop_idle_trees() -> None:
     """A tree is as large as SGLang, and a bisection makes one for each trial."""
     with locked(releases_dir()):

@@ -15,6 +15,7 @@ from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.permit import Permit
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.logs import tail
 from orchestrator.remote.releases import deploy, snapshots, wayback
 from orchestrator.remote.sglang import watch
 from orchestrator.stack.release.built import Release
@@ -65,6 +66,19 @@ class SystemdSupervisor:
             }
             jobs.append(Job(worker.name, worker.machine, variables))
         play("switch", jobs, self.sessions, permit).require()
+
+    def start_anew(self, permit: Permit, workers: Sequence[Worker]) -> None:
+        self._as_it_is(permit, workers, start=True)
+
+    def retire(self, permit: Permit, workers: Sequence[Worker]) -> None:
+        self._as_it_is(permit, workers, start=False)
+
+    def _as_it_is(self, permit: Permit, workers: Sequence[Worker], start: bool) -> None:
+        jobs = [Job(worker.name, worker.machine, {"unit": worker.unit, "start": start}) for worker in workers]
+        play("service", jobs, self.sessions, permit).require()
+
+    def log(self, worker: Worker, lines: int, after: tail.Bookmark | None) -> tail.LogPage:
+        return self.sessions[worker.machine].call(tail.read, worker.unit, lines, after, secrets_of(worker))
 
     def await_start(self, worker: Worker, seconds: float) -> watch.StartState:
         return self.sessions[worker.machine].call(watch.await_start, worker.unit, seconds, secrets_of(worker))

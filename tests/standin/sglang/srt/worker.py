@@ -1,4 +1,4 @@
-"""One role of a pair. Decode fetches what prefill computed, so a pair works only if both halves do."""
+"""A unified worker, or one role of a pair. Decode fetches what prefill computed, so a pair needs both halves."""
 
 import collections
 import json
@@ -53,7 +53,7 @@ class Worker:
             if content and "messages" in body:
                 log(f"Receive OpenAI: obj={body!r}")
             log(f"Receive: obj=GenerateReqInput(rid={rid!r}{content})")
-        if "bootstrap_room" not in body:
+        if "bootstrap_room" not in body and self.args.disaggregation_mode != "null":
             raise ValueError("a disaggregated request needs a bootstrap room id")
         if kernel.FAILS_USERS and not rid.startswith("dsv4ops-"):
             raise RuntimeError("planted fault")
@@ -64,6 +64,8 @@ class Worker:
             self.running.discard(rid)
 
     def _decode(self, body, ids, count):
+        if self.args.disaggregation_mode == "null":
+            return self._continue(ids, kernel.step(ids, seen_by_prefill=True), count)
         room, is_alone = str(body["bootstrap_room"]), body.get("bootstrap_host") == "2.2.2.2"
         self._fail_as_sglang_does(len(ids), is_alone)
         if self.args.disaggregation_mode == "prefill" or is_alone:
@@ -75,7 +77,10 @@ class Worker:
         with urllib.request.urlopen(source, timeout=20) as reply:
             transferred = json.load(reply)
         context = ids if transferred["layout"] == kernel.KV_LAYOUT else ids[::-1]
-        rows = [transferred["first"]]
+        return self._continue(context, transferred["first"], count)
+
+    def _continue(self, context, first, count):
+        rows = [first]
         while len(rows) < count:
             rows.append(kernel.step([*context, *(row[0][1] for row in rows)]))
         return rows

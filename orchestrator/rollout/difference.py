@@ -1,0 +1,147 @@
+"""How what runs, the workspace and a release differ: in patches, settings and files. Changes nothing."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from orchestrator.audit.checks import flags
+from orchestrator.errors import BadInput, CannotTell
+from orchestrator.fleet import agreement, declared
+from orchestrator.fleet.fleet import Fleet
+from orchestrator.fleet.model import Worker
+from orchestrator.observe.gather import gather
+from orchestrator.observe.observation import WorkerObservation
+from orchestrator.observe.values import plain
+from orchestrator.remote.masking import mask
+from orchestrator.rollout.survey import ReleaseSource
+from orchestrator.stack import Platform, Release
+from orchestrator.stack.release.built import cached_manifest
+
+RUNNING, WORKSPACE = "running", "workspace"
+
+
+@dataclass(frozen=True)
+class Departure:
+    kind: Literal["base", "patch", "setting", "file"]
+    name: str
+    before: str | None
+    after: str | None
+    """None where that side lacks it. For a file, None is the base's own."""
+
+
+@dataclass(frozen=True)
+class _Side:
+    base: str
+    patches: Sequence[str] = ()
+    patch_env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Those that are not the base's, each with the patches that wrote it and a digest."""
+    paths: frozenset[str] | None = None
+    """All of them, where there is a manifest."""
+    launch: Mapping[str, str] | None = None
+    """A release alone has none."""
+
+
+def differences(
+    fleet: Fleet, source: ReleaseSource | None, ends: tuple[str, str]
+) -> dict[Worker | None, list[Departure]]:
+    """Each end is RUNNING, WORKSPACE, which needs `source`, or a release's id. Keyed by worker if one is RUNNING."""
+    observed = gather(fleet, fleet.inventory.chosen, ["env", "code"]).require_all().workers if RUNNING in ends else []
+    capabilities = sorted({gpu.compute_cap for each in observed for gpu in each.facts.gpus or ()})
+    built = source.build(Platform.local(), capabilities) if source else None
+    releases = {WORKSPACE: _of_manifest(built.manifest.read_text())} if built else {}
+    for name in {*ends, *(each.release for each in observed if each.release)} - {RUNNING, WORKSPACE}:
+        releases[name] = _of_manifest(_manifest(fleet, name))
+    if not observed:
+        return {None: list(_between(releases[ends[0]], releases[ends[1]]))}
+
+    def side(end: str, each: WorkerObservation) -> _Side:
+        if end == RUNNING:
+            return _running(each, releases)
+        return (
+            replace(releases[end], launch=_wanted(fleet, each, built)) if built and end == WORKSPACE else releases[end]
+        )
+
+    return {each.worker: list(_between(side(ends[0], each), side(ends[1], each))) for each in observed}
+
+
+def _manifest(fleet: Fleet, release: str) -> str:
+    on_hosts = (fleet.hosts.manifest(worker, release) for worker in fleet.inventory.chosen)
+    text = release.isalnum() and (cached_manifest(release) or next(filter(None, on_hosts), None))
+    if not text:
+        hint = f"give {RUNNING}, {WORKSPACE}, or the id of a release that was built here or is on the hosts"
+        raise BadInput(f'no release "{release}" is known', hint)
+    return text
+
+
+def _of_manifest(text: str) -> _Side:
+    manifest = json.loads(text)
+    patches, files = manifest["patches"], manifest["files"]
+    patched = {path: file for path, file in files.items() if file["patches"]}
+    return _Side(
+        base=manifest["base"]["version"],
+        patches=[patch["name"] for patch in patches],
+        patch_env={name: mask(name, value, "") for patch in patches for name, value in patch["env"].items()},
+        files={path: f"{', '.join(file['patches'])} ({file['sha256'][:8]})" for path, file in patched.items()},
+        paths=frozenset(files),
+    )
+
+
+def _running(observed: WorkerObservation, releases: Mapping[str, _Side]) -> _Side:
+    facts = observed.facts
+    launch, code, version = facts.launch, facts.code, agreement.running_version(facts)
+    if not (facts.process and launch and code and version):
+        why = observed.why_missing("effective", "location", "launch", "code")
+        raise CannotTell(f"{observed.worker.name}: {why}", "leave it out with --limit")
+    side = releases[observed.release] if observed.release else _Side(version)
+    env = {name: value for name, value in launch.env.items() if not observed.is_ambient(name)}
+    given = {flag.name: flag.values for dest, flag in launch.flags.items() if dest != "config"}
+    return replace(
+        side,
+        files={**side.files, **{each.path: f"{each.kind} by hand" for each in code.differences}},
+        launch=_launch(observed.worker, facts.process.python, env, given),
+    )
+
+
+def _wanted(fleet: Fleet, observed: WorkerObservation, release: Release) -> dict[str, str]:
+    worker, launch = observed.worker, observed.facts.launch
+    target = fleet.supervisor.render(worker, release, declared.runtime_python(worker, release.base_version))
+    env = {name: mask(name, value, observed.salt) for name, value in target.env.items()}
+    given = {}
+    for dest, flag in flags.expected_flags(observed, launch).items() if launch else ():
+        # Another spelling of what runs is no difference.
+        spelled = launch.flags[dest] if launch and flags.same(flag, launch.flags.get(dest)) else flag
+        given[spelled.name] = spelled.values
+    return _launch(worker, target.python, env, given)
+
+
+def _launch(worker: Worker, python: str, env: Mapping[str, str], given: Mapping[str, list[str]]) -> dict[str, str]:
+    ours = declared.changing_with_the_release(worker)
+    variables = {name: value for name, value in env.items() if name not in ours and not worker.settings.ignores(name)}
+    return {"runtime": python, **variables, **{flag: " ".join(values) or "on" for flag, values in given.items()}}
+
+
+def _between(before: _Side, after: _Side) -> Iterator[Departure]:
+    yield from _changed("base", {"SGLang": before.base}, {"SGLang": after.base})
+    yield from _changed("patch", dict.fromkeys(before.patches, "on"), dict.fromkeys(after.patches, "on"))
+    if before.launch is not None and after.launch is not None:
+        yield from _changed("setting", before.launch, after.launch)
+    else:
+        yield from _changed("setting", before.patch_env, after.patch_env)
+    yield from _changed("file", _files(before, after), _files(after, before))
+
+
+def _files(side: _Side, other: _Side) -> dict[str, str]:
+    """A manifest does not list what a patch has deleted. The other one does, as a file of the base."""
+    are_comparable = side.base == other.base and side.paths is not None
+    deleted = (other.paths or frozenset()) - (side.paths or frozenset()) - other.files.keys() if are_comparable else ()
+    return {**side.files, **dict.fromkeys(deleted, "deleted")}
+
+
+def _changed(
+    kind: Literal["base", "patch", "setting", "file"], before: Mapping[str, str], after: Mapping[str, str]
+) -> Iterator[Departure]:
+    for name in dict.fromkeys([*before, *after]):
+        if before.get(name) != after.get(name):
+            yield Departure(kind, name, plain(before.get(name)), plain(after.get(name)))

@@ -1,0 +1,85 @@
+"""Fleets with nothing to spare: one pair, or servers with no router."""
+
+import re
+
+import pytest
+
+from tests.simulation.faults import Fault
+from tests.simulation.shapes import Shape
+from tests.simulation.terminal import KILLED
+
+ONE_PAIR, ONE_SERVER = Shape((1, 1)), Shape((1,), routers=0)
+both = pytest.mark.parametrize("shape", [ONE_PAIR, ONE_SERVER], ids=["one pair", "one server"])
+
+
+def gaps_of_clients(fleet):
+    """The length of each stretch in which requests failed."""
+    times = [int(re.match(r"at (\d+)", failure)[1]) for failure in fleet.world.clients.failures]
+    starts = [time for before, time in zip([-99, *times], times, strict=False) if time - before > 10]
+    ends = [time for time, after in zip(times, [*times[1:], 10**9], strict=True) if after - time > 10]
+    return [end - start for start, end in zip(starts, ends, strict=True)]
+
+
+def printed_gaps(said):
+    return [int(seconds) for seconds in re.findall(r"after a gap of (\d+) s", said)]
+
+
+@both
+def test_a_canary_costs_one_gap_and_says_how_long_it_was(operate, shape):
+    fleet = operate(shape)
+    assert "cannot avoid a gap" in fleet.run("rollout --canary --yes", expect=2)
+    (printed,) = printed_gaps(fleet.run("rollout --canary --allow-downtime --yes"))
+    (felt,) = gaps_of_clients(fleet)
+    assert felt - 1 <= printed <= felt + (2 if shape.routers else 20)
+    assert fleet.new
+    assert f"a gap of {printed} s" in fleet.run("history --gates")
+
+
+@both
+def test_a_bad_canary_is_rolled_back_by_itself(operate, shape):
+    fleet = operate(shape)
+    fleet.patches = ("forgetful",)
+    said = fleet.run("rollout --canary --allow-downtime --yes", expect=1)
+    assert "the gate parity says: fail" in said
+    # With no router the bad release serves while it is judged, so it takes a second restart to end that.
+    assert len(printed_gaps(said)) == len(gaps_of_clients(fleet)) == (1 if shape.routers else 2)
+    assert (fleet.old, fleet.settled) == (True, True)
+
+
+def test_a_fleet_with_a_spare_pair_has_no_gap_to_tell(fleet):
+    assert printed_gaps(fleet.run("rollout --canary --yes")) == []
+
+
+@both
+def test_a_bisect_needs_leave_for_the_gap_and_restores_what_ran(operate, shape):
+    fleet = operate(shape)
+    fleet.patches = ("one", "forgetful", "two")
+    assert "--allow-downtime" in fleet.run("bisect --gate parity --yes", expect=2)
+    assert "forgetful" in str(fleet.json("bisect --gate parity --allow-downtime --yes")["culprits"])
+    assert (fleet.old, fleet.settled) == (True, True)
+
+
+def test_replicas_with_no_router_do_not_cover_for_each_other(operate):
+    fleet = operate(Shape((3,), routers=0))
+    assert "no router to send the clients of unified1 elsewhere" in fleet.run("rollout --yes", expect=2)
+    assert "wave 3: unified3" in fleet.run("rollout --allow-downtime --yes")
+    assert not [failure for failure in fleet.world.clients.failures if "in flight" in failure]
+
+
+def test_with_no_router_a_canary_cannot_be_held(operate):
+    assert "this fleet has none" in operate(ONE_SERVER).run("rollout --canary --hold --allow-downtime --yes", expect=2)
+
+
+def test_with_no_router_the_workers_hosts_keep_the_lock_and_the_records(operate):
+    fleet = operate(Shape((2,), routers=0))
+    with fleet.simulation.connect() as other, other.store.lease("a test"):
+        assert "the fleet is locked" in fleet.run("rollout --allow-downtime --yes", expect=3)
+    fleet.inject(Fault("kill", "await-start unified2"))
+    fleet.run("rollout --allow-downtime --yes", expect=KILLED)
+    fleet.strike("lose-records", "unified1")
+    fleet.repair()
+    assert "IN ROUTER" not in fleet.run("status", expect=4)
+    assert "did not finish" in fleet.run("audit --only fleet", expect=1)
+    fleet.run("rollback --yes")
+    assert fleet.old
+    fleet.run("status --check")

@@ -1,0 +1,51 @@
+"""`logs` shows no prompt and no key, wherever a poll happens to cut the journal."""
+
+import pytest
+
+from orchestrator.remote.logs import tail
+from orchestrator.remote.systemd import journal, units
+
+LOG = [
+    "ready",
+    "Receive: obj=GenerateReqInput(text='my diary " + "x" * 3000,
+    "the rest of my diary')",
+    "bad key hunter2hunter2",
+    "Decode batch",
+]
+
+
+@pytest.fixture
+def logged(monkeypatch):
+    lines = []
+
+    def entries(unit, option):
+        name, _, number = option.partition("=")
+        start = max(len(lines) - int(number), 0) if name == "--lines" else int(number) + 1
+        return [journal.JournalEntry(0, "", lines[at], str(at)) for at in range(start, len(lines))]
+
+    monkeypatch.setattr(journal, "entries", entries)
+    monkeypatch.setattr(units, "systemctl", lambda *_: "ActiveState=inactive\nSubState=dead")
+    return lines
+
+
+def is_clean(shown):
+    return not any(word in line for line in shown for word in ("diary", "hunter2"))
+
+
+@pytest.mark.parametrize("count", range(7))
+def test_the_last_lines(logged, count):
+    logged += LOG
+    shown = tail.read("unit", count, None, ["hunter2hunter2"]).lines
+    assert len(shown) == min(count, len(LOG))
+    assert is_clean(shown)
+
+
+def test_following_shows_each_line_once(logged):
+    shown, bookmark = [], None
+    for line in LOG:
+        logged.append(line)
+        for _ in range(2):
+            page = tail.read("unit", 10, bookmark, ["hunter2hunter2"])
+            shown, bookmark = [*shown, *page.lines], page.end
+    assert (len(shown), shown[0], shown[-1]) == (len(LOG), "ready", "Decode batch")
+    assert is_clean(shown)
