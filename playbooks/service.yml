@@ -5,6 +5,17 @@
   gather_facts: false
   strategy: ansible.builtin.free
   tasks:
+    - name: Do it all, if the server was started by hand
+      ansible.builtin.command:
+        argv: "{{ rpc }}"
+        stdin: "{{ job.by_hand }}"
+      register: by_hand
+      changed_when: true
+
+    - name: Go on only with a unit
+      when: (by_hand.stdout | split("dsv4ops-reply:") | last | from_json).result
+      ansible.builtin.meta: end_host
+
     - name: Stop the worker
       ansible.builtin.systemd_service:
         name: "{{ job.unit }}.service"

@@ -4,6 +4,8 @@
   hosts: all
   gather_facts: false
   strategy: ansible.builtin.free
+  vars:
+    started_as: "{{ (remembered.stdout | split('dsv4ops-reply:') | last | from_json).result }}"
   tasks:
     - name: Keep the present unit for a rollback
       when: job.stop
@@ -14,10 +16,17 @@
       changed_when: true
 
     - name: Stop the worker
-      when: job.stop and (remembered.stdout | split("dsv4ops-reply:") | last | from_json).result
+      when: job.stop and started_as == "unit"
       ansible.builtin.systemd_service:
         name: "{{ job.unit }}.service"
         state: stopped
+
+    - name: Stop the server that was started by hand
+      when: job.stop and started_as == "by hand"
+      ansible.builtin.command:
+        argv: "{{ rpc }}"
+        stdin: "{{ job.stop_by_hand }}"
+      changed_when: true
 
     # A unit stopped between two crashes keeps its count of restarts, so its next start would look like a crash.
     - name: Forget earlier crashes  # noqa: command-instead-of-module

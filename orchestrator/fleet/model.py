@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orchestrator.errors import BadInput, Dsv4Error, did_you_mean
 from orchestrator.fleet.settings import Role, Settings
+from orchestrator.remote.process.server import ServerRef
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.routers.facts import Member
 from orchestrator.wording import some
@@ -65,7 +66,11 @@ class Worker:
 
     @property
     def folder(self) -> WorkerFolder:
-        return WorkerFolder(self.settings.root, self.unit)
+        return WorkerFolder(self.settings.root, self.unit, self.settings.port)
+
+    @property
+    def ref(self) -> ServerRef:
+        return self.folder.ref
 
     @property
     def bootstrap_port(self) -> int | None:

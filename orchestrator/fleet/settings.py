@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
@@ -82,10 +83,21 @@ def _service(value: Any) -> dict[str, str]:
     directives = {str(key): as_text(each) for key, each in _mapping(value).items() if each is not None}
     for key, text in directives.items():
         if key in _OWN_DIRECTIVES:
-            raise ValueError(f"dsv4ops sets {key}= itself")
+            other_way = ": use dsv4_working_folder" if key == "WorkingDirectory" else ""
+            raise ValueError(f"dsv4ops sets {key}= itself{other_way}")
         if not key.isalnum() or re.search(r"[\r\n]|\\$", text):
             raise ValueError(f'"{key}" must be one systemd directive, on one line')
     return directives
+
+
+def _prefix(value: Any) -> list[str]:
+    """Text is split as a shell would split it, and nothing in it is expanded."""
+    if not isinstance(value, str | list):
+        raise ValueError(f"must be a command, as text or as a list of words, not a {type(value).__name__}")
+    words = [as_text(word) for word in (shlex.split(value) if isinstance(value, str) else value)]
+    if words and not re.fullmatch(r"(/[\w+@.-]+)+|\w[\w+.-]*", words[0]):
+        raise ValueError(f'"{words[0].partition("=")[0]}" is not a program\'s name or absolute path')
+    return words
 
 
 def _router_service(value: Any) -> dict[str, list[str]]:
@@ -157,6 +169,9 @@ class Settings(BaseModel):
     env: Annotated[dict[str, str], BeforeValidator(_env)] = Field({}, repr=False)
     flags: Annotated[_Flags, AfterValidator(_worker_flags)] = Field({}, repr=False)
     service: Annotated[dict[str, str], BeforeValidator(_service)] = {}
+    launch_prefix: Annotated[list[str], BeforeValidator(_prefix)] = []
+    before_start: Annotated[_Names, AfterValidator(lambda lines: list(map(as_text, lines)))] = Field([], repr=False)
+    working_folder: Annotated[str, _matching(r"/([^\0\r\n]*[^\s\\])?", "an absolute path")] | None = None
 
     env_ignore: _Names = []
     plugins: _Names = []
@@ -203,7 +218,10 @@ class Settings(BaseModel):
         return any(fnmatchcase(variable, pattern) for pattern in self.env_ignore)
 
 
-_PER_ROLE = ("unit", "port", "address", "bind", "python", "user", "model_path", "wave_size", "min_serving", *_LAYERED)
+_PER_ROLE = (
+    *("unit", "port", "address", "bind", "python", "user", "model_path", "wave_size", "min_serving"),
+    *("launch_prefix", "before_start", "working_folder", *_LAYERED),
+)
 KNOWN_VARIABLES = {
     *(_PREFIX + name for name in Settings.model_fields),
     *(f"{_PREFIX}{role}_{name}" for role in ROLES for name in _PER_ROLE),

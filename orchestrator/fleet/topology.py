@@ -51,7 +51,7 @@ class PrefillDecode(Topology):
 
     def route(self, group: Group) -> PairRoute:
         prefill, decode = group.workers
-        return PairRoute(decode.unit, prefill.url, prefill.address, prefill.settings.bootstrap_port)
+        return PairRoute(decode.ref, prefill.url, prefill.address, prefill.settings.bootstrap_port)
 
     def introductions(self, restarted: Sequence[Worker], partners: Sequence[Worker]) -> list[Group]:
         if prefills := of_role(restarted, "prefill"):
@@ -81,7 +81,7 @@ class Unified(Topology):
     roles = ("unified",)
 
     def route(self, group: Group) -> PairRoute:
-        return PairRoute(group.responder.unit)
+        return PairRoute(group.responder.ref)
 
     def introductions(self, restarted: Sequence[Worker], partners: Sequence[Worker]) -> list[Group]:
         return self.groups(restarted)

@@ -151,7 +151,7 @@ class _Reading:
 
     def _read_worker(self, worker: Worker, parts: list[str]) -> WorkerObservation:
         plan = self.plan if "encoding" in parts else {}
-        query = Query(worker.unit, worker.settings.root, self.salt, parts, plan)
+        query = Query(worker.unit, worker.settings.root, self.salt, parts, plan, worker.settings.port)
         facts = self.fleet.hosts.facts(worker, query, self.deadline)
         if harm := _harm(facts):
             self.casualties.append(f"on {worker.name}, {harm}")

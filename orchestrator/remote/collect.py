@@ -20,7 +20,8 @@ from orchestrator.remote.logs.capture import Capture
 from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.remote.masking import digest, mask, scrub
 from orchestrator.remote.problems import Problem, explain
-from orchestrator.remote.process.server import Server, find_server
+from orchestrator.remote.process import table
+from orchestrator.remote.process.server import Server, ServerRef, find_server
 from orchestrator.remote.releases import code
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
 from orchestrator.remote.releases.deploy import WorkerFolder
@@ -43,6 +44,7 @@ class Query:
     parts: list[str]
     """Of launch, sinks, code, encoding, checkpoint, health, gpus."""
     encoding_plan: dict[str, Any] = field(default_factory=dict)
+    port: int = ServerRef.port
 
 
 @dataclass
@@ -55,6 +57,9 @@ class Process:
     release: str | None
     deployment: str | None
     owns_port: bool
+    has_unit: bool = True
+    other_unit: str | None = None
+    """If its own does not exist: the unit that runs it. None if it was started by hand."""
 
 
 @dataclass
@@ -110,10 +115,14 @@ def collect(query: Query) -> WorkerFacts:
         with part("gpus"):
             facts.gpus = gpus()
     with part("process"):
-        server = find_server(facts.state)
+        server = find_server(ServerRef(query.unit, query.port), facts.state)
         if server is None:
             exists = unit or "unit" in facts.gaps
-            why = f"is {facts.state.active} and runs no SGLang server" if exists else "does not exist"
+            why = (
+                f"is {facts.state.active} and runs no SGLang server"
+                if exists
+                else f"does not exist, and no SGLang server has the port {query.port}"
+            )
             raise Problem(f"the unit {query.unit} {why}")
         keys += server.keys
         facts.process = _process(server)
@@ -188,7 +197,9 @@ def mask_directive(key: str, value: str, salt: str) -> str:
 def _process(server: Server) -> Process:
     release, deployment = server.env.get(code.RELEASE_VARIABLE), server.env.get("DSV4OPS_DEPLOYMENT")
     age = time.time() - server.started
-    return Process(server.pid, server.started, age, server.user, server.python, release, deployment, server.owns_port())
+    other_unit = None if server.has_unit else table.service_of(server.pid)
+    identity = (server.pid, server.started, age, server.user, server.python)
+    return Process(*identity, release, deployment, server.owns_port(), server.has_unit, other_unit)
 
 
 def _effective(server: Server) -> dict[str, Any]:

@@ -44,9 +44,10 @@ class Tending:
                 self._require_spare(transaction)
             self.confirm()
             with self._readmitting(transaction):
-                transaction.take_out(self.workers)
                 if transaction.is_direct:
                     parallel.require(transaction.await_idle(self.workers))
+                else:
+                    transaction.take_out(self.workers)
 
     def admit(self) -> None:
         with self._transaction() as transaction:

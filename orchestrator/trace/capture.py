@@ -75,7 +75,7 @@ def _logging_on(
     def start(worker: Worker) -> Capture:
         unanswered.add(worker)
         try:
-            held = sessions[worker.machine].call(remote.start, worker.unit, operator(), token, seconds)
+            held = sessions[worker.machine].call(remote.start, worker.ref, operator(), token, seconds)
         except HostError as error:
             if not isinstance(error, Unreachable):
                 unanswered.remove(worker)

@@ -119,7 +119,7 @@ def _opened(path: Path) -> AbstractContextManager[BufferedReader]:
 def on_workers(sessions: Sessions, searches: Mapping[Worker, Search], seconds: float) -> dict[Worker, Found]:
     def read(worker: Worker) -> Found:
         folders = worker.settings.flags.get("--log-requests-target", [])
-        return sessions[worker.machine].within(seconds, logsearch.search, worker.unit, searches[worker], folders)
+        return sessions[worker.machine].within(seconds, logsearch.search, worker.ref, searches[worker], folders)
 
     return {
         worker: Found(gaps=[result.in_one_line]) if isinstance(result, Dsv4Error) else result
@@ -140,7 +140,8 @@ def with_references(sessions: Sessions, found: Mapping[Worker, Found]) -> list[L
 
 def _reference(session: Session, worker: Worker) -> Reference:
     """From the checkpoint that the worker serves. One that is down still has its declared revision."""
-    facts = session.call(collect.collect, collect.Query(worker.unit, worker.settings.root, secrets.token_hex(16), []))
+    query = collect.Query(worker.unit, worker.settings.root, secrets.token_hex(16), [], port=worker.settings.port)
+    facts = session.call(collect.collect, query)
     if not (facts.process and facts.model and facts.model.folder):
         return Reference(worker.settings.checkpoint)
     folder, process = facts.model.folder, facts.process

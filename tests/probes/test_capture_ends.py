@@ -12,6 +12,7 @@ from orchestrator.errors import HostError, Unreachable
 from orchestrator.remote.logs import capture as remote
 from orchestrator.remote.logs import state
 from orchestrator.remote.problems import Problem
+from orchestrator.remote.process.server import ServerRef
 from orchestrator.remote.web import Endpoint
 from orchestrator.trace.capture import capture
 from tests.unit import kit
@@ -47,7 +48,7 @@ def host(tmp_path, monkeypatch):
 def test_with_several_tokenizer_processes_logging_is_never_turned_on(host, launch):
     seen = host(launch("decode", "--tokenizer-worker-num=4"))
     with pytest.raises(Problem, match="4 tokenizer processes"):
-        remote.start("unit", "ops", "token", 60)
+        remote.start(ServerRef("unit"), "ops", "token", 60)
     assert (seen.switched, remote.read("unit")) == ([], None)
 
 
@@ -61,7 +62,7 @@ def test_an_end_that_overtakes_a_slow_start_waits_for_it(host, launch):
         assert remote.read("unit"), "the capture was ended before logging was turned on"
 
     seen.before_switching = overtake
-    remote.start("unit", "ops", "token", 60)
+    remote.start(ServerRef("unit"), "ops", "token", 60)
     ender.join()
     assert remote.read("unit") is None
 

@@ -13,6 +13,7 @@ from orchestrator.gates.candidate import Candidate
 from orchestrator.observe.observation import FleetObservation
 from orchestrator.probes.probe import generate
 from orchestrator.remote.problems import Problem
+from orchestrator.remote.process.server import ServerRef
 from orchestrator.remote.process.vitals import DIED
 from orchestrator.remote.sglang import pair
 from orchestrator.remote.sglang.pair import Answer, PairRoute, Request
@@ -55,7 +56,7 @@ def test_with_no_known_room_nothing_is_measured(decode):
 def workers(launch, monkeypatch):
     prefill, decode = launch("prefill"), launch("decode", "--max-total-tokens=2048")
     monkeypatch.setattr(pair, "require_server", lambda unit: decode.server)
-    route = PairRoute("unit", prefill.server.endpoint().url, "127.0.0.1", prefill.bootstrap_port)
+    route = PairRoute(ServerRef("unit"), prefill.server.endpoint().url, "127.0.0.1", prefill.bootstrap_port)
     return SimpleNamespace(prefill=prefill, decode=decode, send=lambda *calls: pair.exchange(route, list(calls), 1, 5))
 
 
@@ -75,7 +76,7 @@ def test_a_token_that_the_model_lacks_is_not_sent(launch, monkeypatch, tmp_path)
     (tmp_path / "config.json").write_text('{"vocab_size": 32000}')
     prefill, decode = (launch(role, f"--model-path={tmp_path}") for role in ("prefill", "decode"))
     monkeypatch.setattr(pair, "require_server", lambda unit: decode.server)
-    route = PairRoute("unit", prefill.server.endpoint().url, "127.0.0.1", prefill.bootstrap_port)
+    route = PairRoute(ServerRef("unit"), prefill.server.endpoint().url, "127.0.0.1", prefill.bootstrap_port)
     assert pair.exchange(route, [generate([5, 31999], 8)], 1, 5)[0].problem is None
     with pytest.raises(Problem, match="vocabulary of 32000"):
         pair.exchange(route, [generate([5, 32000], 8)], 1, 5)

@@ -50,6 +50,10 @@ class SimulatedHosts:
         with self._call("staged", worker.host) as host:
             return StagedRelease(has_base=bool(host.releases), intact=release.id in host.releases)
 
+    def manifest(self, worker, release):
+        with self._call("manifest", worker.host):
+            return
+
     def await_idle(self, worker, seconds, must_answer):
         with self._call("await-idle", worker.host) as host:
             if host.process and host.process.is_hung:

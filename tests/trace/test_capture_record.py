@@ -10,6 +10,7 @@ from orchestrator.audit.checks.capture import check
 from orchestrator.remote.logs import capture
 from orchestrator.remote.logs.capture import Capture
 from orchestrator.remote.problems import Problem
+from orchestrator.remote.process.server import ServerRef
 
 OPEN = Capture("ops@laptop", "token", started=1_800_000_000, deadline=1_800_000_600, was_on=False)
 
@@ -35,4 +36,4 @@ def test_an_unreadable_record_is_not_taken_for_no_capture(text, complaint, tmp_p
 def test_without_root_for_the_timer_logging_is_not_turned_on(monkeypatch):
     monkeypatch.setattr(capture, "os", SimpleNamespace(geteuid=lambda: 1000))
     with pytest.raises(Problem, match="needs root"):
-        capture.start("unit", "ops@laptop", "token", 60)
+        capture.start(ServerRef("unit"), "ops@laptop", "token", 60)

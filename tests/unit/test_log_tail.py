@@ -3,6 +3,7 @@
 import pytest
 
 from orchestrator.remote.logs import tail
+from orchestrator.remote.process.server import ServerRef
 from orchestrator.remote.systemd import journal, units
 
 LOG = [
@@ -35,7 +36,7 @@ def is_clean(shown):
 @pytest.mark.parametrize("count", range(7))
 def test_the_last_lines(logged, count):
     logged += LOG
-    shown = tail.read("unit", count, None, ["hunter2hunter2"]).lines
+    shown = tail.read(ServerRef("unit"), count, None, ["hunter2hunter2"]).lines
     assert len(shown) == min(count, len(LOG))
     assert is_clean(shown)
 
@@ -45,7 +46,7 @@ def test_following_shows_each_line_once(logged):
     for line in LOG:
         logged.append(line)
         for _ in range(2):
-            page = tail.read("unit", 10, bookmark, ["hunter2hunter2"])
+            page = tail.read(ServerRef("unit"), 10, bookmark, ["hunter2hunter2"])
             shown, bookmark = [*shown, *page.lines], page.end
     assert (len(shown), shown[0], shown[-1]) == (len(LOG), "ready", "Decode batch")
     assert is_clean(shown)

@@ -60,7 +60,7 @@ def test_a_host_works_with_the_true_settings_and_returns_the_masked_ones(tmp_pat
     usual, used = kit.observed().facts, []
     monkeypatch.setattr(collect.units, "state", lambda unit: usual.state)
     monkeypatch.setattr(collect.units, "read_unit", lambda unit: None)
-    monkeypatch.setattr(collect, "find_server", lambda state: server)
+    monkeypatch.setattr(collect, "find_server", lambda ref, state: server)
     monkeypatch.setattr(collect, "_process", lambda server: usual.process)
     monkeypatch.setattr(collect.capture, "read", lambda unit: None)
     monkeypatch.setattr(collect.sinks, "inspect", lambda *arguments: used.append(arguments[3]))

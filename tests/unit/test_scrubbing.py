@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from orchestrator.probes.shell import run_line
-from orchestrator.remote.process.server import Server
+from orchestrator.remote.process.server import Server, ServerRef
 from orchestrator.remote.releases import deploy
 from orchestrator.remote.sglang import watch
 
@@ -38,7 +38,7 @@ def test_in_the_last_words_of_a_crash(monkeypatch):
     monkeypatch.setattr(watch.units, "state", lambda unit: SimpleNamespace(restarts=1))
     monkeypatch.setattr(watch.journal, "sync", lambda: None)
     monkeypatch.setattr(watch.journal, "entries", lambda *_: [entry])
-    assert watch.await_start("unit", 0, [KEY]).crash.endswith("x<secret>")
+    assert watch.await_start(ServerRef("unit"), 0, [KEY]).crash.endswith("x<secret>")
 
 
 def test_in_the_output_of_a_check(tmp_path):

@@ -42,10 +42,10 @@ class SshHosts:
         return self._on(worker).call(code.edited_files, installed)
 
     def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
-        return self._on(worker).call(watch.await_idle, worker.unit, seconds, must_answer)
+        return self._on(worker).call(watch.await_idle, worker.ref, seconds, must_answer)
 
     def counters(self, worker: Worker) -> watch.Counters | None:
-        return self._on(worker).call(watch.counters, worker.unit)
+        return self._on(worker).call(watch.counters, worker.ref)
 
     def exchange(
         self, responder: Worker, route: pair.PairRoute, requests: Sequence[pair.Request], at_once: int, timeout: float

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from orchestrator.remote import files
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.server import Server, require_server
+from orchestrator.remote.process.server import Server, ServerRef, require_server
 from orchestrator.remote.systemd.units import systemctl
 
 FORMAT = 1
@@ -74,13 +74,13 @@ def read(unit: str) -> Capture | None:
         raise Problem(f"{path} is damaged") from None
 
 
-def start(unit: str, owner: str, token: str, seconds: float) -> Capture:
+def start(ref: ServerRef, owner: str, token: str, seconds: float) -> Capture:
     """Returns the capture that is open, which is someone else's if its token differs."""
     from orchestrator.remote.logs import state
 
     if os.geteuid():
         raise Problem("a capture needs root, for the timer that ends it: log in as root, or with sudo")
-    server, folder = require_server(unit), _FOLDER / unit
+    unit, server, folder = ref.unit, require_server(ref), _FOLDER / ref.unit
     _require_one_tokenizer(server)
     before = state.current(unit, server)
     try:

@@ -14,8 +14,8 @@ from orchestrator.remote.logs.join import Joiner, Logged, Search
 from orchestrator.remote.logs.lines import LogPiece, Tally
 from orchestrator.remote.logs.state import Logging
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.server import find_server
-from orchestrator.remote.systemd import journal, units
+from orchestrator.remote.process.server import ServerRef, find_server
+from orchestrator.remote.systemd import journal
 
 _BUFFER = 1 << 20
 _SET_PIPE_SIZE = 1031  # fcntl names it only from Python 3.10
@@ -33,8 +33,8 @@ class Found:
     """Looked up only if the window held no client's text, and a server runs."""
 
 
-def search(unit: str, wanted: Search, declared_folders: list[str]) -> Found:
-    joiner, found = Joiner(wanted), Found()
+def search(ref: ServerRef, wanted: Search, declared_folders: list[str]) -> Found:
+    unit, joiner, found = ref.unit, Joiner(wanted), Found()
 
     @contextlib.contextmanager
     def part() -> Iterator[None]:
@@ -48,7 +48,7 @@ def search(unit: str, wanted: Search, declared_folders: list[str]) -> Found:
 
     server, tally = None, found.tally
     with part():
-        server = find_server(units.state(unit))
+        server = find_server(ref)
     with part():
         for path in state.files(server, declared_folders):
             if path.stat().st_mtime < (joiner.since or 0):

@@ -14,7 +14,8 @@ from typing import Any
 
 from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.server import Server, open_files
+from orchestrator.remote.process.server import Server
+from orchestrator.remote.process.table import open_files
 from orchestrator.remote.process.vitals import WatchedWorker, watched
 from orchestrator.remote.systemd import journal
 

@@ -1,4 +1,4 @@
-"""The live server of a unit. What is read here holds secrets, and does not leave the host as it is."""
+"""A worker's live server. What is read here holds secrets, and does not leave the host as it is."""
 
 from __future__ import annotations
 
@@ -6,15 +6,17 @@ import contextlib
 import json
 import os
 import pwd
+import re
 import shutil
 import subprocess
 import time
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
+from orchestrator.remote.process import table
 from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
 from orchestrator.remote.systemd import units
 from orchestrator.remote.web import Endpoint
@@ -22,6 +24,16 @@ from orchestrator.remote.web import Endpoint
 # Enough of SGLang's spellings to reach a server before its source has been read.
 _ACCESS = {f"--{dest.replace('_', '-')}": dest for dest in ("host", "port", "api_key", "admin_api_key", "config")}
 _READ_CONFIG = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1])) or {}, default=str))"
+_PASSING_ON = re.compile(r"(ba|da|z)?sh|sudo|runuser|su|uv|conda|timeout|flock|tini|nsys|tmux.*|(?i:screen)")
+"""Programs that start one server and wait for it."""
+
+
+@dataclass(frozen=True)
+class ServerRef:
+    """A worker's server is its unit's. While there is no such unit, it is the one that was given this port."""
+
+    unit: str
+    port: int = 30000
 
 
 @dataclass
@@ -33,6 +45,8 @@ class Server:
     uid: int
     cwd: str
     unit_pids: list[int]
+    """With no unit of its own, these are it and its descendants."""
+    has_unit: bool = True
     _config: list[str] | None = field(default=None, repr=False)
 
     @property
@@ -88,6 +102,12 @@ class Server:
     def port(self) -> int:
         return int(self.option("port") or 30000)
 
+    @property
+    def output_file(self) -> str | None:
+        """None if its output goes to the journal, a terminal or a pipe."""
+        target = dict(table.open_files(self.pid)).get("2", "")
+        return target if os.path.isfile(target) else None
+
     def endpoint(self, admin: bool = False) -> Endpoint:
         host = self.option("host") or "127.0.0.1"
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
@@ -105,10 +125,10 @@ class Server:
 
     def owns_port(self) -> bool:
         """False if something else, such as a server started by hand, answers in its place."""
-        listening, ours = set(), {target for pid in self.unit_pids for _, target in open_files(pid)}
-        for table in ("tcp", "tcp6"):
+        listening, ours = set(), {target for pid in self.unit_pids for _, target in table.open_files(pid)}
+        for protocol in ("tcp", "tcp6"):
             with contextlib.suppress(FileNotFoundError):
-                for row in map(str.split, read_text(f"/proc/{self.pid}/net/{table}").splitlines()[1:]):
+                for row in map(str.split, read_text(f"/proc/{self.pid}/net/{protocol}").splitlines()[1:]):
                     if row[3] == "0A" and int(row[1].rpartition(":")[2], 16) == self.port:
                         listening.add(f"socket:[{row[9]}]")
             if listening & ours:  # the kernel takes long to list a table
@@ -139,43 +159,57 @@ def run_as(
         raise Problem(f"{argv[0]} did not finish in {timeout:.0f} s") from None
 
 
-def open_files(pid: int) -> list[tuple[str, str]]:
-    """(descriptor, target)."""
-    found = []
-    with contextlib.suppress(FileNotFoundError):
-        for descriptor in os.listdir(f"/proc/{pid}/fd"):
-            with contextlib.suppress(FileNotFoundError):
-                found.append((descriptor, os.readlink(f"/proc/{pid}/fd/{descriptor}")))
-    return found
+def _server_at(pid: int, members: list[int]) -> Server | None:
+    with contextlib.suppress(*table.GONE):
+        argv = table.entries(pid, "cmdline")
+        if server_arguments(argv) is not None and "python" in os.path.basename(os.readlink(f"/proc/{pid}/exe")):
+            env = dict(entry.split("=", 1) for entry in table.entries(pid, "environ") if "=" in entry)
+            uid = int(read_text(f"/proc/{pid}/status").partition("\nUid:")[2].split()[1])
+            age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(table.stat(pid)[19]) / os.sysconf("SC_CLK_TCK")
+            return Server(pid, argv, env, time.time() - age, uid, os.readlink(f"/proc/{pid}/cwd"), members)
+    return None
 
 
-def _entries(pid: int, file: str) -> list[str]:
-    return Path(f"/proc/{pid}/{file}").read_bytes().decode(errors="replace").split("\0")[:-1]
+def all_servers() -> list[Server]:
+    """Oldest first, in containers too. A fork has its parent's command line, and is no server of its own."""
+    found = filter(None, (_server_at(pid, []) for pid in table.pids()))
+    servers: list[Server] = []
+    for server in sorted(found, key=lambda server: (server.started, server.pid)):
+        if not any(server.pid in earlier.unit_pids for earlier in servers):
+            servers.append(replace(server, unit_pids=table.family(server.pid), has_unit=False))
+    return servers
 
 
-def _started(pid: int) -> float:
-    ticks = int(read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()[19])
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+def own_unit(pid: int, others: Iterable[int]) -> str | None:
+    """The unit that exists to run this process. One that also runs the others, or a process manager, does not."""
+    unit = table.service_of(pid)
+    if unit is None or any(other != pid and table.service_of(other) == unit for other in others):
+        return None
+    parents = (parent for parent in table.ancestors(pid) if table.service_of(parent) == unit)
+    programs = (os.path.basename(os.readlink(f"/proc/{parent}/exe")) for parent in parents)
+    return unit if all(map(_PASSING_ON.fullmatch, programs)) else None
 
 
-def find_server(state: units.UnitState) -> Server | None:
-    """The unit's oldest Python that runs SGLang. Its children are retitled, which wipes part of their environ."""
-    members, servers = [], []
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if state.cgroup else ():
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            groups = [line.split(":", 2)[2] + "/" for line in read_text(f"/proc/{pid}/cgroup").splitlines()]
-            if any(group.startswith(state.cgroup + "/") for group in groups):
-                members.append(pid)
-                argv = _entries(pid, "cmdline")
-                if server_arguments(argv) is not None and "python" in os.path.basename(os.readlink(f"/proc/{pid}/exe")):
-                    env = dict(entry.split("=", 1) for entry in _entries(pid, "environ") if "=" in entry)
-                    uid = int(read_text(f"/proc/{pid}/status").partition("\nUid:")[2].split()[1])
-                    servers.append(Server(pid, argv, env, _started(pid), uid, os.readlink(f"/proc/{pid}/cwd"), members))
+def find_server(ref: ServerRef, state: units.UnitState | None = None) -> Server | None:
+    """The oldest Python that runs SGLang. Its children are retitled, which wipes part of their environ."""
+    state = state or units.state(ref.unit)
+    if not state.cgroup and not units.unit_files(ref.unit):
+        return without_unit(ref)
+    members = table.in_cgroup(state.cgroup)
+    servers = filter(None, (_server_at(pid, members) for pid in members))
     return min(servers, key=lambda server: (server.started, server.pid), default=None)
 
 
-def require_server(unit: str) -> Server:
-    server = find_server(units.state(unit))
+def without_unit(ref: ServerRef) -> Server | None:
+    """The server on the worker's port, if the worker has no unit."""
+    if units.unit_files(ref.unit):
+        return None
+    servers = (server for server in all_servers() if not table.is_in_container(server.pid))
+    return next((server for server in servers if server.port == ref.port), None)
+
+
+def require_server(ref: ServerRef) -> Server:
+    server = find_server(ref)
     if server is None:
-        raise Problem(f"{unit} runs no SGLang server")
+        raise Problem(f"{ref.unit} runs no SGLang server")
     return server

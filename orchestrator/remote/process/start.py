@@ -10,6 +10,7 @@ import dataclasses
 import os
 import pwd
 import re
+import shlex
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +30,11 @@ _OPENERS = ("if", "for", "while", "until", "case", "{")
 _CLOSERS = ("fi", "done", "esac", "}")
 _SETTERS = (".", "source", "eval", "read", "mapfile", "readarray", "shift", "unset")
 _LIMITS = {"-n": "LimitNOFILE", "-u": "LimitNPROC", "-l": "LimitMEMLOCK", "-c": "LimitCORE", "-s": "LimitSTACK"}
+_PREFIXES = ("numactl", "taskset", "nice", "ionice", "chrt", "stdbuf", "prlimit", "setarch")
+"""These become the program that follows them."""
+_ON_FILES = ("mkdir", "touch", "chmod", "chown", "install", "ln")
+_PREPARATIONS = (*_ON_FILES, "sleep", "nvidia-smi", "sysctl", "modprobe")
+"""These neither change SGLang's code nor stop a process, so a managed unit may go on running them."""
 _DEEPEST = 8
 
 
@@ -42,6 +48,11 @@ class Program:
     """Its own commands, each with its subcommand."""
     defaults: Mapping[str, str] = field(default_factory=dict)
     """The flags that say where it listens, if it is not told."""
+    takes_commands: bool = False
+    """Whether the inventory can give it a launch prefix, and commands before a start."""
+
+
+SERVER = Program("SGLang", [["-m", "sglang.launch_server"]], [["sglang", "serve"]], takes_commands=True)
 
 
 @dataclass
@@ -60,6 +71,9 @@ class Start:
     defaults: Mapping[str, str] = field(default_factory=dict)
     scripts: list[str] = field(default_factory=list)
     """Those that it cannot start without."""
+    prefix: list[str] = field(default_factory=list)
+    preparations: list[str] = field(default_factory=list)
+    """Shell lines that run before the server."""
 
     @property
     def flags(self) -> list[Flag]:
@@ -80,6 +94,7 @@ class _Shell:
     cwd: str
     depth: int = 0
     exports_all: bool = False
+    ends_on_error: bool = False
     venv: str | None = None
 
     def assign(self, name: str, values: list[str]) -> None:
@@ -177,6 +192,10 @@ class _Reader:
             self._run_shell(argv, shell.child())
         elif _PYTHON.fullmatch(program):
             self._run_python(argv, shell)
+        elif self.program.takes_commands and program in _PREFIXES and (at := self._program_after_prefix(argv, shell)):
+            self._run_prefixed(argv[:at], argv[at:], shell)
+        elif self.program.takes_commands and program in _PREPARATIONS and UNKNOWN not in "".join(argv):
+            self._prepare(argv, shell)
         elif [program, *argv[1:2]] in self.program.commands:
             self.start.scripts.append(shell.which(argv[0]))
             python = _interpreter(shell.which(argv[0]))[:1]
@@ -185,6 +204,32 @@ class _Reader:
             self.run([*interpreter, shell.which(argv[0]), *argv[1:]], shell.child())
         else:
             self._run_other(argv, shell)
+
+    def _program_after_prefix(self, argv: list[str], shell: _Shell) -> int:
+        """Its index; 0 if there is none."""
+        programs = {*_PREFIXES, *_SHELLS, "env", "nohup", *(command[0] for command in self.program.commands)}
+        for index, word in enumerate(argv[1:], 1):
+            name = os.path.basename(word)
+            if name in programs or _PYTHON.fullmatch(name) or ("/" in word and _interpreter(shell.which(word))):
+                return index
+        return 0
+
+    def _run_prefixed(self, prefix: list[str], argv: list[str], shell: _Shell) -> None:
+        self.run(argv, shell)
+        words = [shell.which(prefix[0]), *prefix[1:]]
+        if UNKNOWN in "".join(words):
+            self.doubt(f"what {os.path.basename(prefix[0])} is given is worked out as the server starts")
+        elif self.start.arguments is not None:
+            self.start.prefix[:0] = words
+
+    def _prepare(self, argv: list[str], shell: _Shell) -> None:
+        line = shlex.join(argv)
+        if os.path.basename(argv[0]) in _ON_FILES and not all(word.startswith(("/", "-")) for word in argv[1:]):
+            line = f"cd {shlex.quote(shell.cwd)} && {line}"
+        if UNKNOWN in line:
+            self.doubt("the folder that it runs in is worked out as the server starts")
+        else:
+            self.start.preparations.append(line if shell.ends_on_error else f"{line} || true")
 
     def _run_other(self, argv: list[str], shell: _Shell) -> None:
         self.doubt(f"what {os.path.basename(''.join(argv[:1])) or 'it'} does cannot be told")
@@ -239,6 +284,7 @@ class _Reader:
         positional = (words[1:] or argv[:1]) if is_inline else words
         shell.variables.update({str(index): [word] for index, word in enumerate(positional)})
         shell.variables["@"] = positional[1:]
+        shell.ends_on_error = "e" in options
         before = dict(self.start.directives)
         if words and is_inline:
             self._read(words[0], f"{self.place}, in {os.path.basename(argv[0])} -c", shell)
@@ -307,7 +353,10 @@ class _Reader:
             for word in words[1:]:
                 self._assign(word, statement.array, shell, exports=True)
         elif words or statement.redirections:
+            may_fail = shell.ends_on_error and statement.ends_with == "||"
+            shell.ends_on_error &= not may_fail
             self._command(argv, shell)
+            shell.ends_on_error |= may_fail
             self._redirect(statement, shell, lasts=argv == ["exec"] or self.start.arguments is not None)
 
     def _assign(self, word: str, array: list[str] | None, shell: _Shell, exports: bool) -> None:
@@ -330,6 +379,7 @@ class _Reader:
         name, *words = argv or [":"]
         if name in (":", "true", "echo") or argv == ["exec"]:
             return
+        is_plain = UNKNOWN not in shell.which(name) + "".join(words)
         if name == "exec":
             self.run(words, shell)
         elif name in (".", "source") and len(words) == 1:
@@ -337,6 +387,8 @@ class _Reader:
         elif name == "set" and all(re.fullmatch(r"[-+][aeuxEo]+|pipefail|errexit|nounset", word) for word in words):
             for word in (word for word in words if re.fullmatch(r"[-+]\w*a\w*", word)):
                 shell.exports_all = word.startswith("-")
+            for word in (word for word in words if re.fullmatch(r"[-+]\w*e\w*", word)):
+                shell.ends_on_error = word.startswith("-")
         elif name == "unset" and all(word.isidentifier() for word in words):
             for word in words:
                 shell.variables.pop(word, None)
@@ -345,9 +397,14 @@ class _Reader:
             self._directive("WorkingDirectory", shell.cwd)
         elif name == "umask" and len(words) == 1 and words[0].isdigit():
             self._directive("UMask", words[0])
-        elif name == "ulimit" and len(words) == 2 and words[0] in _LIMITS:
-            self._limit(*words)
-        elif name in ("mkdir", "sleep") and UNKNOWN not in shell.which(name) + "".join(words):
+        elif name == "ulimit" and words and len(words) % 2 == 0 and set(words[::2]) <= _LIMITS.keys():
+            for option, value in zip(words[::2], words[1::2]):
+                self._limit(option, value)
+        elif (
+            name in ("mkdir", "sleep")
+            and not self.program.takes_commands
+            and UNKNOWN not in shell.which(name) + "".join(words)
+        ):
             command = " ".join(quote_word(word) for word in [shell.which(name), *words])
             self.start.directives.setdefault("ExecStartPre", []).append(f"-{command}")
         else:
@@ -386,6 +443,9 @@ class _Reader:
                 continue
             if not lasts or not re.fullmatch(r"[12&]?>>?", operator):
                 self.doubt("a redirection that cannot be followed")
+                continue
+            if self.program.takes_commands:
+                self.doubt(f"its output goes to {shell.path(target)}; a managed worker's goes to the journal")
                 continue
             how = "append" if operator.endswith(">>") else "truncate"
             key = "StandardError" if operator.startswith("2") else "StandardOutput"

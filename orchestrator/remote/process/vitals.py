@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.remote.files import read_text
+from orchestrator.remote.process import table
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.web import Endpoint, HttpReply
 
@@ -54,7 +55,7 @@ class WatchedWorker:
         return DIED
 
     def has_died(self) -> bool:
-        return not all(map(_is_running, self.pids))
+        return not all(map(table.is_running, self.pids))
 
     def _while_alive(self, call: Callable[[], HttpReply]) -> HttpReply:
         if self.has_died():
@@ -79,11 +80,6 @@ def watched(server: Server) -> WatchedWorker:
     # The unit's other processes, such as a kernel's compiler, come and go.
     schedulers = [pid for pid in server.unit_pids if _proc(pid, "cmdline").startswith("sglang::scheduler")]
     return WatchedWorker(server.endpoint(), [server.pid, *schedulers])
-
-
-def _is_running(pid: int) -> bool:
-    state = _proc(pid, "stat").rpartition(")")[2].split()[:1]
-    return state not in ([], ["Z"], ["X"])
 
 
 def _proc(pid: int, file: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from orchestrator.remote.files import read_text
 from orchestrator.remote.masking import is_secret, scrub
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.server import run_as
+from orchestrator.remote.process.server import ServerRef, run_as, without_unit
 from orchestrator.remote.releases.code import PatchInfo
 from orchestrator.remote.systemd import units, unitsyntax
 
@@ -21,6 +21,11 @@ class WorkerFolder:
 
     root: str
     unit: str
+    port: int = ServerRef.port
+
+    @property
+    def ref(self) -> ServerRef:
+        return ServerRef(self.unit, self.port)
 
     def deployment(self, identifier: str) -> Path:
         return Path(self.root, "workers", self.unit, "deployments", identifier)
@@ -37,6 +42,10 @@ class WorkerFolder:
     def records(self) -> Path:
         """Its copy of the fleet's, if it keeps one."""
         return Path(self.root, "workers", self.unit, "records")
+
+    @property
+    def spare_output(self) -> Path:
+        return Path(self.root, "workers", self.unit, "output.log")
 
     @property
     def unit_file(self) -> Path:
@@ -69,7 +78,7 @@ def run_in_deployment(
 def run_checks(
     place: WorkerFolder, deployment: str, user: str, python: str, checks: dict[str, str], timeout: float
 ) -> list[PatchCheckResult]:
-    if units.state(place.unit).active not in ("inactive", "failed"):
+    if units.state(place.unit).active not in ("inactive", "failed") or without_unit(place.ref):
         raise Problem(f"{place.unit} was started again by someone else, so its GPUs are not free for the checks")
     # `python` in a patch's Check: line is the runtime's, whatever PATH is declared.
     prelude = 'PATH="${0%/*}:$PATH"; eval "$1"'

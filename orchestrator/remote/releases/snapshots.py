@@ -1,4 +1,4 @@
-"""A worker's unit as it was before a run."""
+"""A worker's unit, or how it was started by hand, as it was before a run."""
 
 from __future__ import annotations
 
@@ -6,12 +6,17 @@ import base64
 import contextlib
 import json
 import os
-from dataclasses import dataclass
+import shlex
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Literal
 
 from orchestrator.remote import files
 from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
+from orchestrator.remote.process import by_hand
+from orchestrator.remote.process.by_hand import HandStart
+from orchestrator.remote.process.server import Server, without_unit
 from orchestrator.remote.releases import set_aside
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.systemd import units
@@ -31,16 +36,31 @@ class Snapshot:
     enabled: bool
     files: dict[Path, KeptFile | None]
     """None for one that did not exist."""
+    hand_start: HandStart | None = None
 
 
-def remember(folder: WorkerFolder, run: str, drop_ins: list[str]) -> bool:
-    """Keep the unit as it is before this run, and say whether there is one."""
+def remember(folder: WorkerFolder, run: str, drop_ins: list[str]) -> Literal["unit", "by hand", "nothing"]:
+    """Keep the worker's set-up as it is before this run, and say what there is to stop."""
+    server = without_unit(folder.ref)
     # A resumed run must not overwrite the snapshot with its own work.
     if not folder.snapshot(run).exists():
         kept = {str(path): _stored_form(path) for path in (folder.unit_file, *map(Path, drop_ins))}
         snapshot = {"format": FORMAT, "enabled": units.state(folder.unit).enabled, "files": kept}
+        if server:
+            snapshot["hand_start"] = asdict(by_hand.describe(server))
+            keep_hand_start(folder, server)
         files.replace(folder.snapshot(run), json.dumps(snapshot).encode(), 0o600)
-    return units.read_unit(folder.unit) is not None or units.state(folder.unit).active == "active"
+    if units.read_unit(folder.unit) is not None or units.state(folder.unit).active == "active":
+        return "unit"
+    return "by hand" if server else "nothing"
+
+
+def keep_hand_start(folder: WorkerFolder, server: Server) -> None:
+    """As a script. A snapshot is pruned in time, and nothing else may say how the server was started."""
+    env = [f"{name}={value}" for name, value in server.env.items()]
+    command = shlex.join(["env", "-i", *env, *by_hand.launch_prefix(server.pid), *server.argv])
+    script = f"# Run this as {server.user}.\ncd {shlex.quote(server.cwd)}\nexec {command}\n"
+    set_aside.keep(folder.root, f"started-by-hand/{folder.unit}.sh", script.encode())
 
 
 def _stored_form(path: Path) -> dict[str, object] | None:
@@ -66,13 +86,16 @@ def load(path: Path) -> Snapshot:
                 kept[Path(name)] = KeptFile(link=file["link"])
             else:
                 kept[Path(name)] = file and KeptFile(base64.b64decode(file["data"]), file["mode"])
-        return Snapshot(stored["enabled"], kept)
+        return Snapshot(stored["enabled"], kept, HandStart(**stored["hand_start"]) if "hand_start" in stored else None)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Problem(f"{path} is damaged, so what it ran before is not known") from None
 
 
 def put_back(folder: WorkerFolder, run: str) -> bool:
-    """Stop the worker, restore its unit's files, and say whether there is a unit to start."""
+    """Stop the worker, restore its unit's files, and say whether there is a unit to start.
+
+    A server that was started by hand is started here.
+    """
     snapshot, service = load(folder.snapshot(run)), f"{folder.unit}.service"
     for path, kept in snapshot.files.items():
         if path.is_file() and not path.is_symlink() and not _is_as_kept(path, kept):
@@ -87,6 +110,9 @@ def put_back(folder: WorkerFolder, run: str) -> bool:
     for path, kept in snapshot.files.items():
         _restore(path, kept)
     units.systemctl("daemon-reload")
+    # It still runs if the run never got to stop it, or if an earlier try at this rollback started it.
+    if snapshot.hand_start and not without_unit(folder.ref):
+        by_hand.start(folder.ref, snapshot.hand_start, folder.spare_output)
     return units.read_unit(folder.unit) is not None
 
 
@@ -102,3 +128,14 @@ def _restore(path: Path, kept: KeptFile | None) -> None:
         path.symlink_to(kept.link)
     elif not _is_as_kept(path, kept):  # not written needlessly, since the disk may be full
         files.replace(path, kept.data, kept.mode)
+
+
+def tend_by_hand(folder: WorkerFolder, start: bool) -> bool:
+    """Stop a server that was started by hand, and perhaps start it again. False if the worker has a unit."""
+    if server := without_unit(folder.ref):
+        launch = by_hand.describe(server)
+        keep_hand_start(folder, server)
+        by_hand.stop(folder.ref)
+        if start:
+            by_hand.start(folder.ref, launch, folder.spare_output)
+    return server is not None

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.remote.problems import Problem
+from orchestrator.remote.process import by_hand
+from orchestrator.remote.process.flags import Flag, server_arguments, split_flags
+from orchestrator.remote.process.server import without_unit
 from orchestrator.remote.process.shellsyntax import UNKNOWN
-from orchestrator.remote.process.start import Program, read_start
+from orchestrator.remote.process.start import SERVER, read_start
 from orchestrator.remote.releases import install, snapshots
 from orchestrator.remote.releases.code import RELEASE_VARIABLE, compare, read_manifest
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.systemd import units
-
-_SERVER = Program("SGLang", python_arguments=[["-m", "sglang.launch_server"]], commands=[["sglang", "serve"]])
 
 
 def obstacles(folder: WorkerFolder, run: str | None, edited: list[str] | None) -> list[str]:
@@ -27,7 +28,7 @@ def obstacles(folder: WorkerFolder, run: str | None, edited: list[str] | None) -
     """
     unit = _unit(folder, run)
     if unit is None:
-        return []
+        return [f"{what} {path} is gone" for what, path in _paths_by_hand(folder, run) if _is_gone(path)]
     if unit.path.startswith(units.TRANSIENT_FOLDER):
         return ["its unit is a transient one, which systemd forgets as soon as it is stopped"]
     needed = {path: what for what, path in _paths(folder, unit)}
@@ -54,7 +55,7 @@ def go_back(folder: WorkerFolder, run: str, edited: list[str] | None) -> bool:
 def _repair(folder: WorkerFolder, unit: units.Unit, edited: list[str] | None) -> None:
     release = _release(unit)
     if release and _damage(folder, release, edited) and install.can_rebuild(folder.root, release):
-        install.rebuild(folder.root, release, units.command(folder.unit, unit)[0])
+        install.rebuild(folder.root, release, read_start(SERVER, folder.unit, unit).python or "")
     cache = _directive(unit, "WorkingDirectory").lstrip("-")
     if _is_our_cache(folder, cache) and not os.path.isdir(cache):
         account = pwd.getpwnam(_directive(unit, "User") or "root")
@@ -93,13 +94,29 @@ def _paths(folder: WorkerFolder, unit: units.Unit) -> Iterator[tuple[str, str]]:
         yield "the working folder", working_folder
     for path in unit.missing_env_files:
         yield "the environment file", path
-    start = read_start(_SERVER, folder.unit, unit)
+    start = read_start(SERVER, folder.unit, unit)
     for script in start.scripts:
         yield "the script", script
     yield "the runtime", start.python or ""
     for program in units.command(folder.unit, unit)[:1]:
         yield "the program", program
-    for flag in start.flags:
+    yield from _named_files(start.flags)
+
+
+def _paths_by_hand(folder: WorkerFolder, run: str | None) -> Iterator[tuple[str, str]]:
+    if run:
+        launch = snapshots.load(folder.snapshot(run)).hand_start
+    else:
+        server = without_unit(folder.ref)
+        launch = by_hand.describe(server) if server else None
+    if launch:
+        yield "the working folder", launch.cwd
+        yield "the runtime", launch.python
+        yield from _named_files(split_flags(server_arguments(launch.words) or []))
+
+
+def _named_files(flags: list[Flag]) -> Iterator[tuple[str, str]]:
+    for flag in flags:
         if flag.name in ("--model-path", "--model", "--config") and flag.values:
             yield f"the {flag.name}", flag.values[0]
 

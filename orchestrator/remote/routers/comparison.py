@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from orchestrator.remote.files import read_text
+from orchestrator.remote.process import table
 from orchestrator.remote.process.flags import Flag, split_flags
 from orchestrator.remote.process.start import PLAIN_TYPES, Start, read_start
 from orchestrator.remote.routers import earlier, sglang_router
@@ -84,7 +85,7 @@ def compare(new: NewUnit) -> RouterComparison:
 
         found.overriding = [each.path for each in unit.drop_ins if _overrides(each, start, new)]
         now = _current(unit, start, found.overriding)
-        _correct_address(now, start, listeners(state), new)
+        _correct_address(now, start, listeners(table.in_cgroup(state.cgroup)), new)
         found.differences = _differences(now, _settings(new.start, [new.text]), spellings(secrets))
         found.doubts = [conceal(doubt, secrets) for doubt in start.doubts]
         found.was_provisioned = read_text(unit.path).startswith(_OUR_MARK) and not found.overriding

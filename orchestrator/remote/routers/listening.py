@@ -1,22 +1,21 @@
-"""Where a unit's processes listen now, whatever its files say."""
+"""Where processes listen now, whatever their unit's files say."""
 
 from __future__ import annotations
 
 import contextlib
 import ipaddress
-import os
 import struct
+from collections.abc import Iterable
 
 from orchestrator.remote.files import read_text
-from orchestrator.remote.process.server import open_files
-from orchestrator.remote.systemd import units
+from orchestrator.remote.process.table import open_files
 
 _LISTEN = "0A"
 
 
-def listeners(state: units.UnitState) -> dict[int, str]:
+def listeners(pids: Iterable[int]) -> dict[int, str]:
     """Addresses by port."""
-    sockets = {target for pid in _members(state.cgroup) for _, target in open_files(pid)}
+    sockets = {target for pid in pids for _, target in open_files(pid)}
     found = {}
     for table in ("tcp", "tcp6") if sockets else ():
         with contextlib.suppress(FileNotFoundError):
@@ -25,16 +24,6 @@ def listeners(state: units.UnitState) -> dict[int, str]:
                     address, _, port = row[1].partition(":")
                     found[int(port, 16)] = _address(address)
     return found
-
-
-def _members(cgroup: str) -> list[int]:
-    members = []
-    for pid in filter(str.isdigit, os.listdir("/proc")) if cgroup else ():
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            groups = [line.split(":", 2)[2] + "/" for line in read_text(f"/proc/{pid}/cgroup").splitlines()]
-            if any(group.startswith(cgroup + "/") for group in groups):
-                members.append(int(pid))
-    return members
 
 
 def _address(digits: str) -> str:

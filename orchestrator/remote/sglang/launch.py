@@ -9,14 +9,32 @@ from typing import Any
 
 from orchestrator.remote.files import read_text
 from orchestrator.remote.masking import is_credential, mask
+from orchestrator.remote.process import by_hand
 from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
 from orchestrator.remote.process.server import Server
+from orchestrator.remote.process.start import SERVER, read_start
+from orchestrator.remote.releases.code import RELEASE_VARIABLE
 from orchestrator.remote.sglang import registry
 from orchestrator.remote.systemd import units
 from orchestrator.remote.systemd.units import Unit, UnitSetting
 
 _ASSIGNS = re.compile(r"(?:^|[\s;&])(?:unset\s+([A-Za-z_]\w*)|([A-Za-z_]\w*)=)", re.MULTILINE)
 _SOURCES = re.compile(r"""(?:^|[;&]|\bthen|\s-[a-z]*c)\s*(?:source|\.)\s+["']?(/[^\s"';&]+)""", re.MULTILINE)
+
+
+@dataclass
+class Surroundings:
+    """What a unit, a script or a person gave the server besides its flags and its environment."""
+
+    folder: str = "/"
+    folder_holds_sglang: bool = False
+    """Python looks there before anywhere else, so it would hide a release."""
+    prefix: list[str] = field(default_factory=list)
+    before_start: list[str] = field(default_factory=list)
+    directives: dict[str, str] = field(default_factory=dict)
+    """A script's ulimit and umask, as a [Service] section says them."""
+    uncarried: list[str] = field(default_factory=list)
+    """Each line that does something else, with its place."""
 
 
 @dataclass
@@ -35,6 +53,7 @@ class Launch:
     newer_files: list[str] = field(default_factory=list)
     """Wrapper scripts and the config file, if written after the process started."""
     keys_in_argv: list[str] = field(default_factory=list)
+    surroundings: Surroundings = field(default_factory=Surroundings)
 
 
 def belongs_in_config(flag: str, values: list[str]) -> bool:
@@ -77,7 +96,8 @@ def describe(name: str, unit: Unit | None, server: Server, package: str, salt: s
     dests = {flag: entry["dest"] for flag, entry in known.items()}
     command = units.command(name, unit) if unit else []
     source = unit.service.get("ExecStart", UnitSetting("", "")).source if unit else ""
-    wrapped = server_arguments(command[:4]) is None
+    is_ours = RELEASE_VARIABLE in (unit.env if unit else ()) and server_arguments(command) is not None
+    wrapped = server_arguments(command[:4]) is None and not is_ours
     texts = _wrapper_texts(command, source) if wrapped else {}
     scripts = [path for path in texts if path != source]
 
@@ -105,4 +125,19 @@ def describe(name: str, unit: Unit | None, server: Server, package: str, salt: s
             path for path in watched if not os.path.exists(path) or os.path.getmtime(path) > server.started + 1
         ],
         keys_in_argv=[flag.name for dest, flag in in_argv.items() if _is_exposed(dest, flag)],
+        surroundings=_surroundings(name, unit, server, salt),
     )
+
+
+def _surroundings(name: str, unit: Unit | None, server: Server, salt: str) -> Surroundings:
+    found = Surroundings(server.cwd, os.path.exists(os.path.join(server.cwd, "sglang/__init__.py")))
+    if unit is None:
+        found.prefix = by_hand.launch_prefix(server.pid)
+        return found
+    start = read_start(SERVER, name, unit)
+    is_followed = start.arguments is not None
+    found.prefix = [mask("", word, salt) for word in start.prefix] if is_followed else by_hand.launch_prefix(server.pid)
+    found.before_start = [mask("", line, salt) for line in start.preparations]
+    found.directives = {key: values[-1] for key, values in start.directives.items() if key != "WorkingDirectory"}
+    found.uncarried = list(dict.fromkeys(start.doubts))
+    return found

@@ -14,7 +14,7 @@ from typing import Any
 from orchestrator.remote.logs.sinks import OWN_RID
 from orchestrator.remote.masking import scrub
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.server import Server, require_server
+from orchestrator.remote.process.server import Server, ServerRef, require_server
 from orchestrator.remote.process.vitals import WatchedWorker, watched
 from orchestrator.remote.sglang.limits import longest_prompt
 from orchestrator.remote.sglang.model import vocabulary_size
@@ -26,7 +26,7 @@ from orchestrator.remote.web import Endpoint, HttpReply
 class PairRoute:
     """As seen from the host of the worker that responds. A unified worker has no prefill partner."""
 
-    unit: str
+    responder: ServerRef
     prefill_url: str | None = None
     bootstrap_host: str = ""
     bootstrap_port: int = 0
@@ -51,7 +51,7 @@ class Answer:
 
 def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: float) -> list[Answer]:
     """After a failure no more requests are sent, and each that is left gets the same answer."""
-    server = require_server(route.unit)
+    server = require_server(route.responder)
     responder = watched(server)
     workers = {"decode" if route.prefill_url else "unified": responder}
     if route.prefill_url:

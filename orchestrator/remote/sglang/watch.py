@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.remote.logs.tail import is_long, is_private
+from orchestrator.remote.logs.tail import is_long, is_private, last_lines
 from orchestrator.remote.masking import scrub
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.server import find_server, require_server
+from orchestrator.remote.process import by_hand
+from orchestrator.remote.process.server import Server, ServerRef, find_server, require_server
 from orchestrator.remote.systemd import journal, units
 from orchestrator.remote.web import Endpoint
 
@@ -70,15 +71,18 @@ def _has_crashed(state: units.UnitState) -> bool:
     return bool(state.restarts) or state.sub == "auto-restart" or state.active == "failed"
 
 
-def await_start(unit: str, wait: float, secrets: list[str]) -> StartState:
+def await_start(ref: ServerRef, wait: float, secrets: list[str]) -> StartState:
     """Neither ready nor crashed after `wait` seconds means that it is still loading."""
     deadline = time.monotonic() + wait
     server = None
     while True:
-        state = units.state(unit)
-        if _has_crashed(state) or state.active == "inactive":
-            return StartState(False, _last_words(unit, secrets))
-        server = server or find_server(state)
+        state = units.state(ref.unit)
+        if _has_crashed(state):
+            return StartState(False, _last_words(ref, secrets))
+        if server is None or state.active == "inactive":
+            server = find_server(ref, state)
+        if server is None and state.active == "inactive":
+            return StartState(False, _last_words(ref, secrets))
         if server and server.endpoint().get("/health", timeout=25).ok and server.owns_port():
             return StartState(True)
         if time.monotonic() > deadline:
@@ -86,18 +90,25 @@ def await_start(unit: str, wait: float, secrets: list[str]) -> StartState:
         time.sleep(0.5)
 
 
-def condition(unit: str) -> Condition:
-    state = units.state(unit)
-    server = find_server(state)
+def condition(ref: ServerRef) -> Condition:
+    state = units.state(ref.unit)
+    server = find_server(ref, state)
     if server is None:
         return Condition(health_without_server(state), state.invocation, _has_crashed(state))
     reply = server.endpoint().get("/health", timeout=25)
     health = health_after(None if reply.ok else reply.problem)
     release, deployment = server.env.get("DSV4OPS_RELEASE"), server.env.get("DSV4OPS_DEPLOYMENT")
-    return Condition(health, state.invocation, _has_crashed(state), release, deployment)
+    return Condition(health, _invocation(state, server), _has_crashed(state), release, deployment)
 
 
-def _last_words(unit: str, secrets: list[str]) -> str:
+def _invocation(state: units.UnitState, server: Server) -> str:
+    return state.invocation if server.has_unit else f"process {server.pid}"
+
+
+def _last_words(ref: ServerRef, secrets: list[str]) -> str:
+    unit, output = ref.unit, by_hand.last_output(ref)
+    if output.exists() and not units.unit_files(unit):
+        return excerpt([line for line, _ in last_lines(str(output), 300)], secrets)
     journal.sync()
     logged = list(journal.entries(unit, "--lines=300"))
     entries = [entry for entry in logged if entry.invocation]
@@ -145,9 +156,9 @@ def _in_flight(endpoint: Endpoint, strict: bool) -> int:
     return int(max(queued, active))
 
 
-def await_idle(unit: str, wait: float, strict: bool) -> int:
+def await_idle(ref: ServerRef, wait: float, strict: bool) -> int:
     """0 once it is idle; else the requests that it still has after `wait` seconds. `strict`: it must answer."""
-    server = find_server(units.state(unit))
+    server = find_server(ref)
     deadline, quiet = time.monotonic() + wait, 0
     # A chunked prefill sits in no queue, so one sample proves little.
     while server and quiet < _IDLE_SAMPLES:
@@ -159,11 +170,11 @@ def await_idle(unit: str, wait: float, strict: bool) -> int:
     return 0
 
 
-def counters(unit: str) -> Counters | None:
+def counters(ref: ServerRef) -> Counters | None:
     """The worker's own view, since the router's retries hide its errors. None without metrics."""
-    invocation = units.state(unit).invocation
-    samples = list(_samples(require_server(unit).endpoint()))
-    return count(invocation, samples) if samples else None
+    state, server = units.state(ref.unit), require_server(ref)
+    samples = list(_samples(server.endpoint()))
+    return count(_invocation(state, server), samples) if samples else None
 
 
 def count(invocation: str, samples: list[tuple[str, str, float]]) -> Counters:

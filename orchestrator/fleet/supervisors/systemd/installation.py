@@ -17,7 +17,7 @@ def compare(worker: Worker, facts: WorkerFacts, target: Deployment) -> Installat
     from_systemd = list(_manager_variables(worker, facts, target))
     unit = facts.unit
     if unit is None:
-        return Installation(is_target=False, obstacles=from_systemd)
+        return Installation(is_target=False, obstacles=[*_other_owner(worker, facts), *from_systemd])
     set_aside = [drop_in.path for drop_in in unit.drop_ins if _only_adds_variables(drop_in, worker, target)]
     staying = [drop_in for drop_in in unit.drop_ins if drop_in.path not in set_aside]
     overrides = [problem for drop_in in staying for problem in _overrides(drop_in, worker, target)]
@@ -27,6 +27,14 @@ def compare(worker: Worker, facts: WorkerFacts, target: Deployment) -> Installat
         set_aside=set_aside,
         obstacles=[*overrides, *from_systemd],
     )
+
+
+def _other_owner(worker: Worker, facts: WorkerFacts) -> Iterator[str]:
+    if owner := facts.process and facts.process.other_unit:
+        yield (
+            f"there is no unit {worker.unit}, and its server belongs to {owner}, which would start it again; "
+            f"if that unit runs nothing else, set dsv4_unit: {owner}; if it does, give the server a unit of its own"
+        )
 
 
 def _sha256(text: str) -> str:

@@ -45,7 +45,9 @@ def deployment_for(worker: Worker, release: Release, python: str) -> Deployment:
     env, files = _launch(worker, release, python, identifier)
     patches = [{"name": patch.name, "env": dict(patch.env)} for patch in release.patches]
     files["deployment.json"] = json.dumps({"format": 1, "release": release.id, "patches": patches}, indent=1)
-    earlier_form, files["unit"] = files["unit"], _remaking_its_cache(files["unit"], worker.settings.user)
+    earlier_form = files["unit"]
+    if not worker.settings.working_folder:
+        files["unit"] = _remaking_its_cache(earlier_form, worker.settings.user)
     return Deployment(identifier, release, python, env, files, earlier_form)
 
 
@@ -63,7 +65,7 @@ def _launch(worker: Worker, release: Release, python: str, identifier: str) -> t
 
     env = declared.environment(worker, release.id, python, release.env)
     env[declared.DEPLOYMENT_VARIABLE] = identifier
-    command = [python, "-m", "sglang.launch_server", *arguments]
+    command = [*settings.launch_prefix, python, "-m", "sglang.launch_server", *arguments]
     if keys:
         command += ["--config", f"{folder}/keys.yaml"]
     unit = render(
@@ -72,6 +74,8 @@ def _launch(worker: Worker, release: Release, python: str, identifier: str) -> t
         release=release.id,
         user=settings.user,
         cache=f"{settings.root}/cache/{release.id}",
+        working_folder=settings.working_folder,
+        before_start=settings.before_start,
         folder=folder,
         command=command,
         service=settings.service,

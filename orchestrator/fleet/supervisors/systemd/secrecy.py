@@ -20,9 +20,10 @@ def split_arguments(worker: Worker) -> tuple[list[str], dict[str, str]]:
 def unit_mark(worker: Worker) -> str:
     """Ends a unit that has to hold a secret. Being part of the deployment, it also replaces one that all can read."""
     service = worker.settings.service
+    commands = [" ".join(worker.settings.launch_prefix), *worker.settings.before_start]
     holds_a_secret = (
         bool(service.get("SetCredential"))
-        or any(is_credential("", value) for value in service.values())
+        or any(is_credential("", value) for value in (*service.values(), *commands))
         or any(is_credential(flag, value) for flag, values in _public_flags(worker).items() for value in values)
     )
     return PRIVATE_UNIT if holds_a_secret else ""

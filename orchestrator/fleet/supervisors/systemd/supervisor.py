@@ -16,6 +16,7 @@ from orchestrator.fleet.transport.permit import Permit
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.logs import tail
+from orchestrator.remote.process import by_hand
 from orchestrator.remote.releases import deploy, snapshots, wayback
 from orchestrator.remote.sglang import watch
 from orchestrator.stack.release.built import Release
@@ -61,6 +62,7 @@ class SystemdSupervisor:
                 "staged_unit": worker.folder.deployment(switch.deployment) / "unit",
                 "set_aside": set_aside,
                 "remember": rpc.request(snapshots.remember, (worker.folder, run, set_aside)),
+                "stop_by_hand": rpc.request(by_hand.stop, (worker.ref,)),
                 "stop": stop,
                 "start": start,
             }
@@ -74,17 +76,20 @@ class SystemdSupervisor:
         self._as_it_is(permit, workers, start=False)
 
     def _as_it_is(self, permit: Permit, workers: Sequence[Worker], start: bool) -> None:
-        jobs = [Job(worker.name, worker.machine, {"unit": worker.unit, "start": start}) for worker in workers]
+        jobs = []
+        for worker in workers:
+            request = rpc.request(snapshots.tend_by_hand, (worker.folder, start))
+            jobs.append(Job(worker.name, worker.machine, {"unit": worker.unit, "start": start, "by_hand": request}))
         play("service", jobs, self.sessions, permit).require()
 
     def log(self, worker: Worker, lines: int, after: tail.Bookmark | None) -> tail.LogPage:
-        return self.sessions[worker.machine].call(tail.read, worker.unit, lines, after, secrets_of(worker))
+        return self.sessions[worker.machine].call(tail.read, worker.ref, lines, after, secrets_of(worker))
 
     def await_start(self, worker: Worker, seconds: float) -> watch.StartState:
-        return self.sessions[worker.machine].call(watch.await_start, worker.unit, seconds, secrets_of(worker))
+        return self.sessions[worker.machine].call(watch.await_start, worker.ref, seconds, secrets_of(worker))
 
     def condition(self, worker: Worker) -> watch.Condition:
-        return self.sessions[worker.machine].call(watch.condition, worker.unit)
+        return self.sessions[worker.machine].call(watch.condition, worker.ref)
 
     def obstacles_to_return(self, worker: Worker, run: str | None, edited: list[str] | None) -> list[str]:
         return self.sessions[worker.machine].call(wayback.obstacles, worker.folder, run, edited)
