@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.errors import BadInput, Dsv4Error, did_you_mean
+from orchestrator.errors import BadInput, CannotTell, Dsv4Error, did_you_mean
 
 if TYPE_CHECKING:
     from orchestrator.audit.checks.code import Target
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from orchestrator.bisect.trials.releases import TrialReleases
     from orchestrator.encoding import Case
     from orchestrator.fleet.fleet import Fleet
+    from orchestrator.fleet.inventory.found import FoundFleet
     from orchestrator.fleet.model import Inventory
     from orchestrator.rollout.survey import ReleaseSource
     from orchestrator.stack import Platform, Release
@@ -49,6 +50,23 @@ def _optional_path(name: str | None) -> Path | None:
     from orchestrator.fleet.inventory.locate import find_inventory, own_inventories
 
     return find_inventory(Path.cwd(), name) if name or len(own_inventories(Path.cwd())) == 1 else None
+
+
+def found_fleets(
+    hosts: Sequence[str], ssh_config: Path | None, announce: Callable[[str], None]
+) -> "tuple[list[FoundFleet], list[tuple[str, str]]]":
+    """What runs on hosts that no inventory describes, and what was passed over there."""
+    from orchestrator.fleet.connect import look_around
+    from orchestrator.fleet.inventory.found import fleets_of
+    from orchestrator.fleet.inventory.logins import logins
+
+    seen, passed_over = look_around(logins(hosts, ssh_config))
+    for sighting in seen:
+        announce(f"found {sighting}")
+    if not (fleets := fleets_of(seen)):
+        why = "\n".join(f"{host}: {what}" for host, what in passed_over)
+        raise CannotTell("no SGLang server was found", why or "name the workers' hosts too")
+    return fleets, passed_over
 
 
 def connect(inventory: "Inventory") -> "AbstractContextManager[Fleet]":
@@ -113,6 +131,7 @@ def release_source(
     from orchestrator.rollout.survey import ReleaseSource
     from orchestrator.stack import build_release, open_stack
     from orchestrator.stack.release.identity import identify
+    from orchestrator.stack.release.lineage import Lineage
 
     opened = open_stack(Path.cwd(), stack or inventory.stack)
 
@@ -127,7 +146,8 @@ def release_source(
             announce=announce,
         )
 
-    return ReleaseSource(opened.name, identify(opened, with_, without).base_version, build)
+    lineage = Lineage(opened, opened.selection(with_, without))
+    return ReleaseSource(opened.name, identify(opened, with_, without).base_version, build, lineage)
 
 
 def audit_target(inventory: "Inventory", stack: str | None) -> "Target | str | None":

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import yaml
 
+from orchestrator.lab import box
 from orchestrator.lab.hosts import Lab, wait_until
 from orchestrator.lab.load import Load
 from orchestrator.lab.runtime import ensure_runtime
@@ -26,6 +27,27 @@ from tests.standin.build import SOURCE, WHEEL
 CLI = (sys.executable, "-P", "-m", "orchestrator")
 WORKERS = ("prefill1", "prefill2", "decode1", "decode2")
 KERNEL = "sglang/srt/kernel.py"
+_PROCESS = """
+import glob, json, os, sys
+for folder in sorted(glob.glob("/proc/[0-9]*"), key=lambda folder: int(folder[6:])):
+    try:
+        argv = open(folder + "/cmdline").read().split("\\0")[:-1]
+    except OSError:
+        continue
+    if "sglang.launch_server" in argv and sys.argv[1] in argv:
+        status = dict(line.split(":", 1) for line in open(folder + "/status"))
+        print(json.dumps({
+            "argv": argv,
+            "env": dict(each.split("=", 1) for each in open(folder + "/environ").read().split("\\0")[:-1]),
+            "cwd": os.readlink(folder + "/cwd"),
+            "output": os.readlink(folder + "/fd/1"),
+            "files": next(line.split()[3] for line in open(folder + "/limits") if "open files" in line),
+            "placed": [open(folder + "/stat").read().rpartition(")")[2].split()[16], status["Cpus_allowed_list"]]
+            + [open(path).readline().split()[1] for path in glob.glob(folder + "/numa_maps")],
+            "who": [status[name].split() for name in ("Uid", "Gid", "Umask")],
+        }))
+        break
+"""
 
 
 def role(host):
@@ -34,6 +56,13 @@ def role(host):
 
 def unit(host):
     return unit_of(role(host))
+
+
+def replacing(source, path, old, new):
+    before = (source / path).read_text()
+    assert old in before
+    lines = (text.splitlines(keepends=True) for text in (before, before.replace(old, new, 1)))
+    return "".join(difflib.unified_diff(*lines, f"a/python/{path}", f"b/python/{path}", n=1))
 
 
 @dataclass
@@ -68,6 +97,14 @@ class Fleet:
         answer = json.loads(self.run(*arguments, "--json", expect=expect).stdout)
         assert answer["schema"] == 1
         return answer
+
+    def login(self, *hosts):
+        """The arguments that name these hosts where there is no inventory."""
+        return "-F", str(self.lab.ssh_config), *(f"root@{host}" for host in hosts)
+
+    def process(self, host, port=30000):
+        """How the server on that port was started, as the kernel has it."""
+        return json.loads(self.lab.sh(host, f"python3 - {port}", stdin=_PROCESS))
 
     def sh(self, host, script):
         return self.lab.sh(host, script)
@@ -130,11 +167,7 @@ class Fleet:
 
     def add_patch(self, name, path, old, new, header="", on=True):
         """A patch that replaces `old` with `new` in one file of the base."""
-        before = (self.source / path).read_text()
-        assert old in before
-        lines = (text.splitlines(keepends=True) for text in (before, before.replace(old, new, 1)))
-        diff = "".join(difflib.unified_diff(*lines, f"a/python/{path}", f"b/python/{path}", n=1))
-        self.add_patch_text(name, f"Subject: {name}\n{header}\n\n{diff}", on)
+        self.add_patch_text(name, f"Subject: {name}\n{header}\n\n{replacing(self.source, path, old, new)}", on)
 
     def add_patch_text(self, name, text, on=True):
         (self.stack / f"{name}.patch").write_text(text)
@@ -173,3 +206,15 @@ def real_fleet(name, workspace, *versions, pairs=2, layout=None):
     runtimes = [ensure_runtime(version) for version in versions]
     with _serving(name, workspace, runtimes, layout or Layout.of_pairs(pairs)) as fleet:
         yield fleet
+
+
+@contextlib.contextmanager
+def the_box(name, workspace, runtime, **options):
+    """With an empty workspace."""
+    lab = Lab(name)
+    take_down(lab)
+    box.bring_up(lab, runtime, print, **options)
+    try:
+        yield Fleet(lab, workspace, runtime.package.parent)
+    finally:
+        take_down(lab)

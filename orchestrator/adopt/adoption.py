@@ -1,68 +1,99 @@
-"""From a hand-run fleet to the inventory's variables, and to a patch for its hand edits of SGLang."""
+"""From a hand-run fleet to an inventory, a lock of its runtime, and a stack that builds its code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 from orchestrator.adopt import varsfiles
 from orchestrator.adopt.describe import MAPPINGS, describe
-from orchestrator.adopt.handedits import HandEdits, find_edits
+from orchestrator.adopt.running_code import read_code
+from orchestrator.adopt.runtime import runtime_lock
+from orchestrator.adopt.stacks import StackChoice, choose_stack
+from orchestrator.errors import BadInput
 from orchestrator.fleet.fleet import Fleet
+from orchestrator.fleet.inventory.found import FoundFleet
+from orchestrator.fleet.inventory.load import refuse_clashes
+from orchestrator.fleet.inventory.locate import all_inventories
+from orchestrator.fleet.model import Inventory
 from orchestrator.observe.gather import gather
 from orchestrator.remote.masking import PLACEHOLDER
-from orchestrator.stack import add_edits, open_stack
-from orchestrator.stack.series.model import stack_names
+from orchestrator.stack.series.create import check_name, free_name
+from orchestrator.userfiles import read_text, shown, write_atomic
+
+_HOSTS_FILE = "hosts.yml"
 
 
 @dataclass(frozen=True)
 class Adoption:
     """What would be written. Nothing has been yet."""
 
-    workspace: Path
-    stack: str
-    """The one to create for the hand edits."""
+    stack: StackChoice
     files: list[varsfiles.Edit]
-    edits: HandEdits
+    new_files: Mapping[Path, str]
     notes: list[str]
 
-    def save(self, confirm: Callable[[Sequence[str]], None]) -> tuple[Path | None, dict[Path, Path | None]]:
-        """`confirm` gets the variables that would be replaced. Returns the patch, and each file with its backup."""
+    def save(self, confirm: Callable[[Sequence[str]], None]) -> tuple[list[Path], dict[Path, Path | None]]:
+        """`confirm` gets the variables that would be replaced. Returns the patches, and each file with its backup."""
         if replaced := [name for file in self.files for name in file.replaced]:
             confirm(replaced)
-        # The patch comes first, so that the inventory never names a stack that could not be made.
-        patch = self._save_edits() if self.edits.files else None
-        return patch, {file.path: file.save() for file in self.files}
-
-    def _save_edits(self) -> Path:
-        edits = self.edits
-        subject = f"Hand edits found on {', '.join(edits.hosts)}"
-        return add_edits(self.workspace, self.stack, edits.base_version, None, "hand-edits", subject, edits.files)
+        # The stack comes first, so that the inventory never names one that could not be made.
+        patches = self.stack.save()
+        for path, text in self.new_files.items():
+            write_atomic(path, text)
+        return patches, {**dict.fromkeys(self.new_files), **{file.path: file.save() for file in self.files}}
 
 
-def plan_adoption(fleet: Fleet, workspace: Path, stack: str) -> Adoption:
+def inventory_for(found: FoundFleet, workspace: Path, name: str) -> Inventory:
+    """Where it is to be written. One that this very command wrote earlier is used again."""
+    path = workspace.absolute() / "inventories" / check_name(name, "inventory") / _HOSTS_FILE
+    if name in all_inventories(workspace) and not (path.exists() and read_text(path) == _hosts_text(found)):
+        hint = f"choose another name with -i NAME; or, to keep its hosts: dsv4ops adopt -i {name}"
+        raise BadInput(f"{shown(all_inventories(workspace)[name])} exists, and describes other servers", hint)
+    if found.kind == "pairs" and (missing := {"prefill", "decode", "router"} - found.groups.keys()):
+        raise BadInput(f"no {min(missing)} was found for the other workers", "name every host of the fleet")
+    inventory = found.inventory(name, path)
+    try:
+        refuse_clashes(inventory.workers)
+    except BadInput as clash:
+        raise BadInput(clash.message, "if these are separate fleets, adopt each with its own -i NAME") from clash
+    return inventory
+
+
+def _hosts_text(found: FoundFleet) -> str:
+    return yaml.safe_dump(found.document(), sort_keys=False).replace(": null\n", ":\n")
+
+
+def plan_adoption(fleet: Fleet, workspace: Path, stack: str, found: FoundFleet | None = None) -> Adoption:
+    """With `found`, the inventory's own file is yet to be written."""
     inventory = fleet.inventory
     observation = gather(fleet, inventory.chosen, ["env", "code"], inventory.routers).require_all()
-    found = describe(observation, fleet.topology.roles)
-    edits = find_edits(observation, fleet)
+    own_names = fleet.clock.each(inventory.chosen, fleet.hosts.own_names)
+    described = describe(observation, fleet.topology.roles, own_names)
+    code = read_code(observation, fleet)
+    choice = choose_stack(fleet, workspace, code, stack)
+    notes = [*(found.notes if found else ()), *described.notes, *code.notes, *choice.notes]
 
-    shared = {name: value for name, value in found.shared.items() if name not in found.kept}
-    if edits.files:
-        shared = {"dsv4_stack": stack, **shared}
-    elif not inventory.stack and (existing := _stack_on(workspace, edits.base_version)):
-        shared = {"dsv4_stack": existing, **shared}
+    shared = {name: value for name, value in described.shared.items() if name not in described.kept}
+    if choice.name != inventory.stack:
+        shared = {"dsv4_stack": choice.name, **shared}
+    new_files = {inventory.path: _hosts_text(found)} if found else {}
+    if not all(worker.settings.runtime_lock for worker in inventory.chosen):
+        text, remarks = runtime_lock(observation, fleet)
+        path = _lock_path(workspace, inventory.name, text)
+        new_files[path], shared["dsv4_runtime_lock"] = text, str(path.relative_to(workspace))
+        notes += remarks
     files = [varsfiles.edit(inventory.path, "group_vars", "all", shared, MAPPINGS)]
-    files += [varsfiles.edit(inventory.path, "host_vars", host, own) for host, own in found.by_host.items()]
+    files += [varsfiles.edit(inventory.path, "host_vars", host, own) for host, own in described.by_host.items()]
 
-    notes = [*found.notes, *edits.notes]
     if any(PLACEHOLDER in file.added for file in files):
         fix = f"replace each {PLACEHOLDER} with its value, in Ansible Vault, before a rollout"
         notes.append(f"secrets stayed on the hosts: {fix}")
-    return Adoption(workspace, stack, files, edits, notes)
+    return Adoption(choice, files, new_files, notes)
 
 
-def _stack_on(workspace: Path, version: str) -> str | None:
-    """A stack whose base is what the fleet runs."""
-    for name in stack_names(workspace):
-        if str(open_stack(workspace, name).config.base) == f"sglang=={version}":
-            return name
-    return None
+def _lock_path(workspace: Path, inventory: str, text: str) -> Path:
+    folder = workspace / "runtimes"
+    others = [path.stem for path in folder.glob("*.txt") if read_text(path) != text]
+    return folder / f"{free_name(inventory, others)}.txt"

@@ -1,16 +1,19 @@
 """Describing a hand-run fleet as inventory variables. What most workers have is declared; the rest is left as drift."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.errors import BadInput, CannotTell
+from orchestrator.fleet.model import Machine, Worker
 from orchestrator.fleet.settings import OWN_FLAGS, ROLES, Role, Settings
 from orchestrator.observe.observation import FleetObservation, RouterObservation, WorkerObservation
 from orchestrator.observe.values import plain
 from orchestrator.remote.masking import MASKED, PLACEHOLDER, mask
+from orchestrator.remote.sglang.launch import Surroundings
 from orchestrator.wording import some
 
 Key = tuple[str, str | None]
@@ -18,6 +21,7 @@ Key = tuple[str, str | None]
 
 OWN_ADDRESS = "{{ dsv4_address | default(ansible_host | default(inventory_hostname)) }}"
 _ADDRESS = "\0address"
+_OUTWARD = re.compile(r"(?<![\d.])(?!127\.|0\.)(\d+\.){3}\d+")
 # These differ between workers by design.
 _LOCAL = (
     *(("env", name) for name in ("CUDA_VISIBLE_DEVICES", "NCCL_IB_HCA", "NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")),
@@ -26,8 +30,10 @@ _LOCAL = (
         for name in ("base-gpu-id", "nccl-port", "dist-init-addr", "disaggregation-ib-device", "numa-node")
     ),
     *(("service", name) for name in ("CPUAffinity", "NUMAMask")),
-    *((name, None) for name in ("port", "bootstrap_port", "bind")),
+    *((name, None) for name in ("port", "bootstrap_port", "bind", "launch_prefix", "before_start", "working_folder")),
 )
+_UNSET = {"port": 30000, "bind": _ADDRESS, "launch_prefix": [], "before_start": [], "working_folder": "/"}
+"""What a host must be given, to go without what the others of its role have."""
 _CARRIED_DIRECTIVES = (
     "Limit",
     "CPU",
@@ -41,7 +47,7 @@ _CARRIED_DIRECTIVES = (
     "LogRate",
     "UMask",
 )
-_PER_ROLE = ("env", "flags", "service", "port", "bind", "python", "user", "model_path")
+_PER_ROLE = ("env", "flags", "service", "python", "user", "model_path", *_UNSET)
 _SCOPES = ("", *(f"{role}_" for role in ROLES))
 MAPPINGS = tuple(f"dsv4_{scope}{name}" for scope in _SCOPES for name in ("env", "flags", "service"))
 
@@ -59,11 +65,20 @@ class FleetDescription:
     """Variables that already hold the right secret, and must not be replaced by a placeholder."""
 
 
-def describe(observation: FleetObservation, roles: Sequence[Role]) -> FleetDescription:
+def describe(
+    observation: FleetObservation, roles: Sequence[Role], own_names: Mapping[Worker, Sequence[str]]
+) -> FleetDescription:
+    """`own_names` are the addresses and names of each worker's host."""
     values = [(observed, _read(observed)) for observed in observation.workers]
     found = FleetDescription()
     for key in sorted({key for _, each in values for key in each}, key=lambda key: (key[0], key[1] or "")):
-        _place(found, roles, key, [(observed, each.get(key)) for observed, each in values])
+        by_worker = [(observed, each.get(key)) for observed, each in values]
+        if _is_an_identity(by_worker, own_names):
+            for observed, value in by_worker:
+                if value is not None:
+                    _set_for_host(found, observed.worker, key, value)
+        else:
+            _place(found, roles, key, by_worker)
     for observed in observation.workers:
         settings, launch, unit = observed.worker.settings, observed.facts.launch, observed.facts.unit
         for name, secret in (("api_key", settings.api_key), ("admin_api_key", settings.admin_api_key)):
@@ -78,9 +93,37 @@ def describe(observation: FleetObservation, roles: Sequence[Role]) -> FleetDescr
             found.notes.append(
                 f"{observed.worker.name}: {some(hooks)} is not adopted; put it in dsv4_service if it matters"
             )
-    for observed_router in observation.routers[:1]:
-        found.shared.update(_router(observed_router))
+        found.notes += _uncarried(observed)
+    found.notes = list(dict.fromkeys(found.notes))
+    routers = {observed.router.host: _router(observed) for observed in observation.routers}
+    for host, variables in routers.items():
+        is_local = any(other != variables for other in routers.values()) or _OUTWARD.search(str(variables))
+        (found.by_host.setdefault(host, {}) if is_local and variables else found.shared).update(variables)
     return found
+
+
+def _uncarried(observed: WorkerObservation) -> Iterator[str]:
+    host, around = observed.worker.host, observed.facts.launch.surroundings if observed.facts.launch else Surroundings()
+    for line in around.uncarried:
+        yield f"{host}: not carried over: {line}"
+    if around.folder_holds_sglang:
+        yield f"{host}: not carried over: the working folder {around.folder}, whose sglang/ would hide a release"
+
+
+def _is_an_identity(values: Sequence[tuple[WorkerObservation, Any]], own_names: Mapping[Worker, Sequence[str]]) -> bool:
+    """Whether a value names the host that has it. One that several machines have names a service on one of them."""
+    machines: dict[str, set[Machine]] = {}
+    for observed, value in values:
+        machines.setdefault(json.dumps(value), set()).add(observed.worker.machine)
+    if len(machines) == 1 and len(*machines.values()) > 1:
+        return False
+    return any(_names_in(json.dumps(value)) & {*own_names[observed.worker]} for observed, value in values)
+
+
+def _names_in(text: str) -> set[str]:
+    """Whatever in it could be an address or a host's name."""
+    words = re.findall(r"[\w.-]+", text) + re.findall(r"[\da-f]*:[\da-f]*:[\da-f:]+", text)
+    return {*words, *(word.partition(".")[0] for word in words)}
 
 
 def _read(observed: WorkerObservation) -> dict[Key, Any]:
@@ -93,16 +136,16 @@ def _read(observed: WorkerObservation) -> dict[Key, Any]:
         raise BadInput(f"{worker.name} already runs a dsv4ops release", "adopt is for hand-run workers; use --limit")
 
     def value(text: str) -> str:
-        return _ADDRESS if text == worker.address else PLACEHOLDER if MASKED.search(text) else text
+        is_login_address = text == worker.address == worker.machine.address
+        return _ADDRESS if is_login_address else PLACEHOLDER if MASKED.search(text) else text
 
     found: dict[Key, Any] = {
         ("python", None): process.python,
         ("user", None): process.user,
         ("bind", None): "127.0.0.1",
     }
-    for name, text in launch.env.items():
-        if not observed.is_ambient(name) and not worker.settings.ignores(name):
-            found["env", name] = value(text)
+    for name, text in observed.given_env.items():
+        found["env", name] = value(text)
     for dest, flag in launch.flags.items():
         texts = [value(text) for text in flag.values]
         if (setting := OWN_FLAGS.get(flag.name[2:])) and texts:
@@ -112,6 +155,13 @@ def _read(observed: WorkerObservation) -> dict[Key, Any]:
     for key, directive in facts.unit.service.items() if facts.unit else ():
         if key.startswith(_CARRIED_DIRECTIVES):
             found["service", key] = directive.value
+    around = launch.surroundings
+    found |= {("service", key): text for key, text in around.directives.items()}
+    for name, words in (("launch_prefix", around.prefix), ("before_start", around.before_start)):
+        if words:
+            found[name, None] = [PLACEHOLDER if MASKED.search(word) else word for word in words]
+    if around.folder != "/" and not around.folder_holds_sglang:
+        found["working_folder", None] = around.folder
     for gpu in (facts.gpus or [])[:1]:
         found.update(
             {
@@ -123,7 +173,7 @@ def _read(observed: WorkerObservation) -> dict[Key, Any]:
     found.update({("sampling", name): number for name, number in (facts.model.sampling if facts.model else {}).items()})
     if facts.location and facts.location.plugins:
         found["plugins", None] = sorted(facts.location.plugins)
-    if found["bind", None] == _ADDRESS:
+    if found["bind", None] in (_ADDRESS, worker.address):
         del found["bind", None]
     for name in ("port", "bootstrap_port"):
         if found.get((name, None)) == Settings.model_fields[name].default:
@@ -154,20 +204,25 @@ def _place(
     odd = [(observed.worker, value) for observed, value in values if value != by_role[observed.worker.role]]
     if key in _LOCAL:
         for worker, value in odd:
-            variables = found.by_host.setdefault(worker.host, {})
-            if name:
-                variables.setdefault(f"dsv4_host_{worker.role}_{setting}", {})[name] = _written(value)
-            elif setting != "bootstrap_port":
-                variables[f"dsv4_{worker.role}_{setting}"] = _written(
-                    value or (_ADDRESS if setting == "bind" else 30000)
-                )
-            elif worker.role == "prefill":
-                variables["dsv4_bootstrap_port"] = value or 8998
+            _set_for_host(found, worker, key, value)
     elif odd:
         subject = f"--{name}" if setting == "flags" else name or setting
         found.notes.append(
             f"the hosts disagree on {subject}; the audit will show {some([each.name for each, _ in odd])}"
         )
+
+
+def _set_for_host(found: FleetDescription, worker: Worker, key: Key, value: Any) -> None:
+    setting, name = key
+    variables = found.by_host.setdefault(worker.host, {})
+    if name:
+        variables.setdefault(f"dsv4_host_{worker.role}_{setting}", {})[name] = _written(value)
+    elif setting in _PER_ROLE:
+        variables[f"dsv4_{worker.role}_{setting}"] = _written(value or _UNSET[setting])
+    elif setting != "bootstrap_port":
+        variables[f"dsv4_{setting}"] = _written(value)
+    elif worker.role == "prefill":
+        variables["dsv4_bootstrap_port"] = value or 8998
 
 
 def _written(value: Any) -> Any:
@@ -195,6 +250,8 @@ def _router(observed: RouterObservation) -> Mapping[str, Any]:
         for name, values in facts.flags.items()
         if name not in own and (name, values) != ("--host", [observed.router.address])
     }
+    # With no unit to read, where it listens is all that is known.
+    flags = flags if facts.flags else {name[2:]: values[0] for name, values in settings.router_flags.items() if values}
     port = facts.flags.get("--port", [""])[0]
     variables = {
         "dsv4_router_flags": flags,

@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestrator.audit import history
 from orchestrator.audit.catalogue import CHECKS
 from orchestrator.audit.checks.code import Target
-from orchestrator.audit.finding import Report
+from orchestrator.audit.finding import Report, Unchecked
 from orchestrator.audit.run import judge
 from orchestrator.audit.waivers import Waiver, apply_waivers
 from orchestrator.audit.webhook import post_changes
@@ -27,6 +27,8 @@ class AuditScope:
     waivers: Sequence[Waiver] = ()
     strict: bool = False
     deadline: float = DEADLINE
+    passed_over: Sequence[tuple[str, str]] = ()
+    """By host, what was asked for and is in no inventory."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,20 @@ class Delivery:
     prometheus: Path | None = None
 
 
-def run_audit(fleet: Fleet, scope: AuditScope, delivery: Delivery) -> tuple[Report, list[str]]:
-    """The report, and what could not be delivered. That never costs the report itself."""
+def run_audit(
+    fleet: Fleet, scope: AuditScope, delivery: Delivery, others: Sequence[Fleet] = ()
+) -> tuple[Report, list[str]]:
+    """The report, and what could not be delivered. That never costs the report itself.
+
+    `others` are further fleets on the same hosts, which share the report.
+    """
     inventory = fleet.inventory
     undelivered = []
     with history.opened(history.history_path(inventory)) as past:
-        observation = gather(fleet, inventory.chosen, scope.checks, inventory.routers, scope.cases, scope.deadline)
-        report = judge(inventory, observation, scope.checks, scope.target)
+        report = _judged(fleet, scope)
+        for other in others:
+            report.include(_judged(other, scope))
+        report.unchecked += [Unchecked("fleet", what, host, "unified") for host, what in scope.passed_over]
         report.strict = scope.strict
         apply_waivers(report, scope.waivers)
         past.update(report, inventory)
@@ -53,6 +62,12 @@ def run_audit(fleet: Fleet, scope: AuditScope, delivery: Delivery) -> tuple[Repo
         except Dsv4Error as error:
             undelivered.append(error.message)
     return report, [*undelivered, *_write_files(report, delivery)]
+
+
+def _judged(fleet: Fleet, scope: AuditScope) -> Report:
+    inventory = fleet.inventory
+    observation = gather(fleet, inventory.chosen, scope.checks, inventory.routers, scope.cases, scope.deadline)
+    return judge(inventory, observation, scope.checks, scope.target)
 
 
 def _write_files(report: Report, delivery: Delivery) -> list[str]:

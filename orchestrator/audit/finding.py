@@ -91,6 +91,12 @@ class Report:
     undecided: set[tuple[str, str, str]] = field(default_factory=set)
     """(host, role, id) of findings that this audit could not have made, though their check ran there."""
 
+    def include(self, other: "Report") -> None:
+        self.places += other.places
+        self.findings += other.findings
+        self.unchecked += other.unchecked
+        self.undecided |= other.undecided
+
     def fails(self, finding: Finding) -> bool:
         return finding.waiver is None and (finding.severity == "fail" or (self.strict and finding.severity == "warn"))
 

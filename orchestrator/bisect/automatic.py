@@ -19,8 +19,11 @@ from orchestrator.bisect.trials.reservation import Reservations
 from orchestrator.bisect.trials.script import Script
 from orchestrator.errors import BadInput
 from orchestrator.fleet.model import Group, Inventory
+from orchestrator.gates import measurements
+from orchestrator.gates.builtin.parity import Parity
 from orchestrator.gates.registry import Suite
 from orchestrator.rollout.run import interrupts
+from orchestrator.rollout.run.transaction import Transaction
 
 
 @dataclass(frozen=True)
@@ -72,4 +75,14 @@ class AutomaticBisect:
         judge = ScriptJudge(self.test) if isinstance(self.test, Script) else gate_judge(self.test, state, self.suite)
         with reservations.reserve(self.journal, self.releases, groups, confirm) as reservation:
             trials = FleetTrials(Loader(state, self.releases, reservation), judge)
-            return drive(self.journal, trials, watcher)
+            end = drive(self.journal, trials, watcher)
+            self._keep_good_end(reservation.transaction, end)
+            return end
+
+    def _keep_good_end(self, transaction: Transaction, end: Conclusion) -> None:
+        """Parity fails on any change, so a canary that was compared with the faulty release would reject the fix."""
+        state = self.journal.state
+        culprits = [list(names) for names in end.culprits if set(names) <= set(state.scope.bad)]
+        if self.test == Parity.name and end.outcome == "found" and culprits and state.baseline:
+            good_end = measurements.GoodEnd(culprits=culprits, measured=measurements.parse(state.baseline))
+            measurements.keep_good_end(transaction.lease, transaction.run.id, good_end)

@@ -52,6 +52,8 @@ class BisectState(BaseModel):
     """What a gate measured at the good end."""
     run: str | None = None
     """The id of the run that holds groups for it."""
+    needs_downtime: bool = False
+    """Whether the fleet could spare no group, so that a rollout will have a gap too."""
     offered: float = 0
     """When the person was given the present trial; 0 if it is not ready for them."""
 

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -56,4 +57,11 @@ WorkerNames = Annotated[
     typer.Argument(
         metavar="WORKER...", help="A host, or HOST/ROLE.", show_default=False, autocompletion=completion.hosts
     ),
+]
+Logins = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[USER@HOST]...", help="Look for servers there, with no inventory.", show_default=False),
+]
+SshConfig = Annotated[
+    Path | None, typer.Option("-F", "--ssh-config", metavar="FILE", help="For USER@HOST, in place of ~/.ssh/config.")
 ]

@@ -58,8 +58,10 @@ def _model_file(name: str) -> LiveReader:
 
 
 def running_version(facts: WorkerFacts) -> str | None:
-    """Without a local suffix, such as a build's own +dsv4ops."""
-    return str(facts.effective.get("version")).partition("+")[0] if facts.effective else None
+    """That of its base: without a checkout's own commits, or a local suffix such as a build's +dsv4ops."""
+    if not facts.effective:
+        return None
+    return facts.base_version or str(facts.effective.get("version")).partition("+")[0]
 
 
 def _sampling_defaults(facts: WorkerFacts) -> str | None:

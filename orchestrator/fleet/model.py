@@ -9,9 +9,8 @@ from orchestrator.fleet.settings import Role, Settings
 from orchestrator.remote.process.server import ServerRef
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.routers.facts import Member
+from orchestrator.remote.web import url_of
 from orchestrator.wording import some
-
-_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @dataclass(frozen=True)
@@ -32,16 +31,14 @@ def place_name(host: str, role: str) -> str:
     return host if role in host or role == "unified" else f"{host}/{role}"
 
 
-def _url(address: str, port: int) -> str:
-    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-
-
 @dataclass(frozen=True)
 class Worker:
     host: str
     role: Role
     machine: Machine = field(compare=False)
     settings: Settings = field(compare=False)
+    is_declared: bool = field(default=True, compare=False)
+    """False if it was only found running, so that nothing says how it should be."""
 
     @property
     def name(self) -> str:
@@ -62,7 +59,7 @@ class Worker:
 
     @property
     def url(self) -> str:
-        return _url(self.address, self.settings.port)
+        return url_of(self.address, self.settings.port)
 
     @property
     def folder(self) -> WorkerFolder:
@@ -97,7 +94,7 @@ class Router:
     def url(self) -> str:
         """As its own host reaches it."""
         bound = self.settings.router_flags.get("--host", [self.address])[0]
-        return _url(_LOOPBACK.get(bound, bound), self.settings.router_port)
+        return url_of(bound, self.settings.router_port)
 
     @property
     def folder(self) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
@@ -76,3 +77,23 @@ def chosen_baseline(store: Store, release: str) -> Measurements:
         return found
     hint = f'give a release that a canary has measured (see dsv4ops history), or "{UNMANAGED}" for the hand-run fleet'
     raise BadInput(f'--baseline: no measurements are kept for "{release}"', hint)
+
+
+class GoodEnd(BaseModel):
+    """What a bisect measured without the patches that it went on to name."""
+
+    format: Literal[1] = 1
+    culprits: list[list[str]]
+    measured: Measurements
+
+    def is_fixed_in(self, patches: Collection[str]) -> bool:
+        return not any(set(together) <= set(patches) for together in self.culprits)
+
+
+def keep_good_end(lease: Lease, run: str, good_end: GoodEnd) -> None:
+    lease.write(f"baselines/{run}.good-end.json", good_end.model_dump_json())
+
+
+def good_end_of(store: Store, run: str) -> GoodEnd | None:
+    text = store.newest(f"baselines/{run}.good-end.json")
+    return GoodEnd.model_validate_json(text) if text else None

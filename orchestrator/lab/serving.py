@@ -1,8 +1,9 @@
 """A hand-run SGLang fleet on lab hosts, as it is before it meets dsv4ops, and the inventory that describes it."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from orchestrator.lab.runtime import DATA, STACKS, Announce, LabRuntime, ensure_
 from orchestrator.remote.web import Endpoint
 
 MODEL, MODEL_NAME, ROUTER_VENV = "/srv/models/dsv4-lab", "deepseek-v4-flash", "/opt/sglang/router"
+HAND_LOG = "/var/log/sglang.log"
 _MARK = "# Written by `dsv4ops lab up`, and removed by `dsv4ops lab down`.\n"
 _ENV = {
     "SGLANG_USE_CPU_ENGINE": "1",
@@ -49,6 +51,8 @@ class Layout:
     workers: Mapping[str, str]
     """Each host's role."""
     has_router: bool = True
+    by_hand: bool = False
+    """The workers are started from a shell, and have no unit."""
 
     @classmethod
     def of_pairs(cls, count: int) -> "Layout":
@@ -73,7 +77,7 @@ def bring_up(
         raise BadInput(f"{inventory} exists, and the lab did not write it", "move it out of the way")
     workers = layout.workers
     hosts = list(workers)
-    shares = {**{runtime.venv: _venv(runtime) for runtime in runtimes}, runtimes[0].model: MODEL}
+    shares = {**{runtime.venv: venv_of(runtime) for runtime in runtimes}, runtimes[0].model: MODEL}
     if layout.has_router:
         lab.up([*hosts, "router1"], {**shares, ensure_router(announce): ROUTER_VENV})
     else:
@@ -85,9 +89,15 @@ def bring_up(
         for host, role in workers.items():
             flags = {"log-requests": True} if with_drift and host == hosts[0] else {}
             env = {"SGLANG_DEFAULT_THINKING": "1"} if with_drift and host == hosts[-1] else {}
-            _start_worker(lab, host, role, runtimes, flags, env)
+            _start_worker(lab, host, role, runtimes, flags, env, layout.by_hand)
         for host, role in workers.items():
-            _await(lab, host, role, f"http://{lab.addresses[host]}:30000", "/health", 150 * len(workers))
+            _await(
+                lab,
+                host,
+                role,
+                partial(_answers_soon, f"http://{lab.addresses[host]}:30000/health"),
+                150 * len(workers),
+            )
         if layout.has_router:
             _start_router(lab, workers)
     except BaseException:
@@ -106,6 +116,8 @@ def front_url(lab: Lab) -> str:
     """Where clients come in."""
     if "router1" in lab.addresses:
         return f"http://{lab.addresses['router1']}:8000"
+    if "box1" in lab.addresses:
+        return f"http://{lab.addresses['box1']}:30001"
     return f"http://{lab.addresses['server1']}:30000"
 
 
@@ -117,7 +129,7 @@ def _is_ours(inventory: Path) -> bool:
     return (inventory / "hosts.yml").is_file() and (inventory / "hosts.yml").read_text().startswith(_MARK)
 
 
-def _venv(runtime: LabRuntime) -> str:
+def venv_of(runtime: LabRuntime) -> str:
     return f"/opt/sglang/{runtime.version}"
 
 
@@ -128,8 +140,22 @@ def _env(runtimes: Sequence[LabRuntime]) -> dict[str, str]:
     return {**_ENV, "SGLANG_DISABLED_MODEL_ARCHS": ",".join(unused)}
 
 
-def _words(flags: Mapping[str, object]) -> list[str]:
+def as_words(flags: Mapping[str, object]) -> list[str]:
     return [f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items()]
+
+
+def worker_env(runtimes: Sequence[LabRuntime], address: str) -> dict[str, str]:
+    return {**_env(runtimes), **dict.fromkeys(_ADDRESS_ENV, address)}
+
+
+def worker_flags(role: str, runtime: LabRuntime, address: str, port: int) -> dict[str, object]:
+    flags: dict[str, object] = {"model-path": MODEL, "served-model-name": MODEL_NAME, "host": address, "port": port}
+    flags |= _FLAGS
+    if role != "unified":
+        flags |= {**_TRANSFER_FLAGS, "disaggregation-mode": role}
+    if role == "decode":
+        flags |= _DECODE_FLAGS.get(runtime.version, {})
+    return flags
 
 
 def _start_worker(
@@ -139,51 +165,72 @@ def _start_worker(
     runtimes: Sequence[LabRuntime],
     more_flags: Mapping[str, bool],
     more_env: Mapping[str, str],
+    by_hand: bool,
 ) -> None:
-    address = lab.addresses[host]
-    env = {**_env(runtimes), **dict.fromkeys(_ADDRESS_ENV, address), **more_env}
-    lab.write(host, "/etc/default/sglang", "".join(f"{name}={value}\n" for name, value in env.items()))
-    flags = {"model-path": MODEL, "served-model-name": MODEL_NAME, "host": address, "port": 30000, **_FLAGS}
-    if role != "unified":
-        flags |= {**_TRANSFER_FLAGS, "disaggregation-mode": role}
-    if role == "decode":
-        flags |= _DECODE_FLAGS.get(runtimes[0].version, {})
-    _start(lab, host, role, _venv(runtimes[0]), _words({**flags, **more_flags}))
+    address, python = lab.addresses[host], f"{venv_of(runtimes[0])}/bin/python"
+    env = [f"{name}={value}" for name, value in {**worker_env(runtimes, address), **more_env}.items()]
+    arguments = as_words({**worker_flags(role, runtimes[0], address, 30000), **more_flags})
+    if by_hand:
+        command = " ".join([*env, "setsid nohup", python, "-m sglang.launch_server", *arguments])
+        lab.sh(host, f"cd /srv; {command} >>{HAND_LOG} 2>&1 </dev/null &")
+    else:
+        lab.write(host, "/etc/default/sglang", "".join(f"{line}\n" for line in env))
+        start_unit(lab, host, role, rendered("hand-run.service.j2", role=role, python=python, arguments=arguments))
 
 
-def _start_router(lab: Lab, workers: Mapping[str, str]) -> None:
-    urls = {f"http://{lab.addresses[host]}:30000": role for host, role in workers.items()}
+def router_arguments(address: str, port: int, urls: Mapping[str, str]) -> list[str]:
+    """`urls` gives each worker's role."""
     if "unified" in urls.values():
         members = ["--worker-urls", *urls]
     else:
         members = ["--pd-disaggregation"]
         members += [f"--{role} {url}" + (" 8998" if role == "prefill" else "") for url, role in urls.items()]
-    flags = {"host": lab.addresses["router1"], "port": 8000, **_ROUTER_FLAGS}
-    _start(lab, "router1", "router", ROUTER_VENV, [*_words(flags), *members])
-    _await(lab, "router1", "router", front_url(lab), "/readiness", 120)
-    if not wait_until(lambda: Endpoint(front_url(lab)).get("/workers").body["total"] == len(workers), 60, 0.2):
+    return [*as_words({"host": address, "port": port, **_ROUTER_FLAGS}), *members]
+
+
+def _start_router(lab: Lab, workers: Mapping[str, str]) -> None:
+    urls = {f"http://{lab.addresses[host]}:30000": role for host, role in workers.items()}
+    arguments = router_arguments(lab.addresses["router1"], 8000, urls)
+    unit = rendered("hand-run.service.j2", role="router", python=f"{ROUTER_VENV}/bin/python", arguments=arguments)
+    start_unit(lab, "router1", "router", unit)
+    await_router(lab, "router1", len(workers))
+
+
+def await_router(lab: Lab, host: str, workers: int) -> None:
+    _await(lab, host, "router", partial(_answers_soon, f"{front_url(lab)}/readiness"), 120)
+    if not wait_until(lambda: Endpoint(front_url(lab)).get("/workers").body["total"] == workers, 60, 0.2):
         raise CannotTell("the lab's router did not take in every worker")
 
 
-def _start(lab: Lab, host: str, role: str, venv: str, arguments: Sequence[str]) -> None:
-    template = jinja2.Template((DATA / "hand-run.service.j2").read_text(), trim_blocks=True, keep_trailing_newline=True)
-    unit = template.render(role=role, python=f"{venv}/bin/python", arguments=arguments)
-    lab.write(host, f"/etc/systemd/system/{unit_of(role)}.service", unit)
+def rendered(template: str, **values: object) -> str:
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(DATA), trim_blocks=True, keep_trailing_newline=True)
+    return templates.get_template(template).render(values)
+
+
+def start_unit(lab: Lab, host: str, role: str, text: str) -> None:
+    lab.write(host, f"/etc/systemd/system/{unit_of(role)}.service", text)
     lab.sh(host, f"systemctl daemon-reload && systemctl enable --quiet --now {unit_of(role)}")
 
 
-def _await(lab: Lab, host: str, role: str, url: str, path: str, seconds: float) -> None:
+def _answers_soon(url: str) -> bool:
+    # A request is cheap. Asking systemd takes an SSH login, which would slow the start that it waits for.
+    return wait_until(lambda: Endpoint(url).get("", timeout=30).ok, 2, 0.1)
+
+
+def await_inside(lab: Lab, host: str, role: str, url: str) -> None:
+    """For what listens only on its host's loopback."""
+    _await(lab, host, role, lambda: lab.sh(host, f"curl -sf -m 30 -o /dev/null {url} && echo up || sleep 1"), 300)
+
+
+def _await(lab: Lab, host: str, role: str, answers: Callable[[], object], seconds: float) -> None:
     unit = unit_of(role)
 
     def crashed() -> bool:
         return lab.sh(host, f"systemctl show --value -p NRestarts {unit}").strip() != "0"
 
-    def answers_soon() -> bool:
-        # A request is cheap. Asking systemd takes an SSH login, which would slow the start that it waits for.
-        return wait_until(lambda: Endpoint(url).get(path, timeout=30).ok, 2, 0.1)
-
-    if not wait_until(lambda: answers_soon() or crashed(), seconds) or crashed():
-        raise CannotTell(f"{unit} did not start on {host}", lab.sh(host, f"journalctl -u {unit} -o cat -n 20"))
+    if not wait_until(lambda: answers() or crashed(), seconds) or crashed():
+        last_words = lab.sh(host, f"tail -n 20 {HAND_LOG} 2>/dev/null || journalctl -u {unit} -o cat -n 20")
+        raise CannotTell(f"{unit} did not start on {host}", last_words)
 
 
 def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[LabRuntime], folder: Path) -> None:
@@ -196,7 +243,7 @@ def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[La
     (folder / "hosts.yml").write_text(_MARK + yaml.safe_dump(groups, sort_keys=False))
     for runtime in runtimes:
         bases[STACKS[runtime.version]] = {
-            "python": f"{_venv(runtime)}/bin/python",
+            "python": f"{venv_of(runtime)}/bin/python",
             "lock": str(runtime.pins),
             "decode_flags": _DECODE_FLAGS.get(runtime.version, {}),
         }

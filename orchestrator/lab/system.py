@@ -11,6 +11,7 @@ from orchestrator.errors import CannotTell
 from orchestrator.lab.runtime import cached
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+_FOR_HOSTS = ("openssh-server", "sudo", "numactl")
 _PROGRAMS = {
     "ip": "iproute2",
     "unshare": "util-linux",
@@ -55,7 +56,7 @@ def obstacle() -> str | None:
 
 
 def host_packages() -> Path:
-    """sshd and sudo, unpacked and not installed, so that this machine does not start serving SSH."""
+    """sshd, sudo and numactl, unpacked and not installed, so that this machine does not start serving SSH."""
 
     def build(folder: Path) -> None:
         (folder / "usr").mkdir()
@@ -65,8 +66,8 @@ def host_packages() -> Path:
             apt = ["apt-get", "-qq", f"-oDir::State::Lists={scratch}/lists", f"-oDir::Cache={scratch}"]
             apt += ["-oAPT::Sandbox::User=root", "-oDebug::NoLocking=1"]
             run(*apt, "update")
-            run(*apt, "install", "--download-only", "--no-install-recommends", "openssh-server", "sudo")
+            run(*apt, "install", "--download-only", "--no-install-recommends", *_FOR_HOSTS)
             for package in Path(scratch, "archives").glob("*.deb"):
                 run("dpkg", "--extract", package, folder)
 
-    return cached("sshd", [run("dpkg-query", "--show", "openssh-client", "libc6")], build)
+    return cached("sshd", [run("dpkg-query", "--show", "openssh-client", "libc6"), *_FOR_HOSTS], build)

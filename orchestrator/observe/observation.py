@@ -1,5 +1,6 @@
 """Facts from the hosts, beside what was declared."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +17,11 @@ from orchestrator.remote.store import LeaseHolder
 from orchestrator.remote.systemd.units import sets_itself
 
 _SET_BY_A_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT")
+_OF_A_LOGIN = re.compile(
+    r"(SSH|XDG_SESSION|SUDO|TMUX|HIST|LESS|TERM|BASH_FUNC|VSCODE|BYOBU|_CE).*|XDG_(RUNTIME_DIR|DATA_DIRS|SEAT|VTNR)"
+    r"|DBUS_SESSION_BUS_ADDRESS|MOTD_SHOWN|LS_COLORS|COLORTERM|DISPLAY|MAIL(TO)?|STY|WINDOW|HOSTNAME|EDITOR|PAGER"
+    r"|COLUMNS|LINES|PROMPT_COMMAND|GPG_TTY"
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,21 @@ class WorkerObservation:
     def is_ambient(self, variable: str) -> bool:
         """Set by systemd or a shell for itself, and not by the unit's files."""
         on_disk = self.facts.unit is not None and variable in self.facts.unit.env
-        return not on_disk and (sets_itself(variable) or variable in _SET_BY_A_SHELL)
+        return not on_disk and (sets_itself(variable) or variable in _SET_BY_A_SHELL or self._is_of_a_login(variable))
+
+    def _is_of_a_login(self, variable: str) -> bool:
+        process = self.facts.process
+        return process is not None and not process.has_unit and _OF_A_LOGIN.fullmatch(variable) is not None
+
+    @property
+    def given_env(self) -> dict[str, str]:
+        """What someone chose for it. PATH and the like are among that if a script or a login shell set them."""
+        launch, process = self.facts.launch, self.facts.process
+        if launch is None or process is None:
+            return {}
+        chosen = launch.wrapper_variables.keys() if process.has_unit else {"PATH", "TMPDIR"}
+        given = [name for name in launch.env if not self.is_ambient(name) or (name in chosen and sets_itself(name))]
+        return {name: launch.env[name] for name in given if not self.worker.settings.ignores(name)}
 
 
 @dataclass(frozen=True)

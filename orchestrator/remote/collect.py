@@ -92,6 +92,8 @@ class WorkerFacts:
     encoding: Encoding | None = None
     health_problem: str | None = None
     gpus: list[Gpu] | None = None
+    base_version: str | None = None
+    """If it may differ from the version that the server gives."""
     gaps: dict[str, str] = field(default_factory=dict)
     """Why a part that was asked for is missing."""
 
@@ -146,6 +148,10 @@ def collect(query: Query) -> WorkerFacts:
     if {"launch", "code"} & set(query.parts):
         with part("location"):
             facts.location = code.locate(server)
+    is_own_build = any(mark in str(effective.get("version")) for mark in (".dev", "+"))
+    if is_own_build or (facts.location and not facts.process.release):
+        with part("base"):
+            facts.base_version = code.base_version(server, facts.location, query.root)
     if "launch" in query.parts and facts.location:
         with part("launch"):
             if facts.process.deployment:

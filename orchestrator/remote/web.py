@@ -71,3 +71,9 @@ class Endpoint:
             return HttpReply(response.status, json.loads(text), secrets)
         except ValueError:
             return HttpReply(response.status, text, secrets)
+
+
+def url_of(bind: str, port: int) -> str:
+    """Where a host reaches what listens on this address of its own."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bind, bind)
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"

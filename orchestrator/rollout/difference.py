@@ -14,6 +14,7 @@ from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain
 from orchestrator.remote.masking import mask
+from orchestrator.remote.releases.code import Code
 from orchestrator.rollout.survey import ReleaseSource
 from orchestrator.stack import Platform, Release
 from orchestrator.stack.release.built import cached_manifest
@@ -31,12 +32,23 @@ class Departure:
 
 
 @dataclass(frozen=True)
+class _Authored:
+    """Two are equal if their contents are, whoever wrote them."""
+
+    digest: str | None
+    authors: str = field(compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.authors} ({self.digest[:8]})" if self.digest else self.authors
+
+
+@dataclass(frozen=True)
 class _Side:
     base: str
     patches: Sequence[str] = ()
     patch_env: Mapping[str, str] = field(default_factory=dict)
-    files: Mapping[str, str] = field(default_factory=dict)
-    """Those that are not the base's, each with the patches that wrote it and a digest."""
+    files: Mapping[str, _Authored] = field(default_factory=dict)
+    """Those that are not the base's."""
     paths: frozenset[str] | None = None
     """All of them, where there is a manifest."""
     launch: Mapping[str, str] | None = None
@@ -83,7 +95,7 @@ def _of_manifest(text: str) -> _Side:
         base=manifest["base"]["version"],
         patches=[patch["name"] for patch in patches],
         patch_env={name: mask(name, value, "") for patch in patches for name, value in patch["env"].items()},
-        files={path: f"{', '.join(file['patches'])} ({file['sha256'][:8]})" for path, file in patched.items()},
+        files={path: _Authored(file["sha256"], ", ".join(file["patches"])) for path, file in patched.items()},
         paths=frozenset(files),
     )
 
@@ -95,13 +107,24 @@ def _running(observed: WorkerObservation, releases: Mapping[str, _Side]) -> _Sid
         why = observed.why_missing("effective", "location", "launch", "code")
         raise CannotTell(f"{observed.worker.name}: {why}", "leave it out with --limit")
     side = releases[observed.release] if observed.release else _Side(version)
-    env = {name: value for name, value in launch.env.items() if not observed.is_ambient(name)}
+    env = {name: value for name, value in launch.env.items() if name in observed.worker.settings.env}
+    env |= observed.given_env
     given = {flag.name: flag.values for dest, flag in launch.flags.items() if dest != "config"}
     return replace(
         side,
-        files={**side.files, **{each.path: f"{each.kind} by hand" for each in code.differences}},
-        launch=_launch(observed.worker, facts.process.python, env, given),
+        files={**side.files, **_own_files(code)},
+        launch=_launch(observed.worker, facts.process.python, env, given, launch.surroundings.prefix),
     )
+
+
+def _own_files(code: Code) -> dict[str, _Authored]:
+    commits = code.checkout.commits if code.checkout else []
+    found = {}
+    for path, digest in code.own_files.items():
+        authors = [f"commit {commit.id[:9]}" for commit in commits if path in commit.files]
+        authors += [f"{each.kind} by hand" for each in code.differences if each.path == path]
+        found[path] = _Authored(digest, ", ".join(authors))
+    return found
 
 
 def _wanted(fleet: Fleet, observed: WorkerObservation, release: Release) -> dict[str, str]:
@@ -113,12 +136,18 @@ def _wanted(fleet: Fleet, observed: WorkerObservation, release: Release) -> dict
         # Another spelling of what runs is no difference.
         spelled = launch.flags[dest] if launch and flags.same(flag, launch.flags.get(dest)) else flag
         given[spelled.name] = spelled.values
-    return _launch(worker, target.python, env, given)
+    return _launch(
+        worker, target.python, env, given, [mask("", word, observed.salt) for word in worker.settings.launch_prefix]
+    )
 
 
-def _launch(worker: Worker, python: str, env: Mapping[str, str], given: Mapping[str, list[str]]) -> dict[str, str]:
+def _launch(
+    worker: Worker, python: str, env: Mapping[str, str], given: Mapping[str, list[str]], prefix: Sequence[str]
+) -> dict[str, str]:
     ours = declared.changing_with_the_release(worker)
     variables = {name: value for name, value in env.items() if name not in ours and not worker.settings.ignores(name)}
+    if prefix:
+        variables["launch prefix"] = " ".join(word.rpartition("/bin/")[2] for word in prefix)
     return {"runtime": python, **variables, **{flag: " ".join(values) or "on" for flag, values in given.items()}}
 
 
@@ -132,16 +161,17 @@ def _between(before: _Side, after: _Side) -> Iterator[Departure]:
     yield from _changed("file", _files(before, after), _files(after, before))
 
 
-def _files(side: _Side, other: _Side) -> dict[str, str]:
+def _files(side: _Side, other: _Side) -> dict[str, _Authored]:
     """A manifest does not list what a patch has deleted. The other one does, as a file of the base."""
     are_comparable = side.base == other.base and side.paths is not None
     deleted = (other.paths or frozenset()) - (side.paths or frozenset()) - other.files.keys() if are_comparable else ()
-    return {**side.files, **dict.fromkeys(deleted, "deleted")}
+    return {**side.files, **dict.fromkeys(deleted, _Authored(None, "deleted"))}
 
 
 def _changed(
-    kind: Literal["base", "patch", "setting", "file"], before: Mapping[str, str], after: Mapping[str, str]
+    kind: Literal["base", "patch", "setting", "file"], before: Mapping[str, object], after: Mapping[str, object]
 ) -> Iterator[Departure]:
     for name in dict.fromkeys([*before, *after]):
         if before.get(name) != after.get(name):
-            yield Departure(kind, name, plain(before.get(name)), plain(after.get(name)))
+            old, new = (plain(str(side[name])) if name in side else None for side in (before, after))
+            yield Departure(kind, name, old, new)

@@ -13,6 +13,7 @@ from orchestrator.remote.releases.readiness import HostSurvey
 from orchestrator.rollout.plan.change import Change
 from orchestrator.rollout.plan.plan import Plan, make_plan
 from orchestrator.stack import Platform, Release
+from orchestrator.stack.release.lineage import Lineage
 
 _OTHERS_DEADLINE = 90
 
@@ -25,6 +26,7 @@ class ReleaseSource:
     base_version: str
     build: Callable[[Platform, Sequence[str]], Release]
     """Also takes the compute capabilities of the fleet's GPUs."""
+    lineage: Lineage | None = None
 
 
 def observe(fleet: Fleet) -> FleetObservation:
@@ -54,7 +56,7 @@ def plan_for(fleet: Fleet, observation: FleetObservation, source: ReleaseSource,
             target = fleet.supervisor.render(worker, releases[worker], pythons[worker])
             installation = fleet.supervisor.installation(worker, observed.facts, target)
             changes.append(Change(observed, hosts[worker], target, staged[worker], installation))
-    return make_plan(fleet.inventory, fleet.topology, observation, changes, options)
+    return replace(make_plan(fleet.inventory, fleet.topology, observation, changes, options), lineage=source.lineage)
 
 
 def with_ways_back(fleet: Fleet, plan: Plan, changes: Sequence[Change]) -> Plan:

@@ -28,7 +28,7 @@ def next_step(traced: Traced, inventory: str | None) -> str:
         named, verb = f"the shipped patch {patches[0]}", "fixes"
     if judgement.rules_are_guessed:
         verb = "may fix"
-    step = f"{named} {verb} this; see that the stack has it on (dsv4ops patch list), then: dsv4ops rollout --canary"
+    step = f"{named} {verb} this: dsv4ops patch add-shipped {' '.join(patches)}, then: dsv4ops rollout --canary"
     all_held = len(judgement.turns) > 2 and all(turn.state == "held" for turn in judgement.turns)
     if judgement.rules == ("tool-schemas",) and not judgement.rules_are_guessed and all_held:
         step += f"\nevery turn is in the prompt, so if the model still forgets, suspect kernels or caches: {bisect}"

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from orchestrator.audit.finding import CheckOutcome, Finding, gap
+from orchestrator.audit.finding import CheckOutcome, Finding, Severity, gap
 from orchestrator.observe.observation import WorkerObservation
+from orchestrator.remote.releases.checkout import Checkout
 from orchestrator.wording import count, some
 
 _MOST_FILES = 20
@@ -27,6 +28,10 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
         return
     owner = f"release {process.release}" if process.release else "the installed wheel"
     repair = "roll out, which restores it" + ("" if process.release else "; dsv4ops adopt saves the edit as a patch")
+    if checkout := code.checkout:
+        owner = f"the checkout {checkout.top}, since its commit {checkout.head[:9]}"
+        repair = "commit it or revert it; dsv4ops adopt saves it as a patch"
+        yield from _commits(checkout)
     if location.package != code.expected_package:
         message = f"the server imports {location.package}, which shadows {owner}"
         fix = "remove that copy from PYTHONPATH or the working folder, then roll out"
@@ -49,12 +54,21 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
         )
 
 
+def _commits(checkout: Checkout) -> Iterator[Finding]:
+    for commit in checkout.commits:
+        changed = some([*commit.files, *commit.elsewhere]) or "nothing"
+        message = f"the commit {commit.label}, on top of SGLang {checkout.base_version}, changes {changed}"
+        fix = "dsv4ops adopt makes a patch of each commit, which can then be bisected and turned off"
+        yield Finding("code.commit", "warn", commit.id[:9], message, fix, source=checkout.top)
+
+
 def _plugins(observed: WorkerObservation, installed: dict[str, str]) -> Iterator[Finding]:
     for name, distribution in sorted(installed.items()):
         if name not in observed.worker.settings.plugins:
             message = f"the SGLang plugin {name}, from {distribution}, is loaded but not declared"
+            severity: Severity = "fail" if observed.worker.is_declared else "warn"
             fix = "uninstall it, leave it out of SGLANG_PLUGINS, or add it to dsv4_plugins"
-            yield Finding("code.plugin", "fail", name, message, fix)
+            yield Finding("code.plugin", severity, name, message, fix)
 
 
 def check_currency(observed: WorkerObservation, target: Target) -> Iterator[Finding]:

@@ -22,7 +22,8 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
         first, cases = results[0], f"{count(len(results), 'case')}: {some([result.case for result in results])}"
         if status == "fail":
             patches = ", ".join(first.fixed_by)
-            fix = f"roll out the shipped patch {patches}" if patches else "find the patch or the setting that causes it"
+            fix = f"roll out the shipped patch {patches} (dsv4ops patch add-shipped {' '.join(first.fixed_by)})"
+            fix = fix if patches else "find the patch or the setting that causes it"
             yield Finding(
                 "encoding.deviation",
                 "fail",

@@ -1,7 +1,9 @@
 """Variables: declared, on disk and in the live process."""
 
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from orchestrator.audit.checks.variables import TRUE
 from orchestrator.audit.finding import CheckOutcome, Finding, gap
@@ -10,13 +12,15 @@ from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.collect import mask_directive
 from orchestrator.remote.masking import mask, stands_for
-from orchestrator.remote.sglang.launch import Launch
+from orchestrator.remote.sglang.launch import Launch, Surroundings
 from orchestrator.remote.systemd.units import Unit, UnitSetting
 
 
 def expected_env(observed: WorkerObservation) -> dict[str, str]:
     """A worker is held to the release that it runs. Being behind the workspace is the code check's matter."""
-    process, wanted = observed.facts.process, observed.worker.settings.env
+    process, launch, wanted = observed.facts.process, observed.facts.launch, observed.worker.settings.env
+    if launch and not observed.worker.is_declared:
+        return {name: value for name, value in launch.env.items() if not observed.is_ambient(name)}
     if process and process.release:
         patch_env = {name: value for patch in observed.facts.patches for name, value in patch.env.items()}
         wanted = declared.environment(observed.worker, process.release, process.python, patch_env)
@@ -107,11 +111,30 @@ def _unit(observed: WorkerObservation, launch: Launch) -> Iterator[Finding]:
         message = f"the unit needs {path}, which is gone: it would not start again"
         yield Finding("env.not-restarted", "fail", path, message, "restore the file, or roll out")
     if unit:
-        yield from _directives(settings.service, unit, observed.salt)
+        by_script = {key: UnitSetting(value, unit.path) for key, value in launch.surroundings.directives.items()}
+        yield from _directives(settings.service, replace(unit, service=unit.service | by_script), observed.salt)
+    if not observed.worker.is_declared:
+        return
+    yield from _surroundings(observed, launch.surroundings)
     if process and (process.release or "user" in settings.model_fields_set) and settings.user != process.user:
         yield _service_drift("the user", settings.user, process.user)
     if process and settings.python and settings.python != process.python:
         yield _service_drift("the Python", settings.python, process.python)
+
+
+def _surroundings(observed: WorkerObservation, live: Surroundings) -> Iterator[Finding]:
+    """A hand-run worker is held only to what is declared. What else it has, a rollout's plan names."""
+    settings = observed.worker.settings
+    prefix = [mask("", word, observed.salt) for word in settings.launch_prefix]
+    if (prefix or observed.release) and not is_same_command(prefix, live.prefix):
+        yield _service_drift("the launch prefix", shlex.join(prefix) or None, shlex.join(live.prefix) or None)
+    if settings.working_folder and settings.working_folder not in live.folder_names:
+        yield _service_drift("the working folder", settings.working_folder, live.folder)
+
+
+def is_same_command(one: Sequence[str], other: Sequence[str]) -> bool:
+    """numactl is /usr/bin/numactl."""
+    return [word.rpartition("/bin/")[2] for word in one] == [word.rpartition("/bin/")[2] for word in other]
 
 
 def _directives(service: Mapping[str, str], unit: Unit, salt: str) -> Iterator[Finding]:
@@ -125,7 +148,7 @@ def _directives(service: Mapping[str, str], unit: Unit, salt: str) -> Iterator[F
             yield _service_drift(f"{key}=", wanted, _value(on_disk))
 
 
-def _service_drift(subject: str, wanted: str, actual: str | None) -> Finding:
+def _service_drift(subject: str, wanted: str | None, actual: str | None) -> Finding:
     wording = "another value" if plain(wanted) == plain(actual) else quoted(wanted)
     message = f"{subject} is {quoted(actual)}, declared {wording}"
     return Finding("env.service", "fail", subject, message, "roll out, or change the inventory")

@@ -21,6 +21,8 @@ _NEVER_SELF_SET = (
 
 
 def expected_flags(observed: WorkerObservation, launch: Launch) -> dict[str, Flag]:
+    if not observed.worker.is_declared:
+        return {dest: flag for dest, flag in launch.flags.items() if dest != "config"}
     keys = [f"--{name}={key}" for name, key in declared.keys(observed.worker).items()]
     flags = parse_flags([*declared.arguments(observed.worker), *keys], launch.flag_dests)
     return {

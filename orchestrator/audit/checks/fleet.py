@@ -66,7 +66,7 @@ def check_router(
         down = Finding("fleet.down", "fail", unit, f"{unit} is {facts.active}", f"see: journalctl -u {unit}")
         yield at(router, down if facts.active != "active" else Unchecked("fleet", facts.problem or ""))
         return
-    for url in routing.undeclared(router, declared):
+    for url in routing.undeclared(router, declared) if declared[0].is_declared else ():
         message = f"it sends traffic to {url}, which is not in the inventory"
         yield at(router, Finding("fleet.stranger", "fail", url, message, "remove it, or correct dsv4_address"))
     for worker in audited:

@@ -130,6 +130,7 @@ def _take_out(reservation: Reservation, journal: Journal) -> None:
         # Whatever a person was last asked to test, these groups are not known to run it.
         journal.state.offered = 0
     journal.state.run = transaction.run.id
+    journal.state.needs_downtime = transaction.run.options.allow_downtime
     journal.save()
     transaction.run.outcome = "running"
     transaction.take_out([worker for group in reservation.groups for worker in group.workers])

@@ -1,8 +1,9 @@
 """dsv4ops audit and dsv4ops cron."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,8 +11,11 @@ from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.heartbeat import with_heartbeat
-from orchestrator.cli.options import AsJson, InventoryName, Limit, StackName
+from orchestrator.cli.options import AsJson, InventoryName, Limit, Logins, SshConfig, StackName
 from orchestrator.errors import BadInput, did_you_mean
+
+if TYPE_CHECKING:
+    from orchestrator.fleet.model import Inventory
 
 app = group("")
 _EXITS = {"clean": Exit.OK, "drift": Exit.NO, "incomplete": Exit.UNKNOWN}
@@ -25,6 +29,7 @@ def _file(text: str) -> object:
 @command
 @with_heartbeat("auditing")
 def audit(
+    hosts: Logins = None,
     inventory: InventoryName = None,
     stack: StackName = None,
     limit: Limit = None,
@@ -43,12 +48,25 @@ def audit(
     webhook: Annotated[
         str | None, typer.Option(metavar="URL|@FILE", envvar="DSV4OPS_WEBHOOK", help="Post what changed.")
     ] = None,
+    ssh_config: SshConfig = None,
     as_json: AsJson = False,
 ) -> Exit:
-    """Compare the live fleet with what is declared. Changes nothing."""
+    """Compare the live fleet with what is declared. With USER@HOST, check all that needs nothing declared.
+
+    Changes nothing.
+    """
     checks = _checks(only)
-    needed_next = ["orchestrator.audit.audit", "orchestrator.fleet.connect"]
-    declared = workspace.open_inventory(inventory, limit, stack, needed_next)
+    passed_over: list[tuple[str, str]] = []
+    if hosts:
+        if limit or stack:
+            raise BadInput("--limit and --stack need an inventory, and USER@HOST uses none")
+        inventories, passed_over = _found(hosts, ssh_config, quiet)
+    elif ssh_config:
+        raise BadInput("--ssh-config is for USER@HOST", "an inventory takes ansible_ssh_common_args: -F FILE")
+    else:
+        needed_next = ["orchestrator.audit.audit", "orchestrator.fleet.connect"]
+        inventories = [workspace.open_inventory(inventory, limit, stack, needed_next)]
+    declared = inventories[0]
     declared.require_workers(limit)
 
     from orchestrator.audit.audit import AuditScope, Delivery, run_audit
@@ -60,12 +78,14 @@ def audit(
         checks=checks,
         waivers=workspace.waivers(waivers),
         cases=workspace.encoding_cases(cases or []) if "encoding" in checks else (),
-        target=workspace.audit_target(declared, stack) if "code" in checks else None,
+        target=workspace.audit_target(declared, stack) if "code" in checks and not hosts else None,
         strict=strict,
         deadline=timeout,
+        passed_over=passed_over,
     )
-    with workspace.connect(declared) as fleet:
-        report, undelivered = run_audit(fleet, scope, delivery)
+    with ExitStack() as connections:
+        fleet, *others = (connections.enter_context(workspace.connect(each)) for each in inventories)
+        report, undelivered = run_audit(fleet, scope, delivery, others)
     if as_json:
         output.emit_json(machine.as_json(report))
     elif not (quiet and report.verdict == "clean"):
@@ -74,6 +94,16 @@ def audit(
     for problem in undelivered:
         output.error(problem)
     return _EXITS[report.verdict] or (Exit.UNKNOWN if undelivered else Exit.OK)
+
+
+def _found(hosts: list[str], ssh_config: Path | None, quiet: bool) -> "tuple[list[Inventory], list[tuple[str, str]]]":
+    say = (lambda _: None) if quiet else output.progress
+    fleets, passed_over = workspace.found_fleets(hosts, ssh_config, say)
+    for note in (note for fleet in fleets for note in fleet.notes):
+        say(f"note: {note}")
+    name = ",".join(fleets[0].logins)
+    # The path is only what the history of these hosts' findings is filed under.
+    return [fleet.inventory(name, Path("/", *sorted(hosts))) for fleet in fleets], passed_over
 
 
 def _checks(only: str | None) -> list[str]:

@@ -71,6 +71,7 @@ def _remedy(state: BisectState, end: Conclusion) -> str:
     scope, inventory = state.scope, state.method.inventory
     with_, without = scope.toggles(scope.space.without(name for names in end.culprits for name in names))
     words = ["dsv4ops", "rollout", "--canary", "--stack", scope.stack]
+    words += ["--allow-downtime"] if state.needs_downtime else []
     if inventory and [path.absolute() for path in own_inventories(Path.cwd()).values()] != [Path(inventory)]:
         words += ["-i", shown(Path(inventory))]
     words += [

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +11,7 @@ import typer
 
 from orchestrator.cli import completion, output
 from orchestrator.cli.command import command, group
-from orchestrator.errors import CannotTell
+from orchestrator.errors import BadInput, CannotTell
 
 if TYPE_CHECKING:
     from orchestrator.lab.hosts import Lab
@@ -20,6 +21,7 @@ app = group("Run a test fleet on this machine: real systemd hosts, real SGLang, 
 
 class LabShape(StrEnum):
     PAIRS = "pairs"
+    BOX = "box"
     UNIFIED = "unified"
 
 
@@ -41,7 +43,8 @@ def _lab_hosts(context: typer.Context) -> Iterable[str]:
 @command
 def up(
     shape: Annotated[
-        LabShape, typer.Option(help="Pairs behind a router, or one server and no router.")
+        LabShape,
+        typer.Option(help="Pairs behind a router; all on one box, from scripts and a checkout; or one server."),
     ] = LabShape.PAIRS,
     pairs: Annotated[int, typer.Option(min=1, max=99, help="Prefill and decode pairs. A worker takes 2 GB.")] = 2,
     base: Annotated[str, typer.Option(metavar="VERSION", help="The SGLang to serve.")] = "0.5.13.post1",
@@ -51,13 +54,22 @@ def up(
     with_drift: Annotated[
         bool, typer.Option("--with-drift", help="Have one worker log requests, and give one a stray variable.")
     ] = False,
+    by_hand: Annotated[bool, typer.Option("--by-hand", help="Start the workers from a shell, with no unit.")] = False,
 ) -> None:
-    """Start hosts that serve unpatched SGLang from hand-written units, and write inventories/lab/."""
+    """Start hosts that serve SGLang from hand-written units, and write inventories/lab/. The box gets no inventory."""
+    from orchestrator.lab import box
     from orchestrator.lab.runtime import ensure_runtime
     from orchestrator.lab.serving import Layout, bring_up, front_url
 
     lab = current_lab()
-    layout = Layout.of_pairs(pairs) if shape is LabShape.PAIRS else Layout.of_servers(1)
+    if shape is LabShape.BOX:
+        if also or with_drift or by_hand:
+            raise BadInput("--also, --with-drift and --by-hand are not for the box")
+        box.bring_up(lab, ensure_runtime(base, output.progress), output.progress)
+        output.say(f"up: {box.HOST}; clients come in at {front_url(lab)}")
+        output.say(f"try: dsv4ops adopt -F {lab.ssh_config} root@{box.HOST}")
+        return
+    layout = replace(Layout.of_pairs(pairs) if shape is LabShape.PAIRS else Layout.of_servers(1), by_hand=by_hand)
     runtimes = [ensure_runtime(version, output.progress) for version in dict.fromkeys([base, *(also or [])])]
     bring_up(lab, layout, runtimes, Path("inventories/lab"), output.progress, with_drift)
     output.say(f"up: {', '.join(lab.addresses)}; clients come in at {front_url(lab)}")

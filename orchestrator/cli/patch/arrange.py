@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import output
-from orchestrator.cli.command import command, group
+from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import InventoryName, StackName
 from orchestrator.cli.patch.options import After, Before, Cascade, Name, Names, find_stack
 from orchestrator.cli.patch.report import print_notes, print_outcomes, warn_of_failures
+from orchestrator.errors import BadInput
 
 app = group("")
 
@@ -57,6 +58,30 @@ def add(
 
     with editing(*find_stack(stack, inventory)) as opened:
         output.say(f"added {arrange.add(opened, file, name, not off, before, after)}")
+
+
+@app.command("add-shipped")
+@command
+def add_shipped(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", show_default=False)] = None,
+    everything: Annotated[bool, typer.Option("--all", help="All that ship turned on: the encoding fixes.")] = False,
+    stack: StackName = None,
+    inventory: InventoryName = None,
+) -> Exit:
+    """Append fixes that come with dsv4ops, with those that they need. Any that does not apply is left out."""
+    from orchestrator.stack.imports import shipped
+    from orchestrator.stack.series.transaction import editing
+
+    if bool(names) == everything:
+        raise BadInput("name some patches, or pass --all", "dsv4ops audit names those that a fleet needs")
+    with editing(*find_stack(stack, inventory)) as opened:
+        addition = shipped.add_shipped(opened, names or ())
+    print_outcomes(addition.failures)
+    if addition.present:
+        output.say(f"there already: {', '.join(addition.present)}")
+    if addition.added:
+        output.say(f"added to {opened.name}, from {addition.source}: {', '.join(addition.added)}")
+    return Exit.NO if addition.failures else Exit.OK
 
 
 @app.command()

@@ -6,6 +6,8 @@ from typing import Protocol
 
 from orchestrator.fleet.model import Worker
 from orchestrator.remote.collect import Query, WorkerFacts
+from orchestrator.remote.releases.code import Location
+from orchestrator.remote.releases.export import SourceTree
 from orchestrator.remote.releases.readiness import HostSurvey, StagedRelease
 from orchestrator.remote.sglang.pair import Answer, PairRoute, Request
 from orchestrator.remote.sglang.watch import Counters
@@ -27,8 +29,13 @@ class Hosts(Protocol):
     def manifest(self, worker: Worker, release: str) -> str | None:
         """Its text, if the host has that release."""
 
-    def edited_files(self, worker: Worker, installed: str) -> dict[str, str | None]:
-        """Those that differ from what pip recorded in this dist-info folder, in base64. None if it was deleted."""
+    def source_tree(self, worker: Worker, location: Location) -> SourceTree: ...
+
+    def base_archive(self, worker: Worker, location: Location) -> bytes:
+        """The files of its base, zipped."""
+
+    def own_names(self, worker: Worker) -> list[str]:
+        """The addresses and names of its host."""
 
     def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
         """0 once it is idle; else the requests that it still has after that long."""

@@ -1,5 +1,6 @@
 """Asking hosts over SSH."""
 
+import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,10 +8,12 @@ from pathlib import Path
 from orchestrator.fleet.hosts.tokenizers import fetch_tokenizer
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.transport.ssh import Session, Sessions
-from orchestrator.remote import collect, store
-from orchestrator.remote.releases import code, readiness, staging
+from orchestrator.remote import collect, discover, store
+from orchestrator.remote.releases import code, export, readiness, staging
 from orchestrator.remote.sglang import pair, watch
 from orchestrator.stack.release.built import Release
+
+_EXPORT_SECONDS = 900
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,12 @@ class SshHosts:
 
     def survey(self, worker: Worker, python: str) -> readiness.HostSurvey:
         settings = worker.settings
-        return self._on(worker).call(readiness.survey, settings.root, python, settings.user, settings.model_path or "")
+        model, program, folder = (
+            settings.model_path or "",
+            next(iter(settings.launch_prefix), None),
+            settings.working_folder,
+        )
+        return self._on(worker).call(readiness.survey, settings.root, python, settings.user, model, program, folder)
 
     def staged(self, worker: Worker, release: Release) -> readiness.StagedRelease:
         root = worker.settings.root
@@ -38,8 +46,14 @@ class SshHosts:
         folder = f"{worker.settings.root}/releases/{release}"
         return self._on(worker).call(store.read, folder, staging.MANIFEST, 1).get(staging.MANIFEST)
 
-    def edited_files(self, worker: Worker, installed: str) -> dict[str, str | None]:
-        return self._on(worker).call(code.edited_files, installed)
+    def source_tree(self, worker: Worker, location: code.Location) -> export.SourceTree:
+        return self._on(worker).within(_EXPORT_SECONDS, export.source_tree, location)
+
+    def base_archive(self, worker: Worker, location: code.Location) -> bytes:
+        return base64.b64decode(self._on(worker).within(_EXPORT_SECONDS, export.base_archive, location.package))
+
+    def own_names(self, worker: Worker) -> list[str]:
+        return self._on(worker).call(discover.own_names)
 
     def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
         return self._on(worker).call(watch.await_idle, worker.ref, seconds, must_answer)

@@ -25,13 +25,13 @@ def inventory_from(reading: InventoryReader) -> Inventory:
     for term in reading.terms:
         if not resolved["matches"][term]:
             raise BadInput(f'--limit: no host or group matches "{term}"', did_you_mean(term, [*hosts, *groups]))
-    machines = {host: _machine(host, variables) for host, variables in hosts.items()}
+    machines = {host: machine_from(host, variables) for host, variables in hosts.items()}
     workers = [
         Worker(host, role, machines[host], read_settings(host, hosts[host], role))
         for role in ROLES
         for host in groups.get(role, ())
     ]
-    _refuse_clashes(workers)
+    refuse_clashes(workers)
     stacks = {worker.settings.stack for worker in workers}
     if len(stacks) > 1:
         raise BadInput(f"{shown(path)}: dsv4_stack differs between workers", "set it once, for the group all")
@@ -71,7 +71,7 @@ def _require_one_shape(path: Path, groups: Mapping[str, Sequence[str]]) -> None:
             raise BadInput(f'{shown(path)}: the group "{group}" has no hosts', hint.replace("did you mean", "it has"))
 
 
-def _machine(host: str, variables: Mapping[str, Any]) -> Machine:
+def machine_from(host: str, variables: Mapping[str, Any]) -> Machine:
     def first(*names: str) -> Any:
         return next(
             (variables[f"ansible_{name}"] for name in names if variables.get(f"ansible_{name}") is not None), None
@@ -102,7 +102,7 @@ def _machine(host: str, variables: Mapping[str, Any]) -> Machine:
     )
 
 
-def _refuse_clashes(workers: Sequence[Worker]) -> None:
+def refuse_clashes(workers: Sequence[Worker]) -> None:
     seen: dict[tuple[object, ...], Worker] = {}
     for worker in workers:
         machine = (worker.machine.address, worker.machine.port)

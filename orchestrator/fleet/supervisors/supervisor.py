@@ -34,8 +34,8 @@ class Installation:
 
     is_target: bool
     """Whether its next start would be that of the deployment."""
-    losses: list[str] = field(default_factory=list)
-    """What it has now and the deployment lacks, in words."""
+    dropped: list[str] = field(default_factory=list)
+    """The directives that it has now and the deployment lacks."""
     set_aside: list[str] = field(default_factory=list)
     """Files that do nothing but add undeclared environment variables. A rollback brings them back."""
     obstacles: list[str] = field(default_factory=list)

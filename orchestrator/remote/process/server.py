@@ -19,7 +19,7 @@ from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import table
 from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
 from orchestrator.remote.systemd import units
-from orchestrator.remote.web import Endpoint
+from orchestrator.remote.web import Endpoint, url_of
 
 # Enough of SGLang's spellings to reach a server before its source has been read.
 _ACCESS = {f"--{dest.replace('_', '-')}": dest for dest in ("host", "port", "api_key", "admin_api_key", "config")}
@@ -109,10 +109,8 @@ class Server:
         return target if os.path.isfile(target) else None
 
     def endpoint(self, admin: bool = False) -> Endpoint:
-        host = self.option("host") or "127.0.0.1"
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         key = (self.keys or [""])[-1] if admin else self.option("api_key")
-        return Endpoint(f"http://{f'[{host}]' if ':' in host else host}:{self.port}", key, tuple(self.keys))
+        return Endpoint(url_of(self.option("host") or "127.0.0.1", self.port), key, tuple(self.keys))
 
     def run_python(self, source: str, *arguments: str) -> str:
         """Run as the server does (its Python, user, folder and environment), and return the line printed last."""
@@ -136,13 +134,20 @@ class Server:
         return not listening
 
 
+def identity_of(uid: int) -> dict[str, Any]:
+    """The options that make `subprocess` run as this user."""
+    if os.geteuid() == uid:
+        return {}
+    try:
+        entry = pwd.getpwuid(uid)
+    except KeyError:
+        return {"user": uid, "group": uid, "extra_groups": []}
+    return {"user": uid, "group": entry.pw_gid, "extra_groups": os.getgrouplist(entry.pw_name, entry.pw_gid)}
+
+
 def run_as(
     uid: int, argv: list[str], env: dict[str, str], cwd: str, timeout: float
 ) -> subprocess.CompletedProcess[str]:
-    identity: dict[str, Any] = {}
-    if os.geteuid() != uid:
-        entry = pwd.getpwuid(uid)
-        identity = {"user": uid, "group": entry.pw_gid, "extra_groups": os.getgrouplist(entry.pw_name, entry.pw_gid)}
     try:
         return subprocess.run(
             argv,
@@ -153,7 +158,7 @@ def run_as(
             encoding="utf-8",
             errors="replace",
             timeout=timeout,
-            **identity,
+            **identity_of(uid),
         )
     except subprocess.TimeoutExpired:
         raise Problem(f"{argv[0]} did not finish in {timeout:.0f} s") from None

@@ -23,7 +23,7 @@ from orchestrator.remote.systemd import units
 from orchestrator.remote.systemd.unitsyntax import quote_word
 
 PLAIN_TYPES = ("simple", "exec")
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SHELLS = ("sh", "bash", "dash")
 _PYTHON = re.compile(r"python[\d.]*")
 _OPENERS = ("if", "for", "while", "until", "case", "{")
@@ -128,7 +128,7 @@ def read_start(program: Program, name: str, unit: units.Unit, inherited: Iterabl
     """`inherited` names the variables that systemd hands to every service."""
     service = {key: setting.value for key, setting in unit.service.items()}
     user, home = _account(service.get("User") or "root")
-    ambient = {**dict.fromkeys(inherited, UNKNOWN), "PATH": _SYSTEM_PATH}
+    ambient = {**dict.fromkeys(inherited, UNKNOWN), "PATH": SYSTEM_PATH}
     if service.get("User"):
         ambient.update(HOME=home, USER=user, LOGNAME=user)
     env = {**{key: units.UnitSetting(value, "") for key, value in ambient.items()}, **unit.env}
@@ -379,7 +379,6 @@ class _Reader:
         name, *words = argv or [":"]
         if name in (":", "true", "echo") or argv == ["exec"]:
             return
-        is_plain = UNKNOWN not in shell.which(name) + "".join(words)
         if name == "exec":
             self.run(words, shell)
         elif name in (".", "source") and len(words) == 1:

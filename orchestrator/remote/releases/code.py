@@ -1,4 +1,4 @@
-"""Which SGLang a server imports, and whether its files are what the release, or pip, put there."""
+"""Which SGLang a server imports, and whether its files are what the release, pip or git put there."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from typing import Any
 from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import Server
-from orchestrator.remote.releases.staging import tree_digest
+from orchestrator.remote.releases.checkout import Checkout, Repository, is_litter, package_files, repository_of
+from orchestrator.remote.releases.staging import file_sha256, tree_digest
 
 RELEASE_VARIABLE = "DSV4OPS_RELEASE"
 # Imports nothing of SGLang's, which would take many seconds and touch the GPU. Importing importlib.metadata would be
@@ -52,6 +53,8 @@ class Location:
     installed: str | None = None
     """The dist-info folder that Python finds first."""
     plugins: dict[str, str] = field(default_factory=dict)
+    copy_digest: str | None = None
+    """Of its files, if nothing records what they should be: it is no release, no pip install and no checkout."""
 
 
 @dataclass
@@ -74,6 +77,9 @@ class Code:
     manifest_intact: bool
     differences: list[Difference]
     newer_than_process: list[str]
+    checkout: Checkout | None = None
+    own_files: dict[str, str | None] = field(default_factory=dict)
+    """The SHA-256 of each file that people have changed, by a commit or by hand. None if they deleted it."""
 
 
 def locate(server: Server) -> Location:
@@ -88,6 +94,11 @@ def locate(server: Server) -> Location:
     return Location(**found)
 
 
+def holds_sglang(folder: str) -> bool:
+    """Python looks in its working folder before anywhere else, so such a one would hide a release."""
+    return os.path.exists(os.path.join(folder, "sglang/__init__.py"))
+
+
 def read_manifest(release_dir: Path) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = json.loads(read_text(release_dir / "manifest.json"))
@@ -98,7 +109,7 @@ def read_manifest(release_dir: Path) -> dict[str, Any]:
     return manifest
 
 
-def _pip_record(dist_info: Path) -> dict[str, dict[str, Any]]:
+def pip_record(dist_info: Path) -> dict[str, dict[str, Any]]:
     files = {}
     for path, digest, *_ in filter(None, csv.reader(read_text(dist_info / "RECORD").splitlines())):
         if path.startswith("sglang/") and digest.startswith("sha256=") and "__pycache__" not in path:
@@ -133,6 +144,11 @@ def compare(top: Path, files: dict[str, dict[str, Any]], walk: Path) -> tuple[li
 def verify(server: Server, location: Location, root: str) -> Code:
     release = server.env.get(RELEASE_VARIABLE)
     intact = True
+    if not release and (repository := repository_of(location.package)):
+        return _verify_checkout(server, repository)
+    if not (release or is_pips(location)):
+        running = package_files(location.package)
+        location.copy_digest = tree_digest({name: file_sha256(path) for name, path in running.items()})
     if release:
         top = walk = Path(root, "releases", release)
         manifest = read_manifest(top)
@@ -140,20 +156,39 @@ def verify(server: Server, location: Location, root: str) -> Code:
         intact = tree_digest({name: entry["sha256"] for name, entry in files.items()}) == manifest["tree_digest"]
     elif location.installed:
         top = Path(location.installed).parent
-        files, walk = _pip_record(Path(location.installed)), top / "sglang"
+        files, walk = pip_record(Path(location.installed)), top / "sglang"
     else:
         raise Problem(f"{location.package} is neither a release nor installed by pip: nothing to compare it with")
     differences, changed = compare(top, files, walk)
     newer = sorted(name for name, when in changed.items() if when > server.started + 1)
-    return Code(os.path.realpath(top / "sglang"), intact, differences, newer)
+    own = _hashes(top, [each.path for each in differences if not is_litter(each.path)])
+    return Code(os.path.realpath(top / "sglang"), intact, differences, newer, own_files=own)
 
 
-def edited_files(installed: str) -> dict[str, str | None]:
-    """Hand edits of a pip-installed SGLang, in base64; None for a deleted file."""
-    top = Path(installed).parent
-    differences, _ = compare(top, _pip_record(Path(installed)), top / "sglang")
-    return {
-        each.path: None if each.kind == "missing" else base64.b64encode((top / each.path).read_bytes()).decode()
-        for each in differences
-        if not each.path.endswith((".orig", ".rej", ".bak", ".swp", "~")) and not (top / each.path).is_dir()
-    }
+def is_pips(location: Location) -> bool:
+    """Whether the package is the one that a wheel's installation put beside its metadata."""
+    if not (location.installed and location.installed.endswith(".dist-info")):
+        return False
+    return os.path.realpath(Path(location.installed).with_name("sglang")) == os.path.realpath(location.package)
+
+
+def _verify_checkout(server: Server, repository: Repository) -> Code:
+    checkout, edits = repository.describe(), repository.uncommitted
+    committed = [path for commit in checkout.commits for path in commit.files if not is_litter(path)]
+    newer = [name for name, path in repository.on_disk.items() if path.stat().st_ctime > server.started + 1]
+    differences = [Difference(path, kind) for path, kind in edits.items()]
+    own = _hashes(repository.package.parent, sorted({*committed, *edits}))
+    return Code(str(repository.package), True, differences, newer, checkout, own)
+
+
+def _hashes(top: Path, names: list[str]) -> dict[str, str | None]:
+    paths = {name: top / name for name in names if not (top / name).is_dir()}
+    return {name: file_sha256(path) if path.is_file() else None for name, path in paths.items()}
+
+
+def base_version(server: Server, location: Location | None, root: str) -> str | None:
+    """Of the release or the checkout that it runs. Its own word may be that of a build with commits on top."""
+    if release := server.env.get(RELEASE_VARIABLE):
+        return str(read_manifest(Path(root, "releases", release))["base"]["version"])
+    repository = repository_of((location or locate(server)).package)
+    return repository.base_version if repository else None

@@ -7,11 +7,13 @@ import os
 import pwd
 import shutil
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.releases.code import compare, read_manifest
+from orchestrator.remote.process.start import SYSTEM_PATH
+from orchestrator.remote.releases.code import compare, holds_sglang, read_manifest
 from orchestrator.remote.releases.staging import tree_digest
 
 _ABOUT_PYTHON = """
@@ -39,6 +41,8 @@ class HostSurvey:
     has_user: bool
     has_model: bool
     free_bytes: int
+    obstacles: list[str] = field(default_factory=list)
+    """To its launch prefix and its working folder."""
 
 
 @dataclass
@@ -56,15 +60,27 @@ def about_python(python: str) -> PythonRuntime | None:
     return PythonRuntime(*json.loads(result.stdout.splitlines()[-1]))
 
 
-def survey(root: str, python: str, user: str, model: str) -> HostSurvey:
+def _launch_obstacles(program: str | None, folder: str | None) -> Iterator[str]:
+    if program and not shutil.which(program, path=SYSTEM_PATH):
+        yield f"there is no program {program}; install it, or change dsv4_launch_prefix"
+    if folder and not os.path.isdir(folder):
+        yield f"the working folder {folder} does not exist; make it, or change dsv4_working_folder"
+    elif folder and holds_sglang(folder):
+        yield f"Python would import {folder}/sglang in place of the release; change dsv4_working_folder"
+
+
+def survey(
+    root: str, python: str, user: str, model: str, program: str | None = None, folder: str | None = None
+) -> HostSurvey:
     try:
         has_user = bool(pwd.getpwnam(user))
     except KeyError:
         has_user = False
-    existing = next(folder for folder in (Path(root), *Path(root).parents) if folder.exists())
+    existing = next(filter(Path.exists, (Path(root), *Path(root).parents)))
     # A name that is no absolute path is a model hub's, which the server resolves.
     has_model = os.path.isdir(model) or not os.path.isabs(model)
-    return HostSurvey(about_python(python), has_user, has_model, shutil.disk_usage(existing).free)
+    obstacles = list(_launch_obstacles(program, folder))
+    return HostSurvey(about_python(python), has_user, has_model, shutil.disk_usage(existing).free, obstacles)
 
 
 def staged(root: str, release: str, base: str, digest: str) -> StagedRelease:

@@ -13,7 +13,7 @@ from orchestrator.remote.process import by_hand
 from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.process.start import SERVER, read_start
-from orchestrator.remote.releases.code import RELEASE_VARIABLE
+from orchestrator.remote.releases.code import RELEASE_VARIABLE, holds_sglang
 from orchestrator.remote.sglang import registry
 from orchestrator.remote.systemd import units
 from orchestrator.remote.systemd.units import Unit, UnitSetting
@@ -28,7 +28,8 @@ class Surroundings:
 
     folder: str = "/"
     folder_holds_sglang: bool = False
-    """Python looks there before anywhere else, so it would hide a release."""
+    folder_names: list[str] = field(default_factory=list)
+    """Also as its unit spells it, which may be through a link."""
     prefix: list[str] = field(default_factory=list)
     before_start: list[str] = field(default_factory=list)
     directives: dict[str, str] = field(default_factory=dict)
@@ -130,13 +131,21 @@ def describe(name: str, unit: Unit | None, server: Server, package: str, salt: s
 
 
 def _surroundings(name: str, unit: Unit | None, server: Server, salt: str) -> Surroundings:
-    found = Surroundings(server.cwd, os.path.exists(os.path.join(server.cwd, "sglang/__init__.py")))
+    found = Surroundings(server.cwd, holds_sglang(server.cwd))
+    written = unit.service["WorkingDirectory"].value if unit and "WorkingDirectory" in unit.service else server.cwd
+    found.folder_names = [name for name in (server.cwd, written) if os.path.realpath(name) == server.cwd]
     if unit is None:
         found.prefix = by_hand.launch_prefix(server.pid)
         return found
+    command = units.command(name, unit)
+    if RELEASE_VARIABLE in unit.env and "sglang.launch_server" in command:
+        found.prefix = [mask("", word, salt) for word in command[: command.index("sglang.launch_server") - 2]]
+        return found
     start = read_start(SERVER, name, unit)
     is_followed = start.arguments is not None
-    found.prefix = [mask("", word, salt) for word in start.prefix] if is_followed else by_hand.launch_prefix(server.pid)
+    found.prefix = [mask("", word, salt) for word in start.prefix]
+    if not is_followed or (start.doubts and not start.prefix):
+        found.prefix = by_hand.launch_prefix(server.pid)
     found.before_start = [mask("", line, salt) for line in start.preparations]
     found.directives = {key: values[-1] for key, values in start.directives.items() if key != "WorkingDirectory"}
     found.uncarried = list(dict.fromkeys(start.doubts))

@@ -25,7 +25,8 @@ def reasons(observed: WorkerObservation, target: Deployment, installation: Insta
         found += _drift_on_target(observed, installation)
     else:
         found += _change_of_code(observed, process, target)
-        found += installation.losses
+        if installation.dropped:
+            found.append(f"the unit loses {', '.join(f'{key}=' for key in installation.dropped)}")
         found += _change_of_env(observed, target)
         found += [finding.message for finding in _drift(observed) if not _is_about_a_variable(finding)]
         found = found or ["its unit changes"]

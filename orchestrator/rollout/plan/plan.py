@@ -13,7 +13,9 @@ from orchestrator.observe.service import Service, service_in
 from orchestrator.rollout.plan import capacity, waves
 from orchestrator.rollout.plan.change import Change
 from orchestrator.rollout.plan.compatibility import incompatibility, unjudged
+from orchestrator.rollout.plan.losses import Loss, losses
 from orchestrator.stack import Release
+from orchestrator.stack.release.lineage import Lineage
 
 
 @dataclass
@@ -32,6 +34,16 @@ class Plan:
     """Why it is not known whether old and new workers can work together."""
     undeclared: list[str] = field(default_factory=list)
     """The URLs of workers that a router has and the inventory lacks."""
+    lineage: Lineage | None = None
+
+    @cached_property
+    def losses(self) -> dict[Loss, list[Worker]]:
+        """What runs now and would not afterwards, and where."""
+        found: dict[Loss, list[Worker]] = {}
+        for change in self.restarts:
+            for loss in losses(change, self.lineage):
+                found.setdefault(loss, []).append(change.worker)
+        return found
 
     @property
     def release(self) -> Release:

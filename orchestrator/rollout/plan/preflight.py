@@ -78,6 +78,7 @@ def _way_back(change: Change, options: RolloutOptions) -> Iterator[str]:
 
 def _host(change: Change) -> Iterator[str]:
     host, settings = change.host, change.worker.settings
+    yield from host.obstacles
     if not host.has_user:
         yield f"there is no user {settings.user}; run dsv4ops provision, or set dsv4_user"
     if not host.has_model:
@@ -116,7 +117,10 @@ def _gpus(change: Change) -> Iterator[str]:
 def _placeholders(change: Change) -> Iterator[str]:
     settings = change.worker.settings
     flags = {flag: " ".join(values) for flag, values in settings.flags.items()}
-    for name, value in {**settings.env, **declared.keys(change.worker), **flags}.items():
+    values = [*{**settings.env, **declared.keys(change.worker), **flags}.items()]
+    values += [("a word of dsv4_launch_prefix", word) for word in settings.launch_prefix]
+    values += [("a line of dsv4_before_start", line) for line in settings.before_start]
+    for name, value in values:
         if value == PLACEHOLDER:
             yield f"{name} is still the placeholder {PLACEHOLDER}; put its value in the inventory"
 

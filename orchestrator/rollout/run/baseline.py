@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from orchestrator.encoding import Case
 from orchestrator.fleet.model import Group
+from orchestrator.fleet.store import record
 from orchestrator.gates import measurements
 from orchestrator.gates.builtin import generation
 from orchestrator.gates.candidate import Candidate
@@ -13,6 +14,8 @@ from orchestrator.gates.measurements import UNMANAGED, Measurements
 from orchestrator.probes.probe import RequestFailed
 from orchestrator.rollout.plan import capacity
 from orchestrator.rollout.run.transaction import Transaction
+
+_RECENT_BISECTS = 5
 
 
 class BaselineSearch:
@@ -32,7 +35,27 @@ class BaselineSearch:
         if run.options.baseline:
             return before, measurements.chosen_baseline(store, run.options.baseline)
         before = before or self._measure_another()
-        return before, before or self._unmeasured()
+        return before, self._without_culprits(before) if before else self._unmeasured()
+
+    def _without_culprits(self, before: Measurements) -> Measurements:
+        """If this rollout is the first without what a bisect named, that bisect's good end is what is right."""
+        transaction = self._transaction
+        runs = transaction.fleet.store.runs()
+        for bisect in [run for run in reversed(runs) if run.kind == "bisect"][:_RECENT_BISECTS]:
+            good_end = measurements.good_end_of(transaction.fleet.store, bisect.id)
+            if good_end is None or good_end.measured.wire != before.wire:
+                continue
+            since = [run for run in record.undoable(runs) if run.id > bisect.id]
+            if good_end.is_fixed_in(transaction.run.patches) and not any(
+                good_end.is_fixed_in(run.patches) for run in since
+            ):
+                named = ", ".join(name for together in good_end.culprits for name in together)
+                gates = good_end.measured.gates
+                transaction.progress.step(
+                    f"{', '.join(gates)} compares with the good end of the bisect that named {named}"
+                )
+                return before.model_copy(update={"gates": before.gates | gates})
+        return before
 
     def _measure_own(self) -> Measurements | None:
         steps = [self._transaction.steps[worker] for worker in self._group.workers]

@@ -23,7 +23,7 @@ def compare(worker: Worker, facts: WorkerFacts, target: Deployment) -> Installat
     overrides = [problem for drop_in in staying for problem in _overrides(drop_in, worker, target)]
     return Installation(
         is_target=unit.sha256 in (_sha256(target.files["unit"]), _sha256(target.earlier_form)),
-        losses=list(_lost_directives(worker, unit, target)),
+        dropped=_lost_directives(worker, unit, target),
         set_aside=set_aside,
         obstacles=[*overrides, *from_systemd],
     )
@@ -66,11 +66,9 @@ def _manager_variables(worker: Worker, facts: WorkerFacts, target: Deployment) -
             yield f"systemd gives every unit {name}; run systemctl unset-environment {name}, or set dsv4_env_ignore"
 
 
-def _lost_directives(worker: Worker, unit: units.Unit, target: Deployment) -> Iterator[str]:
-    kept = {key for _, key, _ in directives(target.earlier_form)}
+def _lost_directives(worker: Worker, unit: units.Unit, target: Deployment) -> list[str]:
+    kept = {"Type", *(key for _, key, _ in directives(target.earlier_form))}
     folder = unit.service.get("WorkingDirectory")
     if folder and folder.value.startswith(f"-{worker.settings.root}/cache/"):
         kept.add("ExecStartPre")  # ours, which makes that folder
-    lost = [f"{key}=" for key, setting in unit.service.items() if setting.source == unit.path and key not in kept]
-    if lost:
-        yield f"the unit loses {', '.join(lost)} (dsv4_service can keep them)"
+    return [key for key, setting in unit.service.items() if setting.source == unit.path and key not in kept]

@@ -1,0 +1,118 @@
+"""Every SGLang server and router on this host, however it was started. Changes nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+import os
+import re
+import socket
+from dataclasses import dataclass, field
+
+from orchestrator.remote.files import read_text
+from orchestrator.remote.problems import Problem
+from orchestrator.remote.process import table
+from orchestrator.remote.process.server import Server, all_servers, own_unit
+from orchestrator.remote.releases.code import RELEASE_VARIABLE
+from orchestrator.remote.routers import sglang_router
+from orchestrator.remote.routers.facts import Member
+from orchestrator.remote.routers.listening import listeners
+from orchestrator.remote.systemd import units
+from orchestrator.remote.web import Endpoint, url_of
+
+_ROUTER = re.compile(r"sglang::router|sglang_router(\.launch_router)?|(.*/)?(sglang-router|smg|amg)")
+_DESTS = {f"--{name}": name.replace("-", "_") for name in ("disaggregation-mode", "disaggregation-bootstrap-port")}
+_DESTS["--node-rank"] = "node_rank"
+
+
+@dataclass
+class Listener:
+    """A server or a router."""
+
+    role: str
+    bind: str
+    port: int
+    unit: str | None
+    """None if it has none to itself."""
+    other_unit: str | None = None
+    """One that runs it among other things. With neither, it was started by hand."""
+    bootstrap_port: int | None = None
+    root: str | None = None
+    """Where its release is, if dsv4ops deployed it."""
+    members: list[Member] = field(default_factory=list)
+
+
+@dataclass
+class Discovery:
+    listeners: list[Listener]
+    names: list[str]
+    units: list[str]
+    """Those whose names a new unit of ours could clash with, whether or not they run."""
+    passed_over: list[str]
+
+
+def own_names() -> list[str]:
+    """The addresses and names by which others know this host."""
+    addresses = set(re.findall(r"(\S+)\n\s+/32 host LOCAL", read_text("/proc/net/fib_trie")))
+    with contextlib.suppress(FileNotFoundError):
+        rows = read_text("/proc/net/if_inet6").splitlines()
+        addresses |= {str(ipaddress.IPv6Address(int(row.split()[0], 16))) for row in rows}
+    outward = {address for address in addresses if not ipaddress.ip_address(address).is_loopback}
+    name = socket.gethostname()
+    return sorted({*outward, name, name.partition(".")[0]} - {"localhost"})
+
+
+def discover() -> Discovery:
+    usual = (f"sglang-dsv4{role}" for role in ("", "-prefill", "-decode"))
+    found = Discovery([], own_names(), list(filter(units.unit_files, usual)), [])
+    if os.geteuid():
+        found.passed_over.append("other users' processes cannot be seen: log in as root, or with sudo")
+    servers, routers = {server.pid: server for server in all_servers()}, _routers()
+    everyone = [*servers, *routers]
+    for pid in everyone:
+        try:
+            if table.is_in_container(pid):
+                raise Problem("it runs in a container")
+            unit = own_unit(pid, everyone)
+            listener = _worker(servers[pid], unit) if pid in servers else _router(pid, unit)
+            listener.other_unit = None if unit else table.service_of(pid)
+            found.listeners.append(listener)
+        except (Problem, OSError, ValueError) as error:
+            why = error if isinstance(error, Problem) else type(error).__name__
+            found.passed_over.append(f"the {'server' if pid in servers else 'router'} with the process id {pid}: {why}")
+    found.listeners.sort(key=lambda listener: listener.port)
+    return found
+
+
+def _worker(server: Server, unit: str | None) -> Listener:
+    flags = {dest: flag.values[0] for dest, flag in server.flags(_DESTS).items() if flag.values}
+    if flags.get("node_rank", "0") != "0":
+        raise Problem("it is a further node of a server that spans machines")
+    role = flags.get("disaggregation_mode", "null")
+    worker = Listener("unified" if role == "null" else role, server.option("host") or "127.0.0.1", server.port, unit)
+    if "disaggregation_bootstrap_port" in flags:
+        worker.bootstrap_port = int(flags["disaggregation_bootstrap_port"])
+    if release := server.env.get(RELEASE_VARIABLE):
+        worker.root = server.env.get("PYTHONPATH", "").partition(f"/releases/{release}")[0] or None
+    return worker
+
+
+def _routers() -> list[int]:
+    """A wrapper has the router's name among its words too, but does not listen."""
+    found = []
+    for pid in table.pids():
+        with contextlib.suppress(*table.GONE, PermissionError):
+            if any(map(_ROUTER.fullmatch, table.entries(pid, "cmdline")[:4])) and listeners([pid]):
+                found.append(pid)
+    return found
+
+
+def _router(pid: int, unit: str | None) -> Listener:
+    """It also listens for Prometheus, and answers any path there."""
+    for port, address in listeners([pid]).items():
+        url = url_of(address, port)
+        reply = Endpoint(url).get("/workers")
+        if reply.status in (401, 403) or isinstance(reply.body, dict):
+            members = sglang_router.describe(sglang_router.RouterAccess(unit or "none", url), "").members
+            return Listener("router", address, port, unit, members=members or [])
+    raise Problem("it does not answer /workers")
