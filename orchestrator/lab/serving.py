@@ -95,7 +95,7 @@ def bring_up(
                 lab,
                 host,
                 role,
-                partial(_answers_soon, f"http://{lab.addresses[host]}:30000/health"),
+                partial(_answers_soon, f"http://{lab.addresses[host]}:30000", "/health"),
                 150 * len(workers),
             )
         if layout.has_router:
@@ -197,7 +197,7 @@ def _start_router(lab: Lab, workers: Mapping[str, str]) -> None:
 
 
 def await_router(lab: Lab, host: str, workers: int) -> None:
-    _await(lab, host, "router", partial(_answers_soon, f"{front_url(lab)}/readiness"), 120)
+    _await(lab, host, "router", partial(_answers_soon, front_url(lab), "/readiness"), 120)
     if not wait_until(lambda: Endpoint(front_url(lab)).get("/workers").body["total"] == workers, 60, 0.2):
         raise CannotTell("the lab's router did not take in every worker")
 
@@ -212,9 +212,9 @@ def start_unit(lab: Lab, host: str, role: str, text: str) -> None:
     lab.sh(host, f"systemctl daemon-reload && systemctl enable --quiet --now {unit_of(role)}")
 
 
-def _answers_soon(url: str) -> bool:
+def _answers_soon(url: str, path: str) -> bool:
     # A request is cheap. Asking systemd takes an SSH login, which would slow the start that it waits for.
-    return wait_until(lambda: Endpoint(url).get("", timeout=30).ok, 2, 0.1)
+    return wait_until(lambda: Endpoint(url).get(path, timeout=30).ok, 2, 0.1)
 
 
 def await_inside(lab: Lab, host: str, role: str, url: str) -> None:
