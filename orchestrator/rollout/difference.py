@@ -133,9 +133,12 @@ def _wanted(fleet: Fleet, observed: WorkerObservation, release: Release) -> dict
     env = {name: mask(name, value, observed.salt) for name, value in target.env.items()}
     given = {}
     for dest, flag in flags.expected_flags(observed, launch).items() if launch else ():
-        # Another spelling of what runs is no difference.
-        spelled = launch.flags[dest] if launch and flags.same(flag, launch.flags.get(dest)) else flag
-        given[spelled.name] = spelled.values
+        # Another spelling of what runs is no difference, nor is a default that is spelled out.
+        live = launch.flags.get(dest) if launch else None
+        if live and flags.same(flag, live):
+            given[live.name] = live.values
+        elif live or flag.values != [str((observed.facts.effective or {}).get(dest))]:
+            given[flag.name] = flag.values
     return _launch(
         worker, target.python, env, given, [mask("", word, observed.salt) for word in worker.settings.launch_prefix]
     )

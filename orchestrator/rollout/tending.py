@@ -92,6 +92,12 @@ class Tending:
             look = transaction.lookout.look()
             for worker, step in transaction.steps.items():
                 step.was_serving, step.was_healthy = worker in look.service.busy, look.is_healthy(worker)
+            for router, facts in look.routing.routers.items():
+                if facts.starts_with is None:
+                    why = (
+                        "its unit does not list its workers, so a restart would undo this; dsv4ops provision fixes that"
+                    )
+                    self.progress.step(f"warning: the router on {router.host}: {why}")
             yield transaction
 
     def _require_spare(self, transaction: Transaction) -> None:

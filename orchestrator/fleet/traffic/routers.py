@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from orchestrator.errors import Dsv4Error, HostError
 from orchestrator.fleet.clock import Clock
-from orchestrator.fleet.model import Inventory, Router, Worker, WorkerResults
+from orchestrator.fleet.model import Inventory, Router, Worker, WorkerResults, by_role
 from orchestrator.fleet.store.store import Lease, LeaseLost
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.fleet.traffic.traffic import RouterStopped
@@ -36,7 +36,9 @@ class Routers(ABC):
             if facts.members is None:
                 yield f"{host}: the router is {facts.active} ({facts.problem}); start it, or run dsv4ops provision"
                 continue
-            if facts.starts_with is None:
+            # With one worker of each role, a router that restarts has no other to send clients to, or to mix it with.
+            has_others = any(len(workers) > 1 for workers in by_role(self.inventory.workers).values())
+            if facts.starts_with is None and has_others:
                 yield (
                     f"{host}: the router's unit does not list its workers, so a restart of the router could readmit a "
                     "canary; dsv4ops provision writes a unit that does, with no restart"
