@@ -13,7 +13,7 @@ from orchestrator.fleet.settings import OWN_FLAGS, ROLES, Role, Settings
 from orchestrator.observe.observation import FleetObservation, RouterObservation, WorkerObservation
 from orchestrator.observe.values import plain
 from orchestrator.remote.masking import MASKED, PLACEHOLDER, mask
-from orchestrator.remote.sglang.launch import Surroundings
+from orchestrator.remote.sglang.launch import LaunchContext
 from orchestrator.wording import some
 
 Key = tuple[str, str | None]
@@ -103,7 +103,10 @@ def describe(
 
 
 def _uncarried(observed: WorkerObservation) -> Iterator[str]:
-    host, around = observed.worker.host, observed.facts.launch.surroundings if observed.facts.launch else Surroundings()
+    host, around = (
+        observed.worker.host,
+        observed.facts.launch.surroundings if observed.facts.launch else LaunchContext(),
+    )
     for line in around.uncarried:
         yield f"{host}: not carried over: {line}"
     if around.folder_holds_sglang:

@@ -84,3 +84,23 @@ def test_with_no_router_the_workers_hosts_keep_the_lock_and_the_records(operate)
     fleet.run("rollback --yes")
     assert fleet.old
     fleet.run("status --check")
+
+
+@both
+def test_the_canary_of_a_fix_compares_with_the_good_end_of_the_bisect_that_named_the_fault(operate, shape):
+    fleet = operate(shape)
+    fleet.patches = ("one", "forgetful")
+    fleet.run("rollout --allow-downtime --yes")
+    fleet.patches = ("one",)
+    assert "the gate parity says: fail" in fleet.run("rollout --canary --allow-downtime --yes", expect=1)
+
+    fleet.patches = ("one", "forgetful")
+    assert "--allow-downtime" in fleet.json("bisect --gate parity --allow-downtime --yes")["command"]
+    fleet.patches = ("one", "forgetful", "two")
+    assert "good end" not in fleet.run("rollout --canary --allow-downtime --yes")
+    fleet.patches = ("one",)
+    said = fleet.run("rollout --canary --allow-downtime --yes")
+    assert said.startswith("after this rollout, the workers would run WITHOUT:")
+    assert "good end of the bisect that named forgetful" in said
+    fleet.patches = ("one", "three")
+    assert "good end" not in fleet.run("rollout --canary --allow-downtime --yes")

@@ -51,6 +51,12 @@ def test_layers_merge_from_the_fleet_down_to_a_hosts_role():
         ({"root": "/opt/a b"}, "absolute path"),
         ({"unit": "a; b"}, "a unit's name"),
         ({"port": 70000}, "dsv4_port"),
+        ({"launch_prefix": "A=1 numactl"}, "not a program's name"),
+        ({"launch_prefix": "numactl 'open"}, "dsv4_launch_prefix: No closing quotation"),
+        ({"before_start": [{"a": 1}]}, "dsv4_before_start"),
+        ({"working_folder": "here"}, "absolute path"),
+        ({"working_folder": "/a\nExecStart=x"}, "absolute path"),
+        ({"service": {"WorkingDirectory": "/a"}}, "use dsv4_working_folder"),
     ],
 )
 def test_a_bad_setting_is_named(settings, cause):
@@ -81,11 +87,24 @@ def test_an_unquoted_0731_is_still_that_checkpoint():
         ("[all:vars]\ndsv4_user={{ nowhere }}\n", "dsv4_user: .*nowhere"),
         ("[all:vars]\nansible_connection=local\n", "ansible_connection"),
         ("[decode\n", "hosts"),
+        ("[unified]\nc.example\n", "only one kind"),
     ],
 )
 def test_a_bad_inventory_is_refused(tmp_path, more, cause):
     (tmp_path / "hosts").write_text(HOSTS + more)
     with pytest.raises(BadInput, match=cause):
+        load_inventory(tmp_path / "hosts")
+
+
+def test_unified_workers_need_no_router_but_a_misspelled_one_is_not_taken_for_none(tmp_path):
+    (tmp_path / "hosts").write_text("[unified]\na.example\n")
+    inventory = load_inventory(tmp_path / "hosts")
+    assert ([(each.name, each.unit) for each in inventory.workers], inventory.routers) == (
+        [("a.example", "sglang-dsv4")],
+        (),
+    )
+    (tmp_path / "hosts").write_text("[unified]\na.example\n[routers]\nb.example\n")
+    with pytest.raises(BadInput, match='no group "router"'):
         load_inventory(tmp_path / "hosts")
 
 

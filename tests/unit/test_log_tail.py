@@ -1,5 +1,7 @@
 """`logs` shows no prompt and no key, wherever a poll happens to cut the journal."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from orchestrator.remote.logs import tail
@@ -50,3 +52,20 @@ def test_following_shows_each_line_once(logged):
             shown, bookmark = [*shown, *page.lines], page.end
     assert (len(shown), shown[0], shown[-1]) == (len(LOG), "ready", "Decode batch")
     assert is_clean(shown)
+
+
+def test_a_file_is_followed_through_a_half_written_line_and_a_truncation(tmp_path, monkeypatch):
+    path = tmp_path / "nohup.out"
+    monkeypatch.setattr(
+        tail, "find_server", lambda ref: SimpleNamespace(keys=["hunter2hunter2"], output_file=str(path))
+    )
+    shown, bookmark = [], None
+    for mode, text in [("w", "\n".join(LOG)), ("a", " done\n"), ("a", ""), ("w", "anew\n")]:
+        with path.open(mode) as file:
+            file.write(text)
+        page = tail.read(ServerRef("unit"), 10, bookmark, [])
+        shown, bookmark = [*shown, *page.lines], page.end
+    assert (len(shown), shown[-2:]) == (len(LOG) + 1, ["Decode batch done", "anew"])
+    assert is_clean(shown)
+    path.write_text("Receive: obj=" + "my diary " * 5000 + "\nlast\n")
+    assert is_clean(tail.read(ServerRef("unit"), 2, None, []).lines)

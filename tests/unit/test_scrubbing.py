@@ -34,7 +34,7 @@ def test_in_an_error_of_a_server(flag):
 
 
 def test_in_the_last_words_of_a_crash(monkeypatch):
-    entry = SimpleNamespace(invocation="start", text="x" * 230 + KEY)
+    entry = SimpleNamespace(time=0, invocation="start", text="x" * 230 + KEY)
     monkeypatch.setattr(watch.units, "state", lambda unit: SimpleNamespace(restarts=1))
     monkeypatch.setattr(watch.journal, "sync", lambda: None)
     monkeypatch.setattr(watch.journal, "entries", lambda *_: [entry])

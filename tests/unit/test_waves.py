@@ -2,7 +2,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.fleet.model import of_role
-from orchestrator.fleet.settings import ROLES
 from orchestrator.observe.service import Service
 from orchestrator.rollout.plan import capacity, waves
 from tests.unit import kit
@@ -38,5 +37,5 @@ def test_waves_take_each_worker_once_and_keep_the_minimum_or_say_so(fleet, size,
 
 def test_the_canary_is_the_named_one_and_a_dead_one_rather_than_a_gap():
     workers = [kit.worker(host) for host in ("p1", "p2", "d1", "d2")]
-    pair = waves.choose_canary(ROLES, workers, workers, all_well(workers[:3]), {"p2"})
+    pair = waves.choose_canary(("prefill", "decode"), workers, workers, all_well(workers[:3]), {"p2"})
     assert [worker.host for worker in pair.workers] == ["p2", "d2"]

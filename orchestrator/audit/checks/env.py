@@ -12,7 +12,7 @@ from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.collect import mask_directive
 from orchestrator.remote.masking import mask, stands_for
-from orchestrator.remote.sglang.launch import Launch, Surroundings
+from orchestrator.remote.sglang.launch import Launch, LaunchContext
 from orchestrator.remote.systemd.units import Unit, UnitSetting
 
 
@@ -122,7 +122,7 @@ def _unit(observed: WorkerObservation, launch: Launch) -> Iterator[Finding]:
         yield _service_drift("the Python", settings.python, process.python)
 
 
-def _surroundings(observed: WorkerObservation, live: Surroundings) -> Iterator[Finding]:
+def _surroundings(observed: WorkerObservation, live: LaunchContext) -> Iterator[Finding]:
     """A hand-run worker is held only to what is declared. What else it has, a rollout's plan names."""
     settings = observed.worker.settings
     prefix = [mask("", word, observed.salt) for word in settings.launch_prefix]

@@ -21,6 +21,7 @@ class Bookmark:
     """The journal's, or an offset in a file."""
     was_long: bool
     """Of the line there."""
+    file: str | None = None
 
 
 @dataclass
@@ -46,7 +47,7 @@ def read(ref: ServerRef, lines: int, after: Bookmark | None, secrets: list[str])
     if server and not (path or server.has_unit):
         raise Problem("it was started by hand, and its output goes to a terminal or a pipe, not to a file")
     # A rollout moves the output from a file to the journal, and a rollback moves it back.
-    if after and after.cursor.isdigit() != bool(path):
+    if after and after.file != path:
         after = None
     # One more, since the first may be the end of a long line.
     if path:
@@ -60,7 +61,7 @@ def read(ref: ServerRef, lines: int, after: Bookmark | None, secrets: list[str])
             page.lines.append("[a line that may hold a prompt or a key]")
         else:
             page.lines.append(scrub(text, secrets))
-        page.end = Bookmark(cursor, is_long(text))
+        page.end = Bookmark(cursor, is_long(text), path)
     if after is None:
         del page.lines[: max(len(entries) - lines, 0)]
     return page

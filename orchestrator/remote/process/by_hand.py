@@ -102,7 +102,7 @@ def launch_prefix(pid: int) -> list[str]:
 def _effects(pid: int) -> Iterator[list[str]]:
     if niceness := int(table.stat(pid)[16]):
         yield ["nice", "-n", str(niceness)]
-    with contextlib.suppress(FileNotFoundError), open(f"/proc/{pid}/numa_maps") as maps:
+    with contextlib.suppress(FileNotFoundError, PermissionError), open(f"/proc/{pid}/numa_maps") as maps:
         policy = re.match(r"\w+ (bind|interleave|prefer)[^:\s]*:([\d,-]+)", maps.readline())
         if policy:
             yield ["numactl", f"{_MEMORY_POLICIES[policy[1]]}={policy[2]}"]

@@ -23,7 +23,7 @@ _SOURCES = re.compile(r"""(?:^|[;&]|\bthen|\s-[a-z]*c)\s*(?:source|\.)\s+["']?(/
 
 
 @dataclass
-class Surroundings:
+class LaunchContext:
     """What a unit, a script or a person gave the server besides its flags and its environment."""
 
     folder: str = "/"
@@ -54,7 +54,7 @@ class Launch:
     newer_files: list[str] = field(default_factory=list)
     """Wrapper scripts and the config file, if written after the process started."""
     keys_in_argv: list[str] = field(default_factory=list)
-    surroundings: Surroundings = field(default_factory=Surroundings)
+    surroundings: LaunchContext = field(default_factory=LaunchContext)
 
 
 def belongs_in_config(flag: str, values: list[str]) -> bool:
@@ -130,8 +130,8 @@ def describe(name: str, unit: Unit | None, server: Server, package: str, salt: s
     )
 
 
-def _surroundings(name: str, unit: Unit | None, server: Server, salt: str) -> Surroundings:
-    found = Surroundings(server.cwd, holds_sglang(server.cwd))
+def _surroundings(name: str, unit: Unit | None, server: Server, salt: str) -> LaunchContext:
+    found = LaunchContext(server.cwd, holds_sglang(server.cwd))
     written = unit.service["WorkingDirectory"].value if unit and "WorkingDirectory" in unit.service else server.cwd
     found.folder_names = [name for name in (server.cwd, written) if os.path.realpath(name) == server.cwd]
     if unit is None:

@@ -1,0 +1,101 @@
+"""From what runs on some hosts to an inventory and a first report."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from orchestrator.adopt.adoption import inventory_for
+from orchestrator.audit.checks import check_worker
+from orchestrator.cli.main import app
+from orchestrator.errors import BadInput
+from orchestrator.fleet.inventory.found import Sighting, fleets_of
+from orchestrator.fleet.inventory.logins import Login, logins
+from orchestrator.fleet.model import Machine
+from orchestrator.remote.discover import Discovery, Listener
+from orchestrator.remote.releases.checkout import Checkout, Commit
+from orchestrator.remote.routers.facts import Member
+from tests.unit import kit
+
+
+def on(host, address, *listeners):
+    login = Login(host, {"ansible_user": "ops"}, Machine(host))
+    return [Sighting(login, Discovery([], [address], [], []), listener) for listener in listeners]
+
+
+def router(*urls, role="regular"):
+    return Listener("router", "0.0.0.0", 8000, "front", members=[Member(url, role) for url in urls])
+
+
+def test_a_worker_has_the_address_by_which_the_router_lists_it():
+    seen = on("a", "192.0.2.1", Listener("unified", "0.0.0.0", 30000, "one"), Listener("unified", "::", 30001, None))
+    seen += on("b", "192.0.2.2", router("http://192.0.2.1:30000", "http://a:30001", "http://127.0.0.1:30000"))
+    (fleet,) = fleets_of(seen)
+    workers = fleet.inventory("test", Path()).workers
+    assert [(each.host, each.url, each.unit) for each in workers] == [
+        ("a", "http://192.0.2.1:30000", "one"),
+        ("a-30001", "http://a:30001", "sglang-dsv4-30001"),
+    ]
+    assert len(fleet.notes) == 1
+    assert "also has http://127.0.0.1:30000" in fleet.notes[0]
+
+
+def test_pairs_and_a_unified_server_are_two_fleets():
+    workers = [Listener(role, "127.0.0.1", 30000 + n, role) for n, role in enumerate(("prefill", "decode", "unified"))]
+    fleets = fleets_of(on("a", "192.0.2.1", *workers, router("http://127.0.0.1:30000", role="prefill")))
+    assert [list(fleet.groups) for fleet in fleets] == [["prefill", "decode", "router"], ["unified"]]
+
+
+def test_half_a_fleet_two_fleets_and_a_name_that_is_taken_are_refused(tmp_path):
+    def adopt(*seen):
+        return inventory_for(fleets_of([each for host in seen for each in host])[0], tmp_path, "prod")
+
+    server = Listener("unified", "127.0.0.1", 30000, "one")
+    with pytest.raises(BadInput, match="no decode was found"):
+        adopt(on("a", "192.0.2.1", Listener("prefill", "::", 30000, "one")))
+    with pytest.raises(BadInput, match="both have the address"):
+        adopt(on("a", "192.0.2.1", server), on("b", "192.0.2.2", server))
+    adopt(on("a", "192.0.2.1", server))
+    (tmp_path / "inventories/prod").mkdir(parents=True)
+    with pytest.raises(BadInput, match="describes other servers"):
+        adopt(on("a", "192.0.2.1", server))
+
+
+def test_a_login_may_have_a_port_or_an_ipv6_address():
+    found = logins(["a.example", "ops@b.example:2222", "root@[2001:db8::1]"], None)
+    assert [(each.host, each.machine.user, each.machine.address, each.machine.port) for each in found] == [
+        ("a.example", None, "a.example", None),
+        ("b.example-2222", "ops", "b.example", 2222),
+        ("2001-db8-1", "root", "2001:db8::1", None),
+    ]
+
+
+@pytest.mark.parametrize("text", ["-oProxyCommand=x", "root@", "a b", "{{ x }}", "inventories/prod", ""])
+def test_any_other_text_is_no_login(text):
+    with pytest.raises(BadInput, match="is not a host"):
+        logins([text], None)
+
+
+def ids(observed, check):
+    return [(each.id, each.subject) for each in check_worker(observed, [check])]
+
+
+def test_a_checkout_is_a_finding_only_with_commits_of_its_own():
+    observed = kit.observed()
+    observed.facts.code.checkout = Checkout("/sglang", "a" * 40, "0.5.13", [])
+    assert ids(observed, "code") == []
+    observed.facts.code.checkout.commits.append(Commit("b" * 40, "Mine", ["sglang/a.py"], []))
+    assert ids(observed, "code") == [("code.commit", "b" * 9)]
+
+
+def test_a_declared_prefix_and_working_folder_are_audited():
+    observed = kit.observed(launch_prefix="numactl -N 0", working_folder="/srv")
+    assert ids(observed, "env") == [("env.service", "the launch prefix"), ("env.service", "the working folder")]
+    context = observed.facts.launch.surroundings
+    context.prefix, context.folder_names = ["/usr/bin/numactl", "-N", "0"], ["/srv"]
+    assert ids(observed, "env") == []
+
+
+def test_version():
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"dsv4ops {version('dsv4ops')}\n"
