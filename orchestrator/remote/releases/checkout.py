@@ -167,13 +167,11 @@ class Repository:
     @cached_property
     def generated(self) -> list[str]:
         """What git does not keep as files of their own: build products, and what a link or a submodule holds."""
-        listed = {path: mode for path, mode, _ in self._listing("HEAD")}
-        borrowed = tuple(f"{path}/" for path, mode in listed.items() if mode not in _PLAIN_MODES)
-        others = [path for path in self.on_disk if path not in listed and not path.startswith(borrowed)]
-        asked = "".join(f"{self._prefix}{path.removeprefix('sglang/')}\0" for path in others)
-        answer = self._git("--work-tree=.", "check-ignore", "-z", "--stdin", stdin=os.fsencode(asked), may_fail=True)
-        ignored = set(map(self._installed, os.fsdecode(answer).split("\0")[:-1]))
-        return [path for path in self.on_disk if path in ignored or f"{path}/".startswith(borrowed)]
+        ignored = self._git("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", self._prefix)
+        names = list(map(self._installed, os.fsdecode(ignored).split("\0")[:-1]))
+        names += [path for path, mode, _ in self._listing("HEAD") if mode not in _PLAIN_MODES]
+        tops = tuple(f"{name.rstrip('/')}/" for name in names if "__pycache__" not in name)
+        return [path for path in self.on_disk if f"{path}/".startswith(tops)]
 
     @cached_property
     def uncommitted(self) -> dict[str, str]:

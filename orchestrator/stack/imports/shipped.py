@@ -24,12 +24,16 @@ class Addition:
     """The stack, or its base, has these already."""
     failures: list[PatchOutcome] = field(default_factory=list)
 
+    @property
+    def share_that_fails(self) -> float:
+        return len(self.failures) / (len(self.added) + len(self.present) + len(self.failures))
+
 
 def add_shipped(stack: Stack, names: Sequence[str]) -> Addition:
     """With no names, all that ship turned on. Those that apply are appended, with what they need."""
     base, names = open_base(stack), [name.removesuffix(".patch") for name in names]
     tries = [_try(stack, base, source, names) for source in _sources(names, base.version)]
-    addition, edited = min(tries, key=lambda each: len(each[0].failures) / len(each[0].added or [0]))
+    addition, edited = min(tries, key=lambda each: each[0].share_that_fails)
     if addition.added:
         files = {f"{name}.patch": edited.patch(name).data for name in addition.added}
         commit(stack.folder, {**files, SERIES: edited.series.render()})
@@ -37,9 +41,11 @@ def add_shipped(stack: Stack, names: Sequence[str]) -> Addition:
 
 
 def _sources(names: Sequence[str], version: str) -> list[Stack]:
-    """The one for this very version; or else every one that has these patches, to see which fits."""
+    """Those for this major version. If the version is not known, all that have these patches."""
     stacks = [load_stack(path.parent) for path in sorted(shipped("patches").glob(f"*/{CONFIG}"))]
-    stacks = [each for each in stacks if str(each.config.base) == f"sglang=={version}"] or stacks
+    if not version.startswith("0.0.0"):
+        major = f"sglang=={version.partition('.')[0]}."
+        stacks = [each for each in stacks if str(each.config.base).startswith(major)] or stacks
     known = {patch.name for each in stacks for patch in each.patches}
     for name in set(names) - known:
         hint = did_you_mean(name, known) or f"there are: {', '.join(sorted(known))}"
