@@ -15,10 +15,11 @@ from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.routers.facts import RouterFacts
 from orchestrator.remote.store import LeaseHolder
 from orchestrator.remote.systemd.units import sets_itself
+from orchestrator.remote.systemd.unitsyntax import VARIABLE_NAME
 
 _SET_BY_A_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT")
 _OF_A_LOGIN = re.compile(
-    r"(SSH|XDG_SESSION|SUDO|TMUX|HIST|LESS|TERM|BASH_FUNC|VSCODE|BYOBU|_CE).*|XDG_(RUNTIME_DIR|DATA_DIRS|SEAT|VTNR)"
+    r"(SSH|XDG_SESSION|SUDO|TMUX|HIST|LESS|TERM|VSCODE|BYOBU|_CE).*|XDG_(RUNTIME_DIR|DATA_DIRS|SEAT|VTNR)"
     r"|DBUS_SESSION_BUS_ADDRESS|MOTD_SHOWN|LS_COLORS|COLORTERM|DISPLAY|MAIL(TO)?|STY|WINDOW|HOSTNAME|EDITOR|PAGER"
     r"|COLUMNS|LINES|PROMPT_COMMAND|GPG_TTY"
 )
@@ -66,7 +67,8 @@ class WorkerObservation:
 
     def _is_of_a_login(self, variable: str) -> bool:
         process = self.facts.process
-        return process is not None and not process.has_unit and _OF_A_LOGIN.fullmatch(variable) is not None
+        is_by_hand = process is not None and not process.has_unit
+        return is_by_hand and bool(_OF_A_LOGIN.fullmatch(variable) or not VARIABLE_NAME.fullmatch(variable))
 
     @property
     def given_env(self) -> dict[str, str]:

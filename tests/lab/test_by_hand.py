@@ -89,7 +89,7 @@ def test_servers_that_share_a_unit_are_audited_and_not_taken_over(fleet):
     fleet.sh("one", "systemctl daemon-reload; systemctl start all")
     for port in (30000, 30001):
         await_server(fleet, "one", port)
-    assert fleet.run("adopt", *fleet.login("one")).stdout.count("one of several things that all runs") == 2
+    assert fleet.run("adopt", *fleet.login("one")).stdout.count("run by all, with no unit of its own") == 2
     fleet.run("audit", "--only", "env,logging,code,fleet")
     assert (
         "belongs to all, which would start it again"
@@ -119,6 +119,16 @@ def test_a_copy_on_pythonpath_is_taken_as_it_is(fleet):
     assert fleet.json("rollout", "--dry-run")["losses"] == []
     fleet.sh("one", f"echo '# more' >> /srv/{KERNEL}")
     assert "any changes in /srv/sglang" in fleet.run("rollout", "--dry-run").stdout
+
+
+def test_output_is_read_through_tee_and_unchecked_if_it_is_lost(fleet):
+    fleet.sh("one", f"setsid sh -c '{server(30000, '--log-requests')} 2>&1 | tee seen' >/dev/null 2>&1 </dev/null &")
+    fleet.sh("two", f"setsid {server()} >/dev/null 2>&1 </dev/null &")
+    for host in ("one", "two"):
+        await_server(fleet, host)
+    report = fleet.json("audit", *fleet.login("one", "two"), "--only", "logging", expect=1)
+    assert "/root/seen" in str([each for each in report["findings"] if each["id"] == "logging.requests"])
+    assert [gap["host"] for gap in report["unchecked"]] == ["two"]
 
 
 def test_a_host_with_no_server_is_not_called_clean(fleet):

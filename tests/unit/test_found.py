@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -13,9 +14,15 @@ from orchestrator.errors import BadInput
 from orchestrator.fleet.inventory.found import Sighting, fleets_of
 from orchestrator.fleet.inventory.logins import Login, logins
 from orchestrator.fleet.model import Machine
+from orchestrator.fleet.supervisors.supervisor import Deployment, Installation
+from orchestrator.fleet.topology import PrefillDecode
 from orchestrator.remote.discover import Discovery, Listener
+from orchestrator.remote.process import table
 from orchestrator.remote.releases.checkout import Checkout, Commit
 from orchestrator.remote.routers.facts import Member
+from orchestrator.rollout.plan.change import Change
+from orchestrator.rollout.plan.compatibility import incompatibility
+from orchestrator.rollout.plan.losses import losses
 from tests.unit import kit
 
 
@@ -99,3 +106,30 @@ def test_a_declared_prefix_and_working_folder_are_audited():
 
 def test_version():
     assert CliRunner().invoke(app, ["--version"]).stdout == f"dsv4ops {version('dsv4ops')}\n"
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "owner"),
+    [
+        ("/system.slice/sglang.service", "sglang"),
+        ("/system.slice/system-sglang.slice/sglang@1.service/workers", "sglang@1"),
+        ("/user.slice/user-0.slice/session-4.scope", None),
+        ("/system.slice/cron.service", None),
+        ("/user.slice/user-1000.slice/user@1000.service/tmux-spawn-1.scope", None),
+        ("/user.slice/user-1000.slice/user@1000.service/app.slice/llm.service", "the user's unit llm"),
+        ("/system.slice/slurmstepd.scope/job_7/step_0", "a Slurm job"),
+    ],
+)
+def test_only_what_nothing_would_start_again_counts_as_started_by_hand(monkeypatch, cgroup, owner):
+    monkeypatch.setattr(table, "read_text", lambda path: f"0::{cgroup}\n")
+    assert table.service_of(7) == owner
+
+
+@pytest.mark.parametrize(("running", "is_lost"), [("0.5.13.post1", False), ("0.5.13+gabc", True)])
+def test_a_plan_names_a_nightly_base_that_it_would_replace(running, is_lost):
+    observed = kit.observed()
+    observed.facts.effective["version"], observed.facts.base_version = "0.5.13.post2.dev2+g0a33939", running
+    target = Deployment("id", SimpleNamespace(id="r", base_version="0.5.13.post1", patches=[]), "/python", {}, {})
+    change = Change(observed, None, target, None, Installation(is_target=False))
+    assert bool(losses(change, None)) == is_lost
+    assert bool(incompatibility(PrefillDecode(), [change], [observed])) == is_lost

@@ -26,7 +26,7 @@ class Sighting:
         found = self.listener
         started = "started by hand"
         if found.unit or found.other_unit:
-            started = f"unit {found.unit}" if found.unit else f"one of several things that {found.other_unit} runs"
+            started = f"unit {found.unit}" if found.unit else f"run by {found.other_unit}, with no unit of its own"
         return f"{self.login.host}: {found.role} on {found.bind}:{found.port}, {started}"
 
     def is_at(self, url: str, seen_from: "Sighting") -> bool:

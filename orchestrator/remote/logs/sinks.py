@@ -81,7 +81,7 @@ class Sinks:
 
 def log_files(server: Server) -> list[str]:
     """What the unit's processes are writing to: a redirect, tee, --log-requests-target, a custom handler."""
-    found = set()
+    found = set() if server.has_unit else set(filter(None, [server.output_file]))
     for pid in server.unit_pids:
         for descriptor, target in open_files(pid):
             with contextlib.suppress(FileNotFoundError):
@@ -199,6 +199,9 @@ def inspect(unit: str, invocation: str, server: Server, effective: dict[str, Any
     worker = watched(server)
     if worker.has_died():
         raise Problem("the worker stopped before the marker was sent")
+    if not (server.has_unit or files):
+        scan.sinks.marker_problem = "it has no unit, and its output goes to no file that could be read"
+        return scan.sinks
     try:
         scan.sinks.marker = _send_marker(unit, worker, effective, files)
     except Problem as problem:

@@ -104,9 +104,11 @@ class Server:
 
     @property
     def output_file(self) -> str | None:
-        """None if its output goes to the journal, a terminal or a pipe."""
-        target = dict(table.open_files(self.pid)).get("2", "")
-        return target if os.path.isfile(target) else None
+        """None if its output goes only to the journal, a terminal or some program."""
+        target: str | None = dict(table.open_files(self.pid)).get("2")
+        if target and target.startswith("pipe:"):
+            target = table.teed_to(target)
+        return target if target and os.path.isfile(target) else None
 
     def endpoint(self, admin: bool = False) -> Endpoint:
         key = (self.keys or [""])[-1] if admin else self.option("api_key")
@@ -188,7 +190,11 @@ def all_servers() -> list[Server]:
 def own_unit(pid: int, others: Iterable[int]) -> str | None:
     """The unit that exists to run this process. One that also runs the others, or a process manager, does not."""
     unit = table.service_of(pid)
-    if unit is None or any(other != pid and table.service_of(other) == unit for other in others):
+    if (
+        unit is None
+        or not units.unit_files(unit)
+        or any(other != pid and table.service_of(other) == unit for other in others)
+    ):
         return None
     parents = (parent for parent in table.ancestors(pid) if table.service_of(parent) == unit)
     programs = (os.path.basename(os.readlink(f"/proc/{parent}/exe")) for parent in parents)

@@ -13,7 +13,7 @@ from orchestrator.remote.files import read_text
 GONE = (FileNotFoundError, ProcessLookupError)
 """A process can end between any two looks at it."""
 # What people log in or schedule through. None of these would start a process again.
-_LOGIN_SERVICES = re.compile(r"(sshd?|(serial-)?getty|user)(@.*)?|crond?|atd|rc-local|tailscaled")
+_LOGIN_SERVICES = re.compile(r"(sshd?|(serial-)?getty|user)(@.*)?|crond?|atd|rc-local|tailscaled|.*terminal.*")
 _CONTAINER = re.compile(r"/(docker|libpod|cri-containerd|crio|kubepods|lxc)[-/.]")
 
 
@@ -52,17 +52,19 @@ def in_cgroup(cgroup: str) -> list[int]:
 
 
 def service_of(pid: int) -> str | None:
-    """The system unit that runs it. None if someone started it by hand."""
-    names = [name for group in _cgroups(pid) for name in re.findall(r"([^/]+)\.service/", group)[:1]]
-    return next((name for name in names if not _LOGIN_SERVICES.fullmatch(name)), None)
+    """The unit that runs it, or words for what else does. None if someone started it by hand."""
+    for group in _cgroups(pid):
+        names = re.findall(r"([^/]+)\.service(?=/)", group)
+        if "/slurm" in group:
+            return "a Slurm job"
+        if names and not _LOGIN_SERVICES.fullmatch(names[-1]):
+            return f"the user's unit {names[-1]}" if names[0].startswith("user@") else str(names[-1])
+    return None
 
 
 def is_in_container(pid: int) -> bool:
-    return not _is_same_file(f"/proc/{pid}/ns/pid", "/proc/self/ns/pid") or any(map(_CONTAINER.search, _cgroups(pid)))
-
-
-def _is_same_file(one: str, other: str) -> bool:
-    return os.readlink(one) == os.readlink(other)
+    has_own_pids = os.readlink(f"/proc/{pid}/ns/pid") != os.readlink("/proc/self/ns/pid")
+    return has_own_pids or any(map(_CONTAINER.search, _cgroups(pid)))
 
 
 def ancestors(pid: int) -> Iterator[int]:
@@ -91,3 +93,12 @@ def open_files(pid: int) -> list[tuple[str, str]]:
             with contextlib.suppress(FileNotFoundError):
                 found.append((descriptor, os.readlink(f"/proc/{pid}/fd/{descriptor}")))
     return found
+
+
+def teed_to(pipe: str) -> str | None:
+    """The file that a `tee` writes, if one reads this pipe."""
+    for pid in pids():
+        with contextlib.suppress(*GONE, PermissionError):
+            if read_text(f"/proc/{pid}/comm") == "tee\n" and (files := dict(open_files(pid))).get("0") == pipe:
+                return files.get("3")
+    return None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from orchestrator.audit.checks import flags
 from orchestrator.audit.checks.env import is_same_command
+from orchestrator.fleet.agreement import running_version
 from orchestrator.observe.values import plain
 from orchestrator.remote.masking import mask
 from orchestrator.remote.releases.code import Code
@@ -60,6 +61,9 @@ def _unrecorded_code(change: Change) -> Iterator[Loss]:
     location = observed.facts.location
     if observed.release:
         return
+    base = running_version(observed.facts) or ""
+    if ("+" in base or ".dev" in base) and base != change.target.release.base_version:
+        yield Loss(f"whatever its base, SGLang {base}, has and {change.target.release.base_version} lacks", ADOPT)
     if location and location.copy_digest:
         if location.copy_digest != tree_digest(package_digests(open_wheel(change.target.release.base_wheel))):
             yield Loss(f"any changes in {location.package}, which has no record of them", ADOPT)

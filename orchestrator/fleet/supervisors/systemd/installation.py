@@ -33,7 +33,7 @@ def _other_owner(worker: Worker, facts: WorkerFacts) -> Iterator[str]:
     if owner := facts.process and facts.process.other_unit:
         yield (
             f"there is no unit {worker.unit}, and its server belongs to {owner}, which would start it again; "
-            f"if that unit runs nothing else, set dsv4_unit: {owner}; if it does, give the server a unit of its own"
+            "if that is a system unit that runs nothing else, name it in dsv4_unit; if not, give the server one"
         )
 
 
