@@ -3,24 +3,18 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.errors import BadInput, CannotTell
+from orchestrator.adopt.live_settings import ADDRESS, Key, of_router, of_worker, uncarried
 from orchestrator.fleet.model import Machine, Worker
-from orchestrator.fleet.settings import OWN_FLAGS, ROLES, Role, Settings
-from orchestrator.observe.observation import FleetObservation, RouterObservation, WorkerObservation
-from orchestrator.observe.values import plain
-from orchestrator.remote.masking import MASKED, PLACEHOLDER, mask
-from orchestrator.remote.sglang.launch import LaunchContext
+from orchestrator.fleet.settings import ROLES, Role
+from orchestrator.observe.observation import FleetObservation, WorkerObservation
+from orchestrator.remote.masking import mask
 from orchestrator.wording import some
 
-Key = tuple[str, str | None]
-"""A setting, and a name within it if it is a mapping."""
-
 OWN_ADDRESS = "{{ dsv4_address | default(ansible_host | default(inventory_hostname)) }}"
-_ADDRESS = "\0address"
 _OUTWARD = re.compile(r"(?<![\d.])(?!127\.|0\.)(\d+\.){3}\d+")
 # These differ between workers by design.
 _LOCAL = (
@@ -32,21 +26,8 @@ _LOCAL = (
     *(("service", name) for name in ("CPUAffinity", "NUMAMask")),
     *((name, None) for name in ("port", "bootstrap_port", "bind", "launch_prefix", "before_start", "working_folder")),
 )
-_UNSET = {"port": 30000, "bind": _ADDRESS, "launch_prefix": [], "before_start": [], "working_folder": "/"}
+_UNSET = {"port": 30000, "bind": ADDRESS, "launch_prefix": [], "before_start": [], "working_folder": "/"}
 """What a host must be given, to go without what the others of its role have."""
-_CARRIED_DIRECTIVES = (
-    "Limit",
-    "CPU",
-    "NUMA",
-    "Memory",
-    "Tasks",
-    "OOM",
-    "Nice",
-    "Group",
-    "Supplementary",
-    "LogRate",
-    "UMask",
-)
 _PER_ROLE = ("env", "flags", "service", "python", "user", "model_path", *_UNSET)
 _SCOPES = ("", *(f"{role}_" for role in ROLES))
 MAPPINGS = tuple(f"dsv4_{scope}{name}" for scope in _SCOPES for name in ("env", "flags", "service"))
@@ -69,7 +50,7 @@ def describe(
     observation: FleetObservation, roles: Sequence[Role], own_names: Mapping[Worker, Sequence[str]]
 ) -> FleetDescription:
     """`own_names` are the addresses and names of each worker's host."""
-    values = [(observed, _read(observed)) for observed in observation.workers]
+    values = [(observed, of_worker(observed)) for observed in observation.workers]
     found = FleetDescription()
     for key in sorted({key for _, each in values for key in each}, key=lambda key: (key[0], key[1] or "")):
         by_worker = [(observed, each.get(key)) for observed, each in values]
@@ -93,24 +74,13 @@ def describe(
             found.notes.append(
                 f"{observed.worker.name}: {some(hooks)} is not adopted; put it in dsv4_service if it matters"
             )
-        found.notes += _uncarried(observed)
+        found.notes += uncarried(observed)
     found.notes = list(dict.fromkeys(found.notes))
-    routers = {observed.router.host: _router(observed) for observed in observation.routers}
+    routers = {observed.router.host: of_router(observed) for observed in observation.routers}
     for host, variables in routers.items():
         is_local = any(other != variables for other in routers.values()) or _OUTWARD.search(str(variables))
         (found.by_host.setdefault(host, {}) if is_local and variables else found.shared).update(variables)
     return found
-
-
-def _uncarried(observed: WorkerObservation) -> Iterator[str]:
-    host, around = (
-        observed.worker.host,
-        observed.facts.launch.surroundings if observed.facts.launch else LaunchContext(),
-    )
-    for line in around.uncarried:
-        yield f"{host}: not carried over: {line}"
-    if around.folder_holds_sglang:
-        yield f"{host}: not carried over: the working folder {around.folder}, whose sglang/ would hide a release"
 
 
 def _is_an_identity(values: Sequence[tuple[WorkerObservation, Any]], own_names: Mapping[Worker, Sequence[str]]) -> bool:
@@ -127,61 +97,6 @@ def _names_in(text: str) -> set[str]:
     """Whatever in it could be an address or a host's name."""
     words = re.findall(r"[\w.-]+", text) + re.findall(r"[\da-f]*:[\da-f]*:[\da-f:]+", text)
     return {*words, *(word.partition(".")[0] for word in words)}
-
-
-def _read(observed: WorkerObservation) -> dict[Key, Any]:
-    facts, worker = observed.facts, observed.worker
-    launch, process = facts.launch, facts.process
-    if launch is None or process is None:
-        reason = observed.why_missing("location", "launch")
-        raise CannotTell(f"{worker.name}: {reason}", "set dsv4_unit if its unit has another name, or use --limit")
-    if process.release:
-        raise BadInput(f"{worker.name} already runs a dsv4ops release", "adopt is for hand-run workers; use --limit")
-
-    def value(text: str) -> str:
-        is_login_address = text == worker.address == worker.machine.address
-        return _ADDRESS if is_login_address else PLACEHOLDER if MASKED.search(text) else text
-
-    found: dict[Key, Any] = {
-        ("python", None): process.python,
-        ("user", None): process.user,
-        ("bind", None): "127.0.0.1",
-    }
-    for name, text in observed.given_env.items():
-        found["env", name] = value(text)
-    for dest, flag in launch.flags.items():
-        texts = [value(text) for text in flag.values]
-        if (setting := OWN_FLAGS.get(flag.name[2:])) and texts:
-            found[setting, None] = int(texts[0]) if setting.endswith("port") else texts[0]
-        elif dest not in ("disaggregation_mode", "config"):
-            found["flags", flag.name[2:]] = True if not texts else texts[0] if len(texts) == 1 else texts
-    for key, directive in facts.unit.service.items() if facts.unit else ():
-        if key.startswith(_CARRIED_DIRECTIVES):
-            found["service", key] = directive.value
-    around = launch.surroundings
-    found |= {("service", key): text for key, text in around.directives.items()}
-    for name, words in (("launch_prefix", around.prefix), ("before_start", around.before_start)):
-        if words:
-            found[name, None] = [PLACEHOLDER if MASKED.search(word) else word for word in words]
-    if around.folder != "/" and not around.folder_holds_sglang:
-        found["working_folder", None] = around.folder
-    for gpu in (facts.gpus or [])[:1]:
-        found.update(
-            {
-                ("gpu_model", None): gpu.name,
-                ("gpu_compute_cap", None): gpu.compute_cap,
-                ("gpu_driver", None): gpu.driver,
-            }
-        )
-    found.update({("sampling", name): number for name, number in (facts.model.sampling if facts.model else {}).items()})
-    if facts.location and facts.location.plugins:
-        found["plugins", None] = sorted(facts.location.plugins)
-    if found["bind", None] in (_ADDRESS, worker.address):
-        del found["bind", None]
-    for name in ("port", "bootstrap_port"):
-        if found.get((name, None)) == Settings.model_fields[name].default:
-            del found[name, None]
-    return found
 
 
 def _place(
@@ -231,7 +146,7 @@ def _set_for_host(found: FleetDescription, worker: Worker, key: Key, value: Any)
 def _written(value: Any) -> Any:
     return (
         Template(OWN_ADDRESS)
-        if value == _ADDRESS
+        if value == ADDRESS
         else [_written(each) for each in value]
         if isinstance(value, list)
         else value
@@ -243,23 +158,3 @@ def _set(variables: dict[str, Any], variable: str, name: str | None, value: Any)
         variables[variable] = _written(value)
     elif value is not None:
         variables.setdefault(variable, {})[name] = _written(value)
-
-
-def _router(observed: RouterObservation) -> Mapping[str, Any]:
-    facts, settings = observed.facts, observed.router.settings
-    own = ("--prefill", "--decode", "--worker-urls", "--pd-disaggregation", "--port", "--api-key")
-    flags = {
-        name[2:]: True if not values else plain(values[0]) if len(values) == 1 else list(map(plain, values))
-        for name, values in facts.flags.items()
-        if name not in own and (name, values) != ("--host", [observed.router.address])
-    }
-    # With no unit to read, where it listens is all that is known.
-    flags = flags if facts.flags else {name[2:]: values[0] for name, values in settings.router_flags.items() if values}
-    port = facts.flags.get("--port", [""])[0]
-    variables = {
-        "dsv4_router_flags": flags,
-        "dsv4_router_python": facts.python if facts.python and facts.python.startswith("/") else None,
-        "dsv4_router_port": int(port) if port.isdigit() and int(port) != settings.router_port else None,
-        "dsv4_router_api_key": PLACEHOLDER if "--api-key" in facts.flags and not settings.router_api_key else None,
-    }
-    return {name: value for name, value in variables.items() if value}

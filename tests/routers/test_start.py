@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from orchestrator.adopt.describe import _router
+from orchestrator.adopt.live_settings import of_router
 from orchestrator.observe.observation import RouterObservation
 from orchestrator.remote.process.start import read_start
 from orchestrator.remote.routers import sglang_router
@@ -94,7 +94,7 @@ def test_adopt_gets_the_flags_of_a_script_and_the_address_that_the_router_defaul
     monkeypatch.setattr(Endpoint, "call", lambda *_: HttpReply(0, "no answer"))
     host.script(f"P=round_robin\nexec {LAUNCH} --policy $P --api-key planted-key")
     facts = sglang_router.describe(sglang_router.RouterAccess(UNIT, "http://127.0.0.1:1"), "salt")
-    assert _router(RouterObservation(kit.router(), facts, None, None)) == {
+    assert of_router(RouterObservation(kit.router(), facts, None, None)) == {
         "dsv4_router_flags": {"host": "0.0.0.0", "policy": "round_robin"},
         "dsv4_router_python": "/venv/bin/python",
         "dsv4_router_port": 30000,

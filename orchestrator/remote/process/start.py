@@ -11,13 +11,13 @@ import os
 import pwd
 import re
 import shlex
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.remote.files import read_text
 from orchestrator.remote.process import shellsyntax
 from orchestrator.remote.process.flags import Flag, split_flags
+from orchestrator.remote.process.shellstate import Shell
 from orchestrator.remote.process.shellsyntax import ANY_OTHER, ASSIGNMENT, UNKNOWN, Statement, expand, expand_whole
 from orchestrator.remote.systemd import units
 from orchestrator.remote.systemd.unitsyntax import quote_word
@@ -87,43 +87,6 @@ class Start:
         return flags + [flag for flag in given if UNKNOWN not in "".join([flag.name, *flag.values])]
 
 
-@dataclass
-class _Shell:
-    variables: dict[str, list[str]]
-    exported: set[str]
-    cwd: str
-    depth: int = 0
-    exports_all: bool = False
-    ends_on_error: bool = False
-    venv: str | None = None
-
-    def assign(self, name: str, values: list[str]) -> None:
-        self.variables[name] = values
-        if self.exports_all:
-            self.exported.add(name)
-
-    def forget(self) -> None:
-        """After something that may have set any variable."""
-        self.variables = {ANY_OTHER: [UNKNOWN], "@": [UNKNOWN]}
-
-    def child(self) -> _Shell:
-        names = (*self.exported, ANY_OTHER)
-        inherited = {name: self.variables[name] for name in names if name in self.variables}
-        return _Shell(inherited, set(self.exported), self.cwd, self.depth + 1, venv=self.venv)
-
-    def path(self, name: str) -> str:
-        path = os.path.join(self.cwd, name)
-        # Some versions of Python cut a path at that character.
-        return path if UNKNOWN in path else os.path.normpath(path)
-
-    def which(self, program: str) -> str:
-        if "/" in program:
-            return self.path(program)
-        folders = [f"{self.venv}/bin"] if self.venv else []
-        search = ":".join([*folders, *self.variables.get("PATH", [])])
-        return UNKNOWN if UNKNOWN in search + program else shutil.which(program, path=search) or UNKNOWN
-
-
 def read_start(program: Program, name: str, unit: units.Unit, inherited: Iterable[str] = ()) -> Start:
     """`inherited` names the variables that systemd hands to every service."""
     service = {key: setting.value for key, setting in unit.service.items()}
@@ -144,7 +107,7 @@ def read_start(program: Program, name: str, unit: units.Unit, inherited: Iterabl
         reader.doubt(f"Type={service['Type']} does not suit a server that is started directly")
     for path in unit.missing_env_files:
         reader.doubt(f"{path} does not exist")
-    shell = _Shell(variables, set(variables), home if cwd == "~" else cwd)
+    shell = Shell(variables, set(variables), home if cwd == "~" else cwd)
     reader.run(units.command(name, dataclasses.replace(unit, env=env)), shell)
     return reader.finish({key: value for key, value in ambient.items() if key not in unit.env})
 
@@ -179,7 +142,7 @@ class _Reader:
                 del start.env[name]
         return start
 
-    def run(self, argv: list[str], shell: _Shell) -> None:
+    def run(self, argv: list[str], shell: Shell) -> None:
         """Follow a program that is not one of the shell's own commands."""
         program = os.path.basename(argv[0]) if argv else UNKNOWN
         if shell.depth > _DEEPEST:
@@ -205,7 +168,7 @@ class _Reader:
         else:
             self._run_other(argv, shell)
 
-    def _program_after_prefix(self, argv: list[str], shell: _Shell) -> int:
+    def _program_after_prefix(self, argv: list[str], shell: Shell) -> int:
         """Its index; 0 if there is none."""
         programs = {*_PREFIXES, *_SHELLS, "env", "nohup", *(command[0] for command in self.program.commands)}
         for index, word in enumerate(argv[1:], 1):
@@ -214,7 +177,7 @@ class _Reader:
                 return index
         return 0
 
-    def _run_prefixed(self, prefix: list[str], argv: list[str], shell: _Shell) -> None:
+    def _run_prefixed(self, prefix: list[str], argv: list[str], shell: Shell) -> None:
         self.run(argv, shell)
         words = [shell.which(prefix[0]), *prefix[1:]]
         if UNKNOWN in "".join(words):
@@ -222,7 +185,7 @@ class _Reader:
         elif self.start.arguments is not None:
             self.start.prefix[:0] = words
 
-    def _prepare(self, argv: list[str], shell: _Shell) -> None:
+    def _prepare(self, argv: list[str], shell: Shell) -> None:
         line = shlex.join(argv)
         if os.path.basename(argv[0]) in _ON_FILES and not all(word.startswith(("/", "-")) for word in argv[1:]):
             line = f"cd {shlex.quote(shell.cwd)} && {line}"
@@ -231,7 +194,7 @@ class _Reader:
         else:
             self.start.preparations.append(line if shell.ends_on_error else f"{line} || true")
 
-    def _run_other(self, argv: list[str], shell: _Shell) -> None:
+    def _run_other(self, argv: list[str], shell: Shell) -> None:
         self.doubt(f"what {os.path.basename(''.join(argv[:1])) or 'it'} does cannot be told")
         # After a prefix such as numactl the flags are still plain.
         for index, word in enumerate(argv[1:], 1):
@@ -239,14 +202,14 @@ class _Reader:
                 self._run_python(argv[index:], shell)
                 return
 
-    def _run_env(self, words: list[str], shell: _Shell) -> None:
+    def _run_env(self, words: list[str], shell: Shell) -> None:
         while words and (assignment := ASSIGNMENT.fullmatch(words[0])):
             shell.assign(assignment["name"], [assignment["value"]])
             shell.exported.add(assignment["name"])
             words = words[1:]
         self.run(words, shell)
 
-    def _run_python(self, argv: list[str], shell: _Shell) -> None:
+    def _run_python(self, argv: list[str], shell: Shell) -> None:
         words = argv[1:]
         while words and words[0].startswith("-") and words[0] != "-m":
             if words[0] == "-u":
@@ -261,7 +224,7 @@ class _Reader:
                 return
         self.doubt(f"Python runs something other than {self.program.name}")
 
-    def _found(self, python: str, arguments: list[str], shell: _Shell) -> None:
+    def _found(self, python: str, arguments: list[str], shell: Shell) -> None:
         start = self.start
         start.arguments = arguments
         start.python = None if UNKNOWN in python else python
@@ -273,7 +236,7 @@ class _Reader:
         if UNKNOWN in "".join(arguments):
             self.doubt("some of the server's flags are worked out as it starts")
 
-    def _run_shell(self, argv: list[str], shell: _Shell) -> None:
+    def _run_shell(self, argv: list[str], shell: Shell) -> None:
         options, words = "", argv[1:]
         while words and words[0].startswith("-") and "c" not in options:
             options += words[0].lstrip("-")
@@ -296,14 +259,14 @@ class _Reader:
             prepared = {key: values for key, values in self.start.directives.items() if key == "ExecStartPre"}
             self.start.directives = {**before, **prepared}
 
-    def _read_file(self, path: str, shell: _Shell) -> None:
+    def _read_file(self, path: str, shell: Shell) -> None:
         if UNKNOWN in path or shell.depth > _DEEPEST or not (os.path.isfile(path) and os.access(path, os.R_OK)):
             self.doubt(f"{path} cannot be read")
             shell.forget()
         else:
             self._read(read_text(path), path, shell)
 
-    def _read(self, script: str, source: str, shell: _Shell) -> None:
+    def _read(self, script: str, source: str, shell: Shell) -> None:
         outer, nesting, was_plain = self.place, 0, True
         try:
             for statement in shellsyntax.statements(script):
@@ -327,7 +290,7 @@ class _Reader:
             shell.forget()
         self.place = outer
 
-    def _pass_over(self, statement: Statement, shell: _Shell) -> None:
+    def _pass_over(self, statement: Statement, shell: Shell) -> None:
         """It may or may not run, so whatever it sets is unknown."""
         self.doubt("a condition, a loop or a function")
         for word in statement.words:
@@ -336,7 +299,7 @@ class _Reader:
             elif word in _SETTERS:
                 shell.forget()
 
-    def _follow(self, statement: Statement, shell: _Shell) -> None:
+    def _follow(self, statement: Statement, shell: Shell) -> None:
         words = list(statement.words)
         assignments = []
         while words and ASSIGNMENT.fullmatch(words[0]):
@@ -359,7 +322,7 @@ class _Reader:
             shell.ends_on_error |= may_fail
             self._redirect(statement, shell, lasts=argv == ["exec"] or self.start.arguments is not None)
 
-    def _assign(self, word: str, array: list[str] | None, shell: _Shell, exports: bool) -> None:
+    def _assign(self, word: str, array: list[str] | None, shell: Shell, exports: bool) -> None:
         assignment = ASSIGNMENT.fullmatch(word)
         name = assignment["name"] if assignment else word
         if name == "IFS" or not name.isidentifier():
@@ -375,7 +338,7 @@ class _Reader:
         else:
             shell.assign(name, ["".join(earlier[:1]) + expand_whole(assignment["value"], shell.variables)])
 
-    def _command(self, argv: list[str], shell: _Shell) -> None:
+    def _command(self, argv: list[str], shell: Shell) -> None:
         name, *words = argv or [":"]
         if name in (":", "true", "echo") or argv == ["exec"]:
             return
@@ -411,7 +374,7 @@ class _Reader:
             if name in (*_SETTERS, "set", "declare", "readonly", "export"):
                 shell.forget()
 
-    def _source(self, path: str, shell: _Shell) -> None:
+    def _source(self, path: str, shell: Shell) -> None:
         venv = path.removesuffix("/bin/activate")
         if venv != path:
             self.start.scripts.append(path)
@@ -432,7 +395,7 @@ class _Reader:
         else:
             self._directive(_LIMITS[option], UNKNOWN)
 
-    def _redirect(self, statement: Statement, shell: _Shell, lasts: bool) -> None:
+    def _redirect(self, statement: Statement, shell: Shell, lasts: bool) -> None:
         """`lasts` says whether the server's own output goes there."""
         for operator, word in statement.redirections:
             target = expand_whole(word, shell.variables)

@@ -6,7 +6,6 @@ import base64
 import contextlib
 import json
 import os
-import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -16,9 +15,10 @@ from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import by_hand
 from orchestrator.remote.process.by_hand import HandStart
-from orchestrator.remote.process.server import Server, without_unit
+from orchestrator.remote.process.server import without_unit
 from orchestrator.remote.releases import set_aside
 from orchestrator.remote.releases.deploy import WorkerFolder
+from orchestrator.remote.releases.hand_starts import keep_hand_start
 from orchestrator.remote.systemd import units
 
 FORMAT = 1
@@ -53,14 +53,6 @@ def remember(folder: WorkerFolder, run: str, drop_ins: list[str]) -> Literal["un
     if units.read_unit(folder.unit) is not None or units.state(folder.unit).active == "active":
         return "unit"
     return "by hand" if server else "nothing"
-
-
-def keep_hand_start(folder: WorkerFolder, server: Server) -> None:
-    """As a script. A snapshot is pruned in time, and nothing else may say how the server was started."""
-    env = [f"{name}={value}" for name, value in server.env.items()]
-    command = shlex.join(["env", "-i", *env, *by_hand.launch_prefix(server.pid), *server.argv])
-    script = f"# Run this as {server.user}.\ncd {shlex.quote(server.cwd)}\nexec {command}\n"
-    set_aside.keep(folder.root, f"started-by-hand/{folder.unit}.sh", script.encode())
 
 
 def _stored_form(path: Path) -> dict[str, object] | None:
@@ -128,14 +120,3 @@ def _restore(path: Path, kept: KeptFile | None) -> None:
         path.symlink_to(kept.link)
     elif not _is_as_kept(path, kept):  # not written needlessly, since the disk may be full
         files.replace(path, kept.data, kept.mode)
-
-
-def tend_by_hand(folder: WorkerFolder, start: bool) -> bool:
-    """Stop a server that was started by hand, and perhaps start it again. False if the worker has a unit."""
-    if server := without_unit(folder.ref):
-        launch = by_hand.describe(server)
-        keep_hand_start(folder, server)
-        by_hand.stop(folder.ref)
-        if start:
-            by_hand.start(folder.ref, launch, folder.spare_output)
-    return server is not None

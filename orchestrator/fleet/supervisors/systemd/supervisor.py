@@ -17,7 +17,7 @@ from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.logs import tail
 from orchestrator.remote.process import by_hand
-from orchestrator.remote.releases import deploy, snapshots, wayback
+from orchestrator.remote.releases import deploy, hand_starts, snapshots, wayback
 from orchestrator.remote.sglang import watch
 from orchestrator.stack.release.built import Release
 
@@ -78,7 +78,7 @@ class SystemdSupervisor:
     def _as_it_is(self, permit: Permit, workers: Sequence[Worker], start: bool) -> None:
         jobs = []
         for worker in workers:
-            request = rpc.request(snapshots.tend_by_hand, (worker.folder, start))
+            request = rpc.request(hand_starts.tend_by_hand, (worker.folder, start))
             jobs.append(Job(worker.name, worker.machine, {"unit": worker.unit, "start": start, "by_hand": request}))
         play("service", jobs, self.sessions, permit).require()
 
