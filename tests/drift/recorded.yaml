@@ -51,13 +51,16 @@ clean_decode:
       TimeoutStopSec: {source: /etc/systemd/system/sglang-dsv4-decode.service}
       User: {source: /etc/systemd/system/sglang-dsv4-decode.service}
 clean_prefill:
+  base_version: null
   capture: null
   capture_overdue: false
   code:
+    checkout: null
     differences: []
     expected_package: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/sglang
     manifest_intact: true
     newer_than_process: []
+    own_files: {}
   effective: {admin_api_key: null, api_key: null, attention_backend: torch_native, chunked_prefill_size: 4096, config: null,
     crash_dump_folder: null, device: cpu, disable_overlap_schedule: true, disaggregation_bootstrap_port: 8998, disaggregation_mode: prefill,
     disaggregation_transfer_backend: mooncake, enable_metrics: true, export_metrics_to_file: false, grammar_backend: none,
@@ -278,9 +281,18 @@ clean_prefill:
       types: {SGLANG_CUDA_COREDUMP: EnvBool, SGLANG_DEFAULT_THINKING: EnvBool, SGLANG_DISABLED_MODEL_ARCHS: EnvStr, SGLANG_DSA_FUSE_TOPK: EnvBoolWithAlias,
         SGLANG_DSV4_REASONING_EFFORT: EnvStr, SGLANG_HOST_IP: EnvStr, SGLANG_KERNEL_API_LOGLEVEL: EnvInt, SGLANG_LOG_REQUEST_HEADERS: EnvStr,
         SGLANG_PLUGINS: EnvStr, SGLANG_REQ_WAITING_TIMEOUT: EnvFloat, SGLANG_USE_CPU_ENGINE: EnvBool}
+    surroundings:
+      before_start: []
+      directives: {}
+      folder: /
+      folder_holds_sglang: false
+      folder_names: [/, /]
+      prefix: []
+      uncarried: []
     wrapped: true
     wrapper_variables: {}
   location:
+    copy_digest: null
     installed: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/sglang-0.5.13.post1.dist-info
     package: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/sglang
     plugins: {}
@@ -291,8 +303,8 @@ clean_prefill:
     folder: /srv/models/dsv4-lab
     sampling: {}
   patches: []
-  process: {age: 60.0, deployment: null, owns_port: true, pid: 100, python: /opt/sglang/0.5.13.post1/bin/python, release: null,
-    started: 1800000000.0, user: sglang}
+  process: {age: 60.0, deployment: null, has_unit: true, other_unit: null, owns_port: true, pid: 100, python: /opt/sglang/0.5.13.post1/bin/python,
+    release: null, started: 1800000000.0, user: sglang}
   sinks:
     harm: null
     keys_in: []
@@ -464,6 +476,7 @@ rows:
       - kind: missing
         patches: []
         path: sglang/srt/entrypoints/engine.py
+      own_files: {sglang/srt/entrypoints/engine.py: null}
   dumps left behind:
     sinks:
       residue:
@@ -476,6 +489,7 @@ rows:
         patches: [rounding]
         path: sglang/srt/kernel.py
       expected_package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang
+      own_files: {sglang/srt/kernel.py: 2376dd53e3dd393c5591d7a2b3476a795da4b664140fe0bf203bf758af6ffb49}
     launch:
       env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base,
         PATH: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
@@ -486,6 +500,9 @@ rows:
         _: <absent>}
       rules:
         read_directly: [SGLANG_NSA_FUSE_TOPK]
+      surroundings:
+        folder: /opt/dsv4ops/cache/aaaaaaaaaaaa
+        folder_names: [/opt/dsv4ops/cache/aaaaaaaaaaaa]
       wrapped: false
     location: {installed: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang-0.5.13.post1.dist-info, package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
     patches:
@@ -532,6 +549,7 @@ rows:
       - kind: modified
         patches: []
         path: sglang/srt/kernel.py
+      own_files: {sglang/srt/kernel.py: cebe5d098f13b80702a70179831d9771e0c41d6e20634df5f2e2ce677e9a1e50}
   extra file:
     code:
       differences:
@@ -539,6 +557,7 @@ rows:
         patches: []
         path: sitecustomize.py
       expected_package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang
+      own_files: {sitecustomize.py: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855}
     launch:
       disk_flags:
         disaggregation_bootstrap_port:
@@ -561,6 +580,9 @@ rows:
           values: ['8998']
       rules:
         read_directly: [SGLANG_NSA_FUSE_TOPK]
+      surroundings:
+        folder: /opt/dsv4ops/cache/aaaaaaaaaaaa
+        folder_names: [/opt/dsv4ops/cache/aaaaaaaaaaaa]
       wrapped: false
     location: {installed: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang-0.5.13.post1.dist-info, package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
     patches:
@@ -792,7 +814,11 @@ rows:
   shadowing copy:
     launch:
       env: {PWD: /srv}
-    location: {package: /srv/sglang}
+      surroundings:
+        folder: /srv
+        folder_holds_sglang: true
+        folder_names: [/srv, /srv]
+    location: {copy_digest: 41de20a2d16855b0ee7a99e1cf63f34d1323a90bc1bc546d809ee1dd064ab3a7, package: /srv/sglang}
     unit:
       drop_ins:
       - keys: [WorkingDirectory]
