@@ -7,14 +7,14 @@ from pathlib import Path
 import yaml
 
 from orchestrator.adopt import varsfiles
-from orchestrator.adopt.describe import MAPPINGS, describe
+from orchestrator.adopt.describe import REPLACED, describe
 from orchestrator.adopt.running_code import read_code
-from orchestrator.adopt.runtime import runtime_lock
+from orchestrator.adopt.runtime import is_operators_lock, runtime_lock
 from orchestrator.adopt.stacks import StackChoice, choose_stack
 from orchestrator.errors import BadInput
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.inventory.found import FoundFleet
-from orchestrator.fleet.inventory.load import refuse_clashes
+from orchestrator.fleet.inventory.load import load_inventory, refuse_clashes
 from orchestrator.fleet.inventory.locate import all_inventories
 from orchestrator.fleet.model import Inventory
 from orchestrator.observe.gather import gather
@@ -58,6 +58,11 @@ def inventory_for(found: FoundFleet, workspace: Path, name: str) -> Inventory:
         refuse_clashes(inventory.workers)
     except BadInput as clash:
         raise BadInput(clash.message, "if these are separate fleets, adopt each with its own -i NAME") from clash
+    if path.exists():
+        # It may hold secrets by now, which must not become placeholders again.
+        earlier = load_inventory(path.parent)
+        if [worker.url for worker in earlier.workers] == [worker.url for worker in inventory.workers]:
+            return earlier
     return inventory
 
 
@@ -78,13 +83,13 @@ def plan_adoption(fleet: Fleet, workspace: Path, stack: str, found: FoundFleet |
     shared = {name: value for name, value in described.shared.items() if name not in described.kept}
     if choice.name != inventory.stack:
         shared = {"dsv4_stack": choice.name, **shared}
-    new_files = {inventory.path: _hosts_text(found)} if found else {}
-    if not all(worker.settings.runtime_lock for worker in inventory.chosen):
+    new_files = {inventory.path: _hosts_text(found)} if found and not inventory.path.exists() else {}
+    if not all(is_operators_lock(worker.settings.runtime_lock) for worker in inventory.chosen):
         text, remarks = runtime_lock(observation, fleet)
         path = _lock_path(workspace, inventory.name, text)
         new_files[path], shared["dsv4_runtime_lock"] = text, str(path.relative_to(workspace))
         notes += remarks
-    files = [varsfiles.edit(inventory.path, "group_vars", "all", shared, MAPPINGS)]
+    files = [varsfiles.edit(inventory.path, "group_vars", "all", shared, REPLACED)]
     files += [varsfiles.edit(inventory.path, "host_vars", host, own) for host, own in described.by_host.items()]
 
     if any(PLACEHOLDER in file.added for file in files):

@@ -15,6 +15,8 @@ from orchestrator.remote.masking import mask
 from orchestrator.wording import some
 
 OWN_ADDRESS = "{{ dsv4_address | default(ansible_host | default(inventory_hostname)) }}"
+_NAMES_ITS_HOST = re.compile(r"HOST_?(IP|NAME)|BIND_ADDR|LOCAL_(IP|ADDR|HOST)|^bind$")
+_NOT_OUTWARD = ("127.0.0.1", "localhost", "0.0.0.0", "::", "::1")
 _OUTWARD = re.compile(r"(?<![\d.])(?!127\.|0\.)(\d+\.){3}\d+")
 # These differ between workers by design.
 _LOCAL = (
@@ -30,7 +32,9 @@ _UNSET = {"port": 30000, "bind": ADDRESS, "launch_prefix": [], "before_start": [
 """What a host must be given, to go without what the others of its role have."""
 _PER_ROLE = ("env", "flags", "service", "python", "user", "model_path", *_UNSET)
 _SCOPES = ("", *(f"{role}_" for role in ROLES))
-MAPPINGS = tuple(f"dsv4_{scope}{name}" for scope in _SCOPES for name in ("env", "flags", "service"))
+_REPLACED_WHOLE = ("env", "flags", "service", "launch_prefix", "before_start", "working_folder")
+REPLACED = tuple(f"dsv4_{scope}{name}" for scope in _SCOPES for name in _REPLACED_WHOLE)
+"""What a host no longer has must not stay declared, so these go unless they are found again."""
 
 
 class Template(str):
@@ -54,12 +58,14 @@ def describe(
     found = FleetDescription()
     for key in sorted({key for _, each in values for key in each}, key=lambda key: (key[0], key[1] or "")):
         by_worker = [(observed, each.get(key)) for observed, each in values]
-        if _is_an_identity(by_worker, own_names):
+        if _is_an_identity(key, by_worker, own_names):
             for observed, value in by_worker:
                 if value is not None:
                     _set_for_host(found, observed.worker, key, value)
         else:
-            _place(found, roles, key, by_worker)
+            # With no router, servers need not be replicas of each other.
+            is_local = key in _LOCAL or (observation.is_direct and key[0] != "sampling")
+            _place(found, roles, key, by_worker, is_local)
     for observed in observation.workers:
         settings, launch, unit = observed.worker.settings, observed.facts.launch, observed.facts.unit
         for name, secret in (("api_key", settings.api_key), ("admin_api_key", settings.admin_api_key)):
@@ -76,20 +82,30 @@ def describe(
             )
         found.notes += uncarried(observed)
     found.notes = list(dict.fromkeys(found.notes))
+    for each in observation.routers:
+        found.notes += [f"{each.router.host}: the router's flags may be incomplete: {why}" for why in each.facts.unread]
     routers = {observed.router.host: of_router(observed) for observed in observation.routers}
     for host, variables in routers.items():
-        is_local = any(other != variables for other in routers.values()) or _OUTWARD.search(str(variables))
+        is_local = any(other != variables for other in routers.values()) or bool(_OUTWARD.search(str(variables)))
         (found.by_host.setdefault(host, {}) if is_local and variables else found.shared).update(variables)
     return found
 
 
-def _is_an_identity(values: Sequence[tuple[WorkerObservation, Any]], own_names: Mapping[Worker, Sequence[str]]) -> bool:
+def _is_an_identity(
+    key: Key, values: Sequence[tuple[WorkerObservation, Any]], own_names: Mapping[Worker, Sequence[str]]
+) -> bool:
     """Whether a value names the host that has it. One that several machines have names a service on one of them."""
     machines: dict[str, set[Machine]] = {}
     for observed, value in values:
         machines.setdefault(json.dumps(value), set()).add(observed.worker.machine)
     if len(machines) == 1 and len(*machines.values()) > 1:
         return False
+    # An elastic address, or an alias in /etc/hosts, is a host's own though none of its interfaces has it.
+    outward = [value for _, value in values if isinstance(value, str) and value not in (ADDRESS, *_NOT_OUTWARD)]
+    if outward and (
+        _NAMES_ITS_HOST.search(key[1] or key[0]) or (len(machines) > 1 and all(map(_OUTWARD.search, outward)))
+    ):
+        return True
     return any(_names_in(json.dumps(value)) & {*own_names[observed.worker]} for observed, value in values)
 
 
@@ -100,7 +116,11 @@ def _names_in(text: str) -> set[str]:
 
 
 def _place(
-    found: FleetDescription, roles: Sequence[Role], key: Key, values: Sequence[tuple[WorkerObservation, Any]]
+    found: FleetDescription,
+    roles: Sequence[Role],
+    key: Key,
+    values: Sequence[tuple[WorkerObservation, Any]],
+    is_local: bool,
 ) -> None:
     setting, name = key
     overall = Counter(json.dumps(value) for _, value in values)
@@ -120,7 +140,7 @@ def _place(
         for role, value in by_role.items():
             _set(found.shared, f"dsv4_{role}_{setting}", name, value)
     odd = [(observed.worker, value) for observed, value in values if value != by_role[observed.worker.role]]
-    if key in _LOCAL:
+    if is_local:
         for worker, value in odd:
             _set_for_host(found, worker, key, value)
     elif odd:
@@ -136,7 +156,7 @@ def _set_for_host(found: FleetDescription, worker: Worker, key: Key, value: Any)
     if name:
         variables.setdefault(f"dsv4_host_{worker.role}_{setting}", {})[name] = _written(value)
     elif setting in _PER_ROLE:
-        variables[f"dsv4_{worker.role}_{setting}"] = _written(value or _UNSET[setting])
+        variables[f"dsv4_{worker.role}_{setting}"] = _written(value or _UNSET.get(setting))
     elif setting != "bootstrap_port":
         variables[f"dsv4_{setting}"] = _written(value)
     elif worker.role == "prefill":

@@ -54,6 +54,8 @@ def read_code(observation: FleetObservation, fleet: Fleet) -> RunningCode:
     if others := [worker for worker in trees if worker not in alike]:
         way = f"dsv4ops adopt --limit {others[0].host} --stack NAME makes a stack of it"
         code.notes.append(f"{names(others)}: another base, or other commits, which were NOT saved; {way}")
+    if dumps := sorted({path for each in trees.values() for path in each.left_out}):
+        code.notes.append(f"left on the hosts, as data that may hold prompts: {some(dumps)}")
     if edits := _usual_edits(alike, code.notes):
         code.revisions.append(Revision(None, "", edits))
     code.notes += dict.fromkeys(note for worker in alike for note in _remarks(by_worker[worker]))

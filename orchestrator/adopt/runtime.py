@@ -1,6 +1,7 @@
 """The packages that a hand-run fleet's Python has, as a lock file."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -8,12 +9,18 @@ from packaging.version import InvalidVersion, Version
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.observe.observation import FleetObservation
 from orchestrator.remote.releases.readiness import HostSurvey
+from orchestrator.userfiles import read_text
 from orchestrator.wording import some
 
 _HEAD = (
     "# What the workers' Python had when the fleet was adopted. A rollout's preflight holds the hosts to it.\n"
     "# Before a move to another version of SGLang, replace it, or take dsv4_runtime_lock out of the inventory.\n"
 )
+
+
+def is_operators_lock(path: str | None) -> bool:
+    """One that adopt wrote is written anew."""
+    return path is not None and not (Path(path).is_file() and read_text(Path(path)).startswith(_HEAD))
 
 
 def runtime_lock(observation: FleetObservation, fleet: Fleet) -> tuple[str, list[str]]:

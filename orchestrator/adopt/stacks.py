@@ -13,12 +13,13 @@ from orchestrator.stack.bases.base import find_base
 from orchestrator.stack.bases.wheelbase import WheelBase
 from orchestrator.stack.config import Config, PypiSource, Source, WheelSource
 from orchestrator.stack.imports.running import HostBase, create_stack, mismatches, package_digests
+from orchestrator.stack.layout import installed_path
 from orchestrator.stack.release.lineage import Lineage
 from orchestrator.stack.series.create import check_name, free_name
 from orchestrator.stack.series.model import Stack, load_stack, stack_names
 from orchestrator.wording import some
 
-_HAND_EDITS = "hand-edits"
+_HAND_EDITS, _UNCOMMITTED = "hand-edits", "uncommitted"
 
 
 @dataclass
@@ -37,7 +38,7 @@ class StackChoice:
         code, hosts = self.code, some(list(dict.fromkeys(worker.host for worker in self.code.running)))
         edits = (_HAND_EDITS, f"Hand edits found on {hosts}")
         if code.checkout:
-            edits = ("uncommitted", f"Uncommitted and untracked changes found on {hosts}")
+            edits = (_UNCOMMITTED, f"Uncommitted and untracked changes found on {hosts}")
         if self.new_base:
             return create_stack(self.workspace, self.name, self.new_base, code.revisions, edits)
         if self.takes_edits:
@@ -66,7 +67,7 @@ def choose_stack(fleet: Fleet, workspace: Path, code: RunningCode, wanted: str) 
     for stack in on_its_base:
         if _has_the_changes(stack, code):
             return StackChoice(workspace, code, stack.name)
-        if stack.name == wanted and not code.checkout and _HAND_EDITS not in stack.selection():
+        if stack.name == wanted and code.revisions and not code.checkout and _HAND_EDITS not in stack.selection():
             return StackChoice(workspace, code, stack.name, takes_edits=True)
 
     choice = StackChoice(workspace, code, free_name(wanted, existing))
@@ -102,6 +103,12 @@ def _mismatch(source: Source, code: RunningCode) -> str | None:
 def _has_the_changes(stack: Stack, code: RunningCode) -> bool:
     """In patches that are on, or that someone has turned off."""
     lineage = Lineage(stack, stack.selection())
+    # What was adopted once and has since been reverted on the host must not come back with the next rollout.
+    commits = {revision.commit for revision in code.revisions if revision.commit}
+    edited = {path for revision in code.revisions if not revision.commit for path in revision.files}
+    earlier = {path for patch in stack.patches if patch.name in (_HAND_EDITS, _UNCOMMITTED) for path in patch.paths}
+    if (code.checkout and lineage.commits not in (set(), commits)) or set(map(installed_path, earlier)) - edited:
+        return False
     for path in code.changed_files:
         # Hosts may have a file in several forms, of which a stack can hold only one.
         forms = {files.get(path) for files in code.running.values()} - {code.base.get(path)}

@@ -12,6 +12,7 @@ from orchestrator.fleet.store.record import AFTER_BISECT, Run
 from orchestrator.fleet.store.store import locked_out
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.process.start import SYSTEM_PATH
 from orchestrator.remote.routers.facts import RouterFacts
 from orchestrator.remote.store import LeaseHolder
 from orchestrator.remote.systemd.units import sets_itself
@@ -76,7 +77,9 @@ class WorkerObservation:
         launch, process = self.facts.launch, self.facts.process
         if launch is None or process is None:
             return {}
-        chosen = launch.wrapper_variables.keys() if process.has_unit else {"PATH", "TMPDIR"}
+        chosen = {*launch.wrapper_variables, *launch.surroundings.exported} if process.has_unit else {"PATH", "TMPDIR"}
+        if set(launch.env.get("PATH", "/bin").split(":")) - {*SYSTEM_PATH.split(":"), "/snap/bin"}:
+            chosen.add("PATH")
         given = [name for name in launch.env if not self.is_ambient(name) or (name in chosen and sets_itself(name))]
         return {name: launch.env[name] for name in given if not self.worker.settings.ignores(name)}
 

@@ -7,20 +7,25 @@ import ipaddress
 import os
 import re
 import socket
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import table
-from orchestrator.remote.process.server import Server, all_servers, own_unit
+from orchestrator.remote.process.server import Server, all_servers
+from orchestrator.remote.process.start import SERVER, read_start
 from orchestrator.remote.releases.code import RELEASE_VARIABLE
 from orchestrator.remote.routers import sglang_router
 from orchestrator.remote.routers.facts import Member
 from orchestrator.remote.routers.listening import listeners
+from orchestrator.remote.routers.start import ROUTER
 from orchestrator.remote.systemd import units
 from orchestrator.remote.web import Endpoint, url_of
 
 _ROUTER = re.compile(r"sglang::router|sglang_router(\.launch_router)?|(.*/)?(sglang-router|smg|amg)")
+_PASSING_ON = re.compile(r"(ba|da|z)?sh|sudo|runuser|su|uv|conda|timeout|flock|tini|nsys|tmux.*|(?i:screen)")
+"""Programs that start one server and wait for it."""
 _DESTS = {f"--{name}": name.replace("-", "_") for name in ("disaggregation-mode", "disaggregation-bootstrap-port")}
 _DESTS["--node-rank"] = "node_rank"
 
@@ -80,8 +85,30 @@ def discover() -> Discovery:
         except (Problem, OSError, ValueError) as error:
             why = error if isinstance(error, Problem) else type(error).__name__
             found.passed_over.append(f"the {'server' if pid in servers else 'router'} with the process id {pid}: {why}")
+    for pid in table.pids():
+        with contextlib.suppress(*table.GONE):
+            if "sglang_router.launch_server" in table.entries(pid, "cmdline")[:4]:
+                found.passed_over.append("sglang_router.launch_server, which runs its workers within itself")
+                break
     found.listeners.sort(key=lambda listener: listener.port)
     return found
+
+
+def own_unit(pid: int, others: Iterable[int]) -> str | None:
+    """The unit that exists to run this process. A rollout replaces that unit, so in doubt there is none.
+
+    One that also runs the others does not count, nor a process manager, nor a notebook in whose terminal it began.
+    """
+    name = table.service_of(pid)
+    unit = units.read_unit(name) if name else None
+    if not (name and unit) or any(other != pid and table.service_of(other) == name for other in others):
+        return None
+    parents = [parent for parent in table.ancestors(pid) if table.service_of(parent) == name]
+    if units.state(name).main_pid not in (pid, *parents):
+        is_in_its_script = any(read_start(program, name, unit).arguments is not None for program in (SERVER, ROUTER))
+        return name if is_in_its_script else None
+    programs = (os.path.basename(os.readlink(f"/proc/{parent}/exe")) for parent in parents)
+    return name if all(map(_PASSING_ON.fullmatch, programs)) else None
 
 
 def _worker(server: Server, unit: str | None) -> Listener:

@@ -10,9 +10,11 @@ from orchestrator.errors import BadInput, CannotTell
 from orchestrator.fleet import agreement, declared
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker
+from orchestrator.fleet.supervisors.supervisor import Deployment
 from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain
+from orchestrator.remote.collect import mask_directive
 from orchestrator.remote.masking import mask
 from orchestrator.remote.releases.code import Code
 from orchestrator.rollout.survey import ReleaseSource
@@ -72,10 +74,24 @@ def differences(
         if end == RUNNING:
             return _running(each, releases)
         return (
-            replace(releases[end], launch=_wanted(fleet, each, built)) if built and end == WORKSPACE else releases[end]
+            replace(releases[end], launch=_wanted(fleet, each, built) | _unit_settings(each, is_wanted=True))
+            if built and end == WORKSPACE
+            else releases[end]
         )
 
-    return {each.worker: list(_between(side(ends[0], each), side(ends[1], each))) for each in observed}
+    def departures(each: WorkerObservation) -> list[Departure]:
+        found = list(_between(side(ends[0], each), side(ends[1], each)))
+        if built and each.deployment and not found:
+            # Such as dsv4_before_start, which is read back only as a digest.
+            ids = {RUNNING: each.deployment, WORKSPACE: _target(fleet, each.worker, built).id}
+            found += _changed("setting", *({"the rest of its unit": ids[end]} for end in ends))
+        return found
+
+    return {each.worker: departures(each) for each in observed}
+
+
+def _target(fleet: Fleet, worker: Worker, release: Release) -> Deployment:
+    return fleet.supervisor.render(worker, release, declared.runtime_python(worker, release.base_version))
 
 
 def _manifest(fleet: Fleet, release: str) -> str:
@@ -113,8 +129,25 @@ def _running(observed: WorkerObservation, releases: Mapping[str, _Side]) -> _Sid
     return replace(
         side,
         files={**side.files, **_own_files(code)},
-        launch=_launch(observed.worker, facts.process.python, env, given, launch.surroundings.prefix),
+        launch=_launch(observed.worker, facts.process.python, env, given, launch.surroundings.prefix)
+        | _unit_settings(observed, is_wanted=False),
     )
+
+
+def _unit_settings(observed: WorkerObservation, is_wanted: bool) -> dict[str, str]:
+    """The user, the working folder and the directives: as they are declared, or as it has them."""
+    settings, facts = observed.worker.settings, observed.facts
+    if is_wanted:
+        service = {key: mask_directive(key, value.strip(), observed.salt) for key, value in settings.service.items()}
+        user, folder = settings.user, settings.working_folder
+    else:
+        assert facts.launch and facts.process
+        around, on_disk = facts.launch.surroundings, facts.unit.service if facts.unit else {}
+        service = {key: on_disk[key].value for key in settings.service if key in on_disk} | around.directives
+        user = facts.process.user
+        folder = settings.working_folder if settings.working_folder in around.folder_names else around.folder
+    is_chosen = folder and folder != "/" and not folder.startswith(f"{settings.root}/cache/")
+    return {"user": user, **({"working folder": str(folder)} if is_chosen else {}), **service}
 
 
 def _own_files(code: Code) -> dict[str, _Authored]:
@@ -129,7 +162,7 @@ def _own_files(code: Code) -> dict[str, _Authored]:
 
 def _wanted(fleet: Fleet, observed: WorkerObservation, release: Release) -> dict[str, str]:
     worker, launch = observed.worker, observed.facts.launch
-    target = fleet.supervisor.render(worker, release, declared.runtime_python(worker, release.base_version))
+    target = _target(fleet, worker, release)
     env = {name: mask(name, value, observed.salt) for name, value in target.env.items()}
     given = {}
     for dest, flag in flags.expected_flags(observed, launch).items() if launch else ():

@@ -60,6 +60,7 @@ class Tending:
     def restart(self) -> None:
         with self._transaction() as transaction:
             self._require_spare(transaction)
+            self._require_ours_to_stop()
             self._require_able_to_start()
             self.confirm()
             self._stop_with(transaction, self.fleet.supervisor.start_anew)
@@ -74,6 +75,7 @@ class Tending:
     def retire(self) -> None:
         with self._transaction() as transaction:
             self._require_spare(transaction)
+            self._require_ours_to_stop()
             self.confirm()
             self._stop_with(transaction, self.fleet.supervisor.retire)
 
@@ -104,6 +106,11 @@ class Tending:
         gap = capacity.shortfall(self.workers, transaction.lookout.last_seen)
         if gap and not self.options.allow_downtime:
             raise BadInput(f"this cannot avoid a gap: {gap}", "pass --allow-downtime to go ahead")
+
+    def _require_ours_to_stop(self) -> None:
+        for observed in gather(self.fleet, self.workers, []).require_all().workers:
+            if owner := observed.facts.process and observed.facts.process.other_unit:
+                raise Refused(f"{observed.worker.name} has no unit of its own, and belongs to {owner}", "stop it there")
 
     def _require_able_to_start(self) -> None:
         supervisor = self.fleet.supervisor

@@ -78,6 +78,12 @@ def test_a_plan_says_first_what_it_would_lose_and_the_command_that_it_gives_keep
     box.run("patch", "disable", "new")
     assert "to keep it: dsv4ops patch enable new" in box.run("rollout", "--dry-run").stdout
 
+    box.sh(HOST, f"cd {CHECKOUT}; git reset -q --keep HEAD~")
+    assert box.json("adopt", "--yes")["stack"] == "adopted"
+    box.sh(HOST, f"cd {CHECKOUT}; git checkout -q -- python")
+    again = box.json("adopt", "--yes")
+    assert (again["stack"], len(again["patches"]), again["matches"]) == ("adopted-3", 2, True)
+
 
 @pytest.mark.full
 def test_a_bisect_restores_the_scripts_and_the_fix_passes_a_canary_with_all_that_they_did(box):

@@ -91,15 +91,36 @@ def test_servers_that_share_a_unit_are_audited_and_not_taken_over(fleet):
         await_server(fleet, "one", port)
     assert fleet.run("adopt", *fleet.login("one")).stdout.count("run by all, with no unit of its own") == 2
     fleet.run("audit", "--only", "env,logging,code,fleet")
+    assert "belongs to all" in fleet.run("restart", "one", "--allow-downtime", "--yes", expect=1).stderr
     assert (
-        "belongs to all, which would start it again"
-        in fleet.run("rollout", "--allow-downtime", "--yes", expect=1).stderr
+        "belongs to all, which may start it again" in fleet.run("rollout", "--allow-downtime", "--yes", expect=1).stderr
     )
+
+
+def test_a_server_that_began_in_some_services_terminal_does_not_get_that_unit(fleet):
+    fleet.lab.write(
+        "one", "/root/notebook.py", f"import os, time\nos.system('{server()} >/root/log 2>&1 &')\ntime.sleep(999)"
+    )
+    fleet.lab.write("one", "/etc/systemd/system/notebook.service", "[Service]\nExecStart=python3 /root/notebook.py\n")
+    fleet.sh("one", "systemctl daemon-reload; systemctl start notebook")
+    await_server(fleet, "one")
+    assert "run by notebook, with no unit of its own" in fleet.run("adopt", *fleet.login("one")).stdout
+    fleet.run("rollout", "--allow-downtime", "--yes", expect=1)
+
+
+def test_servers_with_no_router_each_keep_their_own_settings(fleet):
+    for port, flags in ((30000, ("--served-model-name", "a")), (30001, ("--max-total-tokens", "4096"))):
+        fleet.sh("one", f"PORT={port} setsid {server(port, *flags)} >log{port} 2>&1 </dev/null &")
+        await_server(fleet, "one", port)
+    fleet.run("adopt", *fleet.login("one"))
+    fleet.run("audit", "--only", "env")
+    assert fleet.json("rollout", "--dry-run")["losses"] == []
 
 
 def test_each_host_keeps_its_own_network_identity(fleet):
     for number, host in enumerate(("one", "two"), 1):
-        own = f"SGLANG_HOST_IP=192.0.2.{number} NODE={host}.rack.example COLLECTOR=192.0.2.1:4317"
+        own = f"SGLANG_HOST_IP=192.0.2.{number} VLLM_HOST_IP=203.0.113.{number}"
+        own += f" NODE={host}.rack.example COLLECTOR=192.0.2.1:4317"
         fleet.sh(host, f"ip address add 192.0.2.{number}/32 dev lo; {own} setsid {server()} >log 2>&1 </dev/null &")
         await_server(fleet, host)
     for hosts in (["one"], ["one", "two"]):
@@ -107,7 +128,9 @@ def test_each_host_keeps_its_own_network_identity(fleet):
         fleet.run("adopt", *fleet.login(*hosts))
         folder = fleet.workspace / "inventories/adopted"
         shared = yaml.safe_load((folder / "group_vars/all.yml").read_text())["dsv4_env"]
-        assert shared.keys() & {"SGLANG_HOST_IP", "NODE", "COLLECTOR"} == ({"COLLECTOR"} if "two" in hosts else set())
+        assert shared.keys() & {"SGLANG_HOST_IP", "VLLM_HOST_IP", "NODE", "COLLECTOR"} == (
+            {"COLLECTOR"} if "two" in hosts else set()
+        )
         fleet.run("audit", "--only", "env")
 
 

@@ -35,6 +35,12 @@ def test_a_launch_prefix_is_carried(host, script, prefix):
     assert (start.prefix, start.arguments, start.doubts) == (prefix, ["--tp", "4"], [])
 
 
+@pytest.mark.parametrize("between", ["uv run", "sudo -u sglang", "conda run -n x"])
+def test_another_program_is_no_part_of_a_prefix(host, between):
+    start = read(host, f"nice -n 5 {between} RUN")
+    assert (start.prefix, start.arguments, len(start.doubts)) == ([], ["--tp", "4"], 1)
+
+
 def test_preparations_and_limits_are_carried_and_fail_as_they_did(host):
     script = "mkdir -p /a\nset -e\ncd /srv\nmkdir 'my logs'\nsleep 1 || true\nulimit -n 99 -l unlimited\nRUN"
     start = read(host, script)
@@ -47,6 +53,9 @@ def test_preparations_and_limits_are_carried_and_fail_as_they_did(host):
     "line",
     [
         "git pull",
+        "nvidia-smi dmon -f /gpu.log &",
+        "nvidia-smi -l 5 >>/gpu.csv",
+        "UNUSED=$(/root/prepare.sh)",
         "pkill -f sglang",
         "mkdir /logs/$(date +%F)",
         "curl -H 'Authorization: hunter2' localhost",

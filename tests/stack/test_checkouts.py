@@ -33,7 +33,9 @@ def adopted(ws, checkout):
     """The stack, which is shown to build the files that run."""
     package = str(checkout / "python/sglang")
     tree = export.source_tree(Location(package))
-    base = HostBase(described(checkout).base_version, base64.b64decode(export.base_archive(package)), tree.base)
+    base = HostBase(
+        described(checkout).base_version, base64.b64decode(export.base_archive(Location(package))), tree.base
+    )
     create_stack(ws.root, "own", base, tree.revisions, ("uncommitted", "Edits"))
     stack = open_stack(ws.root, "own")
     files = json.loads(build_release(stack).manifest.read_text())["files"]
@@ -53,7 +55,10 @@ def test_each_commit_is_a_patch_and_so_is_all_that_is_not_committed(ws, checkout
     git(checkout, "update-index", "--assume-unchanged", FILE_A)
     (checkout / "python/sglang/logo.bin").unlink()
     (checkout / "python/sglang/link").symlink_to("srt")
-    litter = {f"python/sglang/{name}": "my diary" for name in ("nohup.out", "a.py.orig", "__pycache__/a.pyc")}
+    litter = {
+        f"python/sglang/{name}": "my diary"
+        for name in ("nohup.out", "a.py.orig", ".env", "dump.jsonl", "__pycache__/a.pyc")
+    }
     write_files(checkout, {FILE_A: edited(A, 5, 6), "python/sglang/empty.py": "", "python/sglang/x.so": "\0", **litter})
     index = (checkout / ".git/index").read_bytes()
 
@@ -98,6 +103,14 @@ def test_commits_that_were_pushed_to_a_fork_are_still_the_owners(ws, checkout):
     own_commit(checkout)
     git(checkout, "tag", "v0.5.13-prod")
     remote(checkout, "git@code.example:me/sglang.git")
+    assert (described(checkout).base_version, names(adopted(ws, checkout))) == ("0.5.13", ["mine"])
+
+
+def test_a_tag_that_the_owner_made_is_no_release(ws, checkout):
+    remote(checkout, "git@code.example:sgl-project/sglang.git")
+    git(checkout, "config", "user.email", "test")
+    own_commit(checkout)
+    git(checkout, "tag", "v0.5.13.post9")
     assert (described(checkout).base_version, names(adopted(ws, checkout))) == ("0.5.13", ["mine"])
 
 

@@ -133,3 +133,10 @@ def test_a_plan_names_a_nightly_base_that_it_would_replace(running, is_lost):
     change = Change(observed, None, target, None, Installation(is_target=False))
     assert bool(losses(change, None)) == is_lost
     assert bool(incompatibility(PrefillDecode(), [change], [observed])) == is_lost
+
+
+@pytest.mark.parametrize(("path", "is_given"), [("/usr/sbin:/usr/bin:/snap/bin", False), ("/cuda/bin:/usr/bin", True)])
+def test_a_path_that_is_not_systemds_is_kept_however_it_was_set(path, is_given):
+    observed = kit.observed()
+    observed.facts.launch.env["PATH"] = path
+    assert ("PATH" in observed.given_env) == is_given

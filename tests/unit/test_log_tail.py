@@ -27,7 +27,9 @@ def logged(monkeypatch):
         return [journal.JournalEntry(0, "", lines[at], str(at)) for at in range(start, len(lines))]
 
     monkeypatch.setattr(journal, "entries", entries)
-    monkeypatch.setattr(units, "systemctl", lambda *_: "ActiveState=inactive\nSubState=dead")
+    monkeypatch.setattr(units, "unit_files", lambda name: ["/unit"])
+    server = SimpleNamespace(keys=[], env={"HF_TOKEN": "correct-horse"}, output_file=None)
+    monkeypatch.setattr(tail, "find_server", lambda ref: server)
     return lines
 
 
@@ -57,7 +59,7 @@ def test_following_shows_each_line_once(logged):
 def test_a_file_is_followed_through_a_half_written_line_and_a_truncation(tmp_path, monkeypatch):
     path = tmp_path / "nohup.out"
     monkeypatch.setattr(
-        tail, "find_server", lambda ref: SimpleNamespace(keys=["hunter2hunter2"], output_file=str(path))
+        tail, "find_server", lambda ref: SimpleNamespace(keys=["hunter2hunter2"], env={}, output_file=str(path))
     )
     shown, bookmark = [], None
     for mode, text in [("w", "\n".join(LOG)), ("a", " done\n"), ("a", ""), ("w", "anew\n")]:
@@ -68,4 +70,11 @@ def test_a_file_is_followed_through_a_half_written_line_and_a_truncation(tmp_pat
     assert (len(shown), shown[-2:]) == (len(LOG) + 1, ["Decode batch done", "anew"])
     assert is_clean(shown)
     path.write_text("Receive: obj=" + "my diary " * 5000 + "\nlast\n")
-    assert is_clean(tail.read(ServerRef("unit"), 2, None, []).lines)
+    shown = tail.read(ServerRef("unit"), 2, None, []).lines
+    assert (len(shown), is_clean(shown)) == (2, True)
+
+
+def test_a_scripts_trace_and_the_servers_own_secrets_are_withheld_but_not_its_counts(logged):
+    logged += ["+ export OTHER_TOKEN=hunter2hunter2", "401 for correct-horse", "Decode batch, #token: 1234567"]
+    assert tail.read(ServerRef("unit"), 2, None, []).lines == ["401 for <secret>", logged[-1]]
+    assert is_clean(tail.read(ServerRef("unit"), 3, None, []).lines)

@@ -41,6 +41,7 @@ def adopt(
     With USER@HOST it finds the servers and writes the inventory, which -i names. It changes nothing on a host.
     """
     from orchestrator.adopt.adoption import plan_adoption
+    from orchestrator.fleet.inventory.locate import own_inventories
 
     if hosts and limit:
         raise BadInput("--limit needs an inventory, and USER@HOST uses none")
@@ -69,7 +70,9 @@ def adopt(
         files = [file for answer in answers for file in answer["files"]]
         output.emit_json({**answers[0], "files": files, "notes": notes})
     elif not dry_run:
-        say("next: dsv4ops audit")
+        name = fleets[0][0].name if hosts else inventory
+        is_needed = name and (not hosts or len(own_inventories(Path.cwd())) != 1)
+        say("next: dsv4ops audit" + (f" -i {name}" if is_needed else ""))
 
 
 def _inventories(fleets: "Sequence[FoundFleet]", name: str) -> "Iterator[tuple[Inventory, FoundFleet]]":

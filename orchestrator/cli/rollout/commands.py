@@ -84,7 +84,7 @@ def rollout(
     source = workspace.release_source(declared, stack, with_ or (), without or (), output.progress)
     with _controller(declared, with_cases=canary) as controller:
         proposal = controller.propose(source, options)
-        view.show_plan(proposal.plan, as_json)
+        view.show_plan(proposal.plan, inventory, as_json)
         if dry_run or proposal.problems or not proposal.plan.pending:
             return view.not_started(proposal.plan, proposal.problems, as_json)
         run = controller.roll_out(proposal, lambda: output.consent("Roll out?", yes))

@@ -1,29 +1,32 @@
 """A rollout's plan and its end, as the operator reads them."""
 
+import shlex
 from collections.abc import Callable
 
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit
 from orchestrator.fleet.model import Inventory, Worker, names
 from orchestrator.fleet.store.record import INTERRUPTED, GateResult, Run
+from orchestrator.rollout.plan.losses import ADOPT
 from orchestrator.rollout.plan.plan import Plan
 
 _MOST_REASONS = 25
 
 
-def _show_losses(plan: Plan, say: Callable[..., None]) -> None:
+def _show_losses(plan: Plan, inventory: str | None, say: Callable[..., None]) -> None:
     sections: dict[str, list[str]] = {}
     for loss, workers in plan.losses.items():
-        sections.setdefault(loss.keep, []).append(f"  {names(workers)}: {loss.what}")
+        keep = f"{ADOPT} -i {shlex.quote(inventory)}" if inventory and loss.keep == ADOPT else loss.keep
+        sections.setdefault(keep, []).append(f"  {names(workers)}: {loss.what}")
     if sections:
         say("after this rollout, the workers would run WITHOUT:", "yellow")
     for keep, lines in sections.items():
         say("\n".join([*lines, f"    to keep {'it' if len(lines) == 1 else 'them'}: {keep}"]), "yellow")
 
 
-def show_plan(plan: Plan, as_json: bool) -> None:
+def show_plan(plan: Plan, inventory: str | None, as_json: bool) -> None:
     say = output.progress if as_json else output.say
-    _show_losses(plan, say)
+    _show_losses(plan, inventory, say)
     release = plan.release
     say(f"release {release.id}: SGLang {release.base_version} with {len(release.patches)} patches")
     for note in release.notes:
@@ -92,7 +95,7 @@ def not_started(plan: Plan, problems: list[str], as_json: bool) -> Exit:
                 "changes": changes,
                 "downtime": plan.downtime,
                 "losses": [
-                    {**loss._asdict(), "workers": [worker.name for worker in workers]}
+                    {"what": loss.what, "keep": loss.keep, "workers": [worker.name for worker in workers]}
                     for loss, workers in plan.losses.items()
                 ],
             }

@@ -50,7 +50,7 @@ class SshHosts:
         return self._on(worker).within(_EXPORT_SECONDS, export.source_tree, location)
 
     def base_archive(self, worker: Worker, location: code.Location) -> bytes:
-        return base64.b64decode(self._on(worker).within(_EXPORT_SECONDS, export.base_archive, location.package))
+        return base64.b64decode(self._on(worker).within(_EXPORT_SECONDS, export.base_archive, location))
 
     def own_names(self, worker: Worker) -> list[str]:
         return self._on(worker).call(discover.own_names)

@@ -6,13 +6,17 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from orchestrator.remote.masking import scrub
+from orchestrator.remote.masking import is_credential, scrub
 from orchestrator.remote.problems import Problem
+from orchestrator.remote.process import by_hand
 from orchestrator.remote.process.server import ServerRef, find_server
-from orchestrator.remote.systemd import journal
+from orchestrator.remote.process.shellsyntax import UNKNOWN
+from orchestrator.remote.process.start import SERVER, read_start
+from orchestrator.remote.systemd import journal, units
 
 _PRIVATE = re.compile(r"server_args=|: obj=|\"event\": \"request\.|input_ids=|key_string=|--(admin-)?api")
 _LONG_LINE = 2000
+_FURTHEST_BACK = 64 << 20
 
 
 @dataclass
@@ -32,7 +36,10 @@ class LogPage:
 
 def is_private(line: str, follows_long: bool) -> bool:
     # journald splits a long line, and the last piece of a logged request looks like nothing in particular.
-    return follows_long or is_long(line) or _PRIVATE.search(line) is not None
+    if follows_long or is_long(line) or _PRIVATE.search(line):
+        return True
+    # `set -x` in a script prints each assignment.
+    return line.startswith("+") and is_credential("", line)
 
 
 def is_long(line: str) -> bool:
@@ -42,10 +49,12 @@ def is_long(line: str) -> bool:
 def read(ref: ServerRef, lines: int, after: Bookmark | None, secrets: list[str]) -> LogPage:
     """The last `lines`, or all that came after the bookmark."""
     server = find_server(ref)
-    secrets = [*secrets, *(server.keys if server else ())]
-    path = server.output_file if server else None
-    if server and not (path or server.has_unit):
-        raise Problem("it was started by hand, and its output goes to a terminal or a pipe, not to a file")
+    if server:
+        secrets = [*secrets, *server.keys, *(value for name, value in server.env.items() if is_credential(name, value))]
+    path = server.output_file if server else _last_output(ref)
+    if not (path or units.unit_files(ref.unit)):
+        why = "its output goes to no file" if server else "it does not run, so where its output went is not known"
+        raise Problem(f"there is no unit {ref.unit}, and {why}")
     # A rollout moves the output from a file to the journal, and a rollback moves it back.
     if after and after.file != path:
         after = None
@@ -67,11 +76,23 @@ def read(ref: ServerRef, lines: int, after: Bookmark | None, secrets: list[str])
     return page
 
 
+def _last_output(ref: ServerRef) -> str | None:
+    """The file of a server that has ended."""
+    unit = units.read_unit(ref.unit)
+    path = read_start(SERVER, ref.unit, unit).output if unit else str(by_hand.last_output(ref))
+    return path if path and UNKNOWN not in path and os.path.isfile(path) else None
+
+
 def last_lines(path: str, count: int) -> list[tuple[str, str]]:
     """Each with the offset of its end."""
-    start = max(os.path.getsize(path) - count * _LONG_LINE, 0)
-    # Reading begins within a line, whose end alone would not look like a prompt.
-    return _file_lines(path, start)[1 if start else 0 :][-count:]
+    size, window = os.path.getsize(path), (count + 1) * _LONG_LINE
+    while True:
+        start = max(size - window, 0)
+        # Reading begins within a line, whose end alone would not look like a prompt.
+        found = _file_lines(path, start)[1 if start else 0 :]
+        if len(found) >= count or not start or window > _FURTHEST_BACK:
+            return found[-count:]
+        window *= 4
 
 
 def _file_lines(path: str, offset: int) -> list[tuple[str, str]]:

@@ -116,7 +116,7 @@ def stop(ref: ServerRef) -> None:
     if server is None:
         return
     if owner := table.service_of(server.pid):
-        raise Problem(f"the server on port {ref.port} belongs to {owner}, which would start it again")
+        raise Problem(f"the server on port {ref.port} belongs to {owner}, which may start it again")
     with contextlib.suppress(ProcessLookupError):
         os.kill(server.pid, signal.SIGTERM)
     _wait(lambda: not table.is_running(server.pid), _TIME_TO_STOP)

@@ -6,11 +6,9 @@ import contextlib
 import json
 import os
 import pwd
-import re
 import shutil
 import subprocess
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,8 +22,6 @@ from orchestrator.remote.web import Endpoint, url_of
 # Enough of SGLang's spellings to reach a server before its source has been read.
 _ACCESS = {f"--{dest.replace('_', '-')}": dest for dest in ("host", "port", "api_key", "admin_api_key", "config")}
 _READ_CONFIG = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1])) or {}, default=str))"
-_PASSING_ON = re.compile(r"(ba|da|z)?sh|sudo|runuser|su|uv|conda|timeout|flock|tini|nsys|tmux.*|(?i:screen)")
-"""Programs that start one server and wait for it."""
 
 
 @dataclass(frozen=True)
@@ -179,26 +175,15 @@ def _server_at(pid: int, members: list[int]) -> Server | None:
 
 def all_servers() -> list[Server]:
     """Oldest first, in containers too. A fork has its parent's command line, and is no server of its own."""
-    found = filter(None, (_server_at(pid, []) for pid in table.pids()))
+    found: list[Server] = []
+    for pid in table.pids():
+        with contextlib.suppress(PermissionError):
+            found += filter(None, [_server_at(pid, [])])
     servers: list[Server] = []
     for server in sorted(found, key=lambda server: (server.started, server.pid)):
         if not any(server.pid in earlier.unit_pids for earlier in servers):
             servers.append(replace(server, unit_pids=table.family(server.pid), has_unit=False))
     return servers
-
-
-def own_unit(pid: int, others: Iterable[int]) -> str | None:
-    """The unit that exists to run this process. One that also runs the others, or a process manager, does not."""
-    unit = table.service_of(pid)
-    if (
-        unit is None
-        or not units.unit_files(unit)
-        or any(other != pid and table.service_of(other) == unit for other in others)
-    ):
-        return None
-    parents = (parent for parent in table.ancestors(pid) if table.service_of(parent) == unit)
-    programs = (os.path.basename(os.readlink(f"/proc/{parent}/exe")) for parent in parents)
-    return unit if all(map(_PASSING_ON.fullmatch, programs)) else None
 
 
 def find_server(ref: ServerRef, state: units.UnitState | None = None) -> Server | None:

@@ -32,6 +32,7 @@ _SETTERS = (".", "source", "eval", "read", "mapfile", "readarray", "shift", "uns
 _LIMITS = {"-n": "LimitNOFILE", "-u": "LimitNPROC", "-l": "LimitMEMLOCK", "-c": "LimitCORE", "-s": "LimitSTACK"}
 _PREFIXES = ("numactl", "taskset", "nice", "ionice", "chrt", "stdbuf", "prlimit", "setarch")
 """These become the program that follows them."""
+_PREFIX_ARGUMENT = re.compile(rf"-.*|[\d+!{UNKNOWN}][\w,:!+{UNKNOWN}-]*|[\da-fA-F]+|all|x86_64|aarch64|L")
 _ON_FILES = ("mkdir", "touch", "chmod", "chown", "install", "ln")
 _PREPARATIONS = (*_ON_FILES, "sleep", "nvidia-smi", "sysctl", "modprobe")
 """These neither change SGLang's code nor stop a process, so a managed unit may go on running them."""
@@ -74,6 +75,8 @@ class Start:
     prefix: list[str] = field(default_factory=list)
     preparations: list[str] = field(default_factory=list)
     """Shell lines that run before the server."""
+    output: str | None = None
+    """The file that a script sends a worker's output to."""
 
     @property
     def flags(self) -> list[Flag]:
@@ -175,6 +178,8 @@ class _Reader:
             name = os.path.basename(word)
             if name in programs or _PYTHON.fullmatch(name) or ("/" in word and _interpreter(shell.which(word))):
                 return index
+            if not _PREFIX_ARGUMENT.fullmatch(word):
+                break
         return 0
 
     def _run_prefixed(self, prefix: list[str], argv: list[str], shell: Shell) -> None:
@@ -280,7 +285,7 @@ class _Reader:
                 if nesting or keywords or is_optional or statement.ends_with in ("(", ")"):
                     self._pass_over(statement, shell)
                 elif self.start.arguments is None:
-                    self._follow(statement, shell)
+                    self._follow_plainly(statement, shell)
                 elif statement.words[:1] not in (["exit"], ["wait"]):
                     self.doubt("the script goes on after the server")
                 was_plain = len(self.start.doubts) == doubts
@@ -298,6 +303,17 @@ class _Reader:
                 shell.assign(assignment["name"], [UNKNOWN])
             elif word in _SETTERS:
                 shell.forget()
+
+    def _follow_plainly(self, statement: Statement, shell: Shell) -> None:
+        """A line that is only partly understood is not carried: without its `&`, a monitor would block the start."""
+        start = self.start
+        doubts, preparations = len(start.doubts), len(start.preparations)
+        self._follow(statement, shell)
+        if start.doubts[doubts:] and all(each.startswith(f"{self.place}:") for each in start.doubts[doubts:]):
+            del start.preparations[preparations:]
+        runs_a_command = any(re.search(r"\$\((?!\()|`", re.sub("'[^']*'", "", word)) for word in statement.words)
+        if self.program.takes_commands and runs_a_command and not start.doubts[doubts:]:
+            self.doubt("it runs a command within $(...)")
 
     def _follow(self, statement: Statement, shell: Shell) -> None:
         words = list(statement.words)
@@ -407,6 +423,7 @@ class _Reader:
                 self.doubt("a redirection that cannot be followed")
                 continue
             if self.program.takes_commands:
+                self.start.output = shell.path(target)
                 self.doubt(f"its output goes to {shell.path(target)}; a managed worker's goes to the journal")
                 continue
             how = "append" if operator.endswith(">>") else "truncate"

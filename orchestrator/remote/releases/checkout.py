@@ -8,7 +8,7 @@ import pwd
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,8 @@ _RELEASE_TAG = re.compile(r"v(\d+\.\d+\.\d+(?:rc\d+)?(?:\.post\d+)?)")
 _UPSTREAM_URL = re.compile(r"sgl-project/sglang(\.git)?/?$")
 # Upstream takes every change as a squashed pull request, and has had thousands. A cherry-pick has another committer.
 _UPSTREAM_COMMIT = re.compile(r"noreply@github\.com .*\(#\d{4,}\)")
-_LITTER = (".orig", ".rej", ".bak", ".swp", "~", ".pyc", ".log", "nohup.out")
+_LITTER = (".orig", ".rej", ".bak", ".swp", "~", ".pyc", ".log", "nohup.out", ".env")
+_DUMPS = (".jsonl", ".pkl", ".pickle", ".pt", ".npy", ".safetensors", ".out", ".gz")
 _PLAIN_MODES = ("100644", "100755")
 
 
@@ -49,8 +50,13 @@ class Checkout:
 
 
 def is_litter(path: str) -> bool:
-    """Bytecode, what editors leave behind, and logs, which may hold prompts."""
+    """Bytecode, what editors leave behind, and logs and .env files, which may hold prompts or keys."""
     return path.endswith(_LITTER)
+
+
+def dumps_among(files: Iterable[str], known: Container[str]) -> list[str]:
+    """Data that neither git nor pip put there. It may hold prompts, so it stays on the host."""
+    return [path for path in files if path.endswith(_DUMPS) and path not in known]
 
 
 def package_files(package: str) -> dict[str, Path]:
@@ -108,8 +114,11 @@ class Repository:
         upstream = [f"refs/remotes/{key[7:-4]}/" for key, url in urls if _UPSTREAM_URL.search(url)]
         refs = self._lines("for-each-ref", "--format=%(refname)", "refs/remotes")
         forks = self._forks_from([ref for ref in refs if ref.startswith(tuple(upstream))])
+        owner = "".join(self._lines("config", "user.email", may_fail=True)) if forks else ""
         for commit, _, tags, rest in self._history:
-            if commit in forks or _version_in(tags) or _UPSTREAM_COMMIT.fullmatch(rest):
+            # Owners tag their own commits as releases too.
+            is_release = _version_in(tags) and not (owner and rest.startswith(f"{owner} "))
+            if commit in forks or is_release or _UPSTREAM_COMMIT.fullmatch(rest):
                 return commit
         forks = self._forks_from([ref for ref in refs if ref.endswith(("/HEAD", "/main", "/master"))])
         return next((commit for commit, *_ in self._history if commit in forks), self._history[-1][0])

@@ -7,11 +7,11 @@ import hashlib
 import io
 import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.remote.releases.checkout import Repository, is_litter, package_files, repository_of
+from orchestrator.remote.releases.checkout import Repository, dumps_among, is_litter, package_files, repository_of
 from orchestrator.remote.releases.code import Location, is_pips, pip_record
 from orchestrator.remote.releases.staging import file_sha256
 
@@ -46,27 +46,40 @@ class SourceTree:
     running: dict[str, str]
     base: dict[str, str]
     revisions: list[Revision]
+    left_out: list[str]
 
 
 def source_tree(location: Location) -> SourceTree:
-    on_disk = package_files(location.package)
+    on_disk, left_out = _without_dumps(location)
     running = {name: file_sha256(path) for name, path in on_disk.items()}
     if repository := repository_of(location.package):
         base = {name: hashlib.sha256(data).hexdigest() for name, (data, _) in _checkout_base(repository).items()}
-        revisions = [*_commits(repository), _edits(on_disk, repository.uncommitted)]
+        revisions = [*_commits(repository), _edits(on_disk, repository.uncommitted.keys() - left_out)]
     elif location.installed and is_pips(location):
         recorded = pip_record(Path(location.installed))
         base = {name: entry["sha256"] for name, entry in recorded.items() if not is_litter(name)}
         revisions = [_edits(on_disk, [name for name in {*base, *running} if base.get(name) != running.get(name)])]
     else:
         base, revisions = running, []
-    return SourceTree(running, base, [revision for revision in revisions if revision.files])
+    return SourceTree(running, base, [revision for revision in revisions if revision.files], left_out)
 
 
-def base_archive(package: str) -> str:
+def _without_dumps(location: Location) -> tuple[dict[str, Path], list[str]]:
+    """With no record of what belongs there, all is taken."""
+    on_disk = package_files(location.package)
+    known: Container[str] = on_disk
+    if repository := repository_of(location.package):
+        known = repository.blobs("HEAD")
+    elif location.installed and is_pips(location):
+        known = pip_record(Path(location.installed))
+    dumps = dumps_among(on_disk, known)
+    return {name: path for name, path in on_disk.items() if name not in dumps}, dumps
+
+
+def base_archive(location: Location) -> str:
     """A zip file, in base64. Where git does not have the files as they were before any edit, they are as they run."""
-    repository = repository_of(package)
-    files = _checkout_base(repository) if repository else _read(package_files(package))
+    repository = repository_of(location.package)
+    files = _checkout_base(repository) if repository else _read(_without_dumps(location)[0])
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, (data, executable) in sorted(files.items()):
@@ -86,7 +99,8 @@ def _from_git(repository: Repository, blobs: dict[str, tuple[str, bool]]) -> _Fi
 
 
 def _checkout_base(repository: Repository) -> _Files:
-    generated = _read({name: repository.on_disk[name] for name in repository.generated})
+    dumps = dumps_among(repository.generated, ())
+    generated = _read({name: repository.on_disk[name] for name in repository.generated if name not in dumps})
     return {**generated, **_from_git(repository, repository.blobs(repository.base))}
 
 

@@ -24,6 +24,8 @@ class RouterFacts:
     flags: dict[str, list[str]]
     python: str | None
     key_in_unit: bool
+    unread: list[str] = field(default_factory=list)
+    """Lines of its script that could not be followed, which may give it more flags."""
 
     @property
     def is_unit_down(self) -> bool:

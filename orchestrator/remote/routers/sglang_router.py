@@ -117,6 +117,7 @@ def describe(access: RouterAccess, salt: str) -> RouterFacts:
         held=_held(access.unit),
         flags={flag.name: [mask(flag.name.replace("-", "_"), value, salt) for value in flag.values] for flag in flags},
         python=python,
+        unread=read_start(ROUTER, access.unit, unit).doubts if unit else [],
         key_in_unit=bool(
             endpoint.key and unit and endpoint.key in unit.service.get("ExecStart", units.UnitSetting("", "")).value
         ),

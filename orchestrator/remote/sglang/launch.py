@@ -34,6 +34,8 @@ class LaunchContext:
     before_start: list[str] = field(default_factory=list)
     directives: dict[str, str] = field(default_factory=dict)
     """A script's ulimit and umask, as a [Service] section says them."""
+    exported: list[str] = field(default_factory=list)
+    """The environment variables that its unit and scripts set."""
     uncarried: list[str] = field(default_factory=list)
     """Each line that does something else, with its place."""
 
@@ -149,4 +151,8 @@ def _surroundings(name: str, unit: Unit | None, server: Server, salt: str) -> La
     found.before_start = [mask("", line, salt) for line in start.preparations]
     found.directives = {key: values[-1] for key, values in start.directives.items() if key != "WorkingDirectory"}
     found.uncarried = list(dict.fromkeys(start.doubts))
+    if found.before_start and start.user != server.user:
+        found.uncarried += [f"{line}: it runs as {start.user}, and the server does not" for line in found.before_start]
+        found.before_start = []
+    found.exported = sorted(start.env)
     return found

@@ -28,6 +28,8 @@ class Loss(NamedTuple):
     what: str
     keep: str
     """The command, or the step, that keeps it."""
+    variable: str = ""
+    """For a setting: the inventory variable that would."""
 
 
 def losses(change: Change, lineage: Lineage | None) -> list[Loss]:
@@ -85,7 +87,7 @@ def _code(change: Change, code: Code, lineage: Lineage | None) -> Iterator[Loss]
         yield from (_left_out(name, lineage) for name in patches or ())
 
     commits = code.checkout.commits if code.checkout else []
-    new = [commit for commit in commits if not (lineage and lineage.has_commit(commit.id))]
+    new = [commit for commit in commits if not (lineage and commit.id in lineage.commits)]
     for commit in new:
         if files := [path for path in commit.files if path in unknown]:
             yield Loss(f"the commit {commit.label}, in {some(files)}", ADOPT)
@@ -102,7 +104,7 @@ def _settings(change: Change, launch: Launch) -> Iterator[Loss]:
     observed, settings, around = change.observed, change.worker.settings, launch.surroundings
 
     def loss(what: str, variable: str) -> Loss:
-        return Loss(plain(what) or "", f"declare it in {variable}" if observed.release else ADOPT)
+        return Loss(plain(what) or "", f"declare it in {variable}" if observed.release else ADOPT, variable)
 
     by_patches = {name for patch in observed.facts.patches for name in patch.env}
     for name in sorted(observed.given_env.keys() - change.target.env.keys() - by_patches):

@@ -43,7 +43,15 @@ class Plan:
         for change in self.restarts:
             for loss in losses(change, self.lineage):
                 found.setdefault(loss, []).append(change.worker)
-        return found
+        return {self._kept_by(loss, workers): workers for loss, workers in found.items()}
+
+    def _kept_by(self, loss: Loss, workers: Sequence[Worker]) -> Loss:
+        """`adopt` declares only what the workers of a role agree on, and only while none of them is managed."""
+        roles = {worker.role for worker in workers}
+        is_usual = all(change.worker in workers for change in self.changes if change.worker.role in roles)
+        if loss.variable and not (is_usual and not any(change.observed.release for change in self.changes)):
+            return loss._replace(keep=f"declare it in {loss.variable}" + ("" if is_usual else ", for those hosts"))
+        return loss
 
     @property
     def release(self) -> Release:

@@ -1,6 +1,7 @@
 """Whether a release has the changes that people made to a running SGLang."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,8 +34,10 @@ class Lineage:
         authors = _authors(self._whole, repository_path(path), digest)
         return None if authors is None else [name for name in authors if name not in self.selection]
 
-    def has_commit(self, commit: str) -> bool:
-        return any(patch.preamble.startswith(f"From {commit} ") for patch in self.stack.patches)
+    @cached_property
+    def commits(self) -> set[str]:
+        """Those that its patches were made from."""
+        return {match[1] for patch in self.stack.patches if (match := re.match(r"From ([0-9a-f]+) ", patch.preamble))}
 
 
 def _authors(applied: Applied, path: str, digest: str | None) -> list[str] | None:

@@ -32,8 +32,8 @@ def compare(worker: Worker, facts: WorkerFacts, target: Deployment) -> Installat
 def _other_owner(worker: Worker, facts: WorkerFacts) -> Iterator[str]:
     if owner := facts.process and facts.process.other_unit:
         yield (
-            f"there is no unit {worker.unit}, and its server belongs to {owner}, which would start it again; "
-            "if that is a system unit that runs nothing else, name it in dsv4_unit; if not, give the server one"
+            f"there is no unit {worker.unit}, and its server belongs to {owner}, which may start it again; "
+            "if that unit exists only to run it, name it in dsv4_unit; if not, start the server from a login"
         )
 
 
