@@ -251,4 +251,4 @@ def test_a_saved_request_is_the_test(standin, standin_runtime, choice):
     standin.add_patch("guilty", "sglang/launch_server.py", '"prompt_token_ids": ids', '"prompt_token_ids": ids[1:]')
     result = standin.run("bisect", choice, "--yes", "--json")
     assert json.loads(result.stdout)["culprits"] == [["guilty"]]
-    assert re.search(r"bad \(cases that passed before now fail: saved\)\n.*\] {5}\S", result.stderr)
+    assert re.search(r"bad \(cases have a fault that they did not have before: saved\)\n.*\] {5}\S", result.stderr)

@@ -197,3 +197,20 @@ def test_the_manual_lists_each_gate_as_the_registry_has_it():
     manual = (Path(__file__).parents[2] / "docs/rollout.md").read_text()
     rows = [f"| `{gate.name}` | {gate.fails_if} |" for gate in GATES] + [f"| yours | {OwnCommand.fails_if} |"]
     assert [row for row in rows if row not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "verdict"),
+    [
+        ("tool-schemas", "reasoning-with-tools", "fail"),
+        ("tool-schemas", "tool-schemas", "pass"),
+        ("reasoning-with-tools", "tool-schemas", "pass"),
+        ("message-placement", "reasoning-alias", "pass"),
+    ],
+)
+def test_wrong_tool_schemas_hide_no_new_fault(before, now, verdict):
+    def measured(rule):
+        results = [CaseResult("plain", "prompt-format", "pass"), CaseResult("history", rule, "fail")]
+        return encoding.summarise([encoding.WorkerCases(name="decode1", role="decode", results=results, gap="")])
+
+    assert encoding.PromptEncoding().judge(measured(now), measured(before), None).verdict == verdict

@@ -1,4 +1,4 @@
-"""No conformance case that passed before fails now."""
+"""No conformance case is worse than it was."""
 
 from pydantic import BaseModel, Field
 
@@ -11,6 +11,8 @@ from orchestrator.gates.gate import Comparison
 from orchestrator.wording import some
 
 _SOUND = ("pass", "info")
+# Stock SGLang 0.5.13 breaks this rule in every case that has tools, which would hide any new fault in those.
+_SCHEMAS = "tool-schemas"
 
 
 class WorkerCases(BaseModel):
@@ -24,13 +26,15 @@ class WorkerCases(BaseModel):
 class CaseStatuses(BaseModel):
     statuses: dict[str, dict[str, str]]
     """By role and case."""
+    right_but_for_schemas: dict[str, list[str]] = {}
+    """By role."""
     workers: list[WorkerCases] = Field([], exclude=True)
     """Not stored: a case's diff can quote a user's saved request."""
 
 
 class PromptEncoding(Comparison[CaseStatuses]):
     name = "encoding"
-    fails_if = "A case that passed before now fails"
+    fails_if = "A case that passed before now fails, or one that was wrong only in its tool schemas has another fault"
     observes = ("encoding",)
     measurement = CaseStatuses
 
@@ -69,6 +73,10 @@ class PromptEncoding(Comparison[CaseStatuses]):
                     broken[result.case] = result
                 elif result.status == "unknown":
                     unknown.append(f"{worker.name}: {result.case}: {result.message}")
+            for result in worker.results:
+                was_nearly_right = result.case in baseline.right_but_for_schemas.get(worker.role, ())
+                if was_nearly_right and result.status == "fail" and result.rule != _SCHEMAS:
+                    broken[result.case] = result
             # A case that the baseline could not judge may well have passed then.
             unjudged = [result for result in worker.results if earlier.get(result.case, "unknown") == "unknown"]
             if failing := [result.case for result in unjudged if result.status == "fail"]:
@@ -79,7 +87,9 @@ class PromptEncoding(Comparison[CaseStatuses]):
 
         if broken:
             first = next(iter(broken.values()))
-            text = f"cases that passed before now fail: {some(list(broken))}\n{first.message}\n{first.diff}"
+            text = (
+                f"cases have a fault that they did not have before: {some(list(broken))}\n{first.message}\n{first.diff}"
+            )
             return self.says("fail", text.strip())
         if unknown:
             return self.says("inconclusive", unknown[0])
@@ -91,7 +101,11 @@ class PromptEncoding(Comparison[CaseStatuses]):
 
 def summarise(workers: list[WorkerCases]) -> CaseStatuses:
     statuses: dict[str, dict[str, str]] = {}
+    nearly: dict[str, list[str]] = {}
     for worker in workers:
         if worker.results is not None:
             statuses[worker.role] = {result.case: result.status for result in worker.results}
-    return CaseStatuses(statuses=statuses, workers=workers)
+            nearly[worker.role] = [
+                each.case for each in worker.results if (each.status, each.rule) == ("fail", _SCHEMAS)
+            ]
+    return CaseStatuses(statuses=statuses, right_but_for_schemas=nearly, workers=workers)
