@@ -100,3 +100,13 @@ def test_adopt_gets_the_flags_of_a_script_and_the_address_that_the_router_defaul
         "dsv4_router_port": 30000,
         "dsv4_router_api_key": "<secret>",
     }
+
+
+def test_a_router_that_a_script_starts_knows_who_is_held_and_keeps_its_command(host):
+    host.script(f"{LAUNCH} --prefill http://a.example:30000")
+    access = sglang_router.RouterAccess(UNIT, "http://127.0.0.1:1")
+    sglang_router.hold_at_start(access, ["http://a.example:30000"])
+    assert sglang_router.describe(access, "salt").held == ["http://a.example:30000"]
+    assert "ExecStart" not in sglang_router.held_drop_in(UNIT).read_text()
+    sglang_router.hold_at_start(access, [])
+    assert not sglang_router.held_drop_in(UNIT).exists()

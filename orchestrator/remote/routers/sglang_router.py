@@ -134,16 +134,23 @@ def without_workers(line: str, urls: list[str]) -> str:
 
 
 def _persist(name: str, unit: units.Unit | None, held: list[str]) -> None:
-    """The router forgets API calls when it restarts. So while workers are held, a drop-in starts it without them."""
+    """The router forgets API calls when it restarts. So while workers are held, a drop-in starts it without them.
+
+    Where a script has the command, the drop-in only says who is held, so that nothing waits for those to be listed.
+    """
     path, line = held_drop_in(name), _command_line(unit)
-    if held and unit and line:
+    if held:
         text = (
             "# Written by dsv4ops while these workers are out of the router, and removed when they are back.\n"
-            f"[Service]\n{_HELD_KEY}={' '.join(held)}\nExecStart=\nExecStart={without_workers(line, held)}\n"
+            f"[Service]\n{_HELD_KEY}={' '.join(held)}\n"
         )
+        mode = 0o644
+        if unit and line:
+            text += f"ExecStart=\nExecStart={without_workers(line, held)}\n"
+            mode = os.stat(unit.service["ExecStart"].source).st_mode & 0o777
         if path.exists() and read_text(path) == text:
             return
-        files.replace(path, text.encode(), os.stat(unit.service["ExecStart"].source).st_mode & 0o777)
+        files.replace(path, text.encode(), mode)
     elif path.exists():
         path.unlink()
         with contextlib.suppress(OSError):
