@@ -4,14 +4,19 @@ PYTEST := $(BIN)/pytest
 # Files start in the order that tests/conftest.py gives them.
 PARALLEL := $(PYTEST) --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-fast test-full record-drift bench lint setup lock
+.PHONY: demo test test-fast test-full runtimes record-drift bench lint setup lock
 
 demo: setup
 	$(BIN)/dsv4ops demo $(DEMO_FLAGS)
 
-test: setup lint
+# Building the runtimes leaves a core idle for minutes, in which the tests that need none can run.
+test: setup
+	$(MAKE) --no-print-directory --jobs 2 runtimes test-fast
 	$(PYTEST) --durations 5 -m "real and not full"
-	$(PARALLEL) --durations 20 -m "not (real or full)"
+	$(PARALLEL) --durations 20 -m "(lab or runtime) and not (real or full)"
+
+runtimes: .venv/.installed
+	$(BIN)/python -m tests.runtimes
 
 # Needs neither root, nor a lab, nor SGLang.
 test-fast: lint
