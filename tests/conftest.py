@@ -1,5 +1,6 @@
 import compileall
 import os
+import signal
 import sys
 
 import pytest
@@ -35,6 +36,8 @@ LONGEST_FIRST = (
 def pytest_sessionstart():
     # Where PYTHONDONTWRITEBYTECODE is set, each of the hundreds of commands that tests run would compile the package.
     compileall.compile_dir(orchestrator.__path__[0], quiet=1)
+    # A shell's background job ignores Ctrl-C, and so would every command that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
