@@ -139,13 +139,13 @@ def _persist(name: str, unit: units.Unit | None, held: list[str]) -> None:
     Where a script has the command, the drop-in only says who is held, so that nothing waits for those to be listed.
     """
     path, line = held_drop_in(name), _command_line(unit)
-    if held:
+    if held and unit:
         text = (
             "# Written by dsv4ops while these workers are out of the router, and removed when they are back.\n"
             f"[Service]\n{_HELD_KEY}={' '.join(held)}\n"
         )
         mode = 0o644
-        if unit and line:
+        if line:
             text += f"ExecStart=\nExecStart={without_workers(line, held)}\n"
             mode = os.stat(unit.service["ExecStart"].source).st_mode & 0o777
         if path.exists() and read_text(path) == text:
