@@ -284,6 +284,8 @@ clean_prefill:
     surroundings:
       before_start: []
       directives: {}
+      exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, OMP_NUM_THREADS, SGLANG_DISABLED_MODEL_ARCHS,
+        SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, TORCHDYNAMO_DISABLE]
       folder: /
       folder_holds_sglang: false
       folder_names: [/, /]
@@ -406,6 +408,7 @@ clean_router:
     'http://decode9:30000', 'http://decode10:30000', 'http://decode11:30000', 'http://decode12:30000', 'http://decode13:30000',
     'http://decode14:30000', 'http://decode15:30000', 'http://decode16:30000', 'http://decode17:30000', 'http://decode18:30000',
     'http://decode19:30000', 'http://decode20:30000', 'http://decode21:30000', 'http://decode22:30000']
+  unread: []
 drifted_router:
   members: {'http://decode21:30000': <absent>}
 rows:
@@ -501,6 +504,7 @@ rows:
       rules:
         read_directly: [SGLANG_NSA_FUSE_TOPK]
       surroundings:
+        exported: []
         folder: /opt/dsv4ops/cache/aaaaaaaaaaaa
         folder_names: [/opt/dsv4ops/cache/aaaaaaaaaaaa]
       wrapped: false
@@ -581,6 +585,7 @@ rows:
       rules:
         read_directly: [SGLANG_NSA_FUSE_TOPK]
       surroundings:
+        exported: []
         folder: /opt/dsv4ops/cache/aaaaaaaaaaaa
         folder_names: [/opt/dsv4ops/cache/aaaaaaaaaaaa]
       wrapped: false
@@ -696,6 +701,9 @@ rows:
   missing variable:
     launch:
       env: {OMP_NUM_THREADS: <absent>}
+      surroundings:
+        exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, SGLANG_DISABLED_MODEL_ARCHS,
+          SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, TORCHDYNAMO_DISABLE]
     unit:
       env: {OMP_NUM_THREADS: <absent>}
   misspelled variable:
@@ -703,6 +711,9 @@ rows:
       env: {SGLANG_DEFAULT_THINKNG: '1'}
       rules:
         read_directly: [SGLANG_NSA_FUSE_TOPK]
+      surroundings:
+        exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, OMP_NUM_THREADS, SGLANG_DEFAULT_THINKNG,
+          SGLANG_DISABLED_MODEL_ARCHS, SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, TORCHDYNAMO_DISABLE]
     unit:
       env:
         SGLANG_DEFAULT_THINKNG: {source: /etc/default/sglang, value: '1'}
@@ -718,6 +729,9 @@ rows:
         - name: CUDA_DEVICE_MAX_CONNECTIONS
           value: '8'
           when: []
+      surroundings:
+        exported: [CUDA_DEVICE_MAX_CONNECTIONS, GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL,
+          OMP_NUM_THREADS, SGLANG_DISABLED_MODEL_ARCHS, SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, TORCHDYNAMO_DISABLE]
     unit:
       env:
         CUDA_DEVICE_MAX_CONNECTIONS: {source: /etc/default/sglang, value: '1'}
@@ -749,6 +763,9 @@ rows:
       env: {SGLANG_OLD_SCHEDULER: '1'}
       rules:
         read_directly: [SGLANG_NSA_FUSE_TOPK]
+      surroundings:
+        exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, OMP_NUM_THREADS, SGLANG_DISABLED_MODEL_ARCHS,
+          SGLANG_HOST_IP, SGLANG_OLD_SCHEDULER, SGLANG_USE_CPU_ENGINE, TORCHDYNAMO_DISABLE]
     unit:
       env:
         SGLANG_OLD_SCHEDULER: {source: /etc/default/sglang, value: '1'}
@@ -757,6 +774,9 @@ rows:
       env: {SGLANG_NSA_FUSE_TOPK: '1'}
       rules:
         read_directly: [SGLANG_NSA_FUSE_TOPK]
+      surroundings:
+        exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, OMP_NUM_THREADS, SGLANG_DISABLED_MODEL_ARCHS,
+          SGLANG_HOST_IP, SGLANG_NSA_FUSE_TOPK, SGLANG_USE_CPU_ENGINE, TORCHDYNAMO_DISABLE]
     unit:
       env:
         SGLANG_NSA_FUSE_TOPK: {source: /etc/default/sglang, value: '1'}
@@ -808,6 +828,9 @@ rows:
   secret variable:
     launch:
       env: {HF_TOKEN: '<secret:000000000000>'}
+      surroundings:
+        exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, HF_TOKEN, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, OMP_NUM_THREADS,
+          SGLANG_DISABLED_MODEL_ARCHS, SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, TORCHDYNAMO_DISABLE]
     unit:
       env:
         HF_TOKEN: {source: /etc/default/sglang, value: '<secret:000000000000>'}
@@ -842,12 +865,18 @@ rows:
   unreadable value:
     launch:
       env: {SGLANG_DEFAULT_THINKING: 'on'}
+      surroundings:
+        exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, OMP_NUM_THREADS, SGLANG_DEFAULT_THINKING,
+          SGLANG_DISABLED_MODEL_ARCHS, SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, TORCHDYNAMO_DISABLE]
     unit:
       env:
         SGLANG_DEFAULT_THINKING: {source: /etc/default/sglang, value: 'on'}
   variable from a wrapper:
     launch:
       env: {STRAY: '1'}
+      surroundings:
+        exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, OMP_NUM_THREADS, SGLANG_DISABLED_MODEL_ARCHS,
+          SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, STRAY, TORCHDYNAMO_DISABLE]
       wrapper_variables: {STRAY: /etc/start.sh}
   variable from systemd:
     launch:
@@ -856,6 +885,9 @@ rows:
   variable in a drop-in:
     launch:
       env: {STRAY: '1'}
+      surroundings:
+        exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, OMP_NUM_THREADS, SGLANG_DISABLED_MODEL_ARCHS,
+          SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, STRAY, TORCHDYNAMO_DISABLE]
     unit:
       drop_ins:
       - keys: [Environment]
@@ -866,10 +898,17 @@ rows:
   variable in an env file:
     launch:
       env: {NCCL_DEBUG: INFO}
+      surroundings:
+        exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, NCCL_DEBUG, OMP_NUM_THREADS,
+          SGLANG_DISABLED_MODEL_ARCHS, SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, TORCHDYNAMO_DISABLE]
     unit:
       env:
         NCCL_DEBUG: {source: /etc/default/sglang, value: INFO}
   variable on disk only:
+    launch:
+      surroundings:
+        exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, OMP_NUM_THREADS, SGLANG_DISABLED_MODEL_ARCHS,
+          SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, STRAY, TORCHDYNAMO_DISABLE]
     unit:
       drop_ins:
       - keys: [Environment]
