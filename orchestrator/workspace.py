@@ -4,12 +4,12 @@ Every command imports this, `--help` included, so what is slow to import is impo
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.errors import BadInput, CannotTell, Dsv4Error, did_you_mean
+from orchestrator.errors import BadInput, CannotTell, Dsv4Error, HostError, did_you_mean
 
 if TYPE_CHECKING:
     from orchestrator.audit.checks.code import Target
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from orchestrator.fleet.fleet import Fleet
     from orchestrator.fleet.inventory.found import FoundFleet
     from orchestrator.fleet.model import Inventory
+    from orchestrator.probes.verification import StoredReadings
     from orchestrator.rollout.survey import ReleaseSource
     from orchestrator.stack import Platform, Release
     from orchestrator.stack.release.builder import Builder
@@ -82,6 +83,18 @@ def as_recorded(inventory: "Inventory") -> "Inventory":
     if run and (run.stack != inventory.stack or run.options.limit):
         return open_inventory(str(inventory.path), run.options.limit, run.stack)
     return inventory
+
+
+def stored_readings(fleet: "Fleet", release: str) -> "StoredReadings":
+    """What the probes read when a canary last measured this release. A store that cannot be read has none."""
+    from orchestrator.gates import measurements
+    from orchestrator.gates.builtin.parity import Decodings, Parity
+
+    with suppress(HostError):
+        measured = measurements.of_release(fleet.store, release)
+        if parity := measured and measured.of(Parity.name, Decodings):
+            return parity.probes
+    return {}
 
 
 def declared_settings(inventory: str | None) -> tuple[set[str], set[str]]:
@@ -203,6 +216,13 @@ def encoding_cases(extra: Sequence[Path] = ()) -> list["Case"]:
     own = Path("cases")
     has_own = own.is_dir() and any(own.iterdir()) and own not in extra
     return load_cases([own, *extra] if has_own else list(extra))
+
+
+def saved_requests() -> list["Case"]:
+    """Those in cases/."""
+    from orchestrator.encoding.cases import own_cases
+
+    return own_cases(encoding_cases())
 
 
 def encoding_case(name: str) -> "Case":

@@ -1,13 +1,14 @@
 """One whole audit: read the fleet, judge it, apply the waivers, keep the history, and deliver the report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.audit import history
-from orchestrator.audit.catalogue import CHECKS
+from orchestrator.audit.catalogue import CHECKS, VERIFY
 from orchestrator.audit.checks.code import Target
-from orchestrator.audit.finding import Report, Unchecked
+from orchestrator.audit.finding import CheckOutcome, Report, Unchecked, at
 from orchestrator.audit.run import judge
 from orchestrator.audit.waivers import Waiver, apply_waivers
 from orchestrator.audit.webhook import post_changes
@@ -15,7 +16,11 @@ from orchestrator.encoding import Case
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.observe.gather import DEADLINE, gather
+from orchestrator.observe.observation import FleetObservation
 from orchestrator.userfiles import write_atomic
+
+if TYPE_CHECKING:
+    from orchestrator.probes.verification import Verification
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class AuditScope:
     deadline: float = DEADLINE
     passed_over: Sequence[tuple[str, str]] = ()
     """By host, what was asked for and is in no inventory."""
+    verification: "Verification | None" = None
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,27 @@ def run_audit(
 def _judged(fleet: Fleet, scope: AuditScope) -> Report:
     inventory = fleet.inventory
     observation = gather(fleet, inventory.chosen, scope.checks, inventory.routers, scope.cases, scope.deadline)
-    return judge(inventory, observation, scope.checks, scope.target)
+    report = judge(inventory, observation, scope.checks, scope.target)
+    if scope.verification:
+        report.checks += (VERIFY,)
+        report.add(_verified(fleet, scope.verification, observation, scope.deadline))
+    return report
+
+
+def _verified(
+    fleet: Fleet, verification: "Verification", earlier: FleetObservation, deadline: float
+) -> list[CheckOutcome]:
+    from orchestrator.audit.checks import verify
+
+    inventory = fleet.inventory
+    if earlier.casualty:
+        return [
+            at(worker, Unchecked(VERIFY, f"it was sent no request: {earlier.casualty}")) for worker in inventory.chosen
+        ]
+    observation = gather(fleet, inventory.workers, ["health"], inventory.routers, deadline=deadline)
+    outcomes = verify.check(verification.of_fleet(fleet, observation))
+    is_busy = observation.rollout is not None
+    return [replace(each, in_rollout=is_busy) for each in outcomes if each.host in inventory.selected]
 
 
 def _write_files(report: Report, delivery: Delivery) -> list[str]:

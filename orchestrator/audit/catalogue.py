@@ -5,12 +5,15 @@ _KINDS = {
     "flag-overridden sampling typo unknown renamed removed unparsable overridden",
     "logging": "requests requests-at-run-time requests-at-restart dump-at-run-time sink blind-spot residue "
     "key-in-argv key-in-log capture",
-    "encoding": "deviation deliberate workers-disagree vectors no-vectors no-encoder",
+    "encoding": "deviation deliberate workers-disagree vectors no-vectors no-encoder other-model",
     "code": "modified missing extra manifest shadowed stale-process plugin behind commit",
     "fleet": "down unhealthy restart-loop restarted port-taken mismatch mixed-releases not-in-router stranger "
     "router-entry router-unit gpu gpu-undeclared in-rollout unfinished-rollout",
+    "verify": "context consistency burst not-applicable",
 }
-CHECKS = tuple(_KINDS)
+VERIFY = "verify"
+CHECKS = tuple(check for check in _KINDS if check != VERIFY)
+"""Those that run unasked."""
 FINDINGS = tuple(f"{check}.{kind}" for check, kinds in _KINDS.items() for kind in kinds.split())
 
 REPAIRABLE = (

@@ -1,5 +1,6 @@
 """What an audit says."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
@@ -96,6 +97,11 @@ class Report:
         self.findings += other.findings
         self.unchecked += other.unchecked
         self.undecided |= other.undecided
+
+    def add(self, outcomes: Sequence[CheckOutcome]) -> None:
+        unique = {outcome.key: outcome for outcome in outcomes}.values()
+        self.findings += [outcome for outcome in unique if isinstance(outcome, Finding)]
+        self.unchecked += [outcome for outcome in unique if isinstance(outcome, Unchecked)]
 
     def fails(self, finding: Finding) -> bool:
         return finding.waiver is None and (finding.severity == "fail" or (self.strict and finding.severity == "warn"))

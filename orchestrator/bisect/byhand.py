@@ -84,5 +84,5 @@ def reachable(fleet: Fleet, state: BisectState) -> Iterator[tuple[Group, dict[st
     if run is None or run.id != state.run:
         raise BadInput("this bisect's pair was restored", "dsv4ops bisect skip takes one out again")
     candidate = Candidate(fleet, groups_of(run, fleet)[0])
-    with forwarded(candidate.probe, candidate.measured.model) as client:
+    with forwarded(candidate.channel, candidate.measured.model) as client:
         yield candidate.group, client

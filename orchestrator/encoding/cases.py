@@ -69,6 +69,11 @@ def load_cases(extra: Sequence[Path] = ()) -> list[Case]:
     return cases
 
 
+def own_cases(cases: Sequence[Case]) -> list[Case]:
+    """Those that are not shipped."""
+    return [case for case in cases if not any(case is shipped for shipped in _shipped())]
+
+
 def load_request(path: Path) -> dict[str, Any]:
     """The one request in a file: a saved chat request, or a case file with a single case."""
     cases = _read(path)

@@ -15,7 +15,10 @@ from orchestrator.fleet.store.record import WorkerStep
 from orchestrator.gates.measurements import UNMANAGED, Measurements
 from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import FleetObservation
-from orchestrator.probes.probe import Probe
+from orchestrator.probes.channel import GroupChannel
+from orchestrator.probes.reader import Reader
+from orchestrator.probes.traits import Effort
+from orchestrator.probes.verification import traits_of_group
 from orchestrator.remote.sglang.limits import longest_prompt
 
 
@@ -56,8 +59,8 @@ class Candidate:
     surroundings: Surroundings | None = None
 
     @property
-    def probe(self) -> Probe:
-        return Probe(self.fleet, self.group)
+    def channel(self) -> GroupChannel:
+        return GroupChannel(self.fleet, self.group)
 
     @property
     def restarted(self) -> list[Worker]:
@@ -67,6 +70,12 @@ class Candidate:
     @cached_property
     def observation(self) -> FleetObservation:
         return gather(self.fleet, self.group.workers, self.observes, cases=self.cases).require_all()
+
+    @cached_property
+    def reader(self) -> Reader:
+        effort = Effort(self.measured.limit, self.group.settings.parity_floor, burst_seconds=60, burst_checks=24)
+        traits = traits_of_group(self.observation.workers)
+        return Reader(self.channel, traits.beside_users() if self.channel.is_shared else traits, effort)
 
     @cached_property
     def measured(self) -> Measurements:

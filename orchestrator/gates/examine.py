@@ -9,7 +9,7 @@ from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Comparison, Gate, Inspection
 from orchestrator.gates.measurements import Measurements
-from orchestrator.probes.probe import RequestFailed, verdict_on
+from orchestrator.probes.channel import RequestFailed, verdict_on
 
 
 def examine(gate: Gate, candidate: Candidate, baseline: Measurements | None) -> GateResult:
@@ -40,13 +40,14 @@ def _measure_and_compare(gate: Comparison[Any], candidate: Candidate, baseline: 
 
 def compare(gate: Comparison[Any], now: Measurements, baseline: Measurements | None, settings: Settings) -> GateResult:
     """Needs the group no more, so a bisect can do it once the good end has been measured."""
-    if baseline is None:
-        return gate.says("not-applicable", "there is no baseline to compare with")
-    earlier = baseline.of(gate.name, gate.measurement)
-    if earlier is None:
-        why = baseline.problems.get(gate.name, "it is older than this gate")
-        return gate.says("inconclusive", f"the baseline was not measured: {why}")
-    return gate.judge(now.of(gate.name, gate.measurement), earlier, settings)
+    measured = now.of(gate.name, gate.measurement)
+    if earlier := baseline and baseline.of(gate.name, gate.measurement):
+        return gate.judge(measured, earlier, settings)
+    alone = gate.judge_alone(measured, settings)
+    if baseline is None or alone.blocks or not gate.needs_baseline:
+        return alone
+    why = baseline.problems.get(gate.name, "it is older than this gate")
+    return gate.says("inconclusive", f"the baseline was not measured: {why}")
 
 
 def measure_baseline(gates: Iterable[Comparison[Any]], candidate: Candidate) -> Measurements:

@@ -67,6 +67,8 @@ class Comparison(Gate, Generic[Stored]):
     """Baselines keep it for later releases, so a new field needs a default."""
     attempts = 1
     """A result that blocks is believed only if it comes this many times running."""
+    needs_baseline = True
+    """Whether, on a fleet that serves, it blocks without one."""
 
     @abstractmethod
     def measure(self, candidate: Candidate, baseline: Stored | None) -> Stored:
@@ -74,6 +76,10 @@ class Comparison(Gate, Generic[Stored]):
 
     def measure_baseline(self, candidate: Candidate) -> Stored:
         return self.measure(candidate, None)
+
+    def judge_alone(self, now: Stored, settings: Settings) -> GateResult:
+        """Where there is no baseline."""
+        return self.says("not-applicable", "there is no baseline to compare with")
 
     def fault_in(self, baseline: Stored) -> str | None:
         """Why a bisect's good end that measures so is itself bad."""

@@ -17,6 +17,7 @@ from orchestrator.gates.builtin import (
     mixed_pairs,
     parity,
     recall,
+    replay,
     soak,
 )
 from orchestrator.gates.gate import Gate
@@ -30,6 +31,7 @@ GATES: tuple[Gate, ...] = (
     generation.Generation(),
     encoding.PromptEncoding(),
     parity.Parity(),
+    replay.SavedRequests(),
     recall.Recall(),
     latency.Latency(),
     mixed_pairs.MixedPairs(),

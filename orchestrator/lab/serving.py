@@ -38,9 +38,10 @@ _FLAGS: dict[str, str | int | bool] = {
     "max-running-requests": 8,
     "enable-metrics": True,
     "sleep-on-idle": True,
-    "tool-call-parser": "deepseekv4",
-    "reasoning-parser": "deepseek-v4",
 }
+_V4_FLAGS = {"tool-call-parser": "deepseekv4", "reasoning-parser": "deepseek-v4"}
+# Most CPUs have no arithmetic for bfloat16, which makes a model of this size several times slower.
+_TRAINED_FLAGS = {"dtype": "float32"}
 _TRANSFER_FLAGS = {"disaggregation-transfer-backend": "mooncake_tcp"}
 _DECODE_FLAGS = {"1.0.1": {"disaggregation-decode-retraction-backup": "cpu_tensor"}}
 _ROUTER_FLAGS = {"policy": "round_robin", "prometheus-host": "127.0.0.1", "worker-startup-check-interval": 1}
@@ -148,9 +149,13 @@ def worker_env(runtimes: Sequence[LabRuntime], address: str) -> dict[str, str]:
     return {**_env(runtimes), **dict.fromkeys(_ADDRESS_ENV, address)}
 
 
+def _flags(runtime: LabRuntime) -> dict[str, str | int | bool]:
+    return {**_FLAGS, **(_TRAINED_FLAGS if runtime.hub_id else _V4_FLAGS)}
+
+
 def worker_flags(role: str, runtime: LabRuntime, address: str, port: int) -> dict[str, object]:
     flags: dict[str, object] = {"model-path": MODEL, "served-model-name": MODEL_NAME, "host": address, "port": port}
-    flags |= _FLAGS
+    flags |= _flags(runtime)
     if role != "unified":
         flags |= {**_TRANSFER_FLAGS, "disaggregation-mode": role}
     if role == "decode":
@@ -258,7 +263,7 @@ def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[La
         "dsv4_model_path": MODEL,
         "dsv4_model_name": MODEL_NAME,
         "dsv4_env": {**dict.fromkeys(_ADDRESS_ENV, "{{ ansible_host }}"), **_env(runtimes)},
-        "dsv4_flags": _FLAGS if "unified" in groups else {**_FLAGS, **_TRANSFER_FLAGS},
+        "dsv4_flags": _flags(runtimes[0]) | ({} if "unified" in groups else _TRANSFER_FLAGS),
         "dsv4_decode_flags": f"{{{{ {base}.decode_flags }}}}",
         "dsv4_router_python": f"{ROUTER_VENV}/bin/python",
         "dsv4_router_flags": _ROUTER_FLAGS,

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestrator.encoding import Case, Oracle, probe_plan
+from orchestrator.encoding import Case, Oracle, Vectors, probe_plan
 from orchestrator.errors import CannotTell, Dsv4Error, Unreachable
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Place, Router, Worker
@@ -60,6 +60,7 @@ def gather(
         workers=[result for result in results.values() if isinstance(result, WorkerObservation)],
         routers=[result for result in results.values() if isinstance(result, RouterObservation)],
         unreachable={place: result.in_one_line for place, result in results.items() if isinstance(result, Dsv4Error)},
+        casualty=next(iter(reading.casualties), None),
     )
     return observation if routers is None or routers else _with_lock_hosts(fleet, observation, deadline)
 
@@ -209,6 +210,8 @@ def _conformance(fleet: Fleet, worker: Worker, facts: WorkerFacts, cases: Sequen
         return None
     # Token ids are of no use once judged, and a large fleet's would fill the memory.
     encoding, facts.encoding = facts.encoding, None
+    if encoding.observed.get("is_other_model"):
+        return Conformance([], "", False, None, Vectors(0), is_other_model=True)
     try:
         tokenizer = fleet.hosts.tokenizer(worker, facts.model.folder, encoding.checkpoint.get("tokenizer_sha256"))
         with _judging:

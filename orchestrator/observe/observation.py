@@ -33,6 +33,8 @@ class Conformance:
     has_encoder: bool
     encoder_problem: str | None
     vectors: Vectors
+    is_other_model: bool = False
+    """No case applies to it."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,8 @@ class FleetObservation:
     unreachable: Mapping[Place, str] = field(default_factory=dict)
     lock_hosts: list[LockHostObservation] = field(default_factory=list)
     is_direct: bool = False
+    casualty: str | None = None
+    """What became of a worker that did not survive our requests."""
 
     @property
     def stores(self) -> list[RouterObservation | LockHostObservation]:

@@ -1,60 +1,61 @@
-"""Synthetic requests through one group."""
+"""What a probe is: requests whose right outcome is known, and a pure judgement of what came back."""
 
-import random
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, TypeVar
 
-from orchestrator.errors import Dsv4Error, Refused
-from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Group
+from pydantic import BaseModel
+
 from orchestrator.fleet.store.record import GateVerdict
-from orchestrator.remote.sglang.pair import Answer, Request
+from orchestrator.probes.gaps import NOISE_FACTOR, tolerance
+from orchestrator.probes.reader import Reader
 
-
-class RequestFailed(Refused):
-    """The workers were asked, and did not give an answer."""
-
-
-class WorkerHarmed(Refused):
-    """A worker died, or stopped answering, after our request. Unlike a failed request, it is never tried again."""
-
-
-def verdict_on(error: Dsv4Error) -> GateVerdict:
-    """A host that could not be asked says nothing about its release."""
-    return "fail" if isinstance(error, RequestFailed | WorkerHarmed) else "inconclusive"
-
-
-def token_ids(length: int, seed: int) -> list[int]:
-    """The same on every Python: of all that `random` offers, only random() promises that."""
-    generator = random.Random(seed)
-    return [1000 + int(generator.random() * 99_000) for _ in range(length)]
-
-
-def generate(ids: list[int], new_tokens: int, flush_first: bool = False, **options: Any) -> Request:
-    sampling = {"temperature": 0, "max_new_tokens": new_tokens, "ignore_eos": True}
-    return Request("/generate", {"input_ids": ids, "sampling_params": sampling, **options}, flush_first)
+Readings = TypeVar("Readings", bound=BaseModel)
+_WORSE = 1.5
 
 
 @dataclass(frozen=True)
-class Probe:
-    fleet: Fleet
-    group: Group
+class Figure:
+    subject: str
+    """The same in every pass that asks the same question."""
+    size: float
+    limit: float
 
     @property
-    def is_shared(self) -> bool:
-        """With no router clients reach the group all the while, so its cache is not ours to flush."""
-        return not self.fleet.inventory.routers
+    def is_over(self) -> bool:
+        return self.size > self.limit
 
-    def ask(self, requests: Sequence[Request], at_once: int = 1, timeout: float = 300) -> list[Answer]:
-        route = self.fleet.topology.route(self.group)
-        return self.fleet.hosts.exchange(self.group.responder, route, requests, at_once, timeout)
 
-    def require(self, requests: Sequence[Request], at_once: int = 1, timeout: float = 300) -> list[Answer]:
-        answers = self.ask(requests, at_once, timeout)
-        for answer in answers:
-            if answer.harmed:
-                raise WorkerHarmed(f"in {self.group}, {answer.problem}", "see why in that worker's journal")
-            if answer.problem:
-                raise RequestFailed(f"a request through {self.group} failed: {answer.problem}")
-        return answers
+@dataclass(frozen=True)
+class ProbeOutcome:
+    verdict: GateVerdict
+    evidence: str
+    figures: Sequence[Figure] = ()
+
+    def is_no_worse_than(self, earlier: "ProbeOutcome") -> bool:
+        """Whether it has no fault but those that showed then too, at about the same size."""
+        sizes = {figure.subject: figure.size for figure in earlier.figures}
+        faults = [figure for figure in self.figures if figure.is_over]
+        return bool(faults) and all(fault.size <= _WORSE * sizes.get(fault.subject, 0) for fault in faults)
+
+
+class Probe(ABC, Generic[Readings]):
+    name: str
+    readings: type[Readings]
+    """Figures and positions, never text or ids. Baselines keep them, so a new field needs a default."""
+
+    @abstractmethod
+    def measure(self, reader: Reader) -> Readings: ...
+
+    @abstractmethod
+    def judge(self, now: Readings, baseline: Readings | None, floor: float) -> ProbeOutcome: ...
+
+
+def worst(verdicts: Iterable[GateVerdict]) -> GateVerdict:
+    return min(verdicts, key=("fail", "inconclusive", "pass", "not-applicable").index, default="not-applicable")
+
+
+def basis(floor: float, noise: float, by_tokens: bool) -> str:
+    how = "; judged by tokens, since it gives no logprobs" if by_tokens else ""
+    return f"tolerance {tolerance(floor, noise):.2f} = floor {floor:g} + {NOISE_FACTOR} x noise {noise:.2f}{how}"

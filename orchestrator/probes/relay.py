@@ -9,14 +9,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from orchestrator.errors import Dsv4Error
-from orchestrator.probes.probe import Probe
+from orchestrator.probes.channel import GroupChannel
 from orchestrator.remote.sglang.pair import Request
 
 _FORWARDED = ("/v1/chat/completions", "/v1/completions")
 
 
 @contextlib.contextmanager
-def forwarded(probe: Probe, model: str) -> Iterator[dict[str, str]]:
+def forwarded(channel: GroupChannel, model: str) -> Iterator[dict[str, str]]:
     """Yields the environment variables that point a client at it.
 
     The real key stays on the host, so the URL's path keeps other local users out.
@@ -37,7 +37,7 @@ def forwarded(probe: Probe, model: str) -> Iterator[dict[str, str]]:
                 return
             try:
                 body = dict(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-                (answer,) = probe.ask([Request(path, body)])
+                (answer,) = channel.ask([Request(path, body)])
             except (Dsv4Error, ValueError, TypeError) as error:
                 self._refuse(502 if isinstance(error, Dsv4Error) else 400, str(error))
                 return

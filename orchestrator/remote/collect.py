@@ -171,7 +171,10 @@ def collect(query: Query) -> WorkerFacts:
         with part("encoding"):
             if facts.model.folder is None:
                 raise Problem(f"found no folder for the model {facts.effective['tokenizer_path']}")
-            facts.encoding = _encoding(server, facts.model.folder, effective, query.encoding_plan)
+            if model.is_of_another_family(facts.model):
+                facts.encoding = Encoding({}, {"is_other_model": True})
+            else:
+                facts.encoding = _encoding(server, facts.model.folder, effective, query.encoding_plan)
     return facts
 
 

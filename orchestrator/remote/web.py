@@ -47,7 +47,9 @@ class Endpoint:
     def post(self, path: str, body: Any, timeout: float = 30) -> HttpReply:
         return self.call("POST", path, body, timeout)
 
-    def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> HttpReply:
+    def call(
+        self, method: str, path: str, body: Any = None, timeout: float = 10, first_line_only: bool = False
+    ) -> HttpReply:
         # http.client, unlike urllib, neither follows redirects nor obeys a proxy variable with our key in hand.
         parts = urlsplit(self.url)
         connection = (
@@ -59,9 +61,10 @@ class Endpoint:
         if self.key:
             headers["Authorization"] = f"Bearer {self.key}"
         try:
-            connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
-            response = connection.getresponse()
-            text = response.read().decode(errors="replace")
+            data = None if body is None else json.dumps(body).encode()
+            connection.request(method, parts.path.rstrip("/") + path, data, headers)
+            with connection.getresponse() as response:
+                text = (response.readline() if first_line_only else response.read()).decode(errors="replace")
         except (OSError, http.client.HTTPException) as error:
             return HttpReply(0, f"{self.url}{path}: {getattr(error, 'strerror', None) or error}")
         finally:

@@ -1,17 +1,19 @@
 """The next step after each verdict."""
 
 import shlex
+from pathlib import Path
 
 from orchestrator.encoding import RULES
 from orchestrator.trace.traced import Traced
 
 
-def next_step(traced: Traced, inventory: str | None) -> str:
+def next_step(traced: Traced, inventory: str | None, saved: Path | None = None) -> str:
+    """`saved` is where --save has put this request."""
     judgement = traced.judgement
-    bisect = shlex.join(["dsv4ops", "bisect", *(["-i", inventory] if inventory else []), "--gate", "parity"])
+    verify = _verify_step(traced, inventory, saved)
     match judgement.verdict:
         case "intact":
-            return f"the model was given the whole conversation, so suspect kernels or caches: {bisect}"
+            return f"the model was given the whole conversation, so suspect kernels or caches: {verify}"
         case "no-history":
             return "if this was not the first message, look at the client or at a proxy in front of the router"
         case "partial":
@@ -31,5 +33,14 @@ def next_step(traced: Traced, inventory: str | None) -> str:
     step = f"{named} {verb} this: dsv4ops patch add-shipped {' '.join(patches)}, then: dsv4ops rollout --canary"
     all_held = len(judgement.turns) > 2 and all(turn.state == "held" for turn in judgement.turns)
     if judgement.rules == ("tool-schemas",) and not judgement.rules_are_guessed and all_held:
-        step += f"\nevery turn is in the prompt, so if the model still forgets, suspect kernels or caches: {bisect}"
+        step += f"\nevery turn is in the prompt, so if the model still forgets, suspect kernels or caches: {verify}"
     return step
+
+
+def _verify_step(traced: Traced, inventory: str | None, saved: Path | None) -> str:
+    verify = ["dsv4ops", "verify", *(["-i", inventory] if inventory else [])]
+    if saved:
+        return shlex.join([*verify, "--request", str(saved)])
+    if not traced.whole_copies:
+        return shlex.join(verify)
+    return f"trace again with --save request.json, then: {shlex.join([*verify, '--request', 'request.json'])}"

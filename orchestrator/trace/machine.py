@@ -1,6 +1,7 @@
 """The report for scripts."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from orchestrator.trace.advice import next_step
@@ -27,7 +28,7 @@ def _turn(turn: Turn, full: bool) -> dict[str, Any]:
     }
 
 
-def request_json(traced: Traced, full: bool, inventory: str | None) -> dict[str, Any]:
+def request_json(traced: Traced, full: bool, inventory: str | None, saved: Path | None = None) -> dict[str, Any]:
     judgement, reply = traced.judgement, traced.reply or LoggedReply()
     return {
         "rid": traced.rid,
@@ -41,7 +42,7 @@ def request_json(traced: Traced, full: bool, inventory: str | None) -> dict[str,
         "diff": judgement.diff,
         "fixed_by": judgement.fixed_by,
         "notes": list(judgement.notes),
-        "next": next_step(traced, inventory),
+        "next": next_step(traced, inventory, saved),
         "pairing_uncertain": bool(traced.served.logged.rivals) and judgement.verdict not in ("intact", "no-history"),
         "thinking": judgement.thinking,
         "effort": effort(judgement),

@@ -16,7 +16,7 @@ _REPLAYED = ("model", "temperature", "top_p", "top_k", "max_tokens", "max_comple
 
 
 def as_request(traced: Traced) -> dict[str, Any]:
-    whole = [copy for copy in traced.copies if copy.judgement.chat and not copy.served.cut_fields]
+    whole = traced.whole_copies
     if not whole:
         why = "the log level cut its messages" if traced.served.cut_fields else traced.judgement.reason
         raise CannotTell(f"cannot save request {traced.rid or 'without a rid'}: {why}", "log it whole: --capture 10m")

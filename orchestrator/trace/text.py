@@ -3,6 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from orchestrator import wording
 from orchestrator.remote.logs.events import Cut
@@ -23,7 +24,9 @@ _ENDS = 6
 _HELD = {"missing": "MISSING", "partly-visible": "(partly in the log)", "not-visible": "(not in the log)"}
 
 
-def request_lines(traced: Traced, full: bool, inventory: str | None) -> Iterator[ColouredLine]:
+def request_lines(
+    traced: Traced, full: bool, inventory: str | None, saved: Path | None = None
+) -> Iterator[ColouredLine]:
     judgement, reply = traced.judgement, traced.reply
     width = None if full else _WIDE
     colour = _COLOURS.get(judgement.verdict, "yellow")
@@ -47,7 +50,7 @@ def request_lines(traced: Traced, full: bool, inventory: str | None) -> Iterator
     for copy in traced.copies:
         if judgement.verdict == "differs" and copy.judgement.verdict in ("intact", "no-history"):
             yield f"  note: {copy.served.place} built the right prompt", None
-    for step in next_step(traced, inventory).splitlines():
+    for step in next_step(traced, inventory, saved).splitlines():
         yield f"  next: {step}", None
 
 

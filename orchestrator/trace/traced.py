@@ -47,6 +47,11 @@ class Traced:
         return list(dict.fromkeys(copy.served.place for copy in self.copies))
 
     @property
+    def whole_copies(self) -> list[Copy]:
+        """Those from which the client's request can be saved."""
+        return [copy for copy in self.copies if copy.judgement.chat and not copy.served.cut_fields]
+
+    @property
     def reply(self) -> LoggedReply | None:
         replies = [copy.served.reply for copy in self.copies if copy.served.reply]
         return max(replies, key=lambda reply: (not reply.only_prefill, reply.completion_tokens or 0), default=None)

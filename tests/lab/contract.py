@@ -4,7 +4,7 @@ from orchestrator.fleet.connect import connected
 from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.model import Group
 from orchestrator.gates.builtin import parity
-from orchestrator.probes.probe import Probe
+from orchestrator.probes.channel import GroupChannel
 from orchestrator.remote.logs.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
 
 
@@ -28,7 +28,7 @@ def check_contract(fleet, stack=None):
         assert endpoint.post("/generate", {**request, "bootstrap_host": FAKE_BOOTSTRAP_HOST, "bootstrap_room": 7}).ok
     with connected(inventory) as live:
         before = live.hosts.counters(decode)
-        cold, warm, other, _ = parity.decode(Probe(live, Group((prefill, decode))), [8, 200], repeats=1)
+        cold, warm, other, _ = parity.decode(GroupChannel(live, Group((prefill, decode))), [8, 200], repeats=1)
         assert cold.tokens == warm.tokens != other.tokens
         assert all(
             len(row) == 5 and max(row.values()) == row[token] for row, token in zip(cold.top, cold.tokens, strict=True)

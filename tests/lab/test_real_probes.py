@@ -11,7 +11,7 @@ from orchestrator.fleet.connect import connected
 from orchestrator.gates.builtin import parity
 from orchestrator.gates.candidate import Candidate
 from orchestrator.lab import serving
-from orchestrator.probes.probe import WorkerHarmed, generate, token_ids
+from orchestrator.probes.channel import WorkerHarmed, generate, token_ids
 from orchestrator.workspace import open_inventory
 from tests.fleetkit import real_fleet
 
@@ -85,10 +85,10 @@ def test_the_longest_prompt_at_the_default_limit_comes_through(fleet):
         limit = candidate.measured.limit
         assert POOL - 600 < limit < POOL - 512
         # A worker that serves refuses to flush.
-        traces = parity.decode(candidate.probe, parity.ladder(limit), repeats=1, flush=False)
+        traces = parity.decode(candidate.channel, parity.ladder(limit), repeats=1, flush=False)
         assert traces[-1].length == limit
         with pytest.raises(HostError, match="could hang the decode worker"):
-            candidate.probe.require([generate(token_ids(POOL - 100, 0), 8)])
+            candidate.channel.require([generate(token_ids(POOL - 100, 0), 8)])
 
 
 def test_a_schedulers_death_is_called_one(fleet):
@@ -98,9 +98,9 @@ def test_a_schedulers_death_is_called_one(fleet):
     )
     requests = [generate(token_ids(1000, seed), 8, flush_first=True) for seed in range(200)]
     with candidate_of(fleet) as candidate:
-        candidate.probe.require(requests[:1])
+        candidate.channel.require(requests[:1])
         killer = threading.Timer(3, fleet.sh, ["prefill1", crash])
         killer.start()
         with pytest.raises(WorkerHarmed, match="prefill: the worker died after our request"):
-            candidate.probe.require(requests)
+            candidate.channel.require(requests)
         killer.join()

@@ -11,7 +11,7 @@ from orchestrator.fleet.topology import PrefillDecode
 from orchestrator.gates.builtin.generation import Generation
 from orchestrator.gates.candidate import Candidate
 from orchestrator.observe.observation import FleetObservation
-from orchestrator.probes.probe import generate
+from orchestrator.probes.channel import generate
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import ServerRef
 from orchestrator.remote.process.vitals import DIED

@@ -9,6 +9,7 @@ from orchestrator.bisect.trials.reservation import Reservations
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.model import names
 from orchestrator.fleet.store.record import RolloutOptions
+from orchestrator.gates.builtin.parity import Parity
 from orchestrator.gates.registry import GATES, Suite
 from orchestrator.observe.status import read_status
 from orchestrator.rollout.controller import Controller
@@ -19,7 +20,9 @@ from tests.simulation.seams import Connection
 from tests.simulation.stacks import BASE
 from tests.simulation.world import World
 
-SIMULATED_GATES = tuple(SimulatedEncoding() if gate.name == "encoding" else gate for gate in GATES)
+# The probes need a model that reads. tests/probes/ has one.
+_STAND_INS = {"encoding": SimulatedEncoding(), "parity": Parity(probes=())}
+SIMULATED_GATES = tuple(_STAND_INS.get(gate.name, gate) for gate in GATES)
 
 
 @dataclass(frozen=True)

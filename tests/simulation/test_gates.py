@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 from orchestrator.gates.gate import Comparison, Inspection
-from orchestrator.probes.probe import generate, token_ids
+from orchestrator.probes.channel import generate, token_ids
 from tests.simulation.shapes import Shape
 from tests.simulation.simulation import SIMULATED_GATES
 from tests.simulation.stacks import CAUGHT_BY
@@ -62,7 +62,7 @@ class SameSecondToken(Comparison[SecondToken]):
     measurement = SecondToken
 
     def measure(self, candidate, baseline):
-        (answer,) = candidate.probe.require([generate(token_ids(100, 1), 2)])
+        (answer,) = candidate.channel.require([generate(token_ids(100, 1), 2)])
         return SecondToken(token=answer.body["output_ids"][1])
 
     def judge(self, now, baseline, settings):

@@ -8,11 +8,16 @@ from orchestrator.encoding import CaseResult
 from orchestrator.observe.observation import Conformance, WorkerObservation
 from orchestrator.wording import count, some
 
+OTHER_MODEL = "the model is not of DeepSeek's family, so the V4 encoding cases do not apply"
+
 
 def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     conformance = observed.conformance
     if conformance is None:
         yield gap(observed, "encoding", "effective", "encoding")
+        return
+    if conformance.is_other_model:
+        yield Finding("encoding.other-model", "info", "model", OTHER_MODEL)
         return
     yield from _references(conformance)
     groups: dict[tuple[str, str], list[CaseResult]] = defaultdict(list)

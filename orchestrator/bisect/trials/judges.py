@@ -71,7 +71,7 @@ class ScriptJudge:
 
     def test(self, candidate: Candidate, chosen: Chosen) -> Judgement:
         secrets = keys(candidate.group.responder).values()
-        with forwarded(candidate.probe, candidate.measured.model) as client:
+        with forwarded(candidate.channel, candidate.measured.model) as client:
             variables = {**client, "DSV4OPS_RELEASE": candidate.release}
             result = self.script.judge(chosen, variables, secrets, candidate.stop)
         return lambda: result

@@ -16,6 +16,7 @@ from orchestrator.errors import BadInput, did_you_mean
 
 if TYPE_CHECKING:
     from orchestrator.fleet.model import Inventory
+    from orchestrator.probes.verification import Verification
 
 app = group("")
 _EXITS = {"clean": Exit.OK, "drift": Exit.NO, "incomplete": Exit.UNKNOWN}
@@ -34,6 +35,7 @@ def audit(
     stack: StackName = None,
     limit: Limit = None,
     only: Annotated[str | None, typer.Option(metavar="CHECKS", help="Some of env,logging,encoding,code,fleet.")] = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Add a light pass of the probes of `verify`.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Warnings fail too.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing if the exit code is 0.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show info findings too.")] = False,
@@ -82,6 +84,7 @@ def audit(
         strict=strict,
         deadline=timeout,
         passed_over=passed_over,
+        verification=_light_verification() if verify else None,
     )
     with ExitStack() as connections:
         fleet, *others = (connections.enter_context(workspace.connect(each)) for each in inventories)
@@ -94,6 +97,13 @@ def audit(
     for problem in undelivered:
         output.error(problem)
     return _EXITS[report.verdict] or (Exit.UNKNOWN if undelivered else Exit.OK)
+
+
+def _light_verification() -> "Verification":
+    from orchestrator.probes.traits import Effort
+    from orchestrator.probes.verification import PROBES, Verification
+
+    return Verification(PROBES, Effort.light, workspace.stored_readings, output.activity.note)
 
 
 def _found(hosts: list[str], ssh_config: Path | None, quiet: bool) -> "tuple[list[Inventory], list[tuple[str, str]]]":

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -65,7 +66,7 @@ def bisect(
     gate: Annotated[str | None, typer.Option(metavar="NAME", help="A rollout gate, against the good end.")] = None,
     case: Annotated[str | None, typer.Option(metavar="NAME", help="The encoding gate, on this one case.")] = None,
     request: Annotated[
-        Path | None, typer.Option(metavar="REQUEST.json", help="The encoding gate, on this saved request.")
+        Path | None, typer.Option(metavar="REQUEST.json", help="The encoding gate, or replay, on this saved request.")
     ] = None,
     good: Good = None,
     local: Local = False,
@@ -121,12 +122,17 @@ def _cases(gate: str | None, case: str | None, request: Path | None) -> "Sequenc
     from orchestrator.encoding import Case, load_request
     from orchestrator.gates.registry import Suite
 
-    if (case or request) and (gate != "encoding" or (case and request)):
-        raise BadInput("--case and --request each choose what the encoding gate tests", "give one, and no other gate")
+    if (case or request) and (gate not in ("encoding", "replay") or (case and request)):
+        raise BadInput("--case and --request each choose what encoding or replay tests", "give one, and no other gate")
     if request:
         return [Case(request.stem, load_request(request))]
     if case:
-        return [workspace.encoding_case(case)]
+        # A copy, since replay passes over the shipped cases.
+        return [replace(workspace.encoding_case(case))]
+    if gate == "replay":
+        if not (saved := workspace.saved_requests()):
+            raise BadInput("--gate replay has no request to replay", "give --request FILE, or put some in cases/")
+        return saved
     needs_cases = any(each.name == gate and "encoding" in each.observes for each in Suite().gates)
     return workspace.encoding_cases() if needs_cases else ()
 

@@ -55,6 +55,9 @@ def up(
         bool, typer.Option("--with-drift", help="Have one worker log requests, and give one a stray variable.")
     ] = False,
     by_hand: Annotated[bool, typer.Option("--by-hand", help="Start the workers from a shell, with no unit.")] = False,
+    model: Annotated[
+        str | None, typer.Option(metavar="HUB_ID", help="A trained Llama, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
+    ] = None,
 ) -> None:
     """Start hosts that serve SGLang from hand-written units, and write inventories/lab/. The box gets no inventory."""
     from orchestrator.lab import box
@@ -65,15 +68,15 @@ def up(
     if shape is LabShape.BOX:
         if also or with_drift or by_hand:
             raise BadInput("--also, --with-drift and --by-hand are not for the box")
-        box.bring_up(lab, ensure_runtime(base, output.progress), output.progress)
+        box.bring_up(lab, ensure_runtime(base, output.progress, model), output.progress)
         output.say(f"up: {box.HOST}; clients come in at {front_url(lab)}")
         output.say(f"try: dsv4ops adopt -F {lab.ssh_config} root@{box.HOST}")
         return
     layout = replace(Layout.of_pairs(pairs) if shape is LabShape.PAIRS else Layout.of_servers(1), by_hand=by_hand)
-    runtimes = [ensure_runtime(version, output.progress) for version in dict.fromkeys([base, *(also or [])])]
+    runtimes = [ensure_runtime(version, output.progress, model) for version in dict.fromkeys([base, *(also or [])])]
     bring_up(lab, layout, runtimes, Path("inventories/lab"), output.progress, with_drift)
     output.say(f"up: {', '.join(lab.addresses)}; clients come in at {front_url(lab)}")
-    output.say("try: dsv4ops audit -i lab")
+    output.say(f"try: dsv4ops {'verify' if model else 'audit'} -i lab")
 
 
 @app.command(context_settings={"allow_interspersed_args": False})

@@ -1,12 +1,14 @@
 """Printing what `trace` found, and choosing its exit code."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit
 from orchestrator.trace import machine, text
 from orchestrator.trace.summary import conversations
+from orchestrator.trace.traced import Traced
 from orchestrator.trace.tracing import TraceReport
 
 
@@ -32,6 +34,10 @@ def show(report: TraceReport, view: View) -> Exit:
     return _exit_code(report, view)
 
 
+def _saved(report: TraceReport, request: Traced) -> Path | None:
+    return report.saved if request is report.result.requests[-1] else None
+
+
 def _exit_code(report: TraceReport, view: View) -> Exit:
     if report.result.gaps or report.unsaved:
         return Exit.UNKNOWN
@@ -45,7 +51,9 @@ def _exit_code(report: TraceReport, view: View) -> Exit:
 def _as_json(report: TraceReport, view: View) -> dict[str, Any]:
     trace = report.result
     document: dict[str, Any] = {
-        "requests": [machine.request_json(request, view.full, view.inventory) for request in trace.requests],
+        "requests": [
+            machine.request_json(each, view.full, view.inventory, _saved(report, each)) for each in trace.requests
+        ],
         "has_older": trace.has_older,
         "unsearched": [{"place": place, "reason": why} for place, why in trace.gaps],
         "why_nothing": [{"place": place, "reason": why} for place, why in report.why_nothing],
@@ -61,7 +69,7 @@ def _print(report: TraceReport, view: View) -> None:
     if view.summary:
         blocks = [text.summary_lines(each, view.full) for each in conversations(trace.requests)]
     else:
-        blocks = [text.request_lines(request, view.full, view.inventory) for request in trace.requests]
+        blocks = [text.request_lines(each, view.full, view.inventory, _saved(report, each)) for each in trace.requests]
     for block in blocks:
         for line, colour in block:
             output.say(line, colour)

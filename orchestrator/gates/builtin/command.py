@@ -22,7 +22,7 @@ class OwnCommand(Inspection[Ending]):
 
     def measure(self, candidate: Candidate) -> Ending:
         timeout = candidate.group.settings.gate_timeout
-        with forwarded(candidate.probe, candidate.measured.model) as client:
+        with forwarded(candidate.channel, candidate.measured.model) as client:
             variables = {**client, "DSV4OPS_RELEASE": candidate.release}
             return run_line(self._line, variables, timeout, candidate.stop, keys(candidate.group.responder).values())
 

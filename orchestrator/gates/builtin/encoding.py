@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, Field
 
+from orchestrator.audit.checks.encoding import OTHER_MODEL
 from orchestrator.encoding import CaseResult
 from orchestrator.errors import CannotTell
 from orchestrator.fleet.settings import Settings
@@ -21,6 +22,7 @@ class WorkerCases(BaseModel):
     results: list[CaseResult] | None
     gap: str
     """Why there are no results, if there are none."""
+    is_other_model: bool = False
 
 
 class CaseStatuses(BaseModel):
@@ -45,6 +47,7 @@ class PromptEncoding(Comparison[CaseStatuses]):
                 role=observed.worker.role,
                 results=observed.conformance.results if observed.conformance else None,
                 gap=observed.why_missing("effective", "encoding"),
+                is_other_model=bool(observed.conformance and observed.conformance.is_other_model),
             )
             for observed in candidate.observation.workers
         ]
@@ -57,6 +60,9 @@ class PromptEncoding(Comparison[CaseStatuses]):
         return "no case passes" if statuses.isdisjoint(_SOUND) else None
 
     def judge(self, now: CaseStatuses, baseline: CaseStatuses, settings: Settings) -> GateResult:
+        had_cases = any(baseline.statuses.values())
+        if now.workers and all(worker.is_other_model for worker in now.workers):
+            return self.says("fail" if had_cases else "not-applicable", OTHER_MODEL)
         broken: dict[str, CaseResult] = {}
         unknown, sound_before, sound_now = [], [], []
         for worker in now.workers:

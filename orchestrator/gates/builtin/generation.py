@@ -10,7 +10,7 @@ from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Inspection
-from orchestrator.probes.probe import Probe, RequestFailed, generate, token_ids, verdict_on
+from orchestrator.probes.channel import GroupChannel, RequestFailed, arbitrary, verdict_on
 from orchestrator.wording import some
 
 _NEW_TOKENS = 4
@@ -51,23 +51,23 @@ class Generation(Inspection[SentRequests]):
 def send(fleet: Fleet, groups: Sequence[Group]) -> SentRequests:
     try:
         for group in groups:
-            _ask_patiently(Probe(fleet, group))
+            _ask_patiently(GroupChannel(fleet, group))
     except Dsv4Error as error:
         return SentRequests(groups, error)
     return SentRequests(groups, None)
 
 
-def _ask_patiently(probe: Probe) -> None:
+def _ask_patiently(channel: GroupChannel) -> None:
     for _ in range(_TRIES - 1):
         try:
-            return _ask(probe)
+            return _ask(channel)
         except RequestFailed:
-            probe.fleet.clock.sleep(_PAUSE)
-    return _ask(probe)
+            channel.fleet.clock.sleep(_PAUSE)
+    return _ask(channel)
 
 
-def _ask(probe: Probe) -> None:
-    (answer,) = probe.require([generate(token_ids(96, 0), _NEW_TOKENS)], timeout=60)
+def _ask(channel: GroupChannel) -> None:
+    (answer,) = channel.require([arbitrary(96, 0, _NEW_TOKENS)], timeout=60)
     made = len(answer.body.get("output_ids") or ())
     if made != _NEW_TOKENS:
-        raise RequestFailed(f"{probe.group} made {made} of {_NEW_TOKENS} tokens")
+        raise RequestFailed(f"{channel.group} made {made} of {_NEW_TOKENS} tokens")

@@ -11,7 +11,7 @@ from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Comparison
-from orchestrator.probes.probe import Probe, generate, token_ids
+from orchestrator.probes.channel import GroupChannel, arbitrary
 
 _ALPHA = 0.005
 _WARM_UP = 2
@@ -47,7 +47,7 @@ class Latency(Comparison[Timings]):
 
     def measure(self, candidate: Candidate, baseline: Timings | None) -> Timings:
         limit = candidate.measured.limit
-        return Timings(seconds={name: _time(candidate.probe, load, limit) for name, load in _LOADS.items()})
+        return Timings(seconds={name: _time(candidate.channel, load, limit) for name, load in _LOADS.items()})
 
     def judge(self, now: Timings, baseline: Timings, settings: Settings) -> GateResult:
         lines, is_slow = [], False
@@ -60,12 +60,13 @@ class Latency(Comparison[Timings]):
         return self.says("fail" if is_slow else "pass", evidence)
 
 
-def _time(probe: Probe, load: _Load, limit: int) -> list[float]:
+def _time(channel: GroupChannel, load: _Load, limit: int) -> list[float]:
     # The first requests may compile kernels.
     skipped = _WARM_UP * load.at_once
     # New ids each time, so that no prefix is cached.
-    prompts = [token_ids(min(load.prompt_tokens, limit), secrets.randbits(32)) for _ in range(skipped + load.requests)]
-    answers = probe.require([generate(prompt, load.new_tokens) for prompt in prompts], load.at_once)
+    seeds = [secrets.randbits(32) for _ in range(skipped + load.requests)]
+    requests = [arbitrary(min(load.prompt_tokens, limit), seed, load.new_tokens) for seed in seeds]
+    answers = channel.require(requests, load.at_once)
     return [answer.seconds for answer in answers[skipped:]]
 
 

@@ -1,7 +1,7 @@
 """The router pairs any prefill with any decode, so for a while old and new workers must work together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.agreement import live_wire
@@ -13,7 +13,9 @@ from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Inspection, Phase
 from orchestrator.gates.measurements import Measurements
 from orchestrator.observe.gather import gather
-from orchestrator.probes.probe import Probe, verdict_on
+from orchestrator.probes.channel import GroupChannel, verdict_on
+from orchestrator.probes.consistency import Consistency, ConsistencyReadings
+from orchestrator.probes.reader import Reader
 
 # The old partner serves users: it gets a few short requests, one at a time, and is never flushed.
 _LONGEST = 2048
@@ -27,6 +29,8 @@ class MixedDecodings:
     """Why it was not safe to try."""
     references: parity.Decodings = field(default_factory=lambda: parity.Decodings(traces=[]))
     by_group: dict[Group, list[parity.Decoding]] = field(default_factory=dict)
+    consistency: dict[Group, ConsistencyReadings] = field(default_factory=dict)
+    """In place of those, where the workers give no logprobs."""
     error: Dsv4Error | None = None
     """What ended the requests early."""
 
@@ -58,7 +62,13 @@ class MixedPairs(Inspection[MixedDecodings]):
         lengths = sorted({trace.length for trace in new.traces if trace.length <= _LONGEST})
         try:
             for group in groups:
-                found.by_group[group] = parity.decode(Probe(fleet, group), lengths, repeats=1, flush=False)
+                channel = GroupChannel(fleet, group)
+                if lengths:
+                    found.by_group[group] = parity.decode(channel, lengths, repeats=1, flush=False)
+                else:
+                    effort = replace(candidate.reader.effort.light(), max_tokens=min(candidate.reader.limit, _LONGEST))
+                    reader = Reader(channel, replace(candidate.reader.traits.beside_users(), has_cache=False), effort)
+                    found.consistency[group] = Consistency().measure(reader)
         except Dsv4Error as error:
             found.error = error
         return found
@@ -74,9 +84,15 @@ class MixedPairs(Inspection[MixedDecodings]):
             result = parity.compare(self.name, traces, references.traces, references.noise, floor)
             if result.blocks:
                 return result.model_copy(update={"evidence": f"{group}: {result.evidence}", "workers": str(group)})
+        for group, readings in measured.consistency.items():
+            outcome = Consistency().judge(readings, None, group.settings.parity_floor)
+            if outcome.verdict != "pass":
+                return self.says(outcome.verdict, f"{group}: {outcome.evidence}")
         if measured.error:
             return self.says(verdict_on(measured.error), measured.error.message)
-        return self.says("pass", f"parity holds through {' and '.join(map(str, measured.by_group))}")
+        return self.says(
+            "pass", f"parity holds through {' and '.join(map(str, measured.by_group or measured.consistency))}"
+        )
 
 
 def _mismatch(candidate: Candidate, groups: Sequence[Group]) -> str | None:

@@ -1,9 +1,8 @@
-"""Greedy decoding from fixed token ids, against the baseline's. A forgetful kernel shows only on long prompts."""
+"""The probes, which need no baseline; and greedy decoding from fixed token ids, against the baseline's."""
 
 import secrets
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from statistics import fmean
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,13 +11,13 @@ from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Comparison
-from orchestrator.probes.probe import Probe, RequestFailed, generate, token_ids
+from orchestrator.gates.probed import as_one, judge_probe
+from orchestrator.probes.channel import GroupChannel, RequestFailed, arbitrary
+from orchestrator.probes.gaps import NOISE_FACTOR, TOP, USEFUL_TOLERANCE, top_gap
+from orchestrator.probes.probe import Probe, ProbeOutcome
+from orchestrator.probes.verification import PROBES
 
 NEW_TOKENS = 8
-_TOP = 5
-_NOISE_FACTOR = 3
-# Beyond this many nats, a kernel that forgets everything could pass.
-_USEFUL_TOLERANCE = 1.5
 
 
 class Decoding(BaseModel):
@@ -36,6 +35,10 @@ class Decodings(BaseModel):
     traces: list[Decoding]
     noise: float = 0
     """Carried over from the baseline that these were judged by, since they were taken only once."""
+    probes: dict[str, Any] = {}
+    """What each read."""
+    reach: str | None = None
+    """Why the longest prompt was shorter than the longest that the workers accept."""
 
     @property
     def spread(self) -> float:
@@ -45,20 +48,50 @@ class Decodings(BaseModel):
 
 class Parity(Comparison[Decodings]):
     name = "parity"
-    fails_if = "Greedy decoding of fixed ids differs, at lengths from 8 to the limit, on a cold or a warm cache"
+    fails_if = (
+        "The [probe](verify.md) `context`, `consistency` or `burst` finds a fault that the baseline did not have, "
+        "or greedy decoding of fixed ids differs from the baseline's"
+    )
     measurement = Decodings
 
+    def __init__(self, probes: Sequence[Probe[Any]] = PROBES) -> None:
+        self._probes = probes
+
     def measure_baseline(self, candidate: Candidate) -> Decodings:
-        return Decodings(traces=decode(candidate.probe, ladder(candidate.measured.limit), repeats=2))
+        return self._measure(candidate, ladder(candidate.measured.limit), repeats=2, spread=0)
 
     def measure(self, candidate: Candidate, baseline: Decodings | None) -> Decodings:
         limit = candidate.measured.limit
         earlier = {trace.length for trace in baseline.traces if trace.length <= limit} if baseline else set()
-        traces = decode(candidate.probe, sorted(earlier) or ladder(limit), repeats=1)
-        return Decodings(traces=traces, noise=baseline.spread if baseline else 0)
+        spread = baseline.spread if baseline else 0
+        return self._measure(candidate, sorted(earlier) or ladder(limit), repeats=1, spread=spread)
+
+    def _measure(self, candidate: Candidate, lengths: Sequence[int], repeats: int, spread: float) -> Decodings:
+        reader = candidate.reader
+        # After random ids many tokens are about as likely, so the tokens alone would differ by chance.
+        has_logprobs = not (self._probes and reader.by_tokens)
+        return Decodings(
+            traces=decode(candidate.channel, lengths, repeats) if has_logprobs else [],
+            noise=spread,
+            probes={probe.name: probe.measure(reader).model_dump() for probe in self._probes},
+            reach=reader.shortfall("dsv4_parity_max_tokens"),
+        )
+
+    def judge_alone(self, now: Decodings, settings: Settings) -> GateResult:
+        return self._with_probes([], now, Decodings(traces=[]), settings)
 
     def judge(self, now: Decodings, baseline: Decodings, settings: Settings) -> GateResult:
-        return compare(self.name, now.traces, baseline.traces, baseline.spread, settings.parity_floor)
+        if not (now.traces and baseline.traces):
+            return self._with_probes([], now, baseline, settings)
+        fixed = compare(self.name, now.traces, baseline.traces, baseline.spread, settings.parity_floor)
+        return self._with_probes([("", ProbeOutcome(fixed.verdict, fixed.evidence))], now, baseline, settings)
+
+    def _with_probes(
+        self, parts: Sequence[tuple[str, ProbeOutcome]], now: Decodings, baseline: Decodings, settings: Settings
+    ) -> GateResult:
+        floor = settings.parity_floor
+        probed = [(probe.name, judge_probe(probe, now.probes, baseline.probes, floor)) for probe in self._probes]
+        return as_one(self, [*parts, *probed], [now.reach] if now.reach else [])
 
 
 def ladder(limit: int) -> list[int]:
@@ -67,20 +100,19 @@ def ladder(limit: int) -> list[int]:
     return [*(length for length in rungs if length < limit * 0.75), limit]
 
 
-def decode(probe: Probe, lengths: Sequence[int], repeats: int, flush: bool = True) -> list[Decoding]:
+def decode(channel: GroupChannel, lengths: Sequence[int], repeats: int, flush: bool = True) -> list[Decoding]:
     """Without `flush` nothing is flushed, for a worker that serves; each length is then asked once."""
     caches = (False, True) if flush else (False,)
     asked = [(length, warm) for length in lengths for warm in caches] * repeats
-    prompts = {length: token_ids(length, length) for length in lengths}
-    options: dict[str, Any] = {"return_logprob": True, "top_logprobs_num": _TOP}
+    options: dict[str, Any] = {"return_logprob": True, "top_logprobs_num": TOP}
     requests = []
     for length, warm in asked:
         must_be_cold = flush and not warm
-        if must_be_cold and probe.is_shared:
+        if must_be_cold and channel.is_shared:
             # Prompts share a cached prefix only under the same key.
             options["extra_key"] = secrets.token_hex(8)
-        requests.append(generate(prompts[length], NEW_TOKENS, must_be_cold and not probe.is_shared, **options))
-    answers = probe.require(requests)
+        requests.append(arbitrary(length, length, NEW_TOKENS, must_be_cold and not channel.is_shared, **options))
+    answers = channel.require(requests)
     return [_decoding(length, warm, answer.body) for (length, warm), answer in zip(asked, answers, strict=True)]
 
 
@@ -95,21 +127,11 @@ def _decoding(length: int, warm: bool, body: Mapping[str, Any]) -> Decoding:
     return Decoding(length=length, warm=warm, tokens=tokens, top=top)
 
 
-def _gap(one: dict[int, float], other: dict[int, float]) -> float:
-    """A token that one list lacks was at most as likely there as that list's last."""
-    gaps = [abs(one[token] - other[token]) for token in one.keys() & other.keys()]
-    for these, those in ((one, other), (other, one)):
-        last = min(those.values())
-        gaps += [max(these[token] - last, 0) for token in these.keys() - those.keys()]
-    # With no token in common the two lists have nothing to do with each other, however flat they are.
-    return max(fmean(gaps), 0.0 if one.keys() & other.keys() else _USEFUL_TOLERANCE * 2)
-
-
 def distance(one: Decoding, other: Decoding) -> tuple[float, int]:
     """The largest gap, and the position of it. Past the first different token the two decode different texts."""
     gaps = []
     for position, tokens in enumerate(zip(one.tokens, other.tokens, strict=False)):
-        gaps.append((_gap(one.top[position], other.top[position]), position))
+        gaps.append((top_gap(one.top[position], other.top[position]), position))
         if tokens[0] != tokens[1]:
             break
     return max(gaps)
@@ -123,8 +145,8 @@ def noise(traces: Sequence[Decoding]) -> float:
 def compare(
     name: str, traces: Sequence[Decoding], references: Sequence[Decoding], spread: float, floor: float
 ) -> GateResult:
-    tolerance = floor + _NOISE_FACTOR * spread
-    basis = f"tolerance {tolerance:.3f} = floor {floor} + {_NOISE_FACTOR} x noise {spread:.3f}"
+    tolerance = floor + NOISE_FACTOR * spread
+    basis = f"tolerance {tolerance:.3f} = floor {floor} + {NOISE_FACTOR} x noise {spread:.3f}"
     nearest, decoded = [], set()
     for trace in traces:
         twins = [reference for reference in references if reference.name == trace.name]
@@ -139,7 +161,7 @@ def compare(
         text = f"{len(over)} of {len(nearest)} prompts differ; first at {trace.name}, output token {position + 1}: "
         return GateResult(name=name, verdict="fail", evidence=f"{text}top logprobs are off by {gap:.3f}; {basis}")
     longest = max(trace.length for *_, trace in nearest)
-    if tolerance > max(_USEFUL_TOLERANCE, floor):
+    if tolerance > max(USEFUL_TOLERANCE, floor):
         return GateResult(
             name=name, verdict="inconclusive", evidence=f"the baseline disagrees with itself too much: {basis}"
         )

@@ -8,19 +8,11 @@ from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Comparison
+from orchestrator.probes.symptoms import MARKS, TOOL
 from orchestrator.remote.sglang.pair import Answer, Request
 from orchestrator.wording import some
 
 _FACT = "QUINCE-4817"
-_MARKUP = ("DSML", "</think>", "<think>")
-_TOOL = {
-    "type": "function",
-    "function": {
-        "name": "open_locker",
-        "description": "Open a locker with its code.",
-        "parameters": {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]},
-    },
-}
 _TOKENS_A_LINE = 14
 
 
@@ -36,7 +28,7 @@ class Recall(Comparison[Recalled]):
 
     def measure(self, candidate: Candidate, baseline: Recalled | None) -> Recalled:
         requests = _requests(candidate.measured.model, candidate.measured.limit)
-        answers = candidate.probe.require(list(requests.values()))
+        answers = candidate.channel.require(list(requests.values()))
         right = {name: _is_right(name, answer) for name, answer in zip(requests, answers, strict=True)}
         return Recalled(right=right)
 
@@ -77,12 +69,12 @@ def _requests(model: str, limit: int) -> dict[str, Request]:
     }
     if limit > 1000:
         requests["shape when thinking"] = chat(0, question, True)
-        requests["shape of a tool call"] = chat(0, "Open my locker.", False, tools=[_TOOL])
+        requests["shape of a tool call"] = chat(0, "Open my locker.", False, tools=[TOOL])
     return requests
 
 
 def _is_right(name: str, answer: Answer) -> bool:
     content = answer.body["choices"][0]["message"].get("content") or ""
-    if any(mark in content for mark in _MARKUP):
+    if any(mark in content for mark in MARKS):
         return False
     return name.startswith("shape") or _FACT in content

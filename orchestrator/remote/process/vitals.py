@@ -39,6 +39,9 @@ class WatchedWorker:
     def post(self, path: str, body: Any, timeout: float = 30) -> HttpReply:
         return self._while_alive(lambda: self.endpoint.post(path, body, timeout))
 
+    def hang_up(self, path: str, body: Any, timeout: float = 30) -> HttpReply:
+        return self._while_alive(lambda: self.endpoint.call("POST", path, body, timeout, first_line_only=True))
+
     def info(self) -> HttpReply:
         return self.get("/server_info", _SCHEDULER_TIMEOUT)
 

@@ -36,6 +36,14 @@ def describe(server: Server, info: Mapping[str, Any]) -> Model:
     return Model(folder, _read(folder, "config.json").get("architectures", []), defaults)
 
 
+def is_of_another_family(model: Model) -> bool:
+    """A DeepSeek model with another's tokenizer is not: it is a DeepSeek model with a fault."""
+    if not (model.folder and model.architectures) or any(name.startswith("Deepseek") for name in model.architectures):
+        return False
+    tokenizer = _read(model.folder, "tokenizer_config.json")
+    return bool(tokenizer) and "begin\u2581of\u2581sentence" not in json.dumps(tokenizer, ensure_ascii=False)
+
+
 def vocabulary_size(server: Server, info: Mapping[str, Any]) -> int | None:
     name = info.get("model_path")
     size = _read(_folder(server, info, name), "config.json").get("vocab_size") if name else None

@@ -7,19 +7,24 @@ import queue
 import secrets
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.remote.logs.sinks import OWN_RID
 from orchestrator.remote.masking import scrub
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.server import Server, ServerRef, require_server
+from orchestrator.remote.process.server import ServerRef, require_server
 from orchestrator.remote.process.vitals import WatchedWorker, watched
 from orchestrator.remote.sglang.limits import longest_prompt
 from orchestrator.remote.sglang.model import vocabulary_size
 from orchestrator.remote.sglang.prompts import counted_tokens, most_tokens
 from orchestrator.remote.web import Endpoint, HttpReply
+
+TOKENIZE = "/v1/tokenize"
+"""It runs no engine, so it needs no partner, and no prompt is too long for it."""
+_OF_THE_PROMPT = ("input_token_logprobs", "input_top_logprobs")
 
 
 @dataclass
@@ -37,6 +42,12 @@ class Request:
     path: str
     body: dict[str, Any]
     flush_first: bool = False
+    rank: int | None = None
+    """The DP rank to use, modulo each worker's number of them. Each rank has a prefix cache of its own."""
+    hangs_up: bool = False
+    """The reply is streamed, and the connection is closed at its first line, as by a client that cancels."""
+    has_arbitrary_ids: bool = False
+    """Any ids would do, so those beyond the model's vocabulary are folded into it."""
 
 
 @dataclass
@@ -68,25 +79,24 @@ def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: floa
         infos[role] = info.body
     limits = {role: longest_prompt(info) for role, info in infos.items()}
     vocabulary = vocabulary_size(server, next(iter(infos.values())))
+    calls = [_within_vocabulary(call, vocabulary) for call in calls]
     for call in calls:
-        _refuse_unknown_tokens(call, vocabulary)
-        _refuse_if_too_long(call, responder, limits)
+        if call.path != TOKENIZE:
+            _refuse_if_too_long(call, responder, limits)
 
-    try:
-        answers = _send_all(server, route, workers, calls, at_once, timeout)
-    except Problem:
-        if casualty := _casualty(workers):
-            return [casualty] * len(calls)
-        raise
-    casualty = _casualty(workers)
-    return [casualty] * len(calls) if casualty else answers
+    ranks = {role: info.get("dp_size") or 1 for role, info in infos.items()}
+    sender = Sender(workers, ranks, server.keys, route, server.endpoint(admin=True).key)
+    return sender.send_all(calls, at_once, timeout)
 
 
-def _refuse_unknown_tokens(call: Request, vocabulary: int | None) -> None:
-    """SGLang looks them up unchecked, and its scheduler dies of that."""
+def _within_vocabulary(call: Request, vocabulary: int | None) -> Request:
+    """SGLang looks ids up unchecked, and its scheduler dies of one that it does not have."""
     ids = call.body.get("input_ids") or ()
-    if vocabulary and any(isinstance(each, int) and each >= vocabulary for each in ids):
+    if not vocabulary or not any(isinstance(each, int) and each >= vocabulary for each in ids):
+        return call
+    if not call.has_arbitrary_ids:
         raise Problem(f"a prompt was not sent: its token ids go beyond the model's vocabulary of {vocabulary}")
+    return replace(call, body={**call.body, "input_ids": [each % vocabulary for each in ids]})
 
 
 def _refuse_if_too_long(call: Request, responder: WatchedWorker, limits: dict[str, int]) -> None:
@@ -113,63 +123,87 @@ def _longest_prompt_in(call: Request, responder: WatchedWorker, limit: int) -> i
     return length
 
 
-def _casualty(workers: dict[str, WatchedWorker]) -> Answer | None:
-    for role, worker in workers.items():
-        if harm := worker.harm():
-            return Answer(0, None, 0, f"{role}: {harm}", harmed=True)
-    return None
+@dataclass(frozen=True)
+class Sender:
+    workers: Mapping[str, WatchedWorker]
+    """By role, the responder first."""
+    ranks: Mapping[str, int]
+    keys: Sequence[str] = field(repr=False)
+    route: PairRoute | None = None
+    admin_key: str | None = field(default=None, repr=False)
 
+    def send_all(self, calls: Sequence[Request], at_once: int, timeout: float) -> list[Answer]:
+        failed: list[Answer] = []
 
-def _send_all(
-    server: Server,
-    route: PairRoute,
-    workers: dict[str, WatchedWorker],
-    calls: list[Request],
-    at_once: int,
-    timeout: float,
-) -> list[Answer]:
-    failed: list[Answer] = []
+        def ask(call: Request) -> Answer:
+            answer = failed[0] if failed else self._send(call, timeout)
+            if answer.problem:
+                failed.append(answer)
+            return answer
 
-    def ask(call: Request) -> Answer:
-        if failed:
-            return failed[0]
+        try:
+            with ThreadPoolExecutor(at_once) as pool:
+                answers = list(pool.map(ask, calls))
+        except Problem:
+            if casualty := self._casualty():
+                return [casualty] * len(calls)
+            raise
+        casualty = self._casualty()
+        return [casualty] * len(calls) if casualty else answers
+
+    def _casualty(self) -> Answer | None:
+        for role, worker in self.workers.items():
+            if harm := worker.harm():
+                return Answer(0, None, 0, f"{role}: {harm}", harmed=True)
+        return None
+
+    def _send(self, call: Request, timeout: float) -> Answer:
         if call.flush_first:
-            admin = server.endpoint(admin=True)
-            for worker in workers.values():
-                _flush(Endpoint(worker.endpoint.url, admin.key, admin.other_keys))
-        body = {"rid": OWN_RID + secrets.token_hex(12), **call.body}
-        if route.prefill_url:
-            body["bootstrap_host"], body["bootstrap_port"] = route.bootstrap_host, route.bootstrap_port
-            body["bootstrap_room"] = secrets.randbits(62)
+            for worker in self.workers.values():
+                _flush(Endpoint(worker.endpoint.url, self.admin_key, worker.endpoint.other_keys))
         started = time.monotonic()
-        role, reply = _to_each(workers, call.path, body, timeout)
-        problem = None if reply.ok else f"{role}: {scrub(reply.problem, server.keys)}"
-        answer = Answer(reply.status, reply.body if reply.ok else None, time.monotonic() - started, problem)
-        if problem:
-            failed.append(answer)
-        return answer
+        role, reply = self._to_each(call, timeout)
+        problem = None if reply.ok else f"{role}: {scrub(reply.problem, self.keys)}"
+        return Answer(reply.status, reply.body if reply.ok else None, time.monotonic() - started, problem)
 
-    with ThreadPoolExecutor(at_once) as pool:
-        return list(pool.map(ask, calls))
+    def _bodies(self, call: Request) -> dict[str, dict[str, Any]]:
+        """By role."""
+        body = {"rid": OWN_RID + secrets.token_hex(12), **call.body}
+        if call.path == TOKENIZE:
+            return {next(iter(self.workers)): body}
+        if self.route and self.route.prefill_url:
+            room, count = secrets.randbits(62), self.ranks["prefill"]
+            # Decode works out from the room which prefill rank has its KV.
+            body["bootstrap_room"] = room if call.rank is None else room - room % count + call.rank % count
+            body["bootstrap_host"], body["bootstrap_port"] = self.route.bootstrap_host, self.route.bootstrap_port
+        return {
+            role: body if call.rank is None or count == 1 else {**body, "routed_dp_rank": call.rank % count}
+            for role, count in self.ranks.items()
+        }
 
+    def _to_each(self, call: Request, timeout: float) -> tuple[str, HttpReply]:
+        """The responder's reply, or the first failure: the other half would wait five minutes for its partner."""
+        replies: queue.Queue[tuple[str, HttpReply]] = queue.Queue()
+        bodies, responder = self._bodies(call), next(iter(self.workers))
 
-def _to_each(workers: dict[str, WatchedWorker], path: str, body: Any, timeout: float) -> tuple[str, HttpReply]:
-    """The first worker's reply, or the first failure: the other half would wait five minutes for its partner."""
-    replies: queue.Queue[tuple[str, HttpReply]] = queue.Queue()
+        def send(role: str, body: dict[str, Any]) -> None:
+            worker = self.workers[role]
+            post = worker.hang_up if call.hangs_up and role == responder else worker.post
+            replies.put((role, post(call.path, body, timeout)))
 
-    def send(role: str, worker: WatchedWorker) -> None:
-        replies.put((role, worker.post(path, body, timeout)))
-
-    for half in reversed(workers.items()):
-        threading.Thread(target=send, args=half, daemon=True).start()
-    good = {}
-    for _ in workers:
-        role, reply = replies.get()
-        if not reply.ok:
-            return role, reply
-        good[role] = reply
-    responder = next(iter(workers))
-    return responder, good[responder]
+        for half in reversed(bodies.items()):
+            threading.Thread(target=send, args=half, daemon=True).start()
+        good = {}
+        for _ in bodies:
+            role, reply = replies.get()
+            if not reply.ok:
+                return role, reply
+            good[role] = reply
+        if "prefill" in good and "logprob_start_len" in call.body:
+            # Only the prefill worker has read the prompt.
+            read = good["prefill"].body["meta_info"]
+            good[responder].body["meta_info"].update({key: read[key] for key in _OF_THE_PROMPT if key in read})
+        return responder, good[responder]
 
 
 def _flush(endpoint: Endpoint) -> None:

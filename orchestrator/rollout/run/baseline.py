@@ -11,7 +11,7 @@ from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.examine import measure_baseline, subjects
 from orchestrator.gates.gate import Comparison, Gate
 from orchestrator.gates.measurements import UNMANAGED, Measurements
-from orchestrator.probes.probe import RequestFailed
+from orchestrator.probes.channel import RequestFailed
 from orchestrator.rollout.plan import capacity
 from orchestrator.rollout.run.transaction import Transaction
 

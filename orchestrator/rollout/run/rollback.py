@@ -9,7 +9,7 @@ from orchestrator.fleet.store.store import LeaseLost
 from orchestrator.fleet.traffic.traffic import RouterStopped
 from orchestrator.gates.builtin import generation
 from orchestrator.observe.service import Service
-from orchestrator.probes.probe import WorkerHarmed
+from orchestrator.probes.channel import WorkerHarmed
 from orchestrator.rollout.plan import waves
 from orchestrator.rollout.run import interrupts, leftovers
 from orchestrator.rollout.run.lookout import Look

@@ -1,0 +1,1 @@
+"""The command that asks a model whether it still remembers."""
