@@ -44,6 +44,7 @@ class AutomaticBisect:
         suite: Suite,
         on_broken: Literal["skip", "bad"] = "skip",
         is_flaky: bool = False,
+        relaunch: bool = False,
     ) -> "AutomaticBisect":
         """The unfinished bisect of these patches by this test, or else a new one. With no inventory it is local."""
         if isinstance(test, Script):
@@ -60,7 +61,7 @@ class AutomaticBisect:
             cases=hashlib.sha256(json.dumps(requests).encode()).hexdigest(),
             on_broken="bad" if test in BOOT_GATES else on_broken,
         )
-        return cls(releases, test, suite, open_journal(workspace, releases.scope, method, is_flaky))
+        return cls(releases, test, suite, open_journal(workspace, releases.scope, method, is_flaky, relaunch))
 
     def run_locally(self, watcher: Watcher) -> Conclusion:
         assert isinstance(self.test, Script)
@@ -82,7 +83,7 @@ class AutomaticBisect:
     def _keep_good_end(self, transaction: Transaction, end: Conclusion) -> None:
         """Parity fails on any change, so a canary that was compared with the faulty release would reject the fix."""
         state = self.journal.state
-        culprits = [list(names) for names in end.culprits if set(names) <= set(state.scope.bad)]
+        culprits = [list(names) for names in end.culprits if set(names) <= {*state.scope.bad, *state.scope.settings}]
         if self.test == Parity.name and end.outcome == "found" and culprits and state.baseline:
             good_end = measurements.GoodEnd(culprits=culprits, measured=measurements.parse(state.baseline))
             measurements.keep_good_end(transaction.lease, transaction.run.id, good_end)

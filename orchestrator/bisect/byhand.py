@@ -41,7 +41,7 @@ class BisectByHand:
         scope = self.journal.state.scope
         if self.releases.scope.key != scope.key:
             hint = "undo the change, or begin anew after: dsv4ops bisect reset"
-            raise BadInput(f"the patches of {scope.stack} changed since this bisect began", hint)
+            raise BadInput(f"the patches of {scope.stack}, or the settings, changed since this bisect began", hint)
 
     def advance_locally(self, given: TrialResult | None, watcher: Watcher) -> Offer | Conclusion:
         step = self._advance(given, LocalLoader(self.journal.state, self.releases).ready, watcher)

@@ -47,6 +47,8 @@ class BisectState(BaseModel):
     scope: Scope
     method: Method
     flaky: bool = False
+    relaunch: bool = False
+    """Whether each repeat of a set gets a start of its own."""
     trials: list[Trial] = []
     baseline: str | None = None
     """What a gate measured at the good end."""
@@ -91,16 +93,19 @@ def _read(path: Path) -> Journal:
         raise BadInput(f"the saved bisect {path} is damaged", "forget it with: dsv4ops bisect reset") from error
 
 
-def open_journal(workspace: Path, scope: Scope, method: Method, is_flaky: bool) -> Journal:
+def open_journal(workspace: Path, scope: Scope, method: Method, is_flaky: bool, relaunch: bool = False) -> Journal:
     """The unfinished bisect of these patches by this method, or else a new one."""
     key = hashlib.sha256(json.dumps([scope.key, method.model_dump()]).encode())
     path = _folder(workspace) / ("by-hand.json" if method.by_hand else f"{key.hexdigest()[:16]}.json")
     if path.exists() and isinstance((saved := _read(path)).state.next_step(), Ask):
         if method.by_hand:
             raise BadInput("a bisect by hand is under way", "see it: dsv4ops bisect log; end it: dsv4ops bisect reset")
-        saved.state.flaky |= is_flaky
-        return saved
-    return Journal(path, BisectState(scope=scope, method=method, flaky=is_flaky))
+        # Repeats on one launch are no evidence about a fault that depends on the launch.
+        if saved.state.relaunch or not (relaunch and saved.state.flaky):
+            saved.state.flaky |= is_flaky
+            saved.state.relaunch |= relaunch
+            return saved
+    return Journal(path, BisectState(scope=scope, method=method, flaky=is_flaky, relaunch=relaunch))
 
 
 def latest(workspace: Path) -> Journal:

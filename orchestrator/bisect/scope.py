@@ -1,4 +1,4 @@
-"""The two ends of a bisect, and the patches in which they differ."""
+"""The two ends of a bisect, and the patches and settings in which they differ."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from functools import cached_property
 
 from pydantic import BaseModel, ValidationError
 
+from orchestrator.bisect.launches import GoodLaunches
 from orchestrator.bisect.search.space import Chosen, Space
 from orchestrator.errors import BadInput
 from orchestrator.stack.applying.apply import apply_series
@@ -34,11 +35,15 @@ class Scope(BaseModel):
     needs: dict[str, tuple[str, ...]]
     """By candidate. One that only the good end has is chosen by turning it off."""
     notes: list[str] = []
+    settings: dict[str, tuple[str, str]] = {}
+    """The candidates that are no patches, each with its values at the good end and at the bad one."""
+    good_rollout: str | None = None
+    """If --good named a rollout, and not its release."""
 
     @property
     def key(self) -> str:
         """The same as long as the saved verdicts hold."""
-        return json.dumps([self.stack, self.digest, self.good, self.bad])
+        return json.dumps([self.stack, self.digest, self.good, self.bad, *self.settings.items()])
 
     @cached_property
     def space(self) -> Space:
@@ -48,6 +53,10 @@ class Scope(BaseModel):
         """Those that are on in this trial."""
         on = chosen.symmetric_difference(self.good)
         return [name for name in self.series if name in on]
+
+    def is_on(self, name: str, chosen: Chosen) -> bool:
+        """A setting is on where it has the inventory's value."""
+        return (name in chosen) != (name in self.good)
 
     def toggles(self, chosen: Chosen) -> tuple[list[str], list[str]]:
         """The --with and the --without that turn the enabled series into this trial."""
@@ -75,7 +84,13 @@ class _Manifest(BaseModel):
     files: dict[str, _File]
 
 
-def make_scope(stack: Stack, good_release: str | None, elsewhere: FindManifests = lambda _: ()) -> Scope:
+def make_scope(
+    stack: Stack,
+    good_release: str | None,
+    elsewhere: FindManifests = lambda _: (),
+    launches: GoodLaunches | None = None,
+) -> Scope:
+    settings = launches.described() if launches else {}
     stack.refuse_corrupt(stack.selection())
     base = open_base(stack)
     needs, bad = infer_needs(stack.patches, base), stack.selection()
@@ -85,9 +100,10 @@ def make_scope(stack: Stack, good_release: str | None, elsewhere: FindManifests 
     if good_release is not None:
         kept, notes = _kept(stack, base, needs, _manifest(good_release, elsewhere))
         good |= kept
-    if good == bad:
+    notes += launches.notes if launches else []
+    if good == bad and not settings:
         why = f"the series is the same as release {good_release}" if good_release else "no patch is on and not pinned"
-        raise BadInput(f"there is nothing to bisect: {why}", "see: dsv4ops patch list")
+        raise BadInput(f"there is nothing to bisect: {why}", "\n".join([*notes, "see: dsv4ops patch list"]))
 
     def listed(names: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted(names, key=list(needs).index))
@@ -96,6 +112,7 @@ def make_scope(stack: Stack, good_release: str | None, elsewhere: FindManifests 
     dropped, added = good - bad, bad - good
     candidates = {name: listed(dropped.intersection(dependents_of([name], needs))) for name in listed(dropped)}
     candidates |= {name: listed(added.intersection(needs[name])) for name in listed(added)}
+    candidates |= dict.fromkeys(settings, ())
     used = [[each.name, hashlib.sha256(each.data).hexdigest()] for each in stack.patches if each.name in good | bad]
     return Scope(
         stack=stack.name,
@@ -107,6 +124,7 @@ def make_scope(stack: Stack, good_release: str | None, elsewhere: FindManifests 
         bad=list(listed(bad)),
         needs=candidates,
         notes=notes,
+        settings=settings,
     )
 
 
@@ -118,7 +136,7 @@ def _manifest(release: str, elsewhere: FindManifests) -> _Manifest:
                 return _Manifest.model_validate_json(text)
             except ValidationError as error:
                 raise BadInput(f"--good: the manifest of release {release} is damaged") from error
-    hint = "give the id of a release that was built here or is on the hosts; see: dsv4ops history"
+    hint = "give the id of a rollout, or of a release that was built here or is on the hosts; see: dsv4ops history"
     raise BadInput(f'--good: no release "{release}" is known', hint)
 
 

@@ -43,13 +43,19 @@ class Loader:
 
     def start(self, wanted: Mapping[Group, Chosen], record: Record) -> list[LoadedGroup]:
         plans = self._stage_all(wanted, record)
-        faults = self._restart({loaded: [change.worker for change in plan.restarts] for loaded, plan in plans.items()})
+        faults = self._restart({loaded: self._to_restart(loaded, plan) for loaded, plan in plans.items()})
         # Something else may have killed it as it started, so a set is blamed only if it fails twice.
         faults |= self._restart({loaded: loaded.group.workers for loaded, fault in faults.items() if fault})
         for loaded, fault in faults.items():
             if fault:
                 record(broken(self.state, loaded.chosen, "boot", fault))
         return [loaded for loaded, fault in faults.items() if not fault]
+
+    def _to_restart(self, loaded: LoadedGroup, plan: Plan) -> Sequence[Worker]:
+        """A set's first trial keeps a launch that it finds running: that may be the one that has the fault."""
+        if self.state.relaunch and any(trial.chosen == loaded.chosen for trial in self.state.trials):
+            return loaded.group.workers
+        return [change.worker for change in plan.restarts]
 
     def _restart(self, workers: Mapping[LoadedGroup, Sequence[Worker]]) -> dict[LoadedGroup, str | None]:
         """Returns why each group does not serve."""
@@ -86,7 +92,8 @@ class Loader:
             for change in plan.changes:
                 transaction.retarget(change.worker, change.target)
             self.reservation.running[group] = chosen
-            plans[LoadedGroup(group, chosen, plan.release)] = plan
+            as_tried = Group(tuple(self.releases.launches.in_trial(worker, chosen) for worker in group.workers))
+            plans[LoadedGroup(as_tried, chosen, plan.release)] = plan
         return plans
 
     def _stage(self, changes: Sequence[Change]) -> None:

@@ -1,9 +1,10 @@
-"""The release of each trial."""
+"""The release of each trial, and the settings that it starts with."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
+from orchestrator.bisect.launches import GoodLaunches
 from orchestrator.bisect.scope import Scope
 from orchestrator.bisect.search.space import Chosen
 from orchestrator.errors import BadInput, Refused
@@ -24,6 +25,7 @@ class TrialReleases:
     builder: Builder | None = None
     gpus: Sequence[str] = ()
     """Those that the inventory declares, which win over those that hosts report."""
+    launches: GoodLaunches = field(default_factory=GoodLaunches)
 
     def build(self, chosen: Chosen, platform: Platform | None = None, gpus: Sequence[str] = ()) -> Release:
         with_, without = self.scope.toggles(chosen)

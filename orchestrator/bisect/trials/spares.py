@@ -23,6 +23,8 @@ class Spares:
 
 
 def plan_trial(fleet: Fleet, releases: TrialReleases, chosen: Chosen) -> Plan:
+    workers = tuple(releases.launches.in_trial(worker, chosen) for worker in fleet.inventory.workers)
+    fleet = replace(fleet, inventory=replace(fleet.inventory, workers=workers))
     return survey.plan_for(fleet, survey.observe(fleet), releases.source(chosen), RolloutOptions())
 
 

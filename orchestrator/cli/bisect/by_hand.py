@@ -17,6 +17,8 @@ from orchestrator.cli.bisect.options import (
     Good,
     Local,
     OnBroken,
+    Relaunch,
+    check_relaunch,
     confirm_trials,
     open_ends,
     reservations_on,
@@ -44,6 +46,7 @@ def start(
     good: Good = None,
     local: Local = False,
     flaky: Flaky = False,
+    relaunch: Relaunch = False,
     on_broken: Broken = OnBroken.SKIP,
     allow_downtime: AllowDowntime = False,
     inventory: InventoryName = None,
@@ -57,9 +60,10 @@ def start(
     from orchestrator.bisect.journal import Method, open_journal
     from orchestrator.cli.bisect.view import Commentary
 
+    check_relaunch(relaunch, flaky, local)
     releases, declared = open_ends(local, inventory, stack, limit, good)
     method = Method(inventory=str(declared.path.absolute()) if declared else None, on_broken=on_broken.value)
-    journal = open_journal(Path.cwd(), releases.scope, method, flaky)
+    journal = open_journal(Path.cwd(), releases.scope, method, flaky, relaunch)
     Commentary(output.progress).begin(journal.state)
     return _advance(BisectByHand(releases, journal), declared, None, allow_downtime, yes, as_json)
 
@@ -79,7 +83,8 @@ def _verdict_command(verdict: "TrialVerdict") -> Callable[..., None]:
 
         journal = by_hand(Path.cwd())
         scope, inventory = journal.state.scope, journal.state.method.inventory
-        releases, declared = open_ends(inventory is None, inventory, scope.stack, None, scope.good_release)
+        good = scope.good_rollout or scope.good_release
+        releases, declared = open_ends(inventory is None, inventory, scope.stack, None, good, bool(scope.settings))
         return _advance(
             BisectByHand(releases, journal), declared, TrialResult(verdict, note), allow_downtime, yes, as_json
         )

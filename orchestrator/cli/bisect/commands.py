@@ -18,6 +18,8 @@ from orchestrator.cli.bisect.options import (
     Good,
     Local,
     OnBroken,
+    Relaunch,
+    check_relaunch,
     confirm_trials,
     open_ends,
     reservations_on,
@@ -71,6 +73,7 @@ def bisect(
     good: Good = None,
     local: Local = False,
     flaky: Flaky = False,
+    relaunch: Relaunch = False,
     parallel: Annotated[int, typer.Option(min=1, metavar="N", help="Use this many spare pairs at once.")] = 1,
     timeout: Annotated[
         float | None, typer.Option(min=0.01, metavar="SECONDS", help="For one run of CMD. Default: dsv4_gate_timeout.")
@@ -100,10 +103,11 @@ def bisect(
         raise BadInput("--timeout and --on-timeout are for --run", "a gate's limit is dsv4_gate_timeout")
 
     suite = Suite(_cases(gate, case, request))
+    check_relaunch(relaunch, flaky, local)
     releases, declared = open_ends(local, inventory, stack, limit, good)
     settings = declared.chosen[0].settings if declared else Settings.model_validate({})
     test = gate or Script(run or "", timeout or settings.gate_timeout, on_timeout.value)
-    search = AutomaticBisect.open(Path.cwd(), releases, declared, test, suite, on_broken.value, flaky)
+    search = AutomaticBisect.open(Path.cwd(), releases, declared, test, suite, on_broken.value, flaky, relaunch)
     state = search.journal.state
     view.Commentary(output.progress).begin(state)
 

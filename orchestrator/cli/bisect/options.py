@@ -24,15 +24,31 @@ class OnBroken(StrEnum):
 
 Good = Annotated[
     str | None,
-    typer.Option("--good", metavar="RELEASE", help="Search what changed since. Default: the pinned patches alone."),
+    typer.Option("--good", metavar="RELEASE", help="Search what changed since, settings too. Or a rollout's id."),
 ]
 Local = Annotated[bool, typer.Option("--local", help="Use no hosts: each trial is a folder on this machine.")]
 Flaky = Annotated[bool, typer.Option("--flaky", help="The test can miss the fault: repeat as the evidence requires.")]
+Relaunch = Annotated[
+    bool,
+    typer.Option("--relaunch", help="With --flaky: restart between repeats, as only some starts have the fault."),
+]
 Broken = Annotated[OnBroken, typer.Option("--on-broken", help="The verdict of a set that does not build or boot.")]
 
 
+def check_relaunch(relaunch: bool, flaky: bool, local: bool) -> None:
+    if relaunch and local:
+        raise BadInput("--relaunch restarts workers, and --local has none")
+    if relaunch and not flaky:
+        raise BadInput("--relaunch restarts between repeats, and only --flaky makes any", "pass both")
+
+
 def open_ends(
-    local: bool, inventory: str | None, stack: str | None, limit: str | None, good: str | None
+    local: bool,
+    inventory: str | None,
+    stack: str | None,
+    limit: str | None,
+    good: str | None,
+    with_settings: bool = True,
 ) -> "tuple[TrialReleases, Inventory | None]":
     """What is bisected, and where: there is no inventory with --local."""
     if local and limit:
@@ -45,7 +61,7 @@ def open_ends(
         hint = "\n".join(filter(None, [error.hint, "to bisect without hosts, pass --local"]))
         raise BadInput(error.message, hint) from error
     declared.require_workers(limit)
-    return workspace.trial_releases(declared, stack, good, output.progress), declared
+    return workspace.trial_releases(declared, stack, good, output.progress, with_settings), declared
 
 
 @contextmanager

@@ -60,11 +60,11 @@ def _standing(state: BisectState, ask: Ask, width: int) -> str:
 
 
 def _grid(state: BisectState) -> None:
-    columns = [state.scope.patches(trial.chosen) for trial in state.trials]
-    rows = [[name, *("x" if name in on else "." for on in columns)] for name in state.scope.needs]
+    scope, columns = state.scope, [trial.chosen for trial in state.trials]
+    rows = [[name, *("x" if scope.is_on(name, chosen) else "." for chosen in columns)] for name in scope.needs]
     if state.trials:
         rows.append(["verdict", *(trial.verdict for trial in state.trials)])
-    output.table(["PATCH", *map(str, range(1, len(columns) + 1))], rows)
+    output.table(["CHANGE" if scope.settings else "PATCH", *map(str, range(1, len(columns) + 1))], rows)
 
 
 def _remedy(state: BisectState, end: Conclusion) -> str:
@@ -93,10 +93,12 @@ def _about(scope: Scope, names: list[str]) -> list[tuple[str, str, list[str]]]:
 def _explain(state: BisectState, end: Conclusion) -> None:
     scope = state.scope
     for names in end.culprits:
-        labels = [name if name in scope.bad else f"turning off {name}" for name in names]
+        labels = [f"turning off {name}" if name in scope.good else name for name in names]
         output.say(f"culprit: {' + '.join(labels)}{', only together' if len(names) > 1 else ''}", "red")
         for name, subject, files in _about(scope, list(names)):
             output.say("\n    ".join([f"  {name}: {subject}".rstrip(": "), *files]))
+        for name in filter(scope.settings.__contains__, names):
+            output.say("  {} was {}, and is now {}".format(name, *scope.settings[name]))
         if needed := scope.space.with_needs(names).difference(names):
             output.say(f"  tried with what it needs: {', '.join(scope.space.listed(needed))}")
     if end.confidence is not None:
@@ -104,7 +106,9 @@ def _explain(state: BisectState, end: Conclusion) -> None:
     if end.outcome == "found":
         if end.reason:
             output.say(f"not fully confirmed: {end.reason}", "yellow")
-        output.say(f"found in {count(len(state.trials), 'trial')}. To roll the fleet without it:")
+        settings = [name for names in end.culprits for name in names if name in scope.settings]
+        first = f"Put {', '.join(settings)} back in the inventory. Then, to" if settings else "To"
+        output.say(f"found in {count(len(state.trials), 'trial')}. {first} roll the fleet without it:")
         output.say(f"  {_remedy(state, end)}")
 
 
@@ -118,15 +122,27 @@ def _why_not(state: BisectState, end: Conclusion) -> str:
         lines.append("if a set that does not build or boot is the regression, pass --on-broken bad")
     elif verdicts == {"good"} and not state.flaky:
         lines.append("the test does not see the regression; if it sees it only at times, pass --flaky")
+    elif verdicts == {"good"} and state.method.inventory and not state.relaunch:
+        lines.append("the test does not see the regression; if only some starts have it, add --relaunch")
     elif ends[GOOD_END].verdict == "bad":
-        lines.append("the fault is in the good end or in the test; choose another good end with --good RELEASE")
+        lines.append(
+            "the fault is in the good end or in the test; choose another good end with --good RELEASE or ROLLOUT"
+        )
     return "\n".join(lines)
 
 
 def as_json_object(state: BisectState, step: Ask | Conclusion) -> dict[str, object]:
     scope = state.scope
-    log = [{"patches": scope.patches(trial.chosen), **trial.model_dump(exclude={"chosen"})} for trial in state.trials]
-    result = {"culprits": [], "trials": len(log), "candidates": list(scope.needs), "log": log}
+    log = [
+        {
+            "patches": scope.patches(trial.chosen),
+            "settings": [name for name in scope.settings if name in trial.chosen],
+            **trial.model_dump(exclude={"chosen"}),
+        }
+        for trial in state.trials
+    ]
+    settings = [{"name": name, "good": good, "bad": bad} for name, (good, bad) in scope.settings.items()]
+    result = {"culprits": [], "trials": len(log), "candidates": list(scope.needs), "settings": settings, "log": log}
     if isinstance(step, Ask):
         return {**result, "outcome": "unfinished", "next": scope.patches(step.sets[0]), "left": step.left}
     about = _about(scope, list(dict.fromkeys(name for names in step.culprits for name in names)))

@@ -8,7 +8,7 @@ from orchestrator.fleet.model import Worker, WorkerResults
 from orchestrator.fleet.transport.permit import Permit
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.logs.tail import Bookmark, LogPage
-from orchestrator.remote.releases.deploy import PatchCheckResult
+from orchestrator.remote.releases.deploy import KeptLaunch, PatchCheckResult
 from orchestrator.remote.releases.readiness import StagedRelease
 from orchestrator.remote.sglang.watch import Condition, StartState
 from orchestrator.stack.release.built import Release
@@ -64,6 +64,9 @@ class Supervisor(Protocol):
     def render(self, worker: Worker, release: Release, python: str) -> Deployment: ...
 
     def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation: ...
+
+    def kept_launch(self, worker: Worker, deployment: str, salt: str) -> KeptLaunch | None:
+        """How an earlier deployment starts it, if its host still has that one."""
 
     def stage(self, permit: Permit, shipments: Sequence[Shipment]) -> None:
         """Put deployments on their hosts. No worker notices."""

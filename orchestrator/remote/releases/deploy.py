@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.remote.files import read_text
-from orchestrator.remote.masking import is_secret, scrub
+from orchestrator.remote.masking import is_secret, mask, scrub
 from orchestrator.remote.problems import Problem
+from orchestrator.remote.process.flags import server_arguments, split_flags
 from orchestrator.remote.process.server import ServerRef, run_as, without_unit
 from orchestrator.remote.releases.code import PatchInfo
 from orchestrator.remote.systemd import units, unitsyntax
@@ -50,6 +51,38 @@ class WorkerFolder:
     @property
     def unit_file(self) -> Path:
         return units.UNIT_FOLDER / f"{self.unit}.service"
+
+
+@dataclass
+class KeptLaunch:
+    """A deployment as it was written. Secrets are masked."""
+
+    python: str
+    env: dict[str, str]
+    patch_env: dict[str, str]
+    flags: dict[str, list[str]]
+    """Those on the command line, where no secret one is."""
+
+
+def masked_values(flag: str, values: list[str], salt: str) -> list[str]:
+    return [mask(flag.lstrip("-").replace("-", "_"), value, salt) for value in values]
+
+
+def kept_launch(place: WorkerFolder, deployment: str, salt: str) -> KeptLaunch | None:
+    """None once it has been pruned."""
+    folder = place.deployment(deployment)
+    if not folder.is_dir():
+        return None
+    line = next(value for _, key, value in unitsyntax.directives(read_text(folder / "unit")) if key == "ExecStart")
+    argv = [word.replace("%%", "%").replace("$$", "$") for word in unitsyntax.words(line)]
+    arguments = server_arguments(argv) or []
+    patch_env = {name: value for patch in place.patches(deployment) for name, value in patch.env.items()}
+    return KeptLaunch(
+        python=argv[-len(arguments) - 3],
+        env={name: mask(name, value, salt) for name, value in unitsyntax.env_file(read_text(folder / "env")).items()},
+        patch_env={name: mask(name, value, salt) for name, value in patch_env.items()},
+        flags={flag.name: masked_values(flag.name, flag.values, salt) for flag in split_flags(arguments)},
+    )
 
 
 @dataclass

@@ -32,6 +32,9 @@ class SystemdSupervisor:
     def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation:
         return compare(worker, facts, target)
 
+    def kept_launch(self, worker: Worker, deployment: str, salt: str) -> deploy.KeptLaunch | None:
+        return self.sessions[worker.machine].call(deploy.kept_launch, worker.folder, deployment, salt)
+
     def stage(self, permit: Permit, shipments: Sequence[Shipment]) -> None:
         shipping.stage(permit, shipments, self.sessions)
 
