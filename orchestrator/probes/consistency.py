@@ -128,7 +128,9 @@ def _worst_stretch(tested: Mapping[int, Prediction], cold: Mapping[int, Predicti
 
 def _told(now: ConsistencyReadings, fault: Agreement) -> str:
     decode = "decode, or the KV transfer," if now.has_transfer else "decode"
-    what = f"{decode} disagrees with prefill" if fault.phase == "decode" else "a warm cache disagrees with a cold one"
+    # Without logprobs, each position is prefilled on top of the cached one before it.
+    prefill = "prefill on a warm cache" if now.by_tokens else "prefill"
+    what = f"{decode} disagrees with {prefill}" if fault.phase == "decode" else "a warm cache disagrees with a cold one"
     rank = f" on DP rank {fault.rank}" if now.ranks > 1 else ""
     size = f"on {fault.gap:.0%} of the tokens" if now.by_tokens else f"by {fault.gap:.2f} nats"
     return f"after a prompt of {fault.length} tokens{rank}, {what} {size} at positions {fault.start}-{fault.end}"

@@ -1,7 +1,7 @@
 """Putting a server that has users through the probes: for `verify`, and for the audit."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.errors import Dsv4Error
@@ -50,9 +50,13 @@ class Verification:
     adjust: Callable[[Effort], Effort] = lambda effort: effort
     baseline_of: Callable[[Fleet, str], StoredReadings] = lambda fleet, release: {}
     announce: Callable[[str], None] = lambda doing: None
+    notes: list[str] = field(default_factory=list)
+    """What the probes that have run could not see."""
     _harm: str | None = None
 
     def of_server(self, reader: Reader, baseline: StoredReadings) -> Iterator[ProbeResult]:
+        if (reach := reader.shortfall("--max-tokens")) and reach not in self.notes and {*self.probes} & {*PROBES}:
+            self.notes.append(reach)
         for probe in self.probes:
             outcome = self._outcome(probe, reader, baseline)
             yield ProbeResult(probe.name, outcome.verdict, outcome.evidence, str(reader.channel))

@@ -39,11 +39,11 @@ def free_port():
 def launch():
     processes = []
 
-    def start(role, *flags):
+    def start(role, *flags, source=SOURCE):
         bootstrap_port = free_port()
         argv = [sys.executable, "-B", "-m", "sglang.launch_server", f"--disaggregation-mode={role}", *flags]
         argv += [f"--port={free_port()}", f"--disaggregation-bootstrap-port={bootstrap_port}"]
-        process = subprocess.Popen(argv, env={**os.environ, "PYTHONPATH": str(SOURCE)}, stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(argv, env={**os.environ, "PYTHONPATH": str(source)}, stdout=subprocess.DEVNULL)
         processes.append(process)
         server = Server(process.pid, argv, {}, time.time(), os.getuid(), "/", [process.pid])
         worker = LocalWorker(process, server, bootstrap_port)

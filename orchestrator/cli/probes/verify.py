@@ -61,22 +61,21 @@ def verify(
         )
 
     verification = Verification(_probes(only, request), adjust, workspace.stored_readings, output.activity.note)
-    notes: list[str] = []
     if url is None:
         coming = _on_the_fleet(verification, inventory, limit)
     elif limit:
         raise BadInput("--limit chooses hosts of an inventory, and --url uses none")
     else:
-        coming = _at(url, verification, max_tokens, notes)
+        coming = _at(url, verification, max_tokens)
     results = list(coming if as_json else _shown(coming))
 
     verdict = worst(["pass", *(result.verdict for result in results)])
     step = _next_step(results, request, inventory) if url is None else None
     if as_json:
         probes = [{"name": r.name, "verdict": r.verdict, "evidence": r.evidence, "workers": r.where} for r in results]
-        output.emit_json({"verdict": verdict, "probes": probes, "notes": notes, "next": step})
+        output.emit_json({"verdict": verdict, "probes": probes, "notes": verification.notes, "next": step})
     else:
-        for note in notes:
+        for note in verification.notes:
             output.say(f"note: {note}")
         output.say(_summary(verdict, results), _COLOURS[verdict])
         if step:
@@ -117,14 +116,14 @@ def _on_the_fleet(verification: "Verification", name: str | None, limit: str | N
         yield from verification.of_fleet(fleet, gather(fleet, inventory.workers, ["health"], inventory.routers))
 
 
-def _at(url: str, verification: "Verification", max_tokens: int | None, notes: list[str]) -> "Iterator[ProbeResult]":
+def _at(url: str, verification: "Verification", max_tokens: int | None) -> "Iterator[ProbeResult]":
     from orchestrator.fleet.settings import Settings
     from orchestrator.probes.reader import Reader
     from orchestrator.probes.traits import Effort
     from orchestrator.probes.url import KEY_VARIABLE, endpoint_at, look_at
 
     channel, traits, hidden = look_at(endpoint_at(url, os.environ.get(KEY_VARIABLE)), max_tokens)
-    notes += [hidden] if hidden else []
+    verification.notes += [hidden] if hidden else []
     defaults = Settings.model_validate({})
     effort = verification.adjust(Effort(defaults.parity_max_tokens, defaults.parity_floor))
     return verification.of_server(Reader(channel, traits, effort), baseline={})

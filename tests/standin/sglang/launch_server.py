@@ -3,9 +3,9 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from sglang.srt import kernel
-from sglang.srt.server_args import parse
-from sglang.srt.worker import Worker, log
+from .srt import kernel
+from .srt.server_args import parse
+from .srt.worker import Worker, log
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -33,8 +33,10 @@ class Handler(BaseHTTPRequestHandler):
             if self.is_allowed(args.admin_api_key or args.api_key):
                 if path == "/configure_logging":
                     worker.configure_logging(body)
+                else:
+                    worker.cache.prompts.clear()
                 self.send(200, "")
-        elif path == "/tokenize":
+        elif path in ("/tokenize", "/v1/tokenize"):
             if self.is_allowed(args.api_key):
                 self.send(200, {"tokens": worker.tokenize(body)})
         elif self.is_allowed(args.api_key):
@@ -45,10 +47,11 @@ class Handler(BaseHTTPRequestHandler):
             worker.responses[path, status] += 1
             self.send(status, reply)
 
-    def answer(self, path, body, ids, rows):
+    @staticmethod
+    def answer(path, body, ids, rows, meta):
         tokens = [row[0][1] for row in rows]
         if path == "/generate":
-            return {"output_ids": tokens, "meta_info": {"output_top_logprobs": rows}}
+            return {"output_ids": tokens, "meta_info": {"output_top_logprobs": rows, **meta}}
         message = {"role": "assistant", "content": " ".join(map(str, tokens))}
         if body.get("stream"):
             chunk = json.dumps({"choices": [{"index": 0, "delta": message, "finish_reason": "length"}]})

@@ -8,7 +8,8 @@ import time
 import urllib.request
 import uuid
 
-from sglang.srt import kernel
+from . import kernel
+from .prefixes import PrefixCache
 
 
 def log(text):
@@ -21,6 +22,7 @@ class Worker:
         self.logging = {"log_requests": args.log_requests, "log_requests_level": args.log_requests_level}
         self.rooms = collections.defaultdict(queue.Queue)
         self.running = set()
+        self.cache = PrefixCache()
         self.responses = collections.Counter()
 
     def info(self):
@@ -30,6 +32,8 @@ class Worker:
         return {**vars(self.args), **resolved, **limits, "max_total_num_tokens": self.args.max_total_tokens}
 
     def tokenize(self, body):
+        if isinstance(body.get("prompt"), list):
+            return [list(text.encode()) for text in body["prompt"]]
         return list((body.get("text") or body.get("prompt") or json.dumps(body.get("messages"))).encode())
 
     def configure_logging(self, body):
@@ -44,7 +48,7 @@ class Worker:
         return "\n".join(lines) + "\n"
 
     def generate(self, body):
-        """Returns the prompt's ids, and a row of top logprobs for each new token."""
+        """Returns the prompt's ids, a row of top logprobs for each new token, and what prefill adds to meta_info."""
         rid, sampling = body.get("rid") or uuid.uuid4().hex, body.get("sampling_params", {})
         text = body.get("text") or json.dumps(body.get("messages"))
         ids = body.get("input_ids") or self.tokenize(body)
@@ -59,30 +63,46 @@ class Worker:
             raise RuntimeError("planted fault")
         self.running.add(rid)
         try:
-            return ids, self._decode(body, ids, sampling.get("max_new_tokens") or body.get("max_tokens") or 4)
+            return ids, *self._decode(body, ids, sampling.get("max_new_tokens") or body.get("max_tokens") or 4)
         finally:
             self.running.discard(rid)
 
     def _decode(self, body, ids, count):
+        # Only the requests that are timed take time.
+        step = kernel.predict if body.get("return_logprob") else kernel.step
         if self.args.disaggregation_mode == "null":
-            return self._continue(ids, kernel.step(ids, seen_by_prefill=True), count)
+            first, meta = self._prefill(body, ids, step)
+            return self._continue(ids, first, count, step), meta
         room, is_alone = str(body["bootstrap_room"]), body.get("bootstrap_host") == "2.2.2.2"
         self._fail_as_sglang_does(len(ids), is_alone)
         if self.args.disaggregation_mode == "prefill" or is_alone:
-            first = kernel.step(ids, seen_by_prefill=True)
+            first, meta = self._prefill(body, ids, step)
             if not is_alone:
-                self.rooms[room].put({"first": first, "layout": kernel.KV_LAYOUT})
-            return [first]
+                self.rooms[room].put({"first": first, "layout": kernel.KV_LAYOUT, "cached": meta["cached_tokens"]})
+            return [first], meta
         source = f"http://{body['bootstrap_host']}:{body.get('bootstrap_port') or 8998}/kv/{room}"
         with urllib.request.urlopen(source, timeout=20) as reply:
             transferred = json.load(reply)
         context = ids if transferred["layout"] == kernel.KV_LAYOUT else ids[::-1]
-        return self._continue(context, transferred["first"], count)
+        return self._continue(context, transferred["first"], count, step), {"cached_tokens": transferred["cached"]}
 
-    def _continue(self, context, first, count):
+    def _prefill(self, body, ids, step):
+        start = body.get("logprob_start_len", -1) if body.get("return_logprob") else -1
+        cached = self.cache.match(body.get("extra_key"), ids, most=start if start >= 0 else len(ids) - 1)
+        meta = {"cached_tokens": cached}
+        if start >= 0:
+            tops = [kernel.predict(ids[:position], True) for position in range(start + 1, len(ids))]
+            own = [
+                next((row for row in top if row[1] == token), [-12.0, token, None])
+                for top, token in zip(tops, ids[start + 1 :], strict=True)
+            ]
+            meta |= {"input_token_logprobs": [[None, ids[start], None], *own], "input_top_logprobs": [None, *tops]}
+        return step(ids, True), meta
+
+    def _continue(self, context, first, count, step):
         rows = [first]
         while len(rows) < count:
-            rows.append(kernel.step([*context, *(row[0][1] for row in rows)]))
+            rows.append(step([*context, *(row[0][1] for row in rows)]))
         return rows
 
     def _fail_as_sglang_does(self, length, is_alone):

@@ -1,0 +1,61 @@
+import pytest
+
+from orchestrator.probes.consistency import Consistency
+from tests.probes.kit import StandinChannel, outcome, when, without
+
+LOSES = without(100, 200)
+
+
+@pytest.mark.parametrize("has_logprobs", [True, False])
+def test_a_healthy_server_agrees_with_itself(has_logprobs):
+    found = outcome(Consistency(), StandinChannel(copies=False, jitter=0.03, has_logprobs=has_logprobs))
+    assert (found.verdict, "a warm cache agrees with a cold one" in found.evidence) == ("pass", True)
+
+
+@pytest.mark.parametrize("has_logprobs", [True, False])
+@pytest.mark.parametrize(
+    ("condition", "words"),
+    [
+        (lambda moment: moment.in_decode, "decode disagrees with prefill"),
+        (lambda moment: moment.is_hit, "a warm cache disagrees with a cold one"),
+    ],
+)
+def test_it_names_the_phase_that_disagrees(condition, words, has_logprobs):
+    found = outcome(Consistency(), StandinChannel(when(condition, LOSES), copies=False, has_logprobs=has_logprobs))
+    assert found.verdict == "fail"
+    assert words in found.evidence
+    assert not has_logprobs or all(words in line for line in found.evidence.splitlines()[:-1])
+
+
+def test_it_names_the_one_rank_that_is_wrong():
+    channel = StandinChannel(when(lambda moment: moment.in_decode and moment.rank == 2, LOSES), copies=False)
+    lines = outcome(Consistency(), channel, ranks=4).evidence.splitlines()[:-1]
+    assert lines
+    assert all("on DP rank 2" in line for line in lines)
+
+
+def test_a_fault_that_comes_only_late_in_a_reply_is_found():
+    def fault(ids, moment):
+        return ids[-64:] if moment.in_decode and 340 < len(ids) < 400 else ids
+
+    assert outcome(Consistency(), StandinChannel(fault, copies=False)).verdict == "fail"
+
+
+class Rewriting(StandinChannel):
+    def ask(self, requests, at_once=1, timeout=300):
+        for request in requests:
+            request.body["extra_key"] = self.key()
+        return super().ask(requests, at_once, timeout)
+
+
+@pytest.mark.parametrize(("is_dropped", "words"), [(True, "no cache was cold"), (False, "gave no hit")])
+def test_a_cache_that_was_not_proven_cold_and_warm_is_not_passed(is_dropped, words):
+    channel = Rewriting(copies=False)
+    channel.key = (lambda: None) if is_dropped else channel.random.random
+    found = outcome(Consistency(), channel)
+    assert (found.verdict, words in found.evidence) == ("inconclusive", True)
+
+
+def test_a_server_with_no_prefix_cache_passes_and_says_so():
+    found = outcome(Consistency(), StandinChannel(copies=False), has_cache=False)
+    assert (found.verdict, "it has no prefix cache" in found.evidence) == ("pass", True)
