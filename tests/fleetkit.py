@@ -200,10 +200,10 @@ def standin_fleet(name, workspace, runtime, pairs=2, layout=None):
 
 
 @contextlib.contextmanager
-def real_fleet(name, workspace, *versions, pairs=2, layout=None):
+def real_fleet(name, workspace, *versions, pairs=2, layout=None, hub_id=None):
     """Real SGLang of the first version, with the shipped stacks."""
     shutil.copytree(shipped("patches"), workspace / "patches")
-    runtimes = [ensure_runtime(version) for version in versions]
+    runtimes = [ensure_runtime(version, hub_id=hub_id) for version in versions]
     with _serving(name, workspace, runtimes, layout or Layout.of_pairs(pairs)) as fleet:
         yield fleet
 

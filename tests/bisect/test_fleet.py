@@ -252,3 +252,61 @@ def test_a_saved_request_is_the_test(standin, standin_runtime, choice):
     result = standin.run("bisect", choice, "--yes", "--json")
     assert json.loads(result.stdout)["culprits"] == [["guilty"]]
     assert re.search(r"bad \(cases have a fault that they did not have before: saved\)\n.*\] {5}\S", result.stderr)
+
+
+def read_by_the_kernel(fleet):
+    """Pinned, so that every trial has it."""
+    window = 'import os\n\nWINDOW = int(os.environ.get("KERNEL_WINDOW", 0))'
+    fleet.add_patch("reads-the-window", KERNEL, "WINDOW = None", window, "Pinned: yes")
+
+
+@pytest.mark.full
+def test_a_setting_that_changed_since_the_good_release_is_a_candidate(standin):
+    read_by_the_kernel(standin)
+    standin.declare(dsv4_env={"ODD": "100% $HOME 'é'", "GONE": "1", "HF_TOKEN": "hf_0123456789abcdefghijklmn"})
+    standin.declare(dsv4_flags={"weight-version": "v 1 100% $x"})
+    good = standin.json("rollout", "--yes")["release"]
+    assert "nothing to bisect" in standin.run("bisect", "--gate", "parity", "--good", good, expect=2).stderr
+
+    standin.declare(dsv4_env={"GONE": None, "HF_TOKEN": "hf_abcdefghijklmn0123456789"})
+    standin.declare(dsv4_decode_env={"KERNEL_WINDOW": 64}, dsv4_flags={"weight-version": "v2"})
+    standin.run("rollout", "--yes")
+    add_harmless(standin, "a")
+    with left_as_it_was(standin):
+        said = standin.run("bisect", "--gate", "parity", "--good", good, "--yes")
+    assert "culprit: env:KERNEL_WINDOW\n  env:KERNEL_WINDOW was unset, and is now 64" in said.stdout
+    assert "the same in all trials: env:HF_TOKEN (a secret)" in said.stderr
+    assert "hf_" not in said.stdout + said.stderr
+    answer = standin.json("bisect", "log")
+    assert answer["candidates"] == ["a", "env:GONE", "env:KERNEL_WINDOW", "flag:--weight-version"]
+    assert answer["settings"][-1] == {"name": "flag:--weight-version", "good": "v 1 100% $x", "bad": "v2"}
+    assert standin.json("bisect", "--gate", "parity", "--good", "000002", "--dry-run")["candidates"] == ["a"]
+
+    standin.declare(dsv4_decode_env={"KERNEL_WINDOW": None}, dsv4_latency_max_ratio=4)
+    assert "compares with the good end" in standin.run("rollout", "--canary", "--yes").stderr
+
+
+@pytest.mark.full
+def test_a_fault_that_only_some_starts_have_is_found_with_relaunch(standin):
+    counted = (
+        "import sys\n\n"
+        'if "decode" in sys.argv:\n'
+        '    with open("/var/tmp/starts", "a") as starts:\n'
+        '        starts.write("x")\n'
+        "        FAILS_USERS = starts.tell() % 8 != 1\n"
+        "else:\n    FAILS_USERS = False"
+    )
+    standin.add_patch("sometimes", KERNEL, "FAILS_USERS = False", counted)
+    standin.add_patch(
+        "all-alike",
+        "sglang/srt/worker.py",
+        ' and not rid.startswith("dsv4ops-")',
+        ' and "messages" in body',
+        "Pinned: yes",
+    )
+    assert "only --flaky makes any" in standin.run("bisect", "--run", ASK, "--relaunch", expect=2).stderr
+    assert "add --relaunch" in standin.run("bisect", "--run", ASK, "--flaky", "--yes", expect=1).stderr
+    standin.sh("decode1", "rm /var/tmp/starts")
+    with left_as_it_was(standin):
+        answer = standin.json("bisect", "--run", ASK, "--flaky", "--relaunch", "--yes")
+    assert answer["culprits"] == [["sometimes"]]

@@ -32,7 +32,7 @@ def test_a_right_prompt_is_intact_and_points_at_bisect(form):
     assert (request["verdict"], request["rid"], request["missing_turns"]) == ("intact", "r1", [])
     assert (request["thinking"], request["effort"], request["finish_reason"]) == (True, "low", "stop")
     assert request["sampling"] == {"temperature": 0.2}
-    assert request["next"].endswith("dsv4ops bisect --gate parity")
+    assert request["next"].endswith("dsv4ops verify")
 
 
 @pytest.mark.parametrize(("tools", "fate"), [({"tools": TOOLS}, "kept"), ({}, "dropped")])
