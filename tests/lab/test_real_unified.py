@@ -36,7 +36,8 @@ def test_adopt_audit_trace_canary_rollback_and_bisect(tmp_path, by_hand):
         fleet.run("audit", "--only", "env,logging,code,fleet")
 
         fleet.worker(HOST).post("/configure_logging", {"log_requests": True, "log_requests_level": 3})
-        messages = [{"role": "user", "content": "Where did I leave the quince?"}]
+        turns = [("user", "Hello."), ("assistant", "Good day."), ("user", "Where did I leave the quince?")]
+        messages = [{"role": role, "content": content} for role, content in turns]
         fleet.worker(HOST).post("/v1/chat/completions", {"model": MODEL_NAME, "messages": messages, "max_tokens": 2})
         fleet.worker(HOST).post("/configure_logging", {"log_requests": False})
         assert "intact" in fleet.run("trace", "leave the quince").stdout
