@@ -31,11 +31,12 @@ def top_gap(one: Mapping[int, float], other: Mapping[int, float]) -> float:
     common = one.keys() & other.keys()
     gaps = [abs(one[token] - other[token]) for token in common]
     for these, those in ((one, other), (other, one)):
-        if len(those) >= TOP:
-            last = sorted(those.values())[-TOP]
+        # A list of one is the prompt's own token, which need not be a likely one.
+        if len(those) > 1:
+            last = sorted(those.values())[-TOP:][0]
             gaps += [max(these[token] - last, 0) for token in these.keys() - common]
     # With no token in common two whole lists have nothing to do with each other, however flat they are.
-    is_unrelated = not common and min(len(one), len(other)) >= TOP
+    is_unrelated = not common and min(len(one), len(other)) > 1
     return max(fmean(gaps or [0]), USEFUL_TOLERANCE * 2 if is_unrelated else 0)
 
 

@@ -30,7 +30,7 @@ class ReplayReadings(BaseModel):
     by_name: dict[str, Replayed]
 
 
-class Replay(Probe[ReplayReadings]):
+class RequestReplay(Probe[ReplayReadings]):
     name = "replay"
     readings = ReplayReadings
 

@@ -23,8 +23,8 @@ def test_a_healthy_server_agrees_with_itself(has_logprobs):
 def test_it_names_the_phase_that_disagrees(condition, words, has_logprobs):
     found = outcome(Consistency(), StandinChannel(when(condition, LOSES), copies=False, has_logprobs=has_logprobs))
     assert found.verdict == "fail"
-    assert words in found.evidence
-    assert not has_logprobs or all(words in line for line in found.evidence.splitlines()[:-1])
+    said = words if has_logprobs else "decode disagrees with prefill on a warm cache"
+    assert all(said in line for line in found.evidence.splitlines()[:-1])
 
 
 def test_it_names_the_one_rank_that_is_wrong():

@@ -3,12 +3,12 @@ import pytest
 from orchestrator.encoding import Case
 from orchestrator.probes.channel import RequestFailed
 from orchestrator.probes.material import SENTENCES
-from orchestrator.probes.replay import Replay
+from orchestrator.probes.replay import RequestReplay
 from orchestrator.remote.sglang.pair import TOKENIZE, Answer
 from tests.probes.kit import StandinChannel, outcome, reader_of, when, without
 
 CHAT = {"messages": [{"role": "user", "content": "The quince is in the cellar. " + " ".join(SENTENCES)[:2000]}]}
-REPLAY = Replay([Case("forgot", CHAT)])
+REPLAY = RequestReplay([Case("forgot", CHAT)])
 
 
 def test_it_goes_at_its_full_length_whatever_the_limit_of_the_other_probes():

@@ -84,7 +84,7 @@ def test_a_token_that_the_model_lacks_is_not_sent(launch, monkeypatch, tmp_path)
 
 @pytest.mark.parametrize("role", ["prefill", "decode"])
 def test_a_death_is_not_blamed_on_the_next_flush(role, workers, monkeypatch):
-    both, sent = pair._to_each, threading.Semaphore(1)
+    both, sent = pair.Sender._to_each, threading.Semaphore(1)
 
     def deadly(*arguments):
         assert sent.acquire(blocking=False)
@@ -93,7 +93,7 @@ def test_a_death_is_not_blamed_on_the_next_flush(role, workers, monkeypatch):
         getattr(workers, role).process.wait()
         return reply
 
-    monkeypatch.setattr(pair, "_to_each", deadly)
+    monkeypatch.setattr(pair.Sender, "_to_each", deadly)
     answers = workers.send(*[generate([5] * 8, 8, flush_first=True)] * 3)
     assert {(answer.problem, answer.harmed) for answer in answers} == {(f"{role}: {DIED}", True)}
 

@@ -27,12 +27,12 @@ def ids_of(request, tokenizer):
 
 
 @FORMS
-def test_a_right_prompt_is_intact_and_points_at_bisect(form):
+def test_a_right_prompt_is_intact_and_points_at_verify(form):
     request = one(logged(chat(temperature=0.2), form=form))
     assert (request["verdict"], request["rid"], request["missing_turns"]) == ("intact", "r1", [])
     assert (request["thinking"], request["effort"], request["finish_reason"]) == (True, "low", "stop")
     assert request["sampling"] == {"temperature": 0.2}
-    assert request["next"].endswith("dsv4ops verify")
+    assert request["next"].endswith("dsv4ops verify --request request.json")
 
 
 @pytest.mark.parametrize(("tools", "fate"), [({"tools": TOOLS}, "kept"), ({}, "dropped")])

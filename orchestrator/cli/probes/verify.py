@@ -85,22 +85,22 @@ def verify(
 
 def _probes(only: Sequence[str] | None, request: Path | None) -> "list[Probe[Any]]":
     from orchestrator.encoding import Case, load_request
-    from orchestrator.probes.replay import Replay
+    from orchestrator.probes.replay import RequestReplay
     from orchestrator.probes.verification import PROBES
 
-    known = [*(probe.name for probe in PROBES), Replay.name]
+    known = [*(probe.name for probe in PROBES), RequestReplay.name]
     asked = [word.strip().lower() for each in only or () for word in each.split(",")]
     for word in asked:
         if word not in known:
             raise BadInput(f'--only: there is no probe "{word}"', did_you_mean(word, known) or f"use {','.join(known)}")
     chosen = [probe for probe in PROBES if probe.name in asked or not (asked or request)]
     if request:
-        return [*chosen, Replay([Case(request.stem, load_request(request))])]
-    if Replay.name not in asked:
+        return [*chosen, RequestReplay([Case(request.stem, load_request(request))])]
+    if RequestReplay.name not in asked:
         return chosen
     if not (saved := workspace.saved_requests()):
         raise BadInput("there is no request to replay", "give --request FILE, or put some in cases/")
-    return [*chosen, Replay(saved)]
+    return [*chosen, RequestReplay(saved)]
 
 
 def _on_the_fleet(verification: "Verification", name: str | None, limit: str | None) -> "Iterator[ProbeResult]":

@@ -6,11 +6,11 @@ from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Comparison
 from orchestrator.gates.probed import as_one, judge_probe
-from orchestrator.probes.replay import Replay, ReplayReadings
+from orchestrator.probes.replay import ReplayReadings, RequestReplay
 
 
 class SavedRequests(Comparison[ReplayReadings]):
-    name = Replay.name
+    name = RequestReplay.name
     fails_if = "The [probe](verify.md) `replay` finds that part of a request in `cases/` is lost, and was not before"
     measurement = ReplayReadings
     needs_baseline = False
@@ -20,7 +20,7 @@ class SavedRequests(Comparison[ReplayReadings]):
 
     def measure(self, candidate: Candidate, baseline: ReplayReadings | None) -> ReplayReadings:
         cases = own_cases(candidate.cases)
-        return Replay(cases).measure(candidate.reader) if cases else ReplayReadings(by_name={})
+        return RequestReplay(cases).measure(candidate.reader) if cases else ReplayReadings(by_name={})
 
     def judge_alone(self, now: ReplayReadings, settings: Settings) -> GateResult:
         return self.judge(now, ReplayReadings(by_name={}), settings)
@@ -31,5 +31,5 @@ class SavedRequests(Comparison[ReplayReadings]):
         unsent = [f"{name} was not sent: {each.obstacle}" for name, each in now.by_name.items() if each.obstacle]
         if unsent and not sent.by_name:
             return self.says("not-applicable", "\n".join(unsent))
-        outcome = judge_probe(Replay([]), {self.name: sent}, {self.name: baseline}, settings.parity_floor)
+        outcome = judge_probe(RequestReplay([]), {self.name: sent}, {self.name: baseline}, settings.parity_floor)
         return as_one(self, [("", outcome)], unsent)
