@@ -69,8 +69,8 @@ class Reader:
         accepted = self.traits.accepted
         if accepted is None or self.limit >= accepted:
             return None
-        cause = f"{setting} allows" if self.limit < self.traits.room else "the KV pool has room for"
-        return f"tested up to {self.limit} of the {accepted} tokens that it accepts: {cause} no more"
+        cause = setting if self.limit < self.traits.room else "our share of the KV pool"
+        return f"the probes went up to {self.limit} of the {accepted} tokens that it accepts: {cause} allows no more"
 
     @cached_property
     def material(self) -> Material:

@@ -51,8 +51,9 @@ def test_adopt_audit_trace_canary_rollback_and_bisect(tmp_path, by_hand):
         fleet.run("rollback", "--yes")
         assert is_as_it_was()
 
+        # Each candidate would cost a start. The box's test has several.
+        (tmp_path / "patches/adopted/series").write_text("")
         fleet.run("patch", "add", str(DATA / "box/1-commit.patch"), "--name", "short-window")
-        fleet.run("patch", "remove", "--cascade", "tool-schemas", "message-placement", "call-arguments")
         assert fleet.json("bisect", "--gate", "parity", "--allow-downtime", "--yes")["culprits"] == [["short-window"]]
         assert is_as_it_was()
         fleet.run("status", "--check")

@@ -54,7 +54,7 @@ def test_a_fault_beyond_the_probes_reach_is_found_by_replay(fleet):
     add_window(fleet, 1000)
     gates = {each["name"]: each for each in fleet.json("rollout", "--canary", "--yes", expect=1)["gates"]}
     assert (gates["parity"]["verdict"], gates["replay"]["verdict"]) == ("pass", "fail")
-    assert "tested up to 600 of the 8186 tokens that it accepts" in gates["parity"]["evidence"]
+    assert "went up to 600 of the 8186 tokens that it accepts" in gates["parity"]["evidence"]
 
     fleet.run("rollout", "--yes")
     answer = fleet.json("verify", "--request", "cases/forgot.json", expect=1)

@@ -40,7 +40,7 @@ def test_a_healthy_server_passes_with_the_key_from_the_environment(serve):
     assert "put its API key in DSV4OPS_API_KEY" in verify(url, expect=3).stderr
     said = verify(f"{url}/v1/", expect=0, key=f"{KEY}\n").stdout
     assert "pass: context, consistency, burst passed" in said
-    assert "tested up to 700 of the 8186 tokens that it accepts" in said
+    assert "went up to 700 of the 8186 tokens that it accepts" in said
 
 
 def test_a_forgetful_server_fails(serve):
