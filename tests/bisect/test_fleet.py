@@ -284,29 +284,3 @@ def test_a_setting_that_changed_since_the_good_release_is_a_candidate(standin):
 
     standin.declare(dsv4_decode_env={"KERNEL_WINDOW": None}, dsv4_latency_max_ratio=4)
     assert "compares with the good end" in standin.run("rollout", "--canary", "--yes").stderr
-
-
-@pytest.mark.full
-def test_a_fault_that_only_some_starts_have_is_found_with_relaunch(standin):
-    counted = (
-        "import sys\n\n"
-        'if "decode" in sys.argv:\n'
-        '    with open("/var/tmp/starts", "a") as starts:\n'
-        '        starts.write("x")\n'
-        "        FAILS_USERS = starts.tell() % 8 != 1\n"
-        "else:\n    FAILS_USERS = False"
-    )
-    standin.add_patch("sometimes", KERNEL, "FAILS_USERS = False", counted)
-    standin.add_patch(
-        "all-alike",
-        "sglang/srt/worker.py",
-        ' and not rid.startswith("dsv4ops-")',
-        ' and "messages" in body',
-        "Pinned: yes",
-    )
-    assert "only --flaky makes any" in standin.run("bisect", "--run", ASK, "--relaunch", expect=2).stderr
-    assert "add --relaunch" in standin.run("bisect", "--run", ASK, "--flaky", "--yes", expect=1).stderr
-    standin.sh("decode1", "rm /var/tmp/starts")
-    with left_as_it_was(standin):
-        answer = standin.json("bisect", "--run", ASK, "--flaky", "--relaunch", "--yes")
-    assert answer["culprits"] == [["sometimes"]]

@@ -132,3 +132,22 @@ def test_a_kv_mismatch_is_seen_in_the_serving_partner_with_no_measurement_of_the
     last = fleet.json("rollout --canary --yes", expect=1)["gates"][-1]
     assert last["evidence"].startswith("page_size changed from 1 to 256")
     assert (last["name"], fleet.failures) == ("mixed-pairs", [])
+
+
+def test_a_fault_that_only_some_starts_have_is_found_with_relaunch(fleet, monkeypatch):
+    launches, generate = [], model._generate
+
+    def on_every_third_start(body, new_tokens, is_forgetful, scrambled):
+        if is_forgetful and (pid := fleet.world.workers["decode1"].process.pid) not in launches:
+            launches.append(pid)
+        return generate(body, new_tokens, is_forgetful and len(launches) % 3 == 0, scrambled)
+
+    monkeypatch.setattr(model, "_generate", on_every_third_start)
+    fleet.patches = ("forgetful",)
+    assert "only --flaky makes any" in fleet.run("bisect --gate parity --relaunch --yes", expect=2)
+    assert "add --relaunch" in fleet.run("bisect --gate parity --flaky --yes", expect=1)
+    launches.clear()
+    answer = fleet.json("bisect --gate parity --flaky --relaunch --yes")
+    assert answer["culprits"] == [["forgetful"]]
+    assert len(launches) == sum(trial["patches"] == ["forgetful"] for trial in answer["log"])
+    assert fleet.settled
