@@ -44,6 +44,8 @@ def test_adopt_audit_trace_canary_rollback_and_bisect(tmp_path, by_hand):
         assert "quince" not in fleet.run("logs", HOST).stdout
 
         fleet.run("patch", "add-shipped", "--all")
+        (variables,) = tmp_path.glob("inventories/*/group_vars/all.yml")
+        variables.write_text(f"{variables.read_text()}dsv4_soak_seconds: 5\n")
         said = fleet.run("rollout", "--canary", "--allow-downtime", "--yes")
         assert "WITHOUT" not in said.stdout
         assert (said.stdout + said.stderr).count("after a gap of") == 1
