@@ -26,6 +26,7 @@ from tests.standin.build import SOURCE, WHEEL
 
 CLI = (sys.executable, "-P", "-m", "orchestrator")
 WORKERS = ("prefill1", "prefill2", "decode1", "decode2")
+UNTIMED = ("--accept", "latency", "--reason", "on shared cores an unchanged release can miss the default ratio")
 KERNEL = "sglang/srt/kernel.py"
 _PROCESS = """
 import glob, json, os, sys

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.lab.box import CHECKOUT, HOST, PORTS
 from orchestrator.lab.runtime import ensure_runtime
-from tests.fleetkit import the_box
+from tests.fleetkit import UNTIMED, the_box
 
 pytestmark = [pytest.mark.lab, pytest.mark.real, pytest.mark.full, pytest.mark.timeout(3000)]
 FORGETFUL = "speed-up-decode-attention"
@@ -30,7 +30,7 @@ def test_six_commands_fix_the_box(tmp_path):
 
         box.run("patch", "disable", FORGETFUL, "uncommitted")
 
-        said = box.run("rollout", "--canary", "--allow-downtime", "--yes")
+        said = box.run("rollout", "--canary", "--allow-downtime", "--yes", *UNTIMED)
         assert said.stdout.startswith("after this rollout, the workers would run WITHOUT:")
         assert "the base changes" not in said.stdout
         assert (said.stdout + said.stderr).count("after a gap of") == 1

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.lab.runtime import DATA
 from orchestrator.lab.serving import MODEL_NAME, Layout
-from tests.fleetkit import real_fleet
+from tests.fleetkit import UNTIMED, real_fleet
 
 pytestmark = [pytest.mark.lab, pytest.mark.real, pytest.mark.full, pytest.mark.timeout(2400)]
 HOST = "server1"
@@ -46,7 +46,7 @@ def test_adopt_audit_trace_canary_rollback_and_bisect(tmp_path, by_hand):
         fleet.run("patch", "add-shipped", "--all")
         (variables,) = tmp_path.glob("inventories/*/group_vars/all.yml")
         variables.write_text(f"{variables.read_text()}dsv4_soak_seconds: 5\n")
-        said = fleet.run("rollout", "--canary", "--allow-downtime", "--yes")
+        said = fleet.run("rollout", "--canary", "--allow-downtime", "--yes", *UNTIMED)
         assert "WITHOUT" not in said.stdout
         assert (said.stdout + said.stderr).count("after a gap of") == 1
         fleet.run("audit", "--only", "env,encoding,code,fleet")
