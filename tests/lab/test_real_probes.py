@@ -91,6 +91,26 @@ def test_the_longest_prompt_at_the_default_limit_comes_through(fleet):
             candidate.channel.require([generate(token_ids(POOL - 100, 0), 8)])
 
 
+def test_verify_passes_beside_clients_through_the_pair_and_through_the_router(fleet):
+    chat = {"messages": [{"role": "user", "content": " jam" * 3 * CHUNK}]}
+    (fleet.workspace / "long.json").write_text(json.dumps(chat))
+    with unharmed(fleet):
+        asked = ("--only", "context,consistency,burst,replay", "--request", "long.json", "--burst", "12")
+        direct = fleet.json("verify", *asked)
+        routed = fleet.json("verify", "--url", fleet.router.url, "--max-tokens", "700", *asked, expect=(0, 3))
+    assert [each["verdict"] for each in direct["probes"]] == ["not-applicable", "pass", "pass", "pass"]
+    assert "a router is in between" in routed["notes"][0]
+
+
+def test_the_gates_probes_fit_the_whole_pool(fleet):
+    before = fleet.fingerprint()
+    with candidate_of(fleet) as candidate:
+        gate = parity.Parity()
+        result = gate.judge_alone(gate.measure(candidate, None), candidate.group.settings)
+    assert result.verdict == "pass", result.evidence
+    assert fleet.fingerprint() == before
+
+
 def test_a_schedulers_death_is_called_one(fleet):
     crash = (
         "kill -KILL $(for pid in $(cat /sys/fs/cgroup$(systemctl show --value -p ControlGroup sglang-dsv4-prefill)"
