@@ -492,7 +492,7 @@ rows:
         patches: [rounding]
         path: sglang/srt/kernel.py
       expected_package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang
-      own_files: {sglang/srt/kernel.py: 2376dd53e3dd393c5591d7a2b3476a795da4b664140fe0bf203bf758af6ffb49}
+      own_files: {sglang/srt/kernel.py: e6684fd003d655ede56259eba11239be23e9bd3d1fc30a3fefc52996ad6909cf}
     launch:
       env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base,
         PATH: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
@@ -553,7 +553,7 @@ rows:
       - kind: modified
         patches: []
         path: sglang/srt/kernel.py
-      own_files: {sglang/srt/kernel.py: cebe5d098f13b80702a70179831d9771e0c41d6e20634df5f2e2ce677e9a1e50}
+      own_files: {sglang/srt/kernel.py: dd7e20641340aaa5b77b504dd6ddee7502c8285d44f94006c42317f2f2b48af5}
   extra file:
     code:
       differences:
@@ -841,7 +841,7 @@ rows:
         folder: /srv
         folder_holds_sglang: true
         folder_names: [/srv, /srv]
-    location: {copy_digest: 41de20a2d16855b0ee7a99e1cf63f34d1323a90bc1bc546d809ee1dd064ab3a7, package: /srv/sglang}
+    location: {copy_digest: a6fe597577a8ff1fb554ebf373fa658740bb4297bcf305813bc7e0a35feed6c9, package: /srv/sglang}
     unit:
       drop_ins:
       - keys: [WorkingDirectory]
