@@ -6,7 +6,7 @@ import pytest
 
 from tests.fleetkit import KERNEL
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.full]
 
 
 @pytest.fixture
@@ -48,7 +48,6 @@ def test_verify_and_the_audit_name_the_one_pair_that_forgets_and_hurt_nobody(fle
     assert ({host for host, _ in found}, report["unchecked"]) == ({"prefill2", "decode2"}, [])
 
 
-@pytest.mark.full
 def test_a_fault_beyond_the_probes_reach_is_found_by_replay(fleet):
     fleet.run("rollout", "--yes")
     add_window(fleet, 1000)
