@@ -247,7 +247,9 @@ def test_a_saved_request_is_the_test(standin, standin_runtime, choice):
     (standin.workspace / "cases").mkdir()
     (standin.workspace / "cases/saved.json").write_text(json.dumps(request))
     ids = load_vocabulary(standin_runtime.model / "tokenizer.json").encode(render(request, "preview"))
-    standin.add_patch("encoder", "sglang/srt/worker.py", "list(text.encode())", repr(list(ids)), "Pinned: yes")
+    standin.add_patch(
+        "encoder", "sglang/srt/worker.py", "list((body.get(", f"{list(ids)} or list((body.get(", "Pinned: yes"
+    )
     standin.add_patch("guilty", "sglang/launch_server.py", '"prompt_token_ids": ids', '"prompt_token_ids": ids[1:]')
     result = standin.run("bisect", choice, "--yes", "--json")
     assert json.loads(result.stdout)["culprits"] == [["guilty"]]

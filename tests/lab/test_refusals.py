@@ -145,4 +145,4 @@ def test_the_preflight_lists_every_problem(fleet):
 
 def test_a_patched_module_that_does_not_import(fleet):
     fleet.add_patch("typo", KERNEL, "import hashlib", "import hashlibb")
-    assert "kernel.py:3: ModuleNotFoundError" in refusal(fleet, expect=1)
+    assert "kernel.py:4: ModuleNotFoundError" in refusal(fleet, expect=1)
