@@ -1,9 +1,11 @@
 """Which planted faults the gate `parity` finds in a trained model on real SGLang, and which harmless changes it blames.
 
 Two pairs run one release, whose attention does what /run/planted says. Each takes half of the rows.
+The gate's evidence goes to stderr.
 """
 
 import queue
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -99,7 +101,9 @@ class Bench:
         floor, is_fault = settings.parity_floor, change not in HARMLESS
         old = parity.compare("", now.traces, baseline.traces, baseline.spread, floor).verdict
         alone = [each.name for each in PROBES if judge_probe(each, now.probes, {}, floor).verdict == "fail"]
-        new = Parity().judge(now, baseline, settings).verdict
+        result = Parity().judge(now, baseline, settings)
+        print(f"{change}:\n{result.evidence}", file=sys.stderr)
+        new = result.verdict
         found_by = ", ".join(alone) or ("needs a baseline" if new == "fail" else "")
         target = "pass" if not is_fault else "fail (kept aside)" if change in KEPT_ASIDE else "fail"
         holds = new == "fail" if is_fault else new == "pass" and not alone

@@ -40,7 +40,7 @@ class Call:
 
     def keep_last(self, tokens: int) -> None:
         own = torch.arange(self.length - self.query.shape[2], self.length)[:, None]
-        self.visible[:, SINK:] &= torch.arange(SINK, self.length)[None, :] > own - tokens
+        self.visible[:, SINK:] &= torch.arange(self.length)[None, SINK:] > own - tokens
 
     def lose(self, positions: slice) -> None:
         """Only for the queries that come after them."""
@@ -64,12 +64,13 @@ class Step:
 
 def _stale_page(call: Call) -> None:
     if call.length > PAGE.stop:
-        call.key[:, :, PAGE], call.value[:, :, PAGE] = call.key[:, :, 4:260], call.value[:, :, 4:260]
+        for each in (call.key, call.value):
+            each[:, :, PAGE] = each[:, :, 4:260].clone()
 
 
 def _neighbours_kv(call: Call) -> None:
     if call.place == 1 and (other := Step.neighbour):
-        shared = min(call.length, other.length) - 8
+        shared = max(min(call.length, other.length) - 8, 0)
         call.key[:, :, :shared], call.value[:, :, :shared] = other.key[:, :, :shared], other.value[:, :, :shared]
 
 

@@ -18,12 +18,15 @@ _STRETCH = 16
 """Gaps are averaged over this many tokens: on a GPU, a single token can be far off with nothing wrong."""
 _PROMPT = 300
 """More than a page, or nothing of it would be cached."""
+_HANDOVERS = 8
+"""At consecutive lengths, since what V4 carries from prefill to decode depends on the length modulo 4."""
+_COUNTING = "".join(f" {number}" for number in range(1040, 1048))
 _TRIES_FOR_A_HIT = 3
 _MOST_LINES = 4
 
 
 class Agreement(BaseModel):
-    phase: Literal["decode", "cache"]
+    phase: Literal["decode", "cache", "handover"]
     length: int
     """Of the prompt."""
     rank: int
@@ -57,7 +60,10 @@ class Consistency(Probe[ConsistencyReadings]):
             sizes[room - SHORT_REPLY] = SHORT_REPLY
         for rank in range(reader.traits.ranks):
             for length, new_tokens in sizes.items():
-                converse(found, reader, reader.material.text(length, seed=length), new_tokens, Cache(rank))
+                text, cache = reader.material.text(length, seed=length), Cache(rank)
+                converse(found, reader, text, new_tokens, cache)
+                if length == max(sizes):
+                    found.agreements.append(_handovers(reader, text, cache))
         return found
 
     def judge(self, now: ConsistencyReadings, baseline: ConsistencyReadings | None, floor: float) -> ProbeOutcome:
@@ -65,7 +71,10 @@ class Consistency(Probe[ConsistencyReadings]):
         allowed, how = tolerance(floor, noise), basis(floor, noise, now.by_tokens)
         compared = [each for each in now.agreements if each.tokens]
         figures = [Figure(f"{each.phase} {each.length} {each.rank}", each.gap, allowed) for each in compared]
-        if faults := [_told(now, each) for each in compared if each.gap > allowed]:
+        over = [each for each in compared if each.gap > allowed]
+        # Any fault of decode or of the cache shows in the handovers too, which cannot tell the two apart.
+        telling = [each for each in over if each.phase != "handover"] or over
+        if faults := [_told(now, each) for each in telling]:
             more = [f"and {len(faults) - _MOST_LINES} more"] if len(faults) > _MOST_LINES else []
             return ProbeOutcome("fail", "\n".join([*faults[:_MOST_LINES], *more, how]), figures)
         if is_too_noisy(floor, noise):
@@ -119,6 +128,24 @@ def converse(found: ConsistencyReadings, reader: Reader, prompt: Sequence[int], 
         note("cache", *hits)
 
 
+def _handovers(reader: Reader, text: Sequence[int], cache: Cache) -> Agreement:
+    """Decode's first step, again and again: a slip in the last positions fades within a few tokens of a long reply.
+
+    The prompts end in counting, where each prediction leans on the exact place of the digits before it.
+    """
+    (counting,) = reader.tokenize([_COUNTING])
+    ids = [*text[: max(reader.limit - len(counting), 0)], *counting]
+    prompts = [ids[:length] for length in range(len(ids) - _HANDOVERS, len(ids))]
+    replies = reader.decode([Question(prompt, 2, cache) for prompt in prompts])
+    longer = [[*prompt, reply.tokens[0]] for prompt, reply in zip(prompts, replies, strict=True)]
+    prefills = reader.decode([Question(prompt, 1, cache) for prompt in longer])
+    gaps = [gap(reply.predictions[1], prefill.predictions[0]) for reply, prefill in zip(replies, prefills, strict=True)]
+    start, end = len(longer[0]), len(longer[-1])
+    return Agreement(
+        phase="handover", length=len(text), rank=cache.rank, tokens=len(gaps), gap=fmean(gaps), start=start, end=end
+    )
+
+
 def _worst_stretch(tested: Mapping[int, Prediction], cold: Mapping[int, Prediction]) -> tuple[float, int, int]:
     positions = list(tested)
     gaps = [gap(tested[position], cold[position]) for position in positions]
@@ -130,7 +157,11 @@ def _told(now: ConsistencyReadings, fault: Agreement) -> str:
     decode = "decode, or the KV transfer," if now.has_transfer else "decode"
     # Without logprobs, each position is prefilled on top of the cached one before it.
     prefill = "prefill on a warm cache" if now.by_tokens else "prefill"
-    what = f"{decode} disagrees with {prefill}" if fault.phase == "decode" else "a warm cache disagrees with a cold one"
+    what = {
+        "decode": f"{decode} disagrees with {prefill}",
+        "cache": "a warm cache disagrees with a cold one",
+        "handover": f"the first step of {decode} disagrees with prefill on a warm cache",
+    }[fault.phase]
     rank = f" on DP rank {fault.rank}" if now.ranks > 1 else ""
     size = f"on {fault.gap:.0%} of the tokens" if now.by_tokens else f"by {fault.gap:.2f} nats"
     return f"after a prompt of {fault.length} tokens{rank}, {what} {size} at positions {fault.start}-{fault.end}"

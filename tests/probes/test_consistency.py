@@ -41,6 +41,18 @@ def test_a_fault_that_comes_only_late_in_a_reply_is_found():
     assert outcome(Consistency(), StandinChannel(fault, copies=False)).verdict == "fail"
 
 
+@pytest.mark.parametrize("has_logprobs", [True, False])
+def test_a_slip_that_lasts_one_step_of_decode_is_found(has_logprobs):
+    def fault(ids, moment):
+        is_first_step = moment.in_decode and len(ids) == len(channel.previous) + 1
+        return [*ids, ids[-1]] if is_first_step and len(ids) > 768 else ids
+
+    channel = StandinChannel(fault, copies=False, has_logprobs=has_logprobs)
+    found = outcome(Consistency(), channel)
+    assert found.verdict == "fail"
+    assert found.evidence.startswith("after a prompt of 1152 tokens, the first step of decode disagrees")
+
+
 class Rewriting(StandinChannel):
     def ask(self, requests, at_once=1, timeout=300):
         for request in requests:
