@@ -8,7 +8,7 @@ import queue
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,7 +69,8 @@ def planted_lab(workspace: Path) -> Iterator[fleetkit.Fleet]:
         switch = diff("", (PLANTED / "switch.py").read_text(), "python/sglang/srt/planted.py")
         lab.add_patch_text("planted", (PLANTED / "hooks.patch").read_text() + switch)
         lab.declare(dsv4_parity_max_tokens=LONGEST_PROMPT, dsv4_wave_size=2)
-        lab.run("rollout", "--allow-downtime", "--yes")
+        with redirect_stdout(sys.stderr):
+            lab.run("rollout", "--allow-downtime", "--yes")
         yield lab
 
 

@@ -9,15 +9,26 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+
+import openai
 
 from orchestrator.encoding import CaseResult, Oracle, load_cases, probe_plan
 from orchestrator.lab.runtime import STACKS, LabRuntime, ensure_runtime
 from orchestrator.remote.sglang import checkpoint, prompts
 from orchestrator.remote.web import Endpoint
+from orchestrator.stack import open_stack
+from tests.patches.replies import Reply, reply_of
 
 ROOT = Path(__file__).parents[2]
-_OVERLAID = ("srt/entrypoints/openai", "srt/parser")
+OLD, NEW = "0.5.13.post1", "1.0.1"
+V3_2 = {"tool_call_parser": "deepseekv32", "reasoning_parser": "deepseek-v3"}
+_OVERLAID = ("srt/entrypoints/openai", "srt/entrypoints/anthropic", "srt/parser", "srt/function_call")
+
+
+def enabled(version: str) -> list[str]:
+    return [patch.name for patch in open_stack(ROOT, STACKS[version]).patches if patch.enabled]
 
 
 @dataclass(frozen=True)
@@ -41,14 +52,21 @@ class Worker:
     def ids(self, **request) -> list[int]:
         return self.chat(**request, return_prompt_token_ids=True)["choices"][0]["prompt_token_ids"]
 
-    def split(self, stream: bool, **request) -> tuple[str, str]:
-        """The reasoning and the content of the reply."""
-        body = self.chat(**request, stream=stream)
-        if stream:
-            parts = [choice["delta"] for chunk in body["chunks"] for choice in chunk["choices"]]
-        else:
-            parts = [body["choices"][0]["message"]]
-        return tuple("".join(part.get(key) or "" for part in parts) for key in ("reasoning_content", "content"))
+    @cached_property
+    def openai(self) -> openai.OpenAI:
+        return openai.OpenAI(base_url=f"{self.endpoint.url}/v1", api_key="none", max_retries=0)
+
+    def last_prompt(self) -> list[int]:
+        return self.endpoint.get("/").body
+
+    def reply(self, stream: bool, **request) -> Reply:
+        body = self.openai.chat.completions.create(model="any", messages=[], stream=stream, extra_body=request)
+        choices = [choice.model_dump() for chunk in (body if stream else [body]) for choice in chunk.choices]
+        return reply_of(choices)
+
+    def split(self, stream: bool, script: str, **request) -> tuple[str, str]:
+        reply = self.reply(stream, script={"text": script}, **request)
+        return reply.reasoning, reply.content
 
 
 @dataclass(frozen=True)

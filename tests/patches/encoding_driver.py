@@ -2,13 +2,15 @@
 
 SGLang is imported once. Each JSON line on stdin replaces the running worker with a fork that has the given
 `overlay` of patched files, `env`, `model` folder and server `args`, and is answered with that worker's URL.
-A chat request may carry `script`, the text that the engine is to generate.
+A request may carry `script`: the `text` that the engine is to generate, and optionally the `steps` in which it streams
+its tokens and the token at which it is `cut_off`. GET gives the ids of the last prompt.
 """
 
 import asyncio
 import filecmp
 import gc
 import importlib
+import itertools
 import json
 import os
 import signal
@@ -23,10 +25,11 @@ import sglang
 from transformers import AutoConfig, AutoTokenizer
 
 OPENAI = "sglang.srt.entrypoints.openai"
+ANTHROPIC = "sglang.srt.entrypoints.anthropic"
 PROTOCOL = f"{OPENAI}.protocol"
 TEMPLATES = f"sglang.srt.{'managers' if sglang.__version__.startswith('0.') else 'parser'}.template_manager"
-# Encoding patches touch the first two, and the others hold on to their classes.
-RELOADED = (OPENAI, "sglang.srt.parser", "sglang.srt.function_call", TEMPLATES)
+# Patches touch all but the last, which holds on to their classes.
+RELOADED = (OPENAI, ANTHROPIC, "sglang.srt.parser", "sglang.srt.function_call", TEMPLATES)
 PARSERS = {"tool_call_parser": "deepseekv4", "reasoning_parser": "deepseek-v4"}
 
 
@@ -44,7 +47,7 @@ class Engine:
             context_len=8192,
             get_default_sampling_params=dict,
         )
-        self.script, self.received = "", None
+        self.script, self.received, self.num_reserved_tokens = {}, None, 0
 
     def config_value(self, name):
         return getattr(self.server_args, name)
@@ -57,10 +60,13 @@ class Engine:
         constrained = any(request.sampling_params.get(kind) for kind in ("json_schema", "structural_tag"))
         if constrained and self.server_args.grammar_backend == "none":
             raise ValueError("no grammar backend")
-        ids = self.tokenizer.encode(self.script, add_special_tokens=False)
-        for count in range(1, len(ids) + 1) if request.stream else [len(ids)]:
+        ids = self.tokenizer.encode(self.script["text"], add_special_tokens=False)[: self.script.get("cut_off")]
+        finish = {"type": "length", "length": len(ids)} if "cut_off" in self.script else {"type": "stop", "matched": 1}
+        counts = itertools.accumulate(itertools.cycle(self.script.get("steps", [1])))
+        for count in [*itertools.takewhile(lambda count: request.stream and count < len(ids), counts), len(ids)]:
             yield {
-                "text": self.tokenizer.decode(ids[:count]),
+                # As SGLang's detokenizer does, it waits for the rest of a character.
+                "text": self.tokenizer.decode(ids[:count]).rstrip("\ufffd"),
                 "output_ids": ids[:count],
                 "prompt_token_ids": request.input_ids,
                 "meta_info": {
@@ -69,7 +75,7 @@ class Engine:
                     "completion_tokens": count,
                     "cached_tokens": 0,
                     "weight_version": "0",
-                    "finish_reason": {"type": "stop", "matched": 1} if count == len(ids) else None,
+                    "finish_reason": finish if count == len(ids) else None,
                 },
             }
 
@@ -104,25 +110,36 @@ def make_handlers(job, tokenizer, config):
     protocol = importlib.import_module(PROTOCOL)
     templates = importlib.import_module(TEMPLATES).TemplateManager()
     tokenize = importlib.import_module(f"{OPENAI}.serving_tokenize").OpenAIServingTokenize(engine, templates)
-    return engine, {
-        "/v1/chat/completions": (protocol.ChatCompletionRequest, tokenize.chat_serving),
-        "/tokenize": (protocol.TokenizeRequest, tokenize),
+    handlers = {
+        "/v1/chat/completions": (protocol.ChatCompletionRequest, tokenize.chat_serving.handle_request),
+        "/tokenize": (protocol.TokenizeRequest, tokenize.handle_request),
     }
+    if job.get("all_apis"):
+        schemas = importlib.import_module(f"{ANTHROPIC}.protocol")
+        messages = importlib.import_module(f"{ANTHROPIC}.serving").AnthropicServing(tokenize.chat_serving)
+        responses = importlib.import_module(f"{OPENAI}.serving_responses").OpenAIServingResponses(engine, templates)
+        handlers |= {
+            "/v1/messages": (schemas.AnthropicMessagesRequest, messages.handle_messages),
+            "/v1/messages/count_tokens": (schemas.AnthropicCountTokensRequest, messages.handle_count_tokens),
+            "/v1/responses": (protocol.ResponsesRequest, responses.create_responses),
+        }
+    return engine, handlers
 
 
 async def answer(engine, route, body):
-    schema, handler = route
-    engine.script, engine.received = body.pop("script", "word"), None
+    """The status, and the reply: the text of its events if it is streamed."""
+    schema, handle = route
+    engine.script, engine.received = body.pop("script", {"text": "word"}), None
     try:
         request = schema.model_validate(body)
     except pydantic.ValidationError as error:
         return 400, {"message": str(error)}
-    response = await handler.handle_request(request, None)
+    response = await handle(request, None)
     if isinstance(response, pydantic.BaseModel):
         reply = response.model_dump(mode="json")
     elif hasattr(response, "body_iterator"):
         events = [event if isinstance(event, str) else event.decode() async for event in response.body_iterator]
-        reply = {"chunks": [json.loads(event.removeprefix("data: ")) for event in events if "[DONE]" not in event]}
+        return 200, "".join(events)
     else:
         return response.status_code, json.loads(response.body)
     return 200, {**reply, "require_reasoning": getattr(engine.received, "require_reasoning", None)}
@@ -137,10 +154,17 @@ def serve(job, tokenizer, config, announce):
     class Route(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            status, reply = asyncio.run(answer(engine, handlers[self.path], body))
+            self.reply(*asyncio.run(answer(engine, handlers[self.path], body)))
+
+        def do_GET(self):
+            self.reply(200, engine.received.input_ids)
+
+        def reply(self, status, reply):
+            is_stream = isinstance(reply, str)
             self.send_response(status)
+            self.send_header("Content-Type", "text/event-stream" if is_stream else "application/json")
             self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
+            self.wfile.write((reply if is_stream else json.dumps(reply)).encode())
 
         def log_message(self, *_):
             pass

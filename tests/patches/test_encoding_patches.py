@@ -8,13 +8,12 @@ import pytest
 from orchestrator.encoding import RULES, load_cases
 from orchestrator.lab.runtime import STACKS
 from orchestrator.stack import build_release, open_stack
-from tests.patches.encoding_bench import ROOT, open_bench
+from tests.patches.encoding_bench import NEW, OLD, ROOT, V3_2, enabled, open_bench
 from tests.patches.encoding_checkpoints import july_checkpoint, with_encoder
 from tests.patches.encoding_conversations import conversations
 
 pytestmark = pytest.mark.runtime
 
-OLD, NEW = "0.5.13.post1", "1.0.1"
 BOTH = pytest.mark.parametrize("version", [OLD, NEW])
 # A 1.0.1 worker takes seconds to load its tokenizer.
 NEW_IF_FULL = pytest.mark.parametrize("version", [OLD, pytest.param(NEW, marks=pytest.mark.full)])
@@ -26,11 +25,7 @@ PLANTED = ROOT / "tests/encoding/planted"
 
 def headers(version):
     patches = open_stack(ROOT, STACKS[version]).patches
-    return {patch.name: patch.header for patch in patches if patch.header.kind == "encoding"}
-
-
-def series(version):
-    return list(headers(version))
+    return {patch.name: patch.header for patch in patches if patch.header.kind != "kernel"}
 
 
 def failing(results):
@@ -42,16 +37,15 @@ def rules(results):
     return {result.rule for result in failing(results).values()}
 
 
-@pytest.fixture(scope="module")
-def benches():
-    with open_bench(OLD) as old, open_bench(NEW) as new:
-        yield {OLD: old, NEW: new}
-
-
 @pytest.mark.parametrize(
     ("version", "name"),
     # The one fault that leaves no trace in a prompt or a reply has a test of its own below.
-    [(version, name) for version in STACKS for name in series(version) if (version, name) != (NEW, "default-thinking")],
+    [
+        (version, name)
+        for version in STACKS
+        for name, header in headers(version).items()
+        if header.kind == "encoding" and (version, name) != (NEW, "default-thinking")
+    ],
 )
 def test_a_patch_alone_mends_its_cases_and_breaks_none(benches, version, name, tmp_path):
     bench = benches[version]
@@ -90,7 +84,7 @@ def test_each_patch_applies_with_only_what_it_requires_and_can_be_left_out(versi
 @BOTH
 def test_stock_fails_cases_the_stack_fails_none_and_the_docs_count_them(benches, version):
     page = (ROOT / "docs/shipped-patches.md").read_text()
-    for label, patches in (("stock", []), ("patched", series(version))):
+    for label, patches in (("stock", []), ("patched", enabled(version))):
         counts = Counter(result.status for result in benches[version].audit(patches).values())
         assert bool(counts["fail"]) == (label == "stock")
         row = re.search(rf"^\| {version} \| {label} \| (\d+) \| (\d+) \| (\d+) \|$", page, re.MULTILINE)
@@ -110,28 +104,28 @@ def test_the_built_release_fails_no_case(version):
 @BOTH
 def test_the_stack_fails_no_case_with_other_defaults_and_no_grammar_backend(benches, version):
     env = {**THINKS_BY_DEFAULT, "SGLANG_DSV4_REASONING_EFFORT": "max"}
-    assert failing(benches[version].audit(series(version), env=env, args={"grammar_backend": "none"})) == {}
+    assert failing(benches[version].audit(enabled(version), env=env, args={"grammar_backend": "none"})) == {}
 
 
 @BOTH
 def test_the_stack_fails_no_case_on_a_0731_checkpoint(benches, version, tmp_path):
     model = july_checkpoint(benches[version].runtime.model, tmp_path)
-    assert failing(benches[version].audit(series(version), model=model)) == {}
+    assert failing(benches[version].audit(enabled(version), model=model)) == {}
 
 
 @NEW_IF_FULL
 def test_recipe_gives_the_same_verdicts_when_the_checkpoint_has_no_encoder(benches, version, tmp_path):
-    for patches in ([], series(version)):
+    for patches in ([], enabled(version)):
         by_recipe = benches[version].start(patches).audit(checkpoint_folder=tmp_path)
         assert failing(by_recipe).keys() == failing(benches[version].audit(patches)).keys()
 
 
 @BOTH
 def test_the_stack_agrees_with_the_references_on_random_conversations(benches, version):
-    assert failing(benches[version].start(series(version)).audit(conversations(300))) == {}
+    assert failing(benches[version].start(enabled(version)).audit(conversations(300))) == {}
 
 
-@pytest.mark.parametrize("under", [[], series(OLD)], ids=["stock", "patched"])
+@pytest.mark.parametrize("under", [[], enabled(OLD)], ids=["stock", "patched"])
 @pytest.mark.parametrize(
     ("planted", "rule"),
     [
@@ -161,7 +155,7 @@ def test_thinking_by_default_reaches_the_engine(benches, version):
 
 @BOTH
 def test_a_continuation_comes_back_where_the_prefix_ended(benches, version):
-    worker = benches[version].start(series(version))
+    worker = benches[version].start(enabled(version))
     begun = [ASK, {"role": "assistant", "reasoning_content": "Yes.", "content": "We", "prefix": True}]
     musing = [ASK, {"role": "assistant", "reasoning_content": "Are", "content": None, "prefix": True}]
 
@@ -196,7 +190,7 @@ def test_an_encoder_that_says_nothing_of_effort_changes_nothing_and_is_never_run
 @pytest.mark.parametrize(
     "other",
     [
-        {"args": {"tool_call_parser": "deepseekv32", "reasoning_parser": "deepseek-v3"}},
+        {"args": V3_2},
         {
             "args": {"tool_call_parser": None, "reasoning_parser": None},
             "chat_template": "{{ messages }} {{ tools }} {{ thinking }} {{ reasoning_effort }}",
@@ -212,4 +206,4 @@ def test_other_models_get_the_prompts_they_got_before(benches, version, other):
     stock = outcomes([])
 
     assert len(set(stock.values())) > 40
-    assert outcomes(series(version)) == stock
+    assert outcomes(enabled(version)) == stock
