@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from orchestrator.encoding.apis import as_chat
 from orchestrator.encoding.chat import PROMPT_FIELDS, Chat, describe, parse
 from orchestrator.encoding.rules import RULES
 from orchestrator.errors import BadInput, did_you_mean
@@ -23,7 +24,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 class Case:
     name: str
     request: dict[str, Any]
-    """Only the fields that decide the prompt."""
+    """As a chat request, with only the fields that decide the prompt."""
     rule: str = "custom"
     oracle: Literal["bundled", "recipe", "either"] = "either"
     why: str = ""
@@ -112,11 +113,11 @@ def _document(path: Path) -> Any:
 def _read(path: Path) -> list[Case]:
     document = _document(path)
     try:
-        if isinstance(document, dict) and "messages" in document:
+        if isinstance(document, dict) and {"messages", "input"} & document.keys():
             return [Case(path.stem, _checked(document))]
         if isinstance(document, dict) and {"cases", "version"} & document.keys():
             return list(_entries(document))
-        raise BadInput('neither a chat request (it has no "messages") nor a case file (it has no "cases")')
+        raise BadInput('neither a request (it has no "messages" or "input") nor a case file (it has no "cases")')
     except BadInput as error:
         raise BadInput(f"{shown(path)}: {error.message}", error.hint) from error
 
@@ -141,7 +142,8 @@ def _entries(document: dict[str, Any]) -> Iterator[Case]:
 
 
 def _checked(request: dict[str, Any]) -> dict[str, Any]:
-    kept = {key: request[key] for key in PROMPT_FIELDS if request.get(key) is not None}
+    chat = as_chat(request)
+    kept = {key: chat[key] for key in PROMPT_FIELDS if chat.get(key) is not None}
     try:
         plain: dict[str, Any] = json.loads(json.dumps(kept, ensure_ascii=False, allow_nan=False).encode())
     except UnicodeEncodeError as error:

@@ -23,7 +23,7 @@ class NoReference(BadInput):
     """The request is well formed, but the reference encoder has no prompt for it."""
 
 
-class _Wire(BaseModel):
+class ClientModel(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _null_is_absent(cls, value: Any) -> Any:
@@ -56,17 +56,17 @@ def _serialised(arguments: Any) -> Any:
     return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
 
 
-class Invocation(_Wire):
+class Invocation(ClientModel):
     name: str
     arguments: Annotated[str, BeforeValidator(_serialised)] = ""
 
 
-class ToolCall(_Wire):
+class ToolCall(ClientModel):
     id: str = ""
     function: Invocation
 
 
-class Message(_Wire):
+class Message(ClientModel):
     role: Annotated[Literal["system", "user", "assistant", "tool", "latest_reminder"], BeforeValidator(_role)]
     content: Annotated[str, BeforeValidator(_flatten)] = ""
     reasoning_content: str = ""
@@ -82,15 +82,15 @@ class Message(_Wire):
         return value
 
 
-class _Tool(_Wire):
+class _Tool(ClientModel):
     function: dict[str, Any]
 
 
-class _Choice(_Wire):
+class _Choice(ClientModel):
     function: Invocation
 
 
-class _Request(_Wire):
+class _Request(ClientModel):
     messages: Annotated[list[Message], Field(min_length=1)]
     tools: list[_Tool] = []
     tool_choice: Literal["auto", "none", "required"] | _Choice = "auto"

@@ -14,7 +14,7 @@ from orchestrator.encoding.controls import THINK
 from orchestrator.encoding.diagnose import Diagnosis, diagnose, differ_in_style_only, has_effort_text
 from orchestrator.encoding.diff import common_length, first_difference
 from orchestrator.encoding.readings import readings
-from orchestrator.encoding.rules import RULES
+from orchestrator.encoding.rules import RULES, patches_for
 from orchestrator.encoding.vocabulary import PromptPiece, load_vocabulary
 from orchestrator.errors import BadInput
 
@@ -127,9 +127,8 @@ class Oracle:
         if not lines and case.synthetic:
             lines = f"expected: ids {wanted[position : position + 6]}\nactual:   ids {ids[position : position + 6]}"
         rules = _blame(case, expected, diagnosis)
-        patches = tuple(dict.fromkeys(patch for rule in rules for patch in RULES[rule].fixed_by))
         failure = _broken(result, rules[0], "the worker's prompt differs")
-        return replace(failure, diff=f"{where}\n{lines}".strip(), fixed_by=patches)
+        return replace(failure, diff=f"{where}\n{lines}".strip(), fixed_by=patches_for(rules))
 
     def _judge_reply(self, result: CaseResult, ids: list[int], answer: Mapping[str, Any]) -> CaseResult:
         thinking = self._vocabulary.pieces(ids[-1:]) == [_THINK]

@@ -5,6 +5,7 @@ from typing import Any
 
 import deepseek_recipe as dr
 
+from orchestrator.encoding.apis import as_chat
 from orchestrator.encoding.chat import REVISIONS, Chat, NoReference, parse
 from orchestrator.encoding.controls import ASSISTANT, END_THINK, TASKS, THINK
 from orchestrator.encoding.vocabulary import Vocabulary
@@ -19,7 +20,7 @@ _PREVIEW_LEVEL = {"low": "low", "high": "low", "max": "high"}
 
 def render(request: Mapping[str, Any], revision: str = "preview") -> str:
     """The prompt for a request. With no mode or effort it is non-think, and thinks with no effort paragraph."""
-    chat = parse(request)
+    chat = parse(as_chat(request))
     text = dr.DeepseekV4Encoding().render_conversation(_conversation(chat, revision)).prompt
     dropped, added = _task_ending(chat)
     return text.removesuffix(dropped) + added

@@ -1,5 +1,6 @@
 """The rules of the prompt format, by the name that cases and findings use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -42,3 +43,9 @@ RULES = {
     "quick-task": Rule("A quick task's token ends the prompt"),
     "custom": Rule("The prompt equals the reference"),
 }
+
+
+def patches_for(rules: Sequence[str]) -> tuple[str, ...]:
+    """Stock SGLang 0.5.13 has the schemas wrong beside any other fault, and their patch is no cure for that one."""
+    patches = tuple(dict.fromkeys(patch for rule in rules for patch in RULES[rule].fixed_by))
+    return () if patches == RULES["tool-schemas"].fixed_by and set(rules) != {"tool-schemas"} else patches

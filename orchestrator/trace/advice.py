@@ -6,6 +6,9 @@ from pathlib import Path
 from orchestrator.encoding import RULES
 from orchestrator.trace.traced import Traced
 
+_CAPTURE = "trace again with --capture 10m, and have the request sent again"
+_LOOK_UPSTREAM = "if this was not the first message, look at the client or at a proxy in front of the router"
+
 
 def next_step(traced: Traced, inventory: str | None, saved: Path | None = None) -> str:
     """`saved` is where --save has put this request."""
@@ -15,11 +18,11 @@ def next_step(traced: Traced, inventory: str | None, saved: Path | None = None) 
         case "intact":
             return f"the model was given the whole conversation, so suspect kernels or caches: {verify}"
         case "no-history":
-            return "if this was not the first message, look at the client or at a proxy in front of the router"
+            return _LOOK_UPSTREAM
         case "partial":
-            return "see the whole prompt: trace again with --capture 10m, and have the request sent again"
+            return f"see the whole prompt: {_CAPTURE}"
         case "unknown":
-            return "trace again with --capture 10m, and have the request sent again"
+            return _unjudged_step(traced, verify)
     patches = judgement.fixed_by
     if not patches:
         broken = f'it breaks the rule "{RULES[judgement.rules[0]].statement}"; ' if judgement.rules else ""
@@ -35,6 +38,27 @@ def next_step(traced: Traced, inventory: str | None, saved: Path | None = None) 
     if judgement.rules == ("tool-schemas",) and not judgement.rules_are_guessed and all_held:
         step += f"\nevery turn is in the prompt, so if the model still forgets, suspect kernels or caches: {verify}"
     return step
+
+
+def _unjudged_step(traced: Traced, verify: str) -> str:
+    judgement, served = traced.judgement, traced.served
+    if judgement.is_judged_by_turns:
+        if any(turn.state == "missing" for turn in judgement.turns):
+            return "the encoder seems to have lost turns: see the whole prompt with --full"
+        return f"if the model still forgets, suspect kernels or caches: {verify}"
+    if judgement.earlier_answers is None or served.damaged or served.sent_as_text:
+        return _CAPTURE
+    if judgement.earlier_answers:
+        step = f"see its turns with --full; if none is missing, suspect kernels or caches: {verify}"
+    elif served.is_of_responses:
+        step = (
+            "if this was not the first message, and SGLang is 0.5.13, which loses earlier answers on this API: "
+            "dsv4ops patch add-shipped responses-history, then: dsv4ops rollout --canary\n"
+            "on another version, or with that patch, look at the client"
+        )
+    else:
+        step = _LOOK_UPSTREAM
+    return step if served.is_of_responses else f"{step}\nif it came through /v1/chat/completions, {_CAPTURE}"
 
 
 def _verify_step(traced: Traced, inventory: str | None, saved: Path | None) -> str:

@@ -26,7 +26,7 @@ class Served:
     place: str
     logged: Logged
     request: dict[str, Any] | None = None
-    """What the client sent, with the server's defaults filled in."""
+    """What the worker received, with the server's defaults filled in."""
     cut_fields: frozenset[str] = frozenset()
     """The keys in `request` whose values the log level cut."""
     text: str | Cut | None = None
@@ -36,6 +36,10 @@ class Served:
     damaged: tuple[str, ...] = ()
     sent_as_text: bool = False
     """It arrived as a prompt, so no chat request led to it."""
+
+    @property
+    def is_of_responses(self) -> bool:
+        return self.request is None and (self.logged.rid or "").startswith("resp_")
 
 
 def read_served(place: str, logged: Logged) -> Served:

@@ -96,7 +96,7 @@ def _facts(traced: Traced) -> Iterator[str]:
 
 def _reasoning(turn: Turn) -> str:
     if not turn.reasoning.strip():
-        return "none sent" if turn.role == "assistant" else ""
+        return "none received" if turn.role == "assistant" else ""
     rule = "keep" if turn.reasoning_due else "drop"
     if turn.reasoning_kept is None:
         return "not in the log" + ("" if turn.reasoning_due is None else f"; the rule is to {rule} it")
@@ -112,7 +112,7 @@ def _table(turns: Sequence[Turn], full: bool) -> Iterator[str]:
     def row(index: str, role: str, sent: str, held: str, reasoning: str) -> str:
         return f"{index:>3}  {role:<9}  {padded(sent, _CELL)}  {padded(held, _CELL)}  {reasoning}".rstrip()
 
-    yield row("#", "role", "the client sent", "the prompt held", "reasoning")
+    yield row("#", "role", "the worker received", "the prompt held", "reasoning")
     skipping = False
     for turn in turns:
         at_fault = turn.state == "missing" or turn.reasoning_kept not in (None, turn.reasoning_due)

@@ -1,4 +1,4 @@
-"""Each turn that the client sent, and what became of it in the prompt."""
+"""Each turn that the worker received, and what became of it in the prompt."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from orchestrator.encoding import REVISIONS, RULES, recipe
+from orchestrator.encoding import REVISIONS, recipe
 from orchestrator.encoding.chat import Chat, parse
-from orchestrator.encoding.controls import END_THINK, THINK
+from orchestrator.encoding.controls import END_THINK, EOS, THINK, USER
 from orchestrator.encoding.diagnose import diagnose
 from orchestrator.encoding.diff import common_length, first_difference
+from orchestrator.encoding.rules import patches_for
 from orchestrator.encoding.vocabulary import Vocabulary
 from orchestrator.errors import BadInput
 from orchestrator.remote.logs.events import KEPT, Cut, strings
@@ -17,6 +18,7 @@ from orchestrator.trace.prompts import CONTROL, Expected, Prompt, agrees, comple
 from orchestrator.trace.served import Served
 from orchestrator.trace.suspects import suspects
 from orchestrator.trace.turns import Turn, line_up
+from orchestrator.wording import count
 
 PromptVerdict = Literal["intact", "no-history", "differs", "partial", "unknown"]
 # Where the two references write the same thing with a different number of tokens.
@@ -45,6 +47,10 @@ class PromptJudgement:
     rules: tuple[str, ...] = ()
     rules_are_guessed: bool = False
     notes: tuple[str, ...] = ()
+    is_judged_by_turns: bool = False
+    """The log holds the whole request and prompt, but no reference accepts the request."""
+    earlier_answers: int | None = None
+    """How many the prompt holds, where the log has the whole of it, and no messages."""
 
     @property
     def missing_turns(self) -> list[Turn]:
@@ -52,7 +58,7 @@ class PromptJudgement:
 
     @property
     def fixed_by(self) -> list[str]:
-        return list(dict.fromkeys(patch for rule in self.rules for patch in RULES[rule].fixed_by))
+        return list(patches_for(self.rules))
 
     @property
     def thinking(self) -> bool | None:
@@ -66,15 +72,15 @@ class PromptJudgement:
 
 def judge(served: Served, reference: Reference) -> PromptJudgement:
     if served.request is None or "messages" not in served.request:
-        return PromptJudgement("unknown", _why_no_request(served), prompt=served.text)
+        return _of_the_prompt_alone(served)
     chat = None
     try:
         chat = parse(served.request)
         candidates = expectations(chat, reference.revision)
     except (BadInput, UnicodeError) as error:
         why = _why_no_reference(served, error)
-        turns = line_up(chat, served.text, None) if chat else []
-        return PromptJudgement("unknown", f"there is no reference prompt: {why}", chat, served.text, turns=turns)
+        unjudged = PromptJudgement("unknown", f"there is no reference prompt: {why}", chat, served.text)
+        return _by_its_turns(served, unjudged, chat) if chat else unjudged
     spells_control = any(map(CONTROL.search, strings([served.request["messages"], list(chat.tools)])))
     needs_ids = served.ids is not None and (spells_control or not isinstance(served.text, str))
     vocabulary = reference.vocabulary() if needs_ids else None
@@ -95,6 +101,28 @@ def judge(served: Served, reference: Reference) -> PromptJudgement:
     return replace(judged, notes=(*judged.notes, *_notes(served, judged, chat, match)))
 
 
+def _of_the_prompt_alone(served: Served) -> PromptJudgement:
+    reason, prompt = _why_no_request(served), served.text
+    if not isinstance(prompt, str) or USER not in prompt:
+        return PromptJudgement("unknown", reason, prompt=prompt)
+    answers = prompt.count(EOS)
+    held = f"the prompt holds {count(answers, 'assistant turn') if answers else 'no assistant turn'}"
+    return PromptJudgement("unknown", f"{reason}; {held}", prompt=prompt, earlier_answers=answers)
+
+
+def _by_its_turns(served: Served, unjudged: PromptJudgement, chat: Chat) -> PromptJudgement:
+    """SGLang 0.5.13 serves requests that the reference refuses, such as one whose tool loop was interrupted."""
+    turns = line_up(chat, served.text, None)
+    answered = {message.tool_call_id for message in chat.messages}
+    unanswered = sum(call.id not in answered for message in chat.messages for call in message.tool_calls)
+    notes = [f"no result was sent for {count(unanswered, 'call')}"] if unanswered else []
+    if not isinstance(served.text, str) or served.cut_fields:
+        return replace(unjudged, turns=turns, notes=tuple(notes))
+    held = sum(turn.state == "held" for turn in turns)
+    reason = f"{'all' if held == len(turns) else f'{held} of'} {count(len(turns), 'turn')} reached the prompt"
+    return replace(unjudged, reason=reason, turns=turns, notes=(*notes, unjudged.reason), is_judged_by_turns=True)
+
+
 def _why_no_request(served: Served) -> str:
     if "Receive OpenAI" in served.damaged:
         return _damaged(served)
@@ -102,7 +130,9 @@ def _why_no_request(served: Served) -> str:
         return "this is no chat request, so there are no messages to compare the prompt with"
     if served.text is None and served.ids is None:
         return _damaged(served) or "the log level is below 2, so it holds neither the messages nor the prompt"
-    return "the log lacks its Receive OpenAI line, which holds the messages that the client sent"
+    if served.is_of_responses:
+        return "it came through /v1/responses, whose messages SGLang does not log"
+    return "the log lacks its Receive OpenAI line, which holds the messages; /v1/messages writes none"
 
 
 def _why_no_reference(served: Served, error: BadInput | UnicodeError) -> str:
@@ -152,9 +182,10 @@ def _differing(served: Served, seen: PromptJudgement, nearest: Expected, revisio
     for rule, cause in (("reasoning-with-tools", "reasoning-alias"), ("effort-text", "thinking-switches")):
         if diagnosis.rule == rule and cause in tested:
             rules.append(cause)
-    if diagnosis.schemas_too:
-        rules.append("tool-schemas")
     notes = _other_checkpoints(seen.chat, seen.prompt, revision) if diagnosis.rule == "effort-text" else []
+    if diagnosis.schemas_too:
+        rules += ["tool-schemas"] if rules else []
+        notes.append("apart from that, the tool schemas are written otherwise, which the patch tool-schemas fixes")
     reason = "the prompt is not the one that the reference encoder gives"
     if diagnosis.rule == "tool-schemas":
         reason = "only the tool schemas are written otherwise than by the reference encoder"
@@ -188,9 +219,9 @@ def _by_ids(
         rule = "tokenizer" if expected == actual else "control-tokens"
         diff = first_difference(expected, actual, show_text=True)
         return replace(seen, verdict="differs", reason="the text is right, but not its ids", diff=diff, rules=(rule,))
-    count = served.reply.prompt_tokens if served.reply else None
-    if isinstance(ids, Cut) and count and abs(count - len(wanted)) > 2 * len(_STYLE.findall(match.text)):
-        reason = f"what is visible agrees, but the prompt has {count:,} tokens and the reference {len(wanted):,}"
+    size = served.reply.prompt_tokens if served.reply else None
+    if isinstance(ids, Cut) and size and abs(size - len(wanted)) > 2 * len(_STYLE.findall(match.text)):
+        reason = f"what is visible agrees, but the prompt has {size:,} tokens and the reference {len(wanted):,}"
         rules = tuple(suspects(served.request, seen.chat))
         return replace(seen, verdict="differs", reason=reason, rules=rules, rules_are_guessed=True)
     return None
@@ -233,6 +264,13 @@ def _notes(served: Served, judged: PromptJudgement, chat: Chat, match: Expected 
     notes = [match.deliberate] if match and match.deliberate else []
     if judged.verdict != "no-history" and not _has_history(chat):
         notes.append("the client sent no earlier turn")
+    answers = [turn for turn in judged.turns if turn.role == "assistant"]
+    lacks_reasoning = judged.thinking and chat.tools and answers and not any(turn.reasoning for turn in answers)
+    if lacks_reasoning and served.logged.room is not None:
+        notes.append(
+            "the worker received no earlier reasoning, which this prompt should hold. sglang-router drops the key "
+            '"reasoning" on the way: if the client sends that, have it send "reasoning_content"'
+        )
     if served.logged.rivals and judged.verdict not in ("intact", "no-history"):
         among = served.logged.rivals + 1
         notes.append(f"the pairing is uncertain: Receive OpenAI has no rid, and {among} such lines could be this one's")

@@ -69,7 +69,7 @@ def test_a_folder_is_searched_and_each_file_read_once(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "neither a chat request"),
+        ("", "neither a request"),
         ("cases: [", "not valid YAML"),
         ("cases: []", "version is missing"),
         ("version: 2\ncases: []", "version is 2"),

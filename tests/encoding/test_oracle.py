@@ -48,7 +48,7 @@ def test_the_digest_follows_the_ids(judge):
     [
         (AGENT, render(AGENT).replace(KEPT, END_THINK), "reasoning-with-tools", ()),
         (AGENT, with_stock_schemas(render(AGENT)), "tool-schemas", ("tool-schemas",)),
-        (AGENT, with_stock_schemas(render(AGENT)).replace(KEPT, END_THINK), "reasoning-with-tools", ("tool-schemas",)),
+        (AGENT, with_stock_schemas(render(AGENT)).replace(KEPT, END_THINK), "reasoning-with-tools", ()),
         (
             {**AGENT, "tools": []},
             render({**AGENT, "tools": []}).replace(END_THINK, KEPT),

@@ -104,7 +104,7 @@ def test_encode_prints_the_prompt_byte_for_byte(tmp_path):
     ("text", "cause"),
     [
         ("{\n,", "request.json:2: not valid JSON"),
-        ("[]", "neither a chat request"),
+        ("[]", "neither a request"),
         ('{"messages": [{"role": "tool", "tool_call_id": "x", "content": ""}]}', "the reference encoder rejects"),
     ],
 )

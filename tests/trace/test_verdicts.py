@@ -1,6 +1,7 @@
 """Each verdict, and the evidence that it takes."""
 
 import json
+import re
 
 import pytest
 
@@ -165,3 +166,45 @@ def test_a_fault_in_either_role_counts_and_the_reply_is_decodes():
     log = logged(chat(), rid="p", prefill=True) + logged(chat(), render(chat(FOLLOW_UP)), rid="d")
     (request,) = found(log)
     assert (request["verdict"], request["rids"], request["completion_tokens"]) == ("differs", ["d", "p"], 9)
+
+
+def test_the_schemas_patch_is_not_offered_for_reasoning_that_was_dropped():
+    request = chat(tools=TOOLS)
+    traced = one(logged(request, stock(request).replace(ANSWER["reasoning_content"], "")))
+    assert (traced["verdict"], traced["fixed_by"]) == ("differs", [])
+    assert "no shipped patch is known to fix this" in traced["next"]
+    assert "which the patch tool-schemas fixes" in traced["notes"][0]
+
+
+@pytest.mark.parametrize(("room", "is_blamed"), [(7, True), (None, False)])
+def test_reasoning_that_never_arrived_may_be_the_routers_doing(room, is_blamed):
+    request = chat(FIRST, {**ANSWER, "reasoning_content": None}, FOLLOW_UP, tools=TOOLS)
+    assert ("sglang-router drops" in str(one(logged(request, room=room))["notes"])) == is_blamed
+    assert one(logged(chat(tools=TOOLS), room=room))["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("rid", "messages", "reason", "step"),
+    [
+        ("resp_1", [FIRST], "/v1/responses.*holds no assistant turn", "add-shipped responses-history"),
+        ("resp_1", [FIRST, ANSWER, FOLLOW_UP], "/v1/responses.*holds 1 assistant turn", "dsv4ops verify"),
+        ("r1", [FIRST], "/v1/messages.*holds no assistant turn", "look at the client"),
+    ],
+)
+def test_a_prompt_without_its_messages_shows_whether_it_has_a_history(rid, messages, reason, step):
+    traced = one(logged(chat(*messages), rid=rid, room=None)[1:], code=3)
+    assert re.search(reason, traced["reason"])
+    assert (step in traced["next"], "--capture" in traced["next"]) == (True, rid == "r1")
+
+
+@pytest.mark.parametrize(
+    ("lost", "reason", "step"), [("", "all 4 turns", "dsv4ops verify"), ("north", "3 of 4 turns", "lost turns")]
+)
+def test_a_request_that_no_reference_accepts_is_judged_by_its_turns(lost, reason, step):
+    calls = [{"id": id, "function": {"name": "write", "arguments": "{}"}} for id in "ab"]
+    asked, result = {"role": "assistant", "tool_calls": calls}, {"role": "tool", "content": "north"}
+    whole = render(chat(FIRST, asked, *({**result, "tool_call_id": id} for id in "ab"), FOLLOW_UP, tools=TOOLS))
+    interrupted = chat(FIRST, asked, {**result, "tool_call_id": "a"}, FOLLOW_UP, tools=TOOLS)
+    traced = one(logged(interrupted, whole.replace(lost, "")), code=3)
+    assert (traced["reason"], traced["notes"][0]) == (f"{reason} reached the prompt", "no result was sent for 1 call")
+    assert step in traced["next"]
