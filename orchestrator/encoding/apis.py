@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import groupby
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import BeforeValidator, ValidationError, model_validator
 
 from orchestrator.encoding.chat import ClientModel, describe
 from orchestrator.errors import BadInput
 
 _MESSAGES_BLOCKS = ("thinking", "redacted_thinking", "tool_use", "tool_result")
+_CHAT_KEYS = {"reasoning", "reasoning_content", "tool_calls", "prefix"}
 _BILLING_BLOCK = "x-anthropic-billing-header:"
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 
@@ -30,13 +31,18 @@ def _mappings(value: Any) -> list[dict[str, Any]]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
+def _lowered(role: Any) -> str:
+    return str(role).lower()
+
+
 def _is_of_messages(request: Mapping[str, Any]) -> bool:
     """With nothing but plain turns, the two APIs have the same prompt."""
     messages, tools = _mappings(request.get("messages")), _mappings(request.get("tools"))
     is_chat = (
         request.get("chat_template_kwargs")
         or any("function" in tool for tool in tools)
-        or any(each.get("role") not in ("user", "assistant") or each.keys() - {"role", "content"} for each in messages)
+        or any(_lowered(each.get("role")) not in ("user", "assistant") for each in messages)
+        or any(each.keys() & _CHAT_KEYS for each in messages)
     )
     blocks = (block for message in messages for block in _mappings(message.get("content")))
     return not is_chat and bool(
@@ -60,6 +66,12 @@ class _Block(ClientModel):
     input: Any = {}
     tool_use_id: str = ""
     content: "_Blocks" = []
+
+    @model_validator(mode="after")
+    def _has_its_text(self) -> Self:
+        if self.type.endswith("text") and self.text is None:
+            raise ValueError('a text part needs "text"')
+        return self
 
 
 _Blocks = Annotated[list[_Block], BeforeValidator(_as_blocks)]
@@ -100,7 +112,7 @@ def _without_empty(**fields: Any) -> dict[str, Any]:
 
 
 class _Turn(ClientModel):
-    role: Literal["user", "assistant"]
+    role: Annotated[Literal["user", "assistant"], BeforeValidator(_lowered)]
     content: _Blocks
 
 
@@ -147,7 +159,7 @@ def _messages_of(turn: _Turn) -> Iterator[dict[str, Any]]:
 
 class _Item(ClientModel):
     type: Literal["message", "reasoning", "function_call", "function_call_output"] = "message"
-    role: Literal["system", "developer", "user", "assistant"] = "assistant"
+    role: Annotated[Literal["system", "developer", "user", "assistant"], BeforeValidator(_lowered)] = "assistant"
     content: _Blocks = []
     call_id: str = ""
     name: str = ""

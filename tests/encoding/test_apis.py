@@ -74,6 +74,10 @@ def test_a_saved_request_of_either_api_is_a_case(make, tmp_path):
     assert render(load_request(tmp_path / "saved.json")) == render(request)
 
 
+def test_the_case_of_a_role_does_not_hide_the_api():
+    assert render({"system": "S", "messages": [{**ASK, "role": "User"}]}) == render({"system": "S", "messages": [ASK]})
+
+
 def test_a_chat_request_is_left_alone_even_with_a_stray_key():
     stray = {"messages": [{"role": "system", "content": "S"}, ASK], "system": "other", "input": "x"}
     for request in (stray, *(case.request for case in load_cases())):
@@ -85,6 +89,7 @@ def test_a_chat_request_is_left_alone_even_with_a_stray_key():
     [
         ({"input": "secret", "previous_response_id": "resp_1"}, "only the server has the earlier turns"),
         ({"input": [{"type": "item_reference", "id": "secret"}]}, r"input\[0\].type"),
+        ({"system": [{"type": "text"}], "messages": [ASK]}, 'needs "text"'),
         ({"system": [{"text": "secret"}], "messages": [ASK]}, r"system\[0\].type: is missing"),
     ],
 )
