@@ -56,6 +56,7 @@ def check_trace(fleet, admin_key=None):
     assert (forgetful["verdict"], cut["verdict"]) == ("no-history", "partial")
 
     saved = fleet.workspace / "forgot.json"
-    assert "dsv4ops bisect" in fleet.run("trace", "--rid", caught["rid"], "--save", str(saved)).stdout
+    told = fleet.run("trace", "--rid", caught["rid"], "--save", str(saved)).stdout
+    assert f"dsv4ops verify --request {saved}" in told
     assert FOLLOW_UP["content"] in render(load_request(saved))
     fleet.run("trace", PHRASE)
