@@ -8,10 +8,7 @@ from random import Random
 import deepseek_recipe as dr
 
 OPTIONS = dr.ConversionOptions().with_model_alias("served", dr.ModelVersion.DeepseekV4Pro)
-TOOLS = [
-    {"type": "function", "function": {"name": name, "parameters": {"type": "object"}}}
-    for name in ("ls", "write", "list_notes", "open_note")
-]
+TOOLS = [{"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in ("ls", "write")]
 # None ends like the start of a tag: recipe then keeps one of the newlines that follow, depending on the cuts.
 _WORDS = ["A plan", ".", "\n", "\n\n", " ", "a < b", "<｜x", "</t>", "<b>", "渡轮", "🧵", '"', "\\", "parameter", "{"]
 _VALUES = [-7, 42, 1.5e-3, True, None, [], [1, -2, "a"], {"x": {"y": "é<"}}]
@@ -31,7 +28,8 @@ def reply_of(choices) -> Reply:
     parts = [choice.get("message") or choice["delta"] for choice in choices]
     calls = []
     for function in (call["function"] for part in parts for call in part.get("tool_calls") or ()):
-        if function.get("name"):
+        # Stock SGLang can send arguments whose name it has lost.
+        if function.get("name") or not calls:
             calls.append([function["name"], ""])
         calls[-1][1] += function.get("arguments") or ""
     for call in calls:

@@ -14,7 +14,7 @@ FAULTS = {
     "text before a call": asking("I will look in the plan now." + call_block(CALL), steps=[5]),
     "a negative number": asking(call_block(invoke("ls", {"n": -7}))),
     "several calls in one piece": asking(
-        call_block(invoke("list_notes", {}), *(invoke("open_note", {"n": n}) for n in (42, -7))), steps=[74]
+        call_block(invoke("ls", {}), *(invoke("ls", {"n": n}) for n in (42, -7))), steps=[69]
     ),
     "a call before the reasoning ends": asking("The plan is in a note." + call_block(CALL), thinks=True),
     "whitespace around a string": asking(call_block(invoke("write", {"text": "    pass\n"}))),
