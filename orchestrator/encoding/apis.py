@@ -73,6 +73,10 @@ class _Block(ClientModel):
             raise ValueError('a text part needs "text"')
         return self
 
+    @property
+    def shown(self) -> str:
+        return f"[Unsupported {self.type.removeprefix('input_').capitalize()}]" if self.text is None else self.text
+
 
 _Blocks = Annotated[list[_Block], BeforeValidator(_as_blocks)]
 
@@ -87,10 +91,11 @@ class _Function(ClientModel):
 
 
 def _text(blocks: list[_Block], separator: str = "\n\n") -> str:
-    kinds = (block.type.removeprefix("input_").capitalize() for block in blocks)
-    return separator.join(
-        f"[Unsupported {kind}]" if block.text is None else block.text for block, kind in zip(blocks, kinds, strict=True)
-    )
+    return separator.join(block.shown for block in blocks)
+
+
+def _opening(system: str) -> list[dict[str, Any]]:
+    return [{"role": "system", "content": system}] if system else []
 
 
 def _call(identifier: str, name: str, arguments: Any) -> dict[str, Any]:
@@ -130,7 +135,7 @@ def _from_messages(request: _MessagesRequest) -> dict[str, Any]:
     turns = [message for turn in request.messages for message in _messages_of(turn)]
     choice = _TOOL_CHOICES.get(str(request.tool_choice.get("type", "auto"))) or _named(request.tool_choice.get("name"))
     return _without_empty(
-        messages=[{"role": "system", "content": system}, *turns] if system else turns,
+        messages=[*_opening(system), *turns],
         tools=[_tool(tool) for tool in request.tools],
         tool_choice=request.tools and choice,
         thinking=request.thinking,
@@ -184,7 +189,7 @@ class _ResponsesRequest(ClientModel):
 def _from_responses(request: _ResponsesRequest) -> dict[str, Any]:
     if request.previous_response_id:
         raise BadInput("previous_response_id: only the server has the earlier turns", 'put them in "input" instead')
-    messages: list[dict[str, Any]] = [{"role": "system", "content": request.instructions}] * bool(request.instructions)
+    messages = _opening(request.instructions)
     for item in request.input:
         _add(messages, item)
     choice = request.tool_choice if isinstance(request.tool_choice, str) else _named(request.tool_choice.get("name"))

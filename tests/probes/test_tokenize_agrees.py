@@ -6,7 +6,7 @@ from orchestrator.encoding import load_cases, probe_plan
 from orchestrator.lab.runtime import STACKS
 from orchestrator.remote.sglang import prompts
 from orchestrator.remote.sglang.limits import SoloLimits
-from tests.patches.encoding_bench import ROOT, open_bench
+from tests.patches.encoding_bench import enabled, open_bench
 
 pytestmark = [pytest.mark.runtime, pytest.mark.full]
 
@@ -18,10 +18,8 @@ def outcomes(worker, limits):
 
 @pytest.mark.parametrize("version", STACKS)
 def test_with_and_without_the_shipped_patches(version):
-    series = (ROOT / "patches" / STACKS[version] / "series").read_text().splitlines()
-    shipped = [line.removesuffix(".patch") for line in series if line and not line.startswith("#")]
     with open_bench(version) as bench:
-        for patches in ([], shipped):
+        for patches in ([], enabled(version)):
             worker = bench.start(patches)
             by_chat = outcomes(worker, None)
             assert outcomes(worker, SoloLimits(256, 256)) == by_chat
