@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from orchestrator.fleet.model import Inventory
     from orchestrator.probes.verification import StoredReadings
     from orchestrator.rollout.survey import ReleaseSource
-    from orchestrator.stack import Platform, Release
+    from orchestrator.stack import Platform, Release, Stack
+    from orchestrator.stack.imports.remedies import Remedies
     from orchestrator.stack.release.builder import Builder
 
 # The inventory and the fleet
@@ -177,6 +178,19 @@ def audit_target(inventory: "Inventory", stack: str | None) -> "Target | str | N
         if stack and isinstance(error, BadInput):
             raise
         return error.message.splitlines()[0]
+
+
+def remedies(declared_stack: Callable[[], str | None], stack: str | None, inventory: str | None) -> "Remedies":
+    """Advice that fits the fleet's stack, which is looked for only if some advice is needed."""
+    from orchestrator.stack.imports.remedies import Remedies
+
+    def opened() -> "Stack | None":
+        from orchestrator.stack import open_stack
+
+        name = stack or declared_stack()
+        return open_stack(Path.cwd(), name) if name or _stack_count() == 1 else None
+
+    return Remedies(opened, [*(["-i", inventory] if inventory else []), *(["--stack", stack] if stack else [])])
 
 
 def trial_releases(

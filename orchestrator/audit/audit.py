@@ -1,7 +1,7 @@
 """One whole audit: read the fleet, judge it, apply the waivers, keep the history, and deliver the report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,8 +15,10 @@ from orchestrator.audit.webhook import post_changes
 from orchestrator.encoding import Case
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.fleet import Fleet
+from orchestrator.observe.front import passages
 from orchestrator.observe.gather import DEADLINE, gather
 from orchestrator.observe.observation import FleetObservation
+from orchestrator.stack.imports.remedies import Remedies
 from orchestrator.userfiles import write_atomic
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ class AuditScope:
     passed_over: Sequence[tuple[str, str]] = ()
     """By host, what was asked for and is in no inventory."""
     verification: "Verification | None" = None
+    remedies: Remedies = field(default_factory=Remedies)
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,9 @@ def run_audit(
 def _judged(fleet: Fleet, scope: AuditScope) -> Report:
     inventory = fleet.inventory
     observation = gather(fleet, inventory.chosen, scope.checks, inventory.routers, scope.cases, scope.deadline)
-    report = judge(inventory, observation, scope.checks, scope.target)
+    if "encoding" in scope.checks:
+        observation = replace(observation, passages=passages(fleet, observation, scope.cases, scope.deadline))
+    report = judge(inventory, observation, scope.checks, scope.target, scope.remedies)
     if scope.verification:
         report.checks += (VERIFY,)
         report.add(_verified(fleet, scope.verification, observation, scope.deadline))

@@ -5,7 +5,9 @@ _KINDS = {
     "flag-overridden sampling typo unknown renamed removed unparsable overridden",
     "logging": "requests requests-at-run-time requests-at-restart dump-at-run-time sink blind-spot residue "
     "key-in-argv key-in-log capture",
-    "encoding": "deviation deliberate workers-disagree vectors no-vectors no-encoder other-model",
+    "encoding": "deviation deliberate workers-disagree vectors no-vectors no-encoder other-model "
+    "lost-on-the-way api-not-served",
+    "reply": "misread no-parser not-applicable",
     "code": "modified missing extra manifest shadowed stale-process plugin behind commit",
     "fleet": "down unhealthy restart-loop restarted port-taken mismatch mixed-releases not-in-router stranger "
     "router-entry router-unit gpu gpu-undeclared in-rollout unfinished-rollout",

@@ -5,8 +5,10 @@ Their check can run on that worker and find nothing, while the fault is still th
 
 from collections.abc import Iterator
 
+from orchestrator.audit.checks import front
 from orchestrator.audit.checks.code import Target
-from orchestrator.fleet.model import Inventory
+from orchestrator.audit.finding import where
+from orchestrator.fleet.model import FrontDoor, Inventory, Router
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
 
 _NEED_THE_ROUTERS = ("fleet.not-in-router", "fleet.router-entry", "fleet.router-unit")
@@ -25,6 +27,8 @@ def undecided(
         everywhere.append("code.behind")
 
     found = {(each.router.host, "router", "fleet.stranger") for each in observation.routers if each not in listing}
+    doors: list[Router | FrontDoor] = [*inventory.routers, *inventory.front_doors]
+    found |= {(*where(door), each) for door in doors if door not in observation.passages for each in front.FINDINGS}
     for observed in observation.workers:
         here = () if observed.facts.process else _NEED_A_PROCESS
         found |= {(observed.worker.host, observed.worker.role, each) for each in (*everywhere, *here)}

@@ -6,15 +6,22 @@ from datetime import datetime
 from typing import Literal
 
 from orchestrator.audit.catalogue import REPAIRABLE
-from orchestrator.fleet.model import Place, Worker
+from orchestrator.fleet.model import FrontDoor, Place, Worker
 from orchestrator.observe.observation import WorkerObservation
 
 Severity = Literal["fail", "warn", "info"]
-ROUTER_CHECKS = frozenset({"logging", "fleet"})
+CHECKS_OF_A_HOP = {"router": frozenset({"logging", "encoding", "fleet"}), "front": frozenset({"encoding"})}
+"""By the role that a report gives to what is no worker."""
 
 
-def _where(place: Place) -> tuple[str, str]:
-    return place.host, place.role if isinstance(place, Worker) else "router"
+def where(place: Place | FrontDoor) -> tuple[str, str]:
+    return place.host, place.role if isinstance(place, Worker) else "front" if isinstance(
+        place, FrontDoor
+    ) else "router"
+
+
+def is_due(role: str, check: str) -> bool:
+    return check in CHECKS_OF_A_HOP.get(role, (check,))
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class Finding:
     in_rollout: bool = False
     since: datetime | None = None
     new: bool = False
+    fixed_by: tuple[str, ...] = ()
+    """A check gives the shipped patches that could remove it. A report has the one that is to be had, if any."""
 
     @property
     def check(self) -> str:
@@ -73,8 +82,8 @@ def gap(observed: WorkerObservation, check: str, *parts: str) -> Unchecked:
 CheckOutcome = Finding | Unchecked
 
 
-def at(place: Place, result: CheckOutcome) -> CheckOutcome:
-    host, role = _where(place)
+def at(place: Place | FrontDoor, result: CheckOutcome) -> CheckOutcome:
+    host, role = where(place)
     return replace(result, host=host, role=role)
 
 
@@ -118,12 +127,7 @@ class Report:
 
     def cells(self) -> list[tuple[str, str, str]]:
         """(host, role, check) of each check that was due."""
-        return [
-            (*place, check)
-            for place in self.places
-            for check in self.checks
-            if place[1] != "router" or check in ROUTER_CHECKS
-        ]
+        return [(*place, check) for place in self.places for check in self.checks if is_due(place[1], check)]
 
     def cell(self, host: str, role: str, check: str) -> tuple[list[Finding], list[Unchecked]]:
         findings = [each for each in self.findings if (each.host, each.role, each.check) == (host, role, check)]

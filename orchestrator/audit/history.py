@@ -52,7 +52,9 @@ class History(BaseModel):
             for each in report.findings
         ]
         current = {finding.key for finding in report.findings}
-        hosts = {each.host for each in inventory.workers} | {each.host for each in inventory.routers}
+        hosts = {
+            each.host for places in (inventory.workers, inventory.routers, inventory.front_doors) for each in places
+        }
         absent = [finding for key, finding in before.items() if key not in current and finding.host in hosts]
         # A finding is resolved only if this audit looked where it was.
         gone = [each for each in absent if report.covers(each.host, each.role, each.check, each.id)]

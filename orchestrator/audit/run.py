@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from orchestrator.audit.checks import check_worker, code, encoding, fleet, logging
+from orchestrator.audit.checks import check_worker, code, encoding, fleet, front, logging
 from orchestrator.audit.checks.code import Target
 from orchestrator.audit.coverage import undecided
-from orchestrator.audit.finding import ROUTER_CHECKS, CheckOutcome, Finding, Report, Unchecked, at
-from orchestrator.fleet.model import Inventory, Worker
+from orchestrator.audit.finding import CheckOutcome, Finding, Report, Unchecked, at, is_due, where
+from orchestrator.fleet.model import FrontDoor, Inventory, Router
 from orchestrator.fleet.settings import ROLES
 from orchestrator.fleet.store.record import Run, WorkerStep, now
-from orchestrator.observe.observation import FleetObservation
+from orchestrator.observe.observation import FleetObservation, WorkerObservation
+from orchestrator.stack.imports.remedies import Remedies
 
 _ORDER = {"fail": 0, "warn": 1, "info": 2}
 _EXPECTED_WHEN_OUT = ("fleet.not-in-router",)
@@ -19,20 +20,28 @@ _EXPECTED_ANYWHERE = ("fleet.mixed-releases", "encoding.workers-disagree")
 
 
 def judge(
-    inventory: Inventory, observation: FleetObservation, checks: Sequence[str], target: Target | str | None
+    inventory: Inventory,
+    observation: FleetObservation,
+    checks: Sequence[str],
+    target: Target | str | None,
+    remedies: Remedies | None = None,
 ) -> Report:
     """`target` is what the workspace builds; a string says why that is not known; None if it has no stack."""
-    results = [*_of_workers(observation, checks, target), *_of_the_fleet(inventory, observation, checks)]
+    results = [
+        *_of_workers(observation, checks, target, remedies or Remedies()),
+        *_of_the_fleet(inventory, observation, checks),
+    ]
     if run := observation.rollout:
         results = [*(_in_rollout(result, run) for result in results), *_marks(inventory, run, checks)]
     unique = {result.key: result for result in reversed(results)}.values()
     findings = [result for result in unique if isinstance(result, Finding)]
-    routers = inventory.routers if ROUTER_CHECKS & set(checks) else ()
+    doors: list[Router | FrontDoor] = [*inventory.routers, *inventory.front_doors]
+    hops = [hop for hop in map(where, doors) if any(is_due(hop[1], check) for check in checks)]
     return Report(
         inventory=inventory.name,
         time=now(),
         checks=tuple(checks),
-        places=[*((each.host, each.role) for each in inventory.chosen), *((each.host, "router") for each in routers)],
+        places=[*map(where, inventory.chosen), *hops],
         findings=sorted(
             findings,
             key=lambda each: (
@@ -50,23 +59,34 @@ def judge(
 
 
 def _of_workers(
-    observation: FleetObservation, checks: Sequence[str], target: Target | str | None
+    observation: FleetObservation, checks: Sequence[str], target: Target | str | None, remedies: Remedies
 ) -> Iterator[CheckOutcome]:
     for place, reason in observation.unreachable.items():
         for check in checks:
-            if isinstance(place, Worker) or check in ROUTER_CHECKS:
+            if is_due(where(place)[1], check):
                 yield at(place, Unchecked(check, reason))
     for observed in observation.workers:
-        yield from check_worker(observed, checks)
+        yield from (_advised(outcome, observed, remedies) for outcome in check_worker(observed, checks))
         if "code" in checks and isinstance(target, Target):
             yield from (at(observed.worker, finding) for finding in code.check_currency(observed, target))
         elif "code" in checks and isinstance(target, str):
             yield at(observed.worker, Unchecked("code", f"cannot tell whether it is behind the workspace: {target}"))
 
 
+def _advised(outcome: CheckOutcome, observed: WorkerObservation, remedies: Remedies) -> CheckOutcome:
+    if not (isinstance(outcome, Finding) and outcome.fixed_by):
+        return outcome
+    remedy = remedies.find(outcome.fixed_by, observed.facts.version)
+    if remedy.patch is None:
+        return replace(outcome, fix=remedy.remark, fixed_by=())
+    fix = f"roll out the shipped patch {remedy.patch}: {remedies.steps([remedy])}"
+    return replace(outcome, fix=fix, fixed_by=(remedy.patch,))
+
+
 def _of_the_fleet(inventory: Inventory, observation: FleetObservation, checks: Sequence[str]) -> Iterator[CheckOutcome]:
     if "encoding" in checks:
         yield from encoding.check_agreement(observation.workers)
+        yield from front.check(observation.passages)
     if "fleet" in checks:
         yield from fleet.check_match(observation.workers)
         for store in observation.stores:

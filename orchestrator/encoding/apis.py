@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ValidationError, model_validator
 
-from orchestrator.encoding.chat import ClientModel, describe
+from orchestrator.encoding.chat import PROMPT_FIELDS, ClientModel, describe
 from orchestrator.errors import BadInput
 
 _MESSAGES_BLOCKS = ("thinking", "redacted_thinking", "tool_use", "tool_result")
@@ -15,12 +15,29 @@ _BILLING_BLOCK = "x-anthropic-billing-header:"
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 
 
-def as_chat(request: Mapping[str, Any]) -> dict[str, Any]:
+Api = Literal["chat", "messages", "responses"]
+
+
+def api_of(request: Mapping[str, Any]) -> Api:
+    if "input" in request and "messages" not in request:
+        return "responses"
+    return "messages" if _is_of_messages(request) else "chat"
+
+
+def prompt_fields(api: Api) -> tuple[str, ...]:
+    """The fields of its requests that decide the prompt."""
+    if api == "chat":
+        return PROMPT_FIELDS
+    return tuple((_MessagesRequest if api == "messages" else _ResponsesRequest).model_fields)
+
+
+def as_chat(request: Mapping[str, Any], api: Api | None = None) -> dict[str, Any]:
     """A chat request comes back as it is."""
+    api = api or api_of(request)
     try:
-        if "input" in request and "messages" not in request:
+        if api == "responses":
             return _from_responses(_ResponsesRequest.model_validate(dict(request)))
-        if _is_of_messages(request):
+        if api == "messages":
             return _from_messages(_MessagesRequest.model_validate(dict(request)))
     except ValidationError as error:
         raise BadInput(describe(error)) from error

@@ -3,12 +3,28 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-from orchestrator.encoding.chat import Chat, Message
+from orchestrator.encoding import recipe
+from orchestrator.encoding.chat import V41, Chat, Message, parse
 
 _CONTROL_SPELLING = re.compile(r"</?think>|</?dsml:|<\|EOT\|>|<｜|｜DSML｜")
+_CALL = {"id": "a", "function": {"name": "look", "arguments": '{"at":"sky","times":2}'}}
+WITNESS = parse(
+    {
+        "reasoning_effort": "low",
+        "tools": [{"function": {"name": "look", "description": "Look.", "parameters": {"type": "object"}}}],
+        "messages": [
+            {"role": "system", "content": "Be brief."},
+            {"role": "user", "content": "Rain?"},
+            {"role": "assistant", "reasoning_content": "Look first.", "content": "Wait.", "tool_calls": [_CALL]},
+            {"role": "tool", "tool_call_id": "a", "content": "clouds"},
+        ],
+    }
+)
+"""A conversation with each kind of markup."""
 
 
 def call(chat: Chat) -> str:
@@ -28,7 +44,7 @@ def call(chat: Chat) -> str:
         {
             "messages": messages,
             "thinking_mode": "thinking" if chat.thinking else "chat",
-            # Neither revision adds text for low, and the preview encoder does not know the word.
+            # The preview encoder does not know the word. For V4.1's, the host puts it back.
             "reasoning_effort": chat.effort if chat.thinking and chat.effort != "low" else None,
         }
     )
@@ -36,6 +52,12 @@ def call(chat: Chat) -> str:
 
 def key(arguments: str) -> str:
     return hashlib.sha256(arguments.encode()).hexdigest()[:16]
+
+
+def is_known_to_recipe(checkpoint: Mapping[str, Any]) -> bool:
+    """False for a V4.1 checkpoint whose encoder writes other markup than recipe's, as later ones do."""
+    own = (checkpoint.get("prompts") or {}).get(key(call(WITNESS)))
+    return checkpoint.get("revision") != V41 or own in (None, recipe.text(WITNESS, V41))
 
 
 def is_sound(chat: Chat) -> bool:

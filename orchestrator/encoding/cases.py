@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from orchestrator.encoding.apis import as_chat
-from orchestrator.encoding.chat import PROMPT_FIELDS, Chat, describe, parse
+from orchestrator.encoding.apis import Api, api_of, as_chat, prompt_fields
+from orchestrator.encoding.chat import Chat, describe, parse
 from orchestrator.encoding.rules import RULES
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.userfiles import read_text, read_yaml, shown
@@ -30,6 +30,11 @@ class Case:
     why: str = ""
     synthetic: bool = False
     """Whether findings may quote its text."""
+    api: Api = "chat"
+    native: dict[str, Any] | None = None
+    """On the other APIs, the request as the client wrote it."""
+    by_id: bool = False
+    """Whether its turns are sent one at a time, each with the previous_response_id of the one before."""
 
     @cached_property
     def chat(self) -> Chat:
@@ -46,6 +51,8 @@ class _Entry(BaseModel):
     why: str = ""
     mode: Literal["non-think", "think"] | None = None
     synthetic: bool | None = None
+    api: Api | None = None
+    by_id: bool = False
 
 
 class _File(BaseModel):
@@ -114,7 +121,7 @@ def _read(path: Path) -> list[Case]:
     document = _document(path)
     try:
         if isinstance(document, dict) and {"messages", "input"} & document.keys():
-            return [Case(path.stem, _checked(document))]
+            return [_case(_Entry(name=path.stem, request=document), synthetic=False)]
         if isinstance(document, dict) and {"cases", "version"} & document.keys():
             return list(_entries(document))
         raise BadInput('neither a request (it has no "messages" or "input") nor a case file (it has no "cases")')
@@ -132,34 +139,44 @@ def _entries(document: dict[str, Any]) -> Iterator[Case]:
         raise BadInput(describe(error)) from error
     for entry in file.cases:
         try:
-            if entry.rule not in RULES:
-                raise BadInput(f'unknown rule "{entry.rule}"', did_you_mean(entry.rule, RULES) or "leave it out")
-            request = _in_mode(_checked(entry.request), entry.mode)
+            yield _case(entry, file.synthetic if entry.synthetic is None else entry.synthetic)
         except BadInput as error:
             raise BadInput(f'case "{entry.name}": {error.message}', error.hint) from error
-        synthetic = file.synthetic if entry.synthetic is None else entry.synthetic
-        yield Case(entry.name, request, entry.rule, entry.oracle, entry.why, synthetic)
 
 
-def _checked(request: dict[str, Any]) -> dict[str, Any]:
-    chat = as_chat(request)
-    kept = {key: chat[key] for key in PROMPT_FIELDS if chat.get(key) is not None}
+def _case(entry: _Entry, synthetic: bool) -> Case:
+    if entry.rule not in RULES:
+        raise BadInput(f'unknown rule "{entry.rule}"', did_you_mean(entry.rule, RULES) or "leave it out")
+    api = entry.api or api_of(entry.request)
+    if entry.by_id and not (api == "responses" and isinstance(entry.request.get("input"), list)):
+        raise BadInput('by_id needs a Responses request whose "input" is a list of turns')
+    sent = _plain({key: entry.request[key] for key in prompt_fields(api) if entry.request.get(key) is not None})
+    if entry.mode:
+        sent = _in_mode(sent, api, entry.mode == "think")
+    request = as_chat(sent, api)
+    parse(request)
+    native = None if api == "chat" else sent
+    return Case(entry.name, request, entry.rule, entry.oracle, entry.why, synthetic, api, native, entry.by_id)
+
+
+def _plain(request: dict[str, Any]) -> dict[str, Any]:
     try:
-        plain: dict[str, Any] = json.loads(json.dumps(kept, ensure_ascii=False, allow_nan=False).encode())
+        return dict(json.loads(json.dumps(request, ensure_ascii=False, allow_nan=False).encode()))
     except UnicodeEncodeError as error:
         raise BadInput("a string holds half of a surrogate pair, which is not text") from error
     except (TypeError, ValueError) as error:
         raise BadInput(f"not expressible as JSON: {error}", "in YAML, put dates and the like in quotes") from error
-    parse(plain)
-    return plain
 
 
-def _in_mode(request: dict[str, Any], mode: str | None) -> dict[str, Any]:
+def _in_mode(request: dict[str, Any], api: Api, thinking: bool) -> dict[str, Any]:
     """Pin the mode and the effort in the words that every SGLang understands, so that no default applies."""
-    if mode is None:
-        return request
-    thinking = mode == "think"
+    asked = parse(as_chat(request, api))
+    needs_effort = thinking and asked.effort is None
+    if api == "responses":
+        is_pinned = thinking and asked.thinking and not needs_effort
+        return request if is_pinned else {**request, "reasoning": {"effort": "low" if thinking else "none"}}
+    if api == "messages":
+        effort = {"output_config": {"effort": "low"}} if needs_effort else {}
+        return {**request, "thinking": {"type": "adaptive" if thinking else "disabled"}, **effort}
     pinned = {**request, "chat_template_kwargs": {**request.get("chat_template_kwargs", {}), "thinking": thinking}}
-    if thinking and parse(request).effort is None:
-        pinned["reasoning_effort"] = "low"
-    return pinned
+    return {**pinned, "reasoning_effort": "low"} if needs_effort else pinned

@@ -10,7 +10,10 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 from orchestrator.encoding.controls import TASKS
 from orchestrator.errors import BadInput
 
-REVISIONS = ("preview", "0731")
+V4_REVISIONS = ("preview", "0731")
+"""They differ only in their effort text, and only their encoders tell them apart."""
+V41 = "v4.1"
+REVISIONS = (*V4_REVISIONS, V41)
 EFFORTS = ("low", "high", "max")
 _LEVELS = {
     **dict.fromkeys(("none", "minimal", "low"), "low"),

@@ -2,6 +2,8 @@
 
 BOS = "<｜begin▁of▁sentence｜>"
 EOS = "<｜end▁of▁sentence｜>"
+SYSTEM = "<｜System｜>"
+"""Only V4.1 has it."""
 USER = "<｜User｜>"
 ASSISTANT = "<｜Assistant｜>"
 THINK = "<think>"

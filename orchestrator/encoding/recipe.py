@@ -6,30 +6,45 @@ from typing import Any
 import deepseek_recipe as dr
 
 from orchestrator.encoding.apis import as_chat
-from orchestrator.encoding.chat import REVISIONS, Chat, NoReference, parse
+from orchestrator.encoding.chat import REVISIONS, V41, Chat, NoReference, parse
 from orchestrator.encoding.controls import ASSISTANT, END_THINK, TASKS, THINK
 from orchestrator.encoding.vocabulary import Vocabulary
 from orchestrator.errors import BadInput
 
 # Recipe knows no V4-Flash name, and the served name never reaches the prompt.
 _MODEL = "served"
-_OPTIONS = dr.ConversionOptions().with_model_alias(_MODEL, dr.ModelVersion.DeepseekV4Pro)
 # Recipe has the 0731 paragraphs; the preview checkpoint's are each one level higher.
 _PREVIEW_LEVEL = {"low": "low", "high": "low", "max": "high"}
 
 
 def render(request: Mapping[str, Any], revision: str = "preview") -> str:
-    """The prompt for a request. With no mode or effort it is non-think, and thinks with no effort paragraph."""
-    chat = parse(as_chat(request))
-    text = dr.DeepseekV4Encoding().render_conversation(_conversation(chat, revision)).prompt
+    """The prompt for a request. With no mode or effort it is non-think, and thinks at the lowest effort."""
+    return text(parse(as_chat(request)), revision)
+
+
+def text(chat: Chat, revision: str) -> str:
+    prompt = _encoding(revision).render_conversation(_converted(chat, revision).conversation).prompt
     dropped, added = _task_ending(chat)
-    return text.removesuffix(dropped) + added
+    return prompt.removesuffix(dropped) + added
 
 
 def encode(chat: Chat, revision: str, vocabulary: Vocabulary) -> list[int]:
-    ids = vocabulary.encoding.encode(_conversation(chat, revision))
+    ids = _encoding(revision).with_tokenizer(vocabulary.tokenizer).encode(_converted(chat, revision).conversation)
     dropped, added = _task_ending(chat)
     return ids[: len(ids) - len(vocabulary.encode(dropped))] + vocabulary.encode(added)
+
+
+def read_reply(chat: Chat, revision: str, generated: str) -> list[str]:
+    """The chunks, as JSON, that recipe's parser makes of the model's whole output."""
+    converted = _converted(chat, revision)
+    parser = dr.StreamProcessor(dr.ChatCompletionRequest.chunk_generator(converted, "", ""), converted.parsing_options)
+    output = dr.InferenceChunk
+    pieces = (output.ready(), output.text(generated), output.finish(dr.InferenceFinishReason.Stop))
+    return [chunk.to_json() for piece in pieces for chunk in parser.push(piece)]
+
+
+def _encoding(revision: str) -> dr.DeepseekV4Encoding | dr.DeepseekV41Encoding:
+    return dr.DeepseekV41Encoding() if revision == V41 else dr.DeepseekV4Encoding()
 
 
 def _task_ending(chat: Chat) -> tuple[str, str]:
@@ -42,7 +57,7 @@ def _task_ending(chat: Chat) -> tuple[str, str]:
     return "" if chat.task == "action" else header, TASKS[chat.task]
 
 
-def _conversation(chat: Chat, revision: str) -> dr.Conversation:
+def _converted(chat: Chat, revision: str) -> Any:
     if revision not in REVISIONS:
         raise BadInput(f'unknown checkpoint revision "{revision}"', f"use one of: {', '.join(REVISIONS)}")
     body: dict[str, Any] = {
@@ -61,8 +76,9 @@ def _conversation(chat: Chat, revision: str) -> dr.Conversation:
         body["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": chat.schema}}
     elif chat.json_mode:
         body["response_format"] = {"type": "json_object"}
+    version = dr.ModelVersion.DeepseekV41Flash if revision == V41 else dr.ModelVersion.DeepseekV4Pro
     try:
-        return dr.ChatCompletionRequest(body).convert(_OPTIONS).conversation
+        return dr.ChatCompletionRequest(body).convert(dr.ConversionOptions().with_model_alias(_MODEL, version))
     except (ValueError, dr.ConversionError) as error:
         raise NoReference(f"the reference encoder rejects this request: {error}") from error
 

@@ -1,6 +1,5 @@
 """The rules of the prompt format, by the name that cases and findings use."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 class Rule:
     statement: str
     fixed_by: tuple[str, ...] = ()
-    """Shipped patches that fix it where stock SGLang breaks it. A stack has those that its base needs."""
+    """Shipped patches that fix it where stock SGLang breaks it. Where there are two, each is for another version."""
 
 
 RULES = {
@@ -41,11 +40,12 @@ RULES = {
     "final-assistant": Rule("A final assistant message that is no prefix is a finished turn"),
     "response-format": Rule("The response format is stated after the system text and the tools", ("response-format",)),
     "quick-task": Rule("A quick task's token ends the prompt"),
+    "messages-thinking": Rule(
+        "On /v1/messages, thinking sets the mode, and thinking blocks are old reasoning", ("messages-thinking",)
+    ),
+    "system-blocks": Rule(
+        "On /v1/messages, system blocks are joined by a blank line", ("system-blocks", "messages-thinking")
+    ),
+    "responses-history": Rule("On /v1/responses, the prompt holds each turn once, as text", ("responses-history",)),
     "custom": Rule("The prompt equals the reference"),
 }
-
-
-def patches_for(rules: Sequence[str]) -> tuple[str, ...]:
-    """Stock SGLang 0.5.13 has the schemas wrong beside any other fault, and their patch is no cure for that one."""
-    patches = tuple(dict.fromkeys(patch for rule in rules for patch in RULES[rule].fixed_by))
-    return () if patches == RULES["tool-schemas"].fixed_by and set(rules) != {"tool-schemas"} else patches

@@ -33,14 +33,13 @@ _BYTES = _byte_of_character()
 class Vocabulary:
     def __init__(self, text: str) -> None:
         spec = json.loads(text)
-        self._tokenizer = dr.Tokenizer.from_str(text)
-        self.encoding = dr.DeepseekV4Encoding().with_tokenizer(self._tokenizer)
+        self.tokenizer = dr.Tokenizer.from_str(text)
         self._controls: dict[int, str] = {token["id"]: token["content"] for token in spec["added_tokens"]}
         self._words: dict[int, str] = {number: word for word, number in spec["model"]["vocab"].items()}
 
     def encode(self, text: str) -> list[int]:
         """Every control-token spelling becomes that token."""
-        return self._tokenizer.encode(text)
+        return self.tokenizer.encode(text)
 
     def pieces(self, ids: Sequence[int]) -> list[PromptPiece]:
         pieces: list[PromptPiece] = []

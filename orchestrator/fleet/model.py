@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from orchestrator.errors import BadInput, Dsv4Error, did_you_mean
 from orchestrator.fleet.settings import Role, Settings
@@ -51,6 +52,11 @@ class Worker:
     @property
     def is_unified(self) -> bool:
         return self.role == "unified"
+
+    @property
+    def answers_clients(self) -> bool:
+        """A prefill worker's reply goes no further than the router."""
+        return self.role != "prefill"
 
     @property
     def address(self) -> str:
@@ -105,6 +111,18 @@ Place = Worker | Router
 
 
 @dataclass(frozen=True)
+class FrontDoor:
+    """Where clients come in, as this machine reaches it."""
+
+    url: str
+    key: str | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc
+
+
+@dataclass(frozen=True)
 class Group:
     """The workers that answer one request, in the order in which they work on it."""
 
@@ -143,6 +161,12 @@ class Inventory:
     def gpus(self) -> list[str]:
         """Of all workers, whatever --limit says: one build serves the whole fleet."""
         return sorted({cap for worker in self.workers if (cap := worker.settings.gpu_compute_cap)})
+
+    @property
+    def front_doors(self) -> list[FrontDoor]:
+        places: list[Place] = [*self.workers, *self.routers]
+        settings = [place.settings for place in places]
+        return [*dict.fromkeys(FrontDoor(each.front_url, each.front_api_key) for each in settings if each.front_url)]
 
     @property
     def own_gates(self) -> set[str]:

@@ -115,6 +115,14 @@ def _router_service(value: Any) -> dict[str, list[str]]:
     return directives
 
 
+def _front_url(url: str) -> str:
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w./~%-]*)?", url, re.ASCII):
+        raise ValueError(
+            "must be like https://llm.example/v1, with no password or query; a key goes in dsv4_front_api_key"
+        )
+    return url.rstrip("/").removesuffix("/v1")
+
+
 def _matching(pattern: str, what: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
@@ -157,8 +165,9 @@ class Settings(BaseModel):
     model_path: str | None = None
     model_name: str | None = None
     checkpoint: Annotated[
-        Literal["preview", "0731"], BeforeValidator(lambda value: "0731" if value in (0o731, 731) else value)
-    ] = "preview"  # YAML reads an unquoted 0731 as an octal number
+        Literal["preview", "0731", "v4.1"] | None,
+        BeforeValidator(lambda value: "0731" if value in (0o731, 731) else value),
+    ] = None  # YAML reads an unquoted 0731 as an octal number
     unit: _Unit | None = None
     address: _Address | None = None
     bind: _Address | None = None
@@ -179,6 +188,9 @@ class Settings(BaseModel):
     gpu_model: str | None = None
     gpu_compute_cap: Annotated[str, _matching(r"\d+\.\d", 'a compute capability such as "12.0"')] | None = None
     gpu_driver: str | None = None
+
+    front_url: Annotated[str, AfterValidator(_front_url)] | None = None
+    front_api_key: str | None = Field(None, repr=False)
 
     router_unit: _Unit = "sglang-dsv4-router"
     router_port: _Port = 8000

@@ -18,6 +18,7 @@ from orchestrator.gates.builtin import (
     parity,
     recall,
     replay,
+    reply,
     soak,
 )
 from orchestrator.gates.gate import Gate
@@ -30,6 +31,7 @@ GATES: tuple[Gate, ...] = (
     logging.PromptLogging(),
     generation.Generation(),
     encoding.PromptEncoding(),
+    reply.ReplyParsing(),
     parity.Parity(),
     replay.SavedRequests(),
     recall.Recall(),

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestrator.encoding import Case, Oracle, Vectors, probe_plan
+from orchestrator.encoding import REVISIONS, Case, Oracle, Vectors, probe_plan
+from orchestrator.encoding.replies import ReplyResult, judge_replies, reply_plan
 from orchestrator.errors import CannotTell, Dsv4Error, Unreachable
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Place, Router, Worker
@@ -27,13 +28,14 @@ _PARTS = {
     "env": ["launch", "gpus"],
     "logging": ["launch", "sinks"],
     "encoding": ["encoding"],
+    "reply": ["reply"],
     "code": ["code"],
     "fleet": ["health", "gpus", "checkpoint"],
     "health": ["health"],
 }
 """What a host must collect, by subject."""
-_PROBING = ("sinks", "encoding")
-"""The parts that send the engine requests of our own making."""
+_PROBING = ("sinks", "encoding", "reply")
+"""The parts that send the engine requests of our own making; and reply, which shares a process with encoding."""
 _judging = threading.Lock()
 
 _Kind = tuple[object, ...]
@@ -53,7 +55,9 @@ def gather(
     With `routers`, even if the fleet has none, the lock and the unfinished run are read too.
     """
     parts = sorted({part for subject in subjects for part in _PARTS[subject]})
-    plan = probe_plan(cases) if "encoding" in subjects else {}
+    cases = cases if "encoding" in subjects else ()
+    plan = probe_plan(cases) if {"encoding", "reply"} & set(subjects) else {}
+    plan |= {"replies": reply_plan()} if "reply" in subjects else {}
     reading = _Reading(fleet, parts, plan, cases, deadline)
     results = reading.everything(workers, routers or ())
     observation = FleetObservation(
@@ -151,8 +155,10 @@ class _Reading:
         return replace(later, facts=facts)
 
     def _read_worker(self, worker: Worker, parts: list[str]) -> WorkerObservation:
-        plan = self.plan if "encoding" in parts else {}
-        query = Query(worker.unit, worker.settings.root, self.salt, parts, plan, worker.settings.port)
+        settings = worker.settings
+        parts = [part for part in parts if part != "reply" or worker.answers_clients]
+        plan = self.plan if {"encoding", "reply"} & set(parts) else {}
+        query = Query(worker.unit, settings.root, self.salt, parts, plan, settings.port, settings.checkpoint)
         facts = self.fleet.hosts.facts(worker, query, self.deadline)
         if harm := _harm(facts):
             self.casualties.append(f"on {worker.name}, {harm}")
@@ -190,6 +196,7 @@ def _harm(facts: WorkerFacts) -> str | None:
 def _took_every_request(facts: WorkerFacts, parts: Collection[str]) -> bool:
     outcomes = {
         "sinks": facts.sinks is not None and facts.sinks.marker is not None,
+        "reply": True,
         "encoding": facts.encoding is not None and not facts.encoding.observed.get("stopped"),
     }
     asked = [outcomes[part] for part in _PROBING if part in parts]
@@ -216,8 +223,19 @@ def _conformance(fleet: Fleet, worker: Worker, facts: WorkerFacts, cases: Sequen
         tokenizer = fleet.hosts.tokenizer(worker, facts.model.folder, encoding.checkpoint.get("tokenizer_sha256"))
         with _judging:
             oracle = Oracle(tokenizer, encoding.checkpoint, worker.settings.checkpoint)
-            results = oracle.judge(cases, encoding.observed)
+            results = oracle.judge(cases, encoding.observed, {patch.name for patch in facts.patches})
+            replies = _replies(encoding.replies, oracle, facts.effective or {})
     except Dsv4Error as error:
         facts.gaps["encoding"] = error.message
         return None
-    return Conformance(results, oracle.revision, oracle.has_encoder, oracle.encoder_problem, oracle.vectors)
+    references = (oracle.revision, oracle.has_encoder, oracle.encoder_problem, oracle.vectors)
+    return Conformance(results, *references, is_known_to_recipe=oracle.is_known_to_recipe, replies=replies)
+
+
+def _replies(outcomes: dict[str, Any], oracle: Oracle, settings: dict[str, Any]) -> list[ReplyResult]:
+    if not outcomes:
+        return []
+    # V4's revisions write their replies alike.
+    revision = oracle.revision or REVISIONS[0]
+    calls = bool(settings.get("tool_call_parser")) and oracle.is_known_to_recipe
+    return judge_replies(outcomes, revision, bool(settings.get("reasoning_parser")), calls)

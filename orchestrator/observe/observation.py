@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from orchestrator.encoding import CaseResult, Vectors
+from orchestrator.encoding.front import Passage
+from orchestrator.encoding.replies import ReplyResult
 from orchestrator.errors import CannotTell
-from orchestrator.fleet.model import Place, Router, Worker
+from orchestrator.fleet.model import FrontDoor, Place, Router, Worker
 from orchestrator.fleet.store.record import AFTER_BISECT, Run
 from orchestrator.fleet.store.store import locked_out
 from orchestrator.fleet.traffic.routing import Routing
@@ -30,11 +32,14 @@ _OF_A_LOGIN = re.compile(
 class Conformance:
     results: list[CaseResult]
     revision: str
+    """Empty if it is not known."""
     has_encoder: bool
     encoder_problem: str | None
     vectors: Vectors
     is_other_model: bool = False
     """No case applies to it."""
+    is_known_to_recipe: bool = True
+    replies: list[ReplyResult] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,11 @@ class WorkerObservation:
     @property
     def deployment(self) -> str | None:
         return self.facts.process.deployment if self.facts.process else None
+
+    @property
+    def patches(self) -> set[str]:
+        """Those of the release that it runs."""
+        return {patch.name for patch in self.facts.patches}
 
     def why_missing(self, *parts: str) -> str:
         """Why the first of these parts, or one that they all need, is missing."""
@@ -114,6 +124,7 @@ class FleetObservation:
     is_direct: bool = False
     casualty: str | None = None
     """What became of a worker that did not survive our requests."""
+    passages: Mapping[Router | FrontDoor, Passage] = field(default_factory=dict)
 
     @property
     def stores(self) -> list[RouterObservation | LockHostObservation]:

@@ -26,13 +26,12 @@ from orchestrator.remote.releases import code
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.releases.staging import file_sha256
-from orchestrator.remote.sglang import launch, model
+from orchestrator.remote.sglang import checkpoint, launch, model
 from orchestrator.remote.sglang.launch import Launch
 from orchestrator.remote.sglang.model import Model
 from orchestrator.remote.systemd import units
 from orchestrator.remote.systemd.units import UnitSetting
 
-_CHECKPOINT_FILES = ("config.json", "tokenizer.json", "encoding/encoding_dsv4.py")
 _NOT_SETTINGS = ("internal_states", "launch_command", "kv_events")
 
 
@@ -42,9 +41,11 @@ class Query:
     root: str
     salt: str
     parts: list[str]
-    """Of launch, sinks, code, encoding, checkpoint, health, gpus."""
+    """Of launch, patches, sinks, code, encoding, reply, checkpoint, health, gpus."""
     encoding_plan: dict[str, Any] = field(default_factory=dict)
     port: int = ServerRef.port
+    revision: str | None = None
+    """The declared one."""
 
 
 @dataclass
@@ -73,6 +74,7 @@ class Gpu:
 class Encoding:
     checkpoint: dict[str, Any]
     observed: dict[str, Any]
+    replies: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -96,6 +98,10 @@ class WorkerFacts:
     """If it may differ from the version that the server gives."""
     gaps: dict[str, str] = field(default_factory=dict)
     """Why a part that was asked for is missing."""
+
+    @property
+    def version(self) -> str | None:
+        return self.base_version or (self.effective or {}).get("version")
 
 
 def collect(query: Query) -> WorkerFacts:
@@ -138,10 +144,7 @@ def collect(query: Query) -> WorkerFacts:
         facts.effective = _masked_settings(effective, query.salt)
         facts.model = model.describe(server, effective)
         if "checkpoint" in query.parts and facts.model.folder:
-            paths = {name: Path(facts.model.folder, name) for name in _CHECKPOINT_FILES}
-            facts.model.digests = {
-                name: file_sha256(path) if path.exists() else "absent" for name, path in paths.items()
-            }
+            facts.model.digests = _digests(facts.model.folder)
     if "health" in query.parts:
         reply = server.endpoint().get("/health", timeout=30)
         facts.health_problem = None if reply.ok else scrub(reply.problem, keys)
@@ -152,10 +155,11 @@ def collect(query: Query) -> WorkerFacts:
     if is_own_build or (facts.location and not facts.process.release):
         with part("base"):
             facts.base_version = code.base_version(server, facts.location, query.root)
-    if "launch" in query.parts and facts.location:
+    if facts.process.deployment and {"launch", "patches", "encoding", "reply"} & set(query.parts):
         with part("launch"):
-            if facts.process.deployment:
-                facts.patches = WorkerFolder(query.root, query.unit).patches(facts.process.deployment)
+            facts.patches = WorkerFolder(query.root, query.unit).patches(facts.process.deployment)
+    if "launch" in query.parts and facts.location and "launch" not in facts.gaps:
+        with part("launch"):
             facts.launch = launch.describe(query.unit, unit, server, facts.location.package, query.salt)
     if "code" in query.parts and facts.location:
         with part("code"):
@@ -167,27 +171,43 @@ def collect(query: Query) -> WorkerFacts:
             facts.capture_overdue = bool(facts.capture and facts.capture.is_overdue())
             facts.sinks = sinks.inspect(query.unit, facts.state.invocation, server, effective)
     is_harmed = facts.sinks is not None and facts.sinks.harm is not None
-    if "encoding" in query.parts and facts.effective and facts.model and not is_harmed:
+    if {"encoding", "reply"} & set(query.parts) and facts.effective and facts.model and not is_harmed:
         with part("encoding"):
             if facts.model.folder is None:
                 raise Problem(f"found no folder for the model {facts.effective['tokenizer_path']}")
             if model.is_of_another_family(facts.model):
                 facts.encoding = Encoding({}, {"is_other_model": True})
             else:
-                facts.encoding = _encoding(server, facts.model.folder, effective, query.encoding_plan)
+                facts.encoding = _encoding(server, facts.model.folder, effective, query)
     return facts
 
 
-def _encoding(server: Server, folder: str, effective: dict[str, Any], plan: dict[str, Any]) -> Encoding:
-    from orchestrator.remote.process import vitals
-    from orchestrator.remote.sglang import checkpoint, limits, prompts
+def _digests(folder: str) -> dict[str, str]:
+    paths = {name: os.path.join(folder, name) for name in ("config.json", "tokenizer.json")}
+    paths["encoding/encoding_dsv4.py"] = checkpoint.encoder_in(folder)
+    return {name: file_sha256(path) if os.path.exists(path) else "absent" for name, path in paths.items()}
 
+
+def _encoding(server: Server, folder: str, effective: dict[str, Any], query: Query) -> Encoding:
+    from orchestrator.remote.process import vitals
+    from orchestrator.remote.sglang import limits, prompts, rehearsal
+
+    plan = query.encoding_plan
     references = checkpoint.inspect(folder, server.python, server.user, plan)
-    worker = vitals.watched(server)
-    if not (before := worker.info()).ok:
-        raise Problem("the worker stopped before its cases were sent" if worker.has_died() else before.problem)
-    observed = prompts.collect(worker, effective["served_model_name"], plan, limits.solo_limits(effective))
-    return Encoding(references, {**observed, "harm": worker.harm()})
+    observed: dict[str, Any] = {"answers": {}}
+    if "encoding" in query.parts:
+        worker = vitals.watched(server)
+        if not (before := worker.info()).ok:
+            raise Problem("the worker stopped before its cases were sent" if worker.has_died() else before.problem)
+        observed = prompts.collect(worker, effective["served_model_name"], plan, limits.solo_limits(effective))
+        observed["harm"] = worker.harm()
+    exchanges = {"cases": plan["exchanges"] if "encoding" in query.parts else {}, "replies": {}}
+    if "reply" in query.parts:
+        is_v41 = (references["revision"] or references["configured"] or query.revision) == "v4.1"
+        exchanges["replies"] = plan["replies"]["v4.1" if is_v41 else "v4"]
+    outcomes = rehearsal.run(server, folder, effective, plan["program"], exchanges)
+    observed["answers"].update(outcomes["cases"])
+    return Encoding(references, observed, outcomes["replies"])
 
 
 def _masked_unit(unit: units.Unit, salt: str) -> units.Unit:

@@ -1,14 +1,12 @@
 """The report for scripts."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from orchestrator.trace.advice import next_step
+from orchestrator.trace.advice import Advice
 from orchestrator.trace.served import LoggedReply
 from orchestrator.trace.summary import Conversation
 from orchestrator.trace.text import effort
-from orchestrator.trace.traced import Traced
 from orchestrator.trace.turns import Turn
 from orchestrator.trace.wording import excerpt, iso
 
@@ -28,7 +26,8 @@ def _turn(turn: Turn, full: bool) -> dict[str, Any]:
     }
 
 
-def request_json(traced: Traced, full: bool, inventory: str | None, saved: Path | None = None) -> dict[str, Any]:
+def request_json(advice: Advice, full: bool) -> dict[str, Any]:
+    traced = advice.traced
     judgement, reply = traced.judgement, traced.reply or LoggedReply()
     return {
         "rid": traced.rid,
@@ -40,9 +39,12 @@ def request_json(traced: Traced, full: bool, inventory: str | None, saved: Path 
         "missing_turns": [_turn(turn, full) for turn in judgement.missing_turns],
         "turns": [_turn(turn, full) for turn in judgement.turns],
         "diff": judgement.diff,
-        "fixed_by": judgement.fixed_by,
+        "differences": [
+            {"rule": each.rule, "diff": each.diff, "patch": remedy.patch} for each, remedy in advice.differences
+        ],
+        "fixed_by": advice.fixed_by,
         "notes": list(judgement.notes),
-        "next": next_step(traced, inventory, saved),
+        "next": advice.next_step,
         "pairing_uncertain": bool(traced.served.logged.rivals) and judgement.verdict not in ("intact", "no-history"),
         "thinking": judgement.thinking,
         "effort": effort(judgement),

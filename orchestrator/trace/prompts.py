@@ -3,11 +3,10 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
-from orchestrator.encoding import NoReference, render
+from orchestrator.encoding import NoReference, recipe
 from orchestrator.encoding.chat import Chat
-from orchestrator.encoding.controls import ASSISTANT, BOS, DSML, END_THINK, EOS, TASKS, THINK, USER
+from orchestrator.encoding.controls import ASSISTANT, BOS, DSML, END_THINK, EOS, SYSTEM, TASKS, THINK, USER
 from orchestrator.encoding.diagnose import differ_in_style_only
 from orchestrator.encoding.readings import readings
 from orchestrator.encoding.vocabulary import PromptPiece, Vocabulary
@@ -15,7 +14,9 @@ from orchestrator.remote.logs.events import Cut
 
 REMINDER = "<｜latest_reminder｜>"
 CONTROL = re.compile(
-    "(" + "|".join(map(re.escape, (BOS, EOS, USER, ASSISTANT, THINK, END_THINK, DSML, REMINDER, *TASKS.values()))) + ")"
+    "("
+    + "|".join(map(re.escape, (BOS, EOS, SYSTEM, USER, ASSISTANT, THINK, END_THINK, DSML, REMINDER, *TASKS.values())))
+    + ")"
 )
 Prompt = str | Cut
 
@@ -45,22 +46,8 @@ def expectations(chat: Chat, revision: str) -> list[Expected]:
     found = []
     for reading in readings(chat, either=True):
         with suppress(NoReference):
-            found.append(Expected(reading.chat, render(_as_request(reading.chat), revision), reading.deliberate))
-    return found or [Expected(chat, render(_as_request(chat), revision), None)]
-
-
-def _as_request(chat: Chat) -> dict[str, Any]:
-    formats = {"json_schema": chat.schema is not None, "json_object": chat.json_mode, "text": True}
-    return {
-        "messages": [message.model_dump() for message in chat.messages],
-        "tools": [{"function": function} for function in chat.tools],
-        "tool_choice": "required" if chat.forced_call else "auto",
-        "response_format": {"type": next(kind for kind, asked in formats.items() if asked), "schema": chat.schema},
-        "chat_template_kwargs": {"thinking": bool(chat.thinking)},
-        "reasoning_effort": chat.effort,
-        "continue_final_message": chat.continued,
-        "task": chat.task,
-    }
+            found.append(Expected(reading.chat, recipe.text(reading.chat, revision), reading.deliberate))
+    return found or [Expected(chat, recipe.text(chat, revision), None)]
 
 
 def completed(prompt: Prompt, expected: str) -> str:

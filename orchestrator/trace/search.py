@@ -10,7 +10,8 @@ from io import BufferedReader, RawIOBase
 from pathlib import Path
 from typing import cast
 
-from orchestrator.encoding import probe_plan
+from orchestrator.encoding import bundled, probe_plan
+from orchestrator.encoding.oracle import revision_of
 from orchestrator.encoding.vocabulary import Vocabulary, load_vocabulary
 from orchestrator.errors import BadInput, Dsv4Error
 from orchestrator.fleet.hosts.tokenizers import fetch_tokenizer
@@ -43,7 +44,7 @@ class Given:
     def over(self, reference: Reference) -> Reference:
         path = self.tokenizer
         vocabulary = (lambda: load_vocabulary(path)) if path else reference.vocabulary
-        return Reference(self.revision or reference.revision, vocabulary)
+        return replace(reference, revision=self.revision or reference.revision, vocabulary=vocabulary)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def judged(places: list[LogSource], given: Given, most: int) -> TraceResult:
         reference = given.over(place.reference)
         for logged in place.found.requests:
             served = read_served(place.name, logged)
-            copies.append(Copy(served, judge(served, reference)))
+            copies.append(Copy(served, judge(served, reference), reference))
     requests = merged(copies)
     has_older = len(requests) > most or any(place.found.omitted for place in places)
     return TraceResult(requests[-most:], places, has_older)
@@ -127,26 +128,34 @@ def on_workers(sessions: Sessions, searches: Mapping[Worker, Search], seconds: f
     }
 
 
-def with_references(sessions: Sessions, found: Mapping[Worker, Found]) -> list[LogSource]:
+def with_references(sessions: Sessions, found: Mapping[Worker, Found], has_router: bool) -> list[LogSource]:
     matched = [worker for worker in found if found[worker].requests]
     learnt = parallel.attempt(matched, lambda worker: _reference(sessions[worker.machine], worker))
     places = []
     for worker, each in found.items():
         reference = learnt.get(worker)
-        declared = Reference(worker.settings.checkpoint)
-        places.append(LogSource(worker.name, each, reference if isinstance(reference, Reference) else declared))
+        known = reference if isinstance(reference, Reference) else Reference(worker.settings.checkpoint)
+        places.append(LogSource(worker.name, each, replace(known, has_router=has_router)))
     return places
 
 
 def _reference(session: Session, worker: Worker) -> Reference:
     """From the checkpoint that the worker serves. One that is down still has its declared revision."""
-    query = collect.Query(worker.unit, worker.settings.root, secrets.token_hex(16), [], port=worker.settings.port)
+    query = collect.Query(
+        worker.unit, worker.settings.root, secrets.token_hex(16), ["patches"], port=worker.settings.port
+    )
     facts = session.call(collect.collect, query)
     if not (facts.process and facts.model and facts.model.folder):
         return Reference(worker.settings.checkpoint)
     folder, process = facts.model.folder, facts.process
     seen = session.call(checkpoint.inspect, folder, process.python, process.user, probe_plan([]))
-    return Reference(seen["revision"] or worker.settings.checkpoint, _lazily(session, folder, seen["tokenizer_sha256"]))
+    return Reference(
+        revision_of(seen, worker.settings.checkpoint),
+        _lazily(session, folder, seen["tokenizer_sha256"]),
+        bundled.is_known_to_recipe(seen),
+        facts.version,
+        frozenset(patch.name for patch in facts.patches),
+    )
 
 
 def _lazily(session: Session, folder: str, digest: str | None) -> Callable[[], Vocabulary | None]:

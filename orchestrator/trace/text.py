@@ -3,11 +3,11 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 from orchestrator import wording
+from orchestrator.encoding import RULES
 from orchestrator.remote.logs.events import Cut
-from orchestrator.trace.advice import next_step
+from orchestrator.trace.advice import Advice
 from orchestrator.trace.summary import Conversation
 from orchestrator.trace.traced import Traced
 from orchestrator.trace.turns import Turn
@@ -24,9 +24,8 @@ _ENDS = 6
 _HELD = {"missing": "MISSING", "partly-visible": "(partly in the log)", "not-visible": "(not in the log)"}
 
 
-def request_lines(
-    traced: Traced, full: bool, inventory: str | None, saved: Path | None = None
-) -> Iterator[ColouredLine]:
+def request_lines(advice: Advice, full: bool) -> Iterator[ColouredLine]:
+    traced = advice.traced
     judgement, reply = traced.judgement, traced.reply
     width = None if full else _WIDE
     colour = _COLOURS.get(judgement.verdict, "yellow")
@@ -43,15 +42,23 @@ def request_lines(
     yield f"  {judgement.verdict}: {excerpt(judgement.reason, None)}", colour
     if missing := judgement.missing_turns:
         yield f"    missing turns: {', '.join(f'{turn.index} ({turn.role})' for turn in missing)}", colour
-    for line in judgement.diff.splitlines():
-        yield f"    {line}", None
+    yield from ((f"    {line}", None) for line in _differences(advice))
     for note in judgement.notes:
         yield f"  note: {note}", None
     for copy in traced.copies:
         if judgement.verdict == "differs" and copy.judgement.verdict in ("intact", "no-history"):
             yield f"  note: {copy.served.place} built the right prompt", None
-    for step in next_step(traced, inventory, saved).splitlines():
+    for step in advice.next_step.splitlines():
         yield f"  next: {step}", None
+
+
+def _differences(advice: Advice) -> Iterator[str]:
+    for number, (deviation, remedy) in enumerate(advice.differences, 1):
+        if advice.traced.judgement.verdict == "differs":
+            broken = f'it breaks the rule "{RULES[deviation.rule].statement}"' if deviation.rule else "of no known kind"
+            patch = remedy.patch and f"the patch {remedy.patch} removes it"
+            yield f"difference {number}: {broken}; {', '.join(filter(None, [patch, remedy.remark]))}"
+        yield from (f"  {line}" for line in deviation.diff.splitlines())
 
 
 def _labelled(label: str, text: str, full: bool) -> Iterator[ColouredLine]:

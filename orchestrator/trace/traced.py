@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from orchestrator.trace.served import LoggedReply, Served
-from orchestrator.trace.verdict import PromptJudgement
+from orchestrator.trace.verdict import PromptJudgement, Reference
 
 _TELLING = ("differs", "intact", "no-history", "partial", "unknown")
 _APART_SECONDS = 600
@@ -14,6 +14,7 @@ _APART_SECONDS = 600
 class Copy:
     served: Served
     judgement: PromptJudgement
+    reference: Reference
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Traced:
     @property
     def judgement(self) -> PromptJudgement:
         return self.copies[0].judgement
+
+    @property
+    def reference(self) -> Reference:
+        return self.copies[0].reference
 
     @property
     def rids(self) -> list[str]:

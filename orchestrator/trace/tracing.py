@@ -35,6 +35,7 @@ def trace_workers(
     sessions: Sessions,
     workers: Sequence[Worker],
     *,
+    has_router: bool,
     timeout: float,
     consent: Callable[[str], None],
     tell: Callable[[str], None],
@@ -47,7 +48,7 @@ def trace_workers(
         found = capture(sessions, workers, query.search, query.capture.seconds, tell)
     else:
         found = on_workers(sessions, dict.fromkeys(workers, query.search), timeout)
-    return _report(query, with_references(sessions, found))
+    return _report(query, with_references(sessions, found, has_router))
 
 
 def _report(query: TraceQuery, places: list[LogSource]) -> TraceReport:

@@ -5,18 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from orchestrator.encoding import REVISIONS, recipe
-from orchestrator.encoding.chat import Chat, parse
+from orchestrator.encoding import REVISIONS, RULES, NoReference, recipe
+from orchestrator.encoding.chat import V4_REVISIONS, Chat, parse
 from orchestrator.encoding.controls import END_THINK, EOS, THINK, USER
-from orchestrator.encoding.diagnose import diagnose
+from orchestrator.encoding.diagnose import Deviation, Diagnostician
 from orchestrator.encoding.diff import common_length, first_difference
-from orchestrator.encoding.rules import patches_for
+from orchestrator.encoding.misreadings import ChatRequest, Pieces
 from orchestrator.encoding.vocabulary import Vocabulary
 from orchestrator.errors import BadInput
 from orchestrator.remote.logs.events import KEPT, Cut, strings
 from orchestrator.trace.prompts import CONTROL, Expected, Prompt, agrees, completed, decoded, expectations, pieces
+from orchestrator.trace.router import possibly_dropped
 from orchestrator.trace.served import Served
-from orchestrator.trace.suspects import suspects
 from orchestrator.trace.turns import Turn, line_up
 from orchestrator.wording import count
 
@@ -27,11 +27,15 @@ _STYLE = re.compile(r'invoke name="[^"]*">\n</|\de-?\d')
 
 @dataclass(frozen=True)
 class Reference:
-    """What is known of the checkpoint that served a request."""
+    """What is known of the worker that served a request, and of its checkpoint."""
 
-    revision: str = "preview"
+    revision: str | None = "preview"
     vocabulary: Callable[[], Vocabulary | None] = lambda: None
     """Called only where the logged text is not enough: loading a tokenizer takes seconds."""
+    is_known_to_recipe: bool = True
+    version: str | None = None
+    patches: frozenset[str] = frozenset()
+    has_router: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,8 @@ class PromptJudgement:
     reading: Chat | None = None
     """`chat`, with the mode and effort that fit the prompt best."""
     turns: list[Turn] = field(default_factory=list)
-    diff: str = ""
-    rules: tuple[str, ...] = ()
-    rules_are_guessed: bool = False
+    deviations: tuple[Deviation, ...] = ()
+    router_may_drop: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     is_judged_by_turns: bool = False
     """The log holds the whole request and prompt, but no reference accepts the request."""
@@ -57,8 +60,8 @@ class PromptJudgement:
         return [turn for turn in self.turns if turn.state == "missing" and self.verdict == "differs"]
 
     @property
-    def fixed_by(self) -> list[str]:
-        return list(patches_for(self.rules))
+    def diff(self) -> str:
+        return self.deviations[0].diff if self.deviations else ""
 
     @property
     def thinking(self) -> bool | None:
@@ -71,12 +74,25 @@ class PromptJudgement:
 
 
 def judge(served: Served, reference: Reference) -> PromptJudgement:
+    if reference.revision:
+        return _judge(served, reference, reference.revision)
+    judged = [_judge(served, reference, revision) for revision in V4_REVISIONS]
+    nearest = min(judged, key=lambda each: len(each.deviations))
+    if all(each.deviations == nearest.deviations for each in judged):
+        return nearest
+    note = "its effort text is unchecked, since the checkpoint's revision is not known: set dsv4_checkpoint"
+    return replace(nearest, notes=(*nearest.notes, note))
+
+
+def _judge(served: Served, reference: Reference, revision: str) -> PromptJudgement:
     if served.request is None or "messages" not in served.request:
         return _of_the_prompt_alone(served)
     chat = None
     try:
         chat = parse(served.request)
-        candidates = expectations(chat, reference.revision)
+        if not reference.is_known_to_recipe:
+            raise NoReference("deepseek-recipe does not know this checkpoint's markup")
+        candidates = expectations(chat, revision)
     except (BadInput, UnicodeError) as error:
         why = _why_no_reference(served, error)
         unjudged = PromptJudgement("unknown", f"there is no reference prompt: {why}", chat, served.text)
@@ -93,12 +109,15 @@ def judge(served: Served, reference: Reference) -> PromptJudgement:
     nearest = match or _nearest(candidates, prompt)
     seen = PromptJudgement("unknown", "", chat, prompt, nearest.chat, line_up(chat, prompt, nearest.text))
     if match is None:
-        judged = _doubted(served, _differing(served, seen, nearest, reference.revision))
-    elif vocabulary and not served.cut_fields and (other := _by_ids(served, seen, match, reference, vocabulary)):
+        judged = _doubted(served, _differing(served, seen, reference, revision))
+    elif vocabulary and not served.cut_fields and (other := _by_ids(served, seen, match, revision, vocabulary)):
         judged = _doubted(served, other)
     else:
         judged = _agreeing(seen, unproven=spells_control and not vocabulary)
-    return replace(judged, notes=(*judged.notes, *_notes(served, judged, chat, match)))
+    is_routed = reference.has_router or served.logged.room is not None
+    dropped = dict(possibly_dropped(served.request, chat, bool(judged.thinking))) if is_routed else {}
+    notes = (*judged.notes, *_notes(served, judged, chat, match), *dropped.values())
+    return replace(judged, notes=notes, router_may_drop=tuple(dropped))
 
 
 def _of_the_prompt_alone(served: Served) -> PromptJudgement:
@@ -172,32 +191,20 @@ def _nearest(candidates: list[Expected], prompt: Prompt) -> Expected:
     return max(candidates, key=closeness)
 
 
-def _differing(served: Served, seen: PromptJudgement, nearest: Expected, revision: str) -> PromptJudgement:
+def _differing(served: Served, seen: PromptJudgement, reference: Reference, revision: str) -> PromptJudgement:
     assert seen.chat and seen.prompt is not None and served.request
-    expected = pieces(nearest.text)
-    diagnosis = diagnose(expected, pieces(completed(seen.prompt, nearest.text)), bool(nearest.chat.tools))
-    tested = suspects(served.request, seen.chat)
-    rules = [diagnosis.rule] if diagnosis.rule else [rule for rule in tested if rule != "tool-schemas"]
-    # A field that the server ignores looks like a fault in what that field should have brought.
-    for rule, cause in (("reasoning-with-tools", "reasoning-alias"), ("effort-text", "thinking-switches")):
-        if diagnosis.rule == rule and cause in tested:
-            rules.append(cause)
-    notes = _other_checkpoints(seen.chat, seen.prompt, revision) if diagnosis.rule == "effort-text" else []
-    if diagnosis.schemas_too:
-        rules += ["tool-schemas"] if rules else []
-        notes.append("apart from that, the tool schemas are written otherwise, which the patch tool-schemas fixes")
+    prompt = seen.prompt
+
+    def compare(request: ChatRequest, revision: str) -> list[tuple[Pieces, Pieces]]:
+        texts = (each.text for each in expectations(parse(request), revision))
+        return [(pieces(text), pieces(completed(prompt, text))) for text in texts]
+
+    deviations = Diagnostician(served.request, "chat", revision, compare, reference.patches).deviations()
     reason = "the prompt is not the one that the reference encoder gives"
-    if diagnosis.rule == "tool-schemas":
+    if [each.rule for each in deviations] == ["tool-schemas"]:
         reason = "only the tool schemas are written otherwise than by the reference encoder"
-    return replace(
-        seen,
-        verdict="differs",
-        reason=reason,
-        diff=first_difference(expected, diagnosis.actual, show_text=True),
-        rules=tuple(rules),
-        rules_are_guessed=diagnosis.rule is None,
-        notes=tuple(notes),
-    )
+    notes = _other_checkpoints(seen.chat, prompt, revision) if reference.version is None else []
+    return replace(seen, verdict="differs", reason=reason, deviations=tuple(deviations), notes=tuple(notes))
 
 
 def _other_checkpoints(chat: Chat, prompt: Prompt, revision: str) -> list[str]:
@@ -209,21 +216,20 @@ def _other_checkpoints(chat: Chat, prompt: Prompt, revision: str) -> list[str]:
 
 
 def _by_ids(
-    served: Served, seen: PromptJudgement, match: Expected, reference: Reference, vocabulary: Vocabulary
+    served: Served, seen: PromptJudgement, match: Expected, revision: str, vocabulary: Vocabulary
 ) -> PromptJudgement | None:
     """The visible text agrees. The ids, or their number, can still show a difference."""
     assert seen.chat and seen.prompt is not None and served.request
-    wanted, ids = recipe.encode(match.chat, reference.revision, vocabulary), served.ids
+    wanted, ids = recipe.encode(match.chat, revision, vocabulary), served.ids
     if isinstance(ids, list) and ids != wanted and seen.prompt == match.text:
         expected, actual = vocabulary.pieces(wanted), vocabulary.pieces(ids)
         rule = "tokenizer" if expected == actual else "control-tokens"
-        diff = first_difference(expected, actual, show_text=True)
-        return replace(seen, verdict="differs", reason="the text is right, but not its ids", diff=diff, rules=(rule,))
+        deviation = Deviation(rule, first_difference(expected, actual, show_text=True), RULES[rule].fixed_by)
+        return replace(seen, verdict="differs", reason="the text is right, but not its ids", deviations=(deviation,))
     size = served.reply.prompt_tokens if served.reply else None
     if isinstance(ids, Cut) and size and abs(size - len(wanted)) > 2 * len(_STYLE.findall(match.text)):
         reason = f"what is visible agrees, but the prompt has {size:,} tokens and the reference {len(wanted):,}"
-        rules = tuple(suspects(served.request, seen.chat))
-        return replace(seen, verdict="differs", reason=reason, rules=rules, rules_are_guessed=True)
+        return replace(seen, verdict="differs", reason=reason)
     return None
 
 
@@ -236,7 +242,7 @@ def _agreeing(seen: PromptJudgement, unproven: bool) -> PromptJudgement:
         return replace(seen, reason=reason)
     if _has_history(seen.chat):
         return replace(seen, verdict="intact", reason="the prompt is the one that the reference encoder gives")
-    return replace(seen, verdict="no-history", reason="the prompt is right, but the client sent no earlier turn")
+    return replace(seen, verdict="no-history", reason="the prompt is right, but the worker received no earlier turn")
 
 
 def _doubted(served: Served, judged: PromptJudgement) -> PromptJudgement:
@@ -252,7 +258,9 @@ def _doubted(served: Served, judged: PromptJudgement) -> PromptJudgement:
         why = "the log level cut a call's arguments, which changes how they are rendered"
     else:
         return judged
-    return replace(judged, verdict="unknown", reason=f"the messages and the prompt disagree, but {why}", rules=())
+    unblamed = tuple(Deviation(None, each.diff) for each in judged.deviations)
+    reason = f"the messages and the prompt disagree, but {why}"
+    return replace(judged, verdict="unknown", reason=reason, deviations=unblamed)
 
 
 def _has_history(chat: Chat) -> bool:
@@ -263,14 +271,7 @@ def _has_history(chat: Chat) -> bool:
 def _notes(served: Served, judged: PromptJudgement, chat: Chat, match: Expected | None) -> list[str]:
     notes = [match.deliberate] if match and match.deliberate else []
     if judged.verdict != "no-history" and not _has_history(chat):
-        notes.append("the client sent no earlier turn")
-    answers = [turn for turn in judged.turns if turn.role == "assistant"]
-    lacks_reasoning = judged.thinking and chat.tools and answers and not any(turn.reasoning for turn in answers)
-    if lacks_reasoning and served.logged.room is not None:
-        notes.append(
-            "the worker received no earlier reasoning, which this prompt should hold. sglang-router drops the key "
-            '"reasoning" on the way: if the client sends that, have it send "reasoning_content"'
-        )
+        notes.append("the worker received no earlier turn")
     if served.logged.rivals and judged.verdict not in ("intact", "no-history"):
         among = served.logged.rivals + 1
         notes.append(f"the pairing is uncertain: Receive OpenAI has no rid, and {among} such lines could be this one's")

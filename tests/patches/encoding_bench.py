@@ -15,6 +15,7 @@ from pathlib import Path
 import openai
 
 from orchestrator.encoding import CaseResult, Oracle, load_cases, probe_plan
+from orchestrator.encoding.replies import ReplyResult, judge_replies, reply_plan
 from orchestrator.lab.runtime import STACKS, LabRuntime, ensure_runtime
 from orchestrator.remote.sglang import checkpoint, prompts
 from orchestrator.remote.web import Endpoint
@@ -36,13 +37,23 @@ class Worker:
     endpoint: Endpoint
     model: Path
     sglang: Path
+    patches: list[str]
 
     def audit(self, cases=None, checkpoint_folder: Path | None = None) -> dict[str, CaseResult]:
         cases = cases or load_cases()
         plan = probe_plan(cases)
         found = checkpoint.inspect(str(checkpoint_folder or self.model), sys.executable, None, plan)
         oracle = Oracle((self.model / "tokenizer.json").resolve(), found)
-        return {result.case: result for result in oracle.judge(cases, prompts.collect(self.endpoint, "any", plan))}
+        observed = prompts.collect(self.endpoint, "any", plan)
+        observed["answers"] |= self.rehearse(plan["exchanges"])
+        return {result.case: result for result in oracle.judge(cases, observed, self.patches)}
+
+    def rehearse(self, exchanges) -> dict:
+        return self.endpoint.post("/rehearse", exchanges, 300).body
+
+    def replies(self, revision="preview") -> dict[str, ReplyResult]:
+        outcomes = self.rehearse(reply_plan()["v4.1" if revision == "v4.1" else "v4"])
+        return {result.script: result for result in judge_replies(outcomes, revision, True, True)}
 
     def chat(self, **request) -> dict:
         reply = self.endpoint.post("/v1/chat/completions", {"model": "any", **request})
@@ -91,7 +102,7 @@ class Bench:
         assert line, (self.scratch / "log").read_text()[-3000:]
         news = json.loads(line)
         assert "url" in news, news["error"]
-        return Worker(Endpoint(news["url"]), model, Path(news["sglang"]))
+        return Worker(Endpoint(news["url"]), model, Path(news["sglang"]), [file.stem for file in files])
 
     def audit(self, patches: Iterable[str | Path] = (), **setting) -> dict[str, CaseResult]:
         """Of the shipped cases. Many tests compare with the same worker, which is audited once."""

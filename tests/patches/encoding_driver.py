@@ -2,15 +2,14 @@
 
 SGLang is imported once. Each JSON line on stdin replaces the running worker with a fork that has the given
 `overlay` of patched files, `env`, `model` folder and server `args`, and is answered with that worker's URL.
-A request may carry `script`: the `text` that the engine is to generate, and optionally the `steps` in which it streams
-its tokens and the token at which it is `cut_off`. GET gives the ids of the last prompt.
+A request may carry a `script`, as in rehearse.py, whose exchanges /rehearse plays. GET gives the last prompt's ids.
 """
 
 import asyncio
 import filecmp
+import functools
 import gc
 import importlib
-import itertools
 import json
 import os
 import signal
@@ -18,11 +17,12 @@ import sys
 import traceback
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 
-import pydantic
 import sglang
 from transformers import AutoConfig, AutoTokenizer
+
+sys.path.append(str(Path(__file__).parents[2] / "orchestrator/encoding/data"))
+rehearse = importlib.import_module("rehearse")
 
 OPENAI = "sglang.srt.entrypoints.openai"
 ANTHROPIC = "sglang.srt.entrypoints.anthropic"
@@ -33,51 +33,13 @@ RELOADED = (OPENAI, ANTHROPIC, "sglang.srt.parser", "sglang.srt.function_call", 
 PARSERS = {"tool_call_parser": "deepseekv4", "reasoning_parser": "deepseek-v4"}
 
 
-class Engine:
-    """Stands in for the TokenizerManager, which is where a request leaves the chat handler."""
-
-    def __init__(self, tokenizer, config, server_args):
-        self.tokenizer, self.server_args = tokenizer, server_args
-        self.model_path, self.served_model_name = server_args.model_path, "served"
-        self.request_logger = SimpleNamespace(log_requests=False)
-        self.model_config = SimpleNamespace(
-            hf_config=config,
-            vocab_size=config.vocab_size,
-            is_multimodal=False,
-            context_len=8192,
-            get_default_sampling_params=dict,
-        )
-        self.script, self.received, self.num_reserved_tokens = {}, None, 0
-
-    def config_value(self, name):
-        return getattr(self.server_args, name)
-
-    def create_abort_task(self, request):
-        return None
-
+class Engine(rehearse.ScriptedEngine):
     async def generate_request(self, request, raw_request):
-        self.received = request
         constrained = any(request.sampling_params.get(kind) for kind in ("json_schema", "structural_tag"))
         if constrained and self.server_args.grammar_backend == "none":
             raise ValueError("no grammar backend")
-        ids = self.tokenizer.encode(self.script["text"], add_special_tokens=False)[: self.script.get("cut_off")]
-        finish = {"type": "length", "length": len(ids)} if "cut_off" in self.script else {"type": "stop", "matched": 1}
-        counts = itertools.accumulate(itertools.cycle(self.script.get("steps", [1])))
-        for count in [*itertools.takewhile(lambda count: request.stream and count < len(ids), counts), len(ids)]:
-            yield {
-                # As SGLang's detokenizer does, it waits for the rest of a character.
-                "text": self.tokenizer.decode(ids[:count]).rstrip("\ufffd"),
-                "output_ids": ids[:count],
-                "prompt_token_ids": request.input_ids,
-                "meta_info": {
-                    "id": "scripted",
-                    "prompt_tokens": len(request.input_ids),
-                    "completion_tokens": count,
-                    "cached_tokens": 0,
-                    "weight_version": "0",
-                    "finish_reason": finish if count == len(ids) else None,
-                },
-            }
+        async for output in super().generate_request(request, raw_request):
+            yield output
 
 
 def use_overlay(overlay):
@@ -95,69 +57,53 @@ def use_overlay(overlay):
 
 
 def make_handlers(job, tokenizer, config):
-    from sglang.srt.server_args import ServerArgs
-
-    # With this path ServerArgs keeps its defaults and looks for no device.
-    server_args = ServerArgs(model_path="dummy", **{**PARSERS, **job["args"]})
-    server_args.model_path = job["model"]
-    engine = Engine(tokenizer, config, server_args)
-    if not sglang.__version__.startswith("0."):
-        from sglang.srt.runtime_context import publish
-
-        publish(server_args, role="tokenizer")
+    rehearse.ScriptedEngine = Engine
     if "chat_template" in job:
         tokenizer.chat_template = job["chat_template"]
-    protocol = importlib.import_module(PROTOCOL)
-    templates = importlib.import_module(TEMPLATES).TemplateManager()
-    tokenize = importlib.import_module(f"{OPENAI}.serving_tokenize").OpenAIServingTokenize(engine, templates)
-    handlers = {
-        "/v1/chat/completions": (protocol.ChatCompletionRequest, tokenize.chat_serving.handle_request),
-        "/tokenize": (protocol.TokenizeRequest, tokenize.handle_request),
-    }
-    if job.get("all_apis"):
-        schemas = importlib.import_module(f"{ANTHROPIC}.protocol")
-        messages = importlib.import_module(f"{ANTHROPIC}.serving").AnthropicServing(tokenize.chat_serving)
-        responses = importlib.import_module(f"{OPENAI}.serving_responses").OpenAIServingResponses(engine, templates)
-        handlers |= {
-            "/v1/messages": (schemas.AnthropicMessagesRequest, messages.handle_messages),
-            "/v1/messages/count_tokens": (schemas.AnthropicCountTokensRequest, messages.handle_count_tokens),
-            "/v1/responses": (protocol.ResponsesRequest, responses.create_responses),
-        }
-    return engine, handlers
+    for name, value in job.get("config", {}).items():
+        setattr(config, name, value)
+    if "tokenizer" in job:
+        tokenizer = AutoTokenizer.from_pretrained(job["tokenizer"])
+    settings = {"model_path": job["model"], "served_model_name": "served", **PARSERS, **job["args"]}
+    return rehearse.Handlers(settings, tokenizer, config)
 
 
-async def answer(engine, route, body):
-    """The status, and the reply: the text of its events if it is streamed."""
-    schema, handle = route
-    engine.script, engine.received = body.pop("script", {"text": "word"}), None
-    try:
-        request = schema.model_validate(body)
-    except pydantic.ValidationError as error:
-        return 400, {"message": str(error)}
-    response = await handle(request, None)
-    if isinstance(response, pydantic.BaseModel):
-        reply = response.model_dump(mode="json")
-    elif hasattr(response, "body_iterator"):
-        events = [event if isinstance(event, str) else event.decode() async for event in response.body_iterator]
-        return 200, "".join(events)
-    else:
-        return response.status_code, json.loads(response.body)
-    return 200, {**reply, "require_reasoning": getattr(engine.received, "require_reasoning", None)}
+def route_of(handlers, path):
+    if path == "/tokenize":
+        module = importlib.import_module(f"{OPENAI}.serving_tokenize")
+        tokenize = module.OpenAIServingTokenize(handlers.engine, handlers.templates)
+        return importlib.import_module(PROTOCOL).TokenizeRequest, tokenize.handle_request
+    if path == "/v1/messages/count_tokens":
+        messages = handlers.route("messages")[1].__self__
+        return importlib.import_module(
+            f"{ANTHROPIC}.protocol"
+        ).AnthropicCountTokensRequest, messages.handle_count_tokens
+    return handlers.route(path.split("/")[2])
 
 
 def serve(job, tokenizer, config, announce):
     os.environ.update(job["env"])
     if job["overlay"]:
         use_overlay(job["overlay"])
-    engine, handlers = make_handlers(job, tokenizer, config)
+    handlers = make_handlers(job, tokenizer, config)
+    engine, route = handlers.engine, functools.cache(functools.partial(route_of, handlers))
+
+    async def answer(path, body):
+        if path == "/rehearse":
+            return 200, await rehearse.play(handlers, body)
+        script = body.pop("script", {"text": "word"})
+        status, reply = await handlers.answer(route(path), body, script)
+        if status == 200 and isinstance(reply, dict):
+            reply["require_reasoning"] = getattr(engine.received, "require_reasoning", None)
+        return status, reply
 
     class Route(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            self.reply(*asyncio.run(answer(engine, handlers[self.path], body)))
+            self.reply(*asyncio.run(answer(self.path, body)))
 
         def do_GET(self):
-            self.reply(200, engine.received.input_ids)
+            self.reply(200, engine.prompt)
 
         def reply(self, status, reply):
             is_stream = isinstance(reply, str)

@@ -34,7 +34,7 @@ def start(benches, tmp_path_factory):
 
     def start(version, without=None, **setting):
         patches = [name for name in enabled(version) if name != without]
-        return benches[version].start(patches, model=model, all_apis=True, **setting)
+        return benches[version].start(patches, model=model, **setting)
 
     return start
 
@@ -155,7 +155,7 @@ def test_responses_splits_a_reply_that_thinks_by_default_and_refuses_what_it_can
 
 def test_other_models_get_the_prompts_they_got_before(benches):
     def prompts(patches):
-        worker = benches[OLD].start(patches, all_apis=True, args=V3_2)
+        worker = benches[OLD].start(patches, args=V3_2)
         turns = (tool_loop(worker, stream=False), conversation(worker, True, "high"))
         return [worker.last_prompt() for each in turns for _ in each]
 

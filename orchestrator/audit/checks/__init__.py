@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from orchestrator.audit.checks import capture, code, encoding, env, flags, gpu, health, logging, variables
+from orchestrator.audit.checks import capture, code, encoding, env, flags, gpu, health, logging, reply, variables
 from orchestrator.audit.finding import CheckOutcome, at
 from orchestrator.observe.observation import WorkerObservation
 
@@ -10,6 +10,7 @@ _OF_A_WORKER: dict[str, list[Callable[[WorkerObservation], Iterable[CheckOutcome
     "env": [env.check, flags.check, variables.check],
     "logging": [logging.check, capture.check],
     "encoding": [encoding.check],
+    "reply": [reply.check],
     "code": [code.check],
     "fleet": [health.check, gpu.check],
 }

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
-from orchestrator.audit.finding import Finding, Report, Unchecked
+from orchestrator.audit.finding import CHECKS_OF_A_HOP, Finding, Report, Unchecked
 from orchestrator.fleet.model import place_name
 
 T = TypeVar("T", Finding, Unchecked)
@@ -30,6 +30,6 @@ def summary(report: Report) -> str:
     labels = [label(finding) for finding, _ in grouped(report.findings)]
     counts = {name.lower(): labels.count(name) for name in ("FAIL", "WARN", "WAIVED", "INFO")}
     counts |= {"unchecked": len(report.unchecked), "resolved": len(grouped(report.resolved))}
-    workers = sum(role != "router" for _, role in report.places)
+    workers = sum(role not in CHECKS_OF_A_HOP for _, role in report.places)
     totals = ", ".join(f"{number} {name}" for name, number in counts.items() if number) or "nothing found"
     return f"{report.verdict}: {totals} ({', '.join(report.checks)} on {workers} worker{'s' * (workers != 1)})"

@@ -34,7 +34,9 @@ def audit(
     inventory: InventoryName = None,
     stack: StackName = None,
     limit: Limit = None,
-    only: Annotated[str | None, typer.Option(metavar="CHECKS", help="Some of env,logging,encoding,code,fleet.")] = None,
+    only: Annotated[
+        str | None, typer.Option(metavar="CHECKS", help="Some of env,logging,encoding,reply,code,fleet.")
+    ] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Add a light pass of the probes of `verify`.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Warnings fail too.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing if the exit code is 0.")] = False,
@@ -74,6 +76,7 @@ def audit(
     from orchestrator.audit.audit import AuditScope, Delivery, run_audit
     from orchestrator.audit.reports import machine, text
     from orchestrator.audit.webhook import webhook_url
+    from orchestrator.stack.imports.remedies import Remedies
 
     delivery = Delivery(webhook and webhook_url(webhook), html, junit, prometheus)
     scope = AuditScope(
@@ -85,6 +88,7 @@ def audit(
         deadline=timeout,
         passed_over=passed_over,
         verification=_light_verification() if verify else None,
+        remedies=Remedies() if hosts else workspace.remedies(lambda: declared.stack, stack, inventory),
     )
     with ExitStack() as connections:
         fleet, *others = (connections.enter_context(workspace.connect(each)) for each in inventories)

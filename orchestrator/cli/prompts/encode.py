@@ -17,19 +17,20 @@ app = group("")
 class Checkpoint(StrEnum):
     PREVIEW = "preview"
     JULY = "0731"
+    V41 = "v4.1"
 
 
 @app.command()
 @command
 def encode(
     request: Annotated[
-        Path, typer.Argument(metavar="REQUEST.json", help="A chat request, or a case file with one case; - for stdin.")
+        Path, typer.Argument(metavar="REQUEST.json", help="A saved request, or a case file with one case; - for stdin.")
     ],
     checkpoint: Annotated[
-        Checkpoint, typer.Option(help="The checkpoint's revision, which decides the effort text.")
+        Checkpoint, typer.Option(help="The checkpoint's revision, which decides the effort text and the markup.")
     ] = Checkpoint.PREVIEW,
 ) -> None:
-    """Print the reference prompt for a chat request, offline."""
+    """Print the reference prompt for a Chat Completions, Messages or Responses request, offline."""
     from orchestrator.encoding import NoReference, load_request, render
 
     path = Path("/dev/stdin") if str(request) == "-" else request

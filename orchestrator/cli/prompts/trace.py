@@ -43,7 +43,7 @@ def trace(
         int | None, typer.Option("--max", metavar="N", min=1, help="The newest N matches: 20, or 2000 with --summary.")
     ] = None,
     checkpoint: Annotated[
-        Checkpoint | None, typer.Option(help="The checkpoint's revision. Default: the worker's, or preview.")
+        Checkpoint | None, typer.Option(help="The checkpoint's revision. Default: the worker's; preview with --file.")
     ] = None,
     tokenizer: Annotated[Path | None, _option("FILE", "A tokenizer.json, to read the ids in a saved log.")] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", min=1, help="The deadline for each host.")] = 600,
@@ -72,14 +72,18 @@ def trace(
 
     if files:
         report = trace_files(query, files)
+        remedies = workspace.remedies(lambda: workspace.stack_name(None, inventory), None, inventory)
     else:
+        declared = workspace.open_inventory(inventory, limit)
+        remedies = workspace.remedies(lambda: declared.stack, None, inventory)
         with Sessions() as sessions:
             report = trace_workers(
                 query,
                 sessions,
-                workspace.open_inventory(inventory, limit).chosen,
+                declared.chosen,
+                has_router=bool(declared.routers),
                 timeout=timeout,
                 consent=lambda question: output.consent(question, yes),
                 tell=output.progress,
             )
-    return trace_view.show(report, trace_view.View(summary, full, as_json, inventory))
+    return trace_view.show(report, trace_view.View(summary, full, as_json, inventory, remedies))

@@ -1,14 +1,14 @@
 """Printing what `trace` found, and choosing its exit code."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit
+from orchestrator.stack.imports.remedies import Remedies
 from orchestrator.trace import machine, text
+from orchestrator.trace.advice import Advice
 from orchestrator.trace.summary import conversations
-from orchestrator.trace.traced import Traced
 from orchestrator.trace.tracing import TraceReport
 
 
@@ -18,6 +18,7 @@ class View:
     full: bool
     as_json: bool
     inventory: str | None
+    remedies: Remedies
 
 
 def show(report: TraceReport, view: View) -> Exit:
@@ -34,8 +35,11 @@ def show(report: TraceReport, view: View) -> Exit:
     return _exit_code(report, view)
 
 
-def _saved(report: TraceReport, request: Traced) -> Path | None:
-    return report.saved if request is report.result.requests[-1] else None
+def _advised(report: TraceReport, view: View) -> list[Advice]:
+    requests = report.result.requests
+    return [
+        Advice(each, view.inventory, view.remedies, report.saved if each is requests[-1] else None) for each in requests
+    ]
 
 
 def _exit_code(report: TraceReport, view: View) -> Exit:
@@ -51,9 +55,7 @@ def _exit_code(report: TraceReport, view: View) -> Exit:
 def _as_json(report: TraceReport, view: View) -> dict[str, Any]:
     trace = report.result
     document: dict[str, Any] = {
-        "requests": [
-            machine.request_json(each, view.full, view.inventory, _saved(report, each)) for each in trace.requests
-        ],
+        "requests": [machine.request_json(each, view.full) for each in _advised(report, view)],
         "has_older": trace.has_older,
         "unsearched": [{"place": place, "reason": why} for place, why in trace.gaps],
         "why_nothing": [{"place": place, "reason": why} for place, why in report.why_nothing],
@@ -69,7 +71,7 @@ def _print(report: TraceReport, view: View) -> None:
     if view.summary:
         blocks = [text.summary_lines(each, view.full) for each in conversations(trace.requests)]
     else:
-        blocks = [text.request_lines(each, view.full, view.inventory, _saved(report, each)) for each in trace.requests]
+        blocks = [text.request_lines(each, view.full) for each in _advised(report, view)]
     for block in blocks:
         for line, colour in block:
             output.say(line, colour)

@@ -47,6 +47,11 @@ cases:
     oracle: recipe
     why: The bundled encoder reads no request fields.
     request: {thinking: {type: disabled}, messages: *ask}
+  - name: thinking-disabled-despite-effort
+    rule: thinking-switches
+    oracle: recipe
+    why: The bundled encoder reads no request fields. If the switch is lost on the way, the prompt grows.
+    request: {thinking: {type: disabled}, reasoning_effort: max, messages: *ask}
   - name: effort-starts-thinking
     rule: thinking-switches
     oracle: recipe

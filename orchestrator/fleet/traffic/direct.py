@@ -7,10 +7,14 @@ from orchestrator.fleet.model import Router, Worker, WorkerResults
 from orchestrator.fleet.store.store import Lease
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.remote.routers.facts import RouterFacts
+from orchestrator.remote.sglang.front import FrontAnswers, FrontRequest
 
 
 class DirectTraffic:
     def describe(self, router: Router, salt: str = "", deadline: float = 120) -> RouterFacts:
+        raise BadInput(f"{router.host} is not a router of this fleet, which has none")
+
+    def ask(self, router: Router, model: str, requests: list[FrontRequest], deadline: float) -> FrontAnswers:
         raise BadInput(f"{router.host} is not a router of this fleet, which has none")
 
     def routing(self) -> Routing:

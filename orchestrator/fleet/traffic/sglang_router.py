@@ -6,6 +6,7 @@ from orchestrator.fleet.traffic.routers import Routers
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.routers import sglang_router as remote
 from orchestrator.remote.routers.facts import ChangeReceipt, MembershipChange, RouterFacts
+from orchestrator.remote.sglang.front import FrontAnswers, FrontRequest
 from orchestrator.remote.store import Fence
 
 
@@ -20,6 +21,10 @@ class SglangRouters(Routers):
 
     def describe(self, router: Router, salt: str = "", deadline: float = 120) -> RouterFacts:
         return self._sessions[router.machine].within(deadline, remote.describe, access_to(router), salt)
+
+    def ask(self, router: Router, model: str, requests: list[FrontRequest], deadline: float) -> FrontAnswers:
+        session, worker_key = self._sessions[router.machine], self.inventory.workers[0].settings.api_key
+        return session.within(deadline, remote.ask, access_to(router), worker_key, model, requests, deadline - 5)
 
     def change(self, router: Router, token: str, wanted: MembershipChange) -> ChangeReceipt:
         # The preflight has made sure that every worker has this key.

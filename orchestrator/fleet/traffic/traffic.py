@@ -8,6 +8,7 @@ from orchestrator.fleet.model import Router, Worker, WorkerResults
 from orchestrator.fleet.store.store import Lease
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.remote.routers.facts import RouterFacts
+from orchestrator.remote.sglang.front import FrontAnswers, FrontRequest
 
 
 class RouterStopped(CannotTell):
@@ -23,6 +24,9 @@ class Traffic(Protocol):
 
     def describe(self, router: Router, salt: str = "", deadline: float = 120) -> RouterFacts:
         """`salt` goes into the digests that stand for secrets."""
+
+    def ask(self, router: Router, model: str, requests: list[FrontRequest], deadline: float) -> FrontAnswers:
+        """Send requests through it from its own host, so that its key stays there."""
 
     def routing(self) -> Routing: ...
 

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from orchestrator.remote.logs.events import Damaged, parse_event, strings
 from orchestrator.remote.logs.lines import LogLine, Tally
 from orchestrator.remote.logs.phrase import Phrase
-from orchestrator.remote.logs.sinks import OWN_RID
+from orchestrator.remote.logs.sinks import OWN_RID, OWN_USER
 from orchestrator.remote.logs.times import moment
 
 _RID = re.compile(rb"""(?:[( ]rid=|"rid": )\[?['"]([^'"]*)""")
 _ROOM = re.compile(rb"""bootstrap_room(?:=|['"]: )\[?(\d{1,20})""")
 _STREAMS = re.compile(rb"""stream(?:=|['"]: )[Tt]rue""")
+_OURS = re.compile(rb"""user(?:=|['"]: )['"]%s['"]""" % OWN_USER.encode())
 _PAIRING_SECONDS = 60
 _WAITING = 64
 _HELD_BYTES = 24 << 20
@@ -183,6 +184,8 @@ class Joiner:
         if not rid.startswith(self._search.rid) if self._search.rid else rid.startswith((OWN_RID, "HEALTH_CHECK")):
             return
         if not self._says([*(client.line for client in request.clients), *reversed(request.lines)]):
+            return
+        if not self._search.rid and any(_OURS.search(client.line.data) for client in request.clients[:1]):
             return
         rivals = max(len(request.clients) - 1, 0)
         if rivals:

@@ -20,6 +20,8 @@ from orchestrator.remote.process.vitals import WatchedWorker, watched
 from orchestrator.remote.systemd import journal
 
 OWN_RID = "dsv4ops-"
+OWN_USER = "dsv4ops-audit"
+"""Marks a request of ours that goes through a router, which drops its rid."""
 """Starts the id of every request that dsv4ops sends, so that none is taken for a user's."""
 FAKE_BOOTSTRAP_HOST = "2.2.2.2"
 """SGLang's sentinel for "no partner": it selects a transfer that does nothing, and is never contacted."""

@@ -110,9 +110,15 @@ class Server:
         key = (self.keys or [""])[-1] if admin else self.option("api_key")
         return Endpoint(url_of(self.option("host") or "127.0.0.1", self.port), key, tuple(self.keys))
 
-    def run_python(self, source: str, *arguments: str) -> str:
+    @property
+    def first_path(self) -> str:
+        """Where its Python looks for a module first: beside its script, or else in its working folder."""
+        script = next((word for word in self.argv[1:3] if os.path.isfile(os.path.join(self.cwd, word))), None)
+        return os.path.dirname(os.path.realpath(os.path.join(self.cwd, script))) if script else self.cwd
+
+    def run_python(self, source: str, *arguments: str, given: str = "", timeout: float = 60) -> str:
         """Run as the server does (its Python, user, folder and environment), and return the line printed last."""
-        result = run_as(self.uid, [self.python, "-B", "-c", source, *arguments], self.env, self.cwd, 60)
+        result = run_as(self.uid, [self.python, "-B", "-c", source, *arguments], self.env, self.cwd, timeout, given)
         if result.returncode:
             # The rest of a traceback can quote a file that holds keys.
             cause = [line for line in result.stderr.splitlines() if line[:1].strip()][-1:]
@@ -144,14 +150,14 @@ def identity_of(uid: int) -> dict[str, Any]:
 
 
 def run_as(
-    uid: int, argv: list[str], env: dict[str, str], cwd: str, timeout: float
+    uid: int, argv: list[str], env: dict[str, str], cwd: str, timeout: float, given: str = ""
 ) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
             argv,
             env=env,
             cwd=cwd if os.path.isdir(cwd) else "/",
-            stdin=subprocess.DEVNULL,
+            input=given,
             capture_output=True,
             encoding="utf-8",
             errors="replace",

@@ -83,9 +83,7 @@ class Code:
 
 
 def locate(server: Server) -> Location:
-    script = next((word for word in server.argv[1:3] if os.path.isfile(os.path.join(server.cwd, word))), None)
-    first = os.path.dirname(os.path.realpath(os.path.join(server.cwd, script))) if script else server.cwd
-    found = ast.literal_eval(server.run_python(_LOCATE, first))
+    found = ast.literal_eval(server.run_python(_LOCATE, server.first_path))
     if not found["package"]:
         raise Problem(f"{server.python} no longer finds the sglang package that the server started from")
     if allowed := server.env.get("SGLANG_PLUGINS", "").strip():

@@ -19,6 +19,7 @@ from orchestrator.remote.process.flags import Flag, split_flags
 from orchestrator.remote.process.start import read_start
 from orchestrator.remote.routers.facts import ChangeReceipt, Member, MembershipChange, RouterFacts
 from orchestrator.remote.routers.start import ROUTER
+from orchestrator.remote.sglang import front
 from orchestrator.remote.systemd import units
 from orchestrator.remote.web import Endpoint
 
@@ -122,6 +123,14 @@ def describe(access: RouterAccess, salt: str) -> RouterFacts:
             endpoint.key and unit and endpoint.key in unit.service.get("ExecStart", units.UnitSetting("", "")).value
         ),
     )
+
+
+def ask(
+    access: RouterAccess, worker_key: str | None, model: str, requests: list[front.FrontRequest], seconds: float
+) -> front.FrontAnswers:
+    """A router with no key of its own hands a client's on to the workers."""
+    own = _endpoint(access, _command(access.unit, own_unit(access.unit))[1])
+    return front.ask(Endpoint(own.url, own.key or worker_key), model, requests, seconds)
 
 
 def without_workers(line: str, urls: list[str]) -> str:

@@ -9,20 +9,33 @@ import subprocess
 from typing import Any
 
 from orchestrator.remote.releases.staging import file_sha256
+from orchestrator.remote.sglang import model
 
 _TIMEOUT = 60
+_ENCODERS = ("encoding_dsv4.py", "encoding.py")
+"""V4's, and V4.1's."""
 
 # Runs in the service's Python. The checkpoint's code is not ours, so it gets a process of its own.
 _RUNNER = r"""
 import glob, json, os, runpy, sys
 
-folder, calls = json.load(sys.stdin)
+encoder, calls = json.load(sys.stdin)
+folder = os.path.dirname(encoder)
 out, sys.stdout = sys.stdout, sys.stderr
 sys.path.insert(0, folder)
-encode = runpy.run_path(os.path.join(folder, "encoding_dsv4.py"))["encode_messages"]
+encode = runpy.run_path(encoder)["encode_messages"]
 
 def at_effort(effort):
     return encode([{"role": "user", "content": "."}], thinking_mode="thinking", reasoning_effort=effort)
+
+def prompt_for(call):
+    arguments = json.loads(call)
+    if is_v41:
+        # It thinks at a high effort unless told otherwise, and would give an empty system message a token.
+        arguments["reasoning_effort"] = arguments["reasoning_effort"] or "low"
+        if arguments["messages"][0] == {"role": "system", "content": ""}:
+            del arguments["messages"][0]
+    return encode(**arguments)
 
 def reproduces(path):
     with open(path, encoding="utf-8") as file:
@@ -33,8 +46,10 @@ def reproduces(path):
     messages = given["messages"] if isinstance(given, dict) else given
     if isinstance(given, dict) and given.get("tools"):
         messages[0]["tools"] = given["tools"]
-    # A vector does not record its mode.
-    prompts = [encode(json.loads(json.dumps(messages)), thinking_mode=mode) for mode in ("thinking", "chat")]
+    said = given if isinstance(given, dict) else {}
+    modes = [said["thinking_mode"]] if said.get("thinking_mode") else ["thinking", "chat"]
+    effort = {"reasoning_effort": said["reasoning_effort"]} if said.get("reasoning_effort") else {}
+    prompts = [encode(json.loads(json.dumps(messages)), thinking_mode=mode, **effort) for mode in modes]
     return any(expected in (prompt, prompt + "\n") for prompt in prompts)
 
 def attempt(function, argument):
@@ -46,12 +61,13 @@ def attempt(function, argument):
 plain, high, most = (at_effort(effort) for effort in (None, "high", "max"))
 if most in (plain, high):
     sys.exit("it adds no text of its own for effort max, so it is of no known revision")
-prompts = {key: attempt(lambda call: encode(**json.loads(call)), call) for key, call in calls.items()}
+is_v41 = "<\uff5cSystem\uff5c>" in most
+prompts = {key: attempt(prompt_for, call) for key, call in calls.items()}
 vectors = sorted(glob.glob(os.path.join(glob.escape(folder), "tests", "test_input_*.json")))
 failed = [os.path.basename(path) for path in vectors if not attempt(reproduces, path)]
 json.dump(
     {
-        "revision": "preview" if high == plain else "0731",
+        "revision": "v4.1" if is_v41 else "preview" if high == plain else "0731",
         "prompts": {key: prompt for key, prompt in prompts.items() if isinstance(prompt, str)},
         "vectors": {"total": len(vectors), "failed": failed},
     },
@@ -61,12 +77,16 @@ json.dump(
 
 
 def inspect(folder: str, python: str, user: str | None, plan: dict[str, Any]) -> dict[str, Any]:
-    """`folder` is the model's. `revision` is None if its encoder did not run; `problem` says why, if there is one."""
+    """`folder` is the model's. `revision` is None if its encoder did not run; `problem` says why, if there is one.
+
+    `configured` is the revision that its config.json tells, which only V4.1's does.
+    """
     encoding = os.path.join(os.path.abspath(folder), "encoding")
     found: dict[str, Any] = {
         "tokenizer_sha256": _sha256(os.path.join(folder, "tokenizer.json")),
-        "encoder_sha256": _sha256(os.path.join(encoding, "encoding_dsv4.py")),
+        "encoder_sha256": _sha256(encoder_in(folder)),
         "revision": None,
+        "configured": "v4.1" if model.is_v41(folder) else None,
         "problem": None,
         "prompts": {},
         "vectors": {"total": 0, "failed": []},
@@ -77,8 +97,13 @@ def inspect(folder: str, python: str, user: str | None, plan: dict[str, Any]) ->
         return found
     except OSError as error:
         return {**found, "problem": f"{encoding}: {error.strerror}"}
-    result = _run(encoding, python, user, plan["encoder_calls"])
+    result = _run(encoder_in(folder), python, user, plan["encoder_calls"])
     return {**found, **({"problem": f"{encoding}: {result}"} if isinstance(result, str) else result)}
+
+
+def encoder_in(folder: str) -> str:
+    paths = [os.path.join(os.path.abspath(folder), "encoding", name) for name in _ENCODERS]
+    return next(filter(os.path.exists, paths), paths[0])
 
 
 def _sha256(path: str) -> str | None:
@@ -105,12 +130,12 @@ def _identity(user: str | None) -> dict[str, Any]:
     return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
 
 
-def _run(encoding: str, python: str, user: str | None, calls: dict[str, str]) -> dict[str, Any] | str:
+def _run(encoder: str, python: str, user: str | None, calls: dict[str, str]) -> dict[str, Any] | str:
     """The runner's findings, or what went wrong."""
     try:
         done = subprocess.run(
             [python, "-I", "-B", "-c", _RUNNER],
-            input=json.dumps([encoding, calls]).encode(),
+            input=json.dumps([encoder, calls]).encode(),
             capture_output=True,
             cwd="/",
             env={"PATH": os.environ.get("PATH", os.defpath)},

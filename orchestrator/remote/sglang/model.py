@@ -44,6 +44,12 @@ def is_of_another_family(model: Model) -> bool:
     return bool(tokenizer) and "begin\u2581of\u2581sentence" not in json.dumps(tokenizer, ensure_ascii=False)
 
 
+def is_v41(folder: str) -> bool:
+    """Its config may name V4's architecture."""
+    config = _read(folder, "config.json")
+    return config.get("model_type") == "deepseek_v41" or "DeepseekV41" in str(config.get("architectures"))
+
+
 def vocabulary_size(server: Server, info: Mapping[str, Any]) -> int | None:
     name = info.get("model_path")
     size = _read(_folder(server, info, name), "config.json").get("vocab_size") if name else None

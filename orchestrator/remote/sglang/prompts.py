@@ -178,12 +178,15 @@ def _engine_refused(request: dict[str, Any], reply: HttpReply) -> bool:
     """The prompt was built, but the engine has no grammar backend or too short a context to run it."""
     if reply.status not in (400, 500):
         return False
-    needs_grammar = (
+    return needs_grammar(request) or any(sign in reply.problem for sign in ("context length", "maximum allowed length"))
+
+
+def needs_grammar(request: dict[str, Any]) -> bool:
+    return bool(
         request.get("response_format")
         or request.get("tool_choice", "auto") not in ("auto", "none")
         or any(tool["function"].get("strict") for tool in request.get("tools", ()))
     )
-    return bool(needs_grammar) or any(sign in reply.problem for sign in ("context length", "maximum allowed length"))
 
 
 def _for_tokenize(request: dict[str, Any]) -> dict[str, Any]:

@@ -31,18 +31,27 @@ class Addition:
 
 def add_shipped(stack: Stack, names: Sequence[str]) -> Addition:
     """With no names, all that ship turned on. Those that apply are appended, with what they need."""
-    base, names = open_base(stack), [name.removesuffix(".patch") for name in names]
-    tries = [_try(stack, base, source, names) for source in _sources(names, base.version)]
-    addition, edited = min(tries, key=lambda each: each[0].share_that_fails)
+    addition, edited = try_shipped(stack, names)
     if addition.added:
         files = {f"{name}.patch": edited.patch(name).data for name in addition.added}
         commit(stack.folder, {**files, SERIES: edited.series.render()})
     return addition
 
 
+def try_shipped(stack: Stack, names: Sequence[str]) -> tuple[Addition, Stack]:
+    """What `add_shipped` would do, and the stack after it. Writes nothing."""
+    base, names = open_base(stack), [name.removesuffix(".patch") for name in names]
+    tries = [_try(stack, base, source, names) for source in _sources(names, base.version)]
+    return min(tries, key=lambda each: each[0].share_that_fails)
+
+
+def shipped_stacks() -> list[Stack]:
+    return [load_stack(path.parent) for path in sorted(shipped("patches").glob(f"*/{CONFIG}"))]
+
+
 def _sources(names: Sequence[str], version: str) -> list[Stack]:
     """Those for this major version. If the version is not known, all that have these patches."""
-    stacks = [load_stack(path.parent) for path in sorted(shipped("patches").glob(f"*/{CONFIG}"))]
+    stacks = shipped_stacks()
     if not version.startswith("0.0.0"):
         major = f"sglang=={version.partition('.')[0]}."
         stacks = [each for each in stacks if str(each.config.base).startswith(major)] or stacks
