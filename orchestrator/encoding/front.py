@@ -123,7 +123,7 @@ SPELLINGS = (
 
 
 @dataclass(frozen=True)
-class Loss:
+class FieldLoss:
     spelling: str | None
     """None for the cases that no known field explains."""
     is_refused: bool
@@ -137,7 +137,7 @@ class Loss:
 class Passage:
     """What became of the cases on one way in."""
 
-    losses: tuple[Loss, ...] = ()
+    losses: tuple[FieldLoss, ...] = ()
     unserved_apis: tuple[tuple[str, str], ...] = ()
     """Each with the answer that it gave."""
     gap: str | None = None
@@ -195,7 +195,7 @@ class FrontCases:
             return "as many tokens as when a worker is asked directly, but other ones" if answer.ids else None
         return f"{tokens} tokens, and {direct[0].tokens} when a worker is asked directly"
 
-    def _losses(self, wrong: Mapping[str, str], given: Mapping[str, FrontAnswer]) -> Iterator[Loss]:
+    def _losses(self, wrong: Mapping[str, str], given: Mapping[str, FrontAnswer]) -> Iterator[FieldLoss]:
         left = dict(wrong)
         # If even the plainest request is changed, the others say nothing about their fields.
         for spelling in () if _PLAINEST["chat"] in wrong else SPELLINGS:
@@ -212,6 +212,6 @@ class FrontCases:
             ]
             is_refused = spelling.case in left and given[spelling.case].status != 200
             left = {name: how for name, how in left.items() if name not in cases}
-            yield Loss(spelling.name, is_refused, evidence, tuple(cases), instead)
+            yield FieldLoss(spelling.name, is_refused, evidence, tuple(cases), instead)
         for name, how in list(left.items())[:1]:
-            yield Loss(None, given[name].status != 200, f"{name}: {how}", tuple(left))
+            yield FieldLoss(None, given[name].status != 200, f"{name}: {how}", tuple(left))

@@ -20,7 +20,7 @@ _WRITE = ("write", {"path": "beds.md"})
 
 
 @dataclass(frozen=True)
-class Script:
+class ScriptedReply:
     name: str
     text: str = ""
     calls: tuple[tuple[str, dict[str, Any]], ...] = ()
@@ -40,15 +40,19 @@ class Script:
 
 
 SCRIPTS = (
-    Script("text", "The north bed.\n\n渡轮 🧵 a < b.", is_fixed_by_patch=False),
-    Script("reasoning-then-text", f"It was sown in March.{END_THINK}In July.", thinks=True, is_fixed_by_patch=False),
-    Script("a-call", "", (_WRITE,)),
-    Script("text-before-a-call", "I will look in the plan now.", (_WRITE,)),
-    Script("reasoning-text-and-a-call", f"It is in a note.{END_THINK}One moment.", (_WRITE,), thinks=True),
-    Script("call-inside-the-reasoning", "The plan is in a note.", (_WRITE,), thinks=True),
-    Script("several-calls", "", (("ls", {}), ("ls", {"n": 42}), _WRITE)),
-    Script("arguments-of-every-type", "", (("ls", {"n": -7, "all": True, "by": None, "of": [1.5, {"a": "é<"}]}),)),
-    Script("whitespace-in-an-argument", "", (("write", {"text": '    print("a\\b")\n'}),)),
+    ScriptedReply("text", "The north bed.\n\n渡轮 🧵 a < b.", is_fixed_by_patch=False),
+    ScriptedReply(
+        "reasoning-then-text", f"It was sown in March.{END_THINK}In July.", thinks=True, is_fixed_by_patch=False
+    ),
+    ScriptedReply("a-call", "", (_WRITE,)),
+    ScriptedReply("text-before-a-call", "I will look in the plan now.", (_WRITE,)),
+    ScriptedReply("reasoning-text-and-a-call", f"It is in a note.{END_THINK}One moment.", (_WRITE,), thinks=True),
+    ScriptedReply("call-inside-the-reasoning", "The plan is in a note.", (_WRITE,), thinks=True),
+    ScriptedReply("several-calls", "", (("ls", {}), ("ls", {"n": 42}), _WRITE)),
+    ScriptedReply(
+        "arguments-of-every-type", "", (("ls", {"n": -7, "all": True, "by": None, "of": [1.5, {"a": "é<"}]}),)
+    ),
+    ScriptedReply("whitespace-in-an-argument", "", (("write", {"text": '    print("a\\b")\n'}),)),
 )
 
 
@@ -87,7 +91,7 @@ def _ways() -> dict[str, list[int] | None]:
 def reply_plan() -> dict[str, dict[str, Any]]:
     """The exchanges for each markup. The host knows which its checkpoint has."""
 
-    def exchange(script: Script, revision: str, steps: list[int] | None) -> list[dict[str, Any]]:
+    def exchange(script: ScriptedReply, revision: str, steps: list[int] | None) -> list[dict[str, Any]]:
         body = json.dumps({**script.request, "stream": steps is not None})
         return [{"api": "chat", "body": body, "script": {"text": script.generated(revision), "steps": steps or [1]}}]
 
@@ -125,7 +129,7 @@ def judge_replies(outcomes: Mapping[str, Any], revision: str, reasoning: bool, c
     return [_judge(script, outcomes, revision) for script in scripts]
 
 
-def _judge(script: Script, outcomes: Mapping[str, Any], revision: str) -> ReplyResult:
+def _judge(script: ScriptedReply, outcomes: Mapping[str, Any], revision: str) -> ReplyResult:
     expected = by_recipe(script.request, script.generated(revision), revision)
     answers = {way: outcomes[f"{script.name} {way}"] for way in _ways()}
     replies = {way: with_arguments_parsed(each["reply"]) if "reply" in each else each for way, each in answers.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from orchestrator.audit.finding import CheckOutcome, Finding, Unchecked, at
-from orchestrator.encoding.front import Loss, Passage
+from orchestrator.encoding.front import FieldLoss, Passage
 from orchestrator.fleet.model import FrontDoor, Router
 from orchestrator.wording import count, some
 
@@ -43,7 +43,7 @@ def _outcomes(hop: str, passage: Passage, key_variable: str) -> Iterator[CheckOu
         yield Finding("encoding.api-not-served", "warn", "apis", message, fix, detail=detail)
 
 
-def _lost(hop: str, loss: Loss) -> Finding:
+def _lost(hop: str, loss: FieldLoss) -> Finding:
     if loss.spelling is None:
         message = (
             f"{hop} {'refuses' if loss.is_refused else 'changes'} {count(len(loss.cases), 'case')}: {some(loss.cases)}"
