@@ -156,6 +156,7 @@ class FrontCases:
             if case.synthetic
             and not case.by_id
             and all(result.digest for result in self._direct[case.name])
+            and not (case.native and any(result.status == "fail" for result in self._direct[case.name]))
             and (has_grammar or not needs_grammar(case.request))
         }
 

@@ -1,6 +1,7 @@
 """The reference that needs no checkpoint: DeepSeek's deepseek-recipe, behind an adapter."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import deepseek_recipe as dr
@@ -23,13 +24,13 @@ def render(request: Mapping[str, Any], revision: str = "preview") -> str:
 
 
 def text(chat: Chat, revision: str) -> str:
-    prompt = _encoding(revision).render_conversation(_converted(chat, revision).conversation).prompt
+    prompt = _encoding(revision == V41).render_conversation(_converted(chat, revision).conversation).prompt
     dropped, added = _task_ending(chat)
     return prompt.removesuffix(dropped) + added
 
 
 def encode(chat: Chat, revision: str, vocabulary: Vocabulary) -> list[int]:
-    ids = _encoding(revision).with_tokenizer(vocabulary.tokenizer).encode(_converted(chat, revision).conversation)
+    ids = _tokenizing(revision == V41, vocabulary).encode(_converted(chat, revision).conversation)
     dropped, added = _task_ending(chat)
     return ids[: len(ids) - len(vocabulary.encode(dropped))] + vocabulary.encode(added)
 
@@ -43,8 +44,14 @@ def read_reply(chat: Chat, revision: str, generated: str) -> list[str]:
     return [chunk.to_json() for piece in pieces for chunk in parser.push(piece)]
 
 
-def _encoding(revision: str) -> dr.DeepseekV4Encoding | dr.DeepseekV41Encoding:
-    return dr.DeepseekV41Encoding() if revision == V41 else dr.DeepseekV4Encoding()
+def _encoding(is_v41: bool) -> dr.DeepseekV4Encoding | dr.DeepseekV41Encoding:
+    return dr.DeepseekV41Encoding() if is_v41 else dr.DeepseekV4Encoding()
+
+
+@lru_cache(maxsize=4)
+def _tokenizing(is_v41: bool, vocabulary: Vocabulary) -> dr.DeepseekV4Encoding | dr.DeepseekV41Encoding:
+    """Each copies the tokenizer."""
+    return _encoding(is_v41).with_tokenizer(vocabulary.tokenizer)
 
 
 def _task_ending(chat: Chat) -> tuple[str, str]:

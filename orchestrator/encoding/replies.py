@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from orchestrator.encoding import recipe
@@ -12,10 +12,11 @@ from orchestrator.encoding.controls import DSML, END_THINK
 
 PARSING_PATCH = "reply-parsing"
 # Tokens in each piece of the stream, over and over. The last ones cut it once, as a backlog does.
-CUTS = (*([size] for size in (1, 2, 3, 4, 5, 6, 7, 8, 13, 21)), [4, 1, 2], *([at, 1000] for at in range(1, 70, 6)))
+CUTS = (*([size] for size in (1, 2, 3, 4, 5, 6, 7, 8, 13, 21, 69)), [4, 1, 2], *([at, 1000] for at in range(1, 70, 6)))
 _TOOLS = [
     {"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in ("ls", "write")
 ]
+_PARTS = ("calls", "content", "reasoning", "finish")
 _WRITE = ("write", {"path": "beds.md"})
 
 
@@ -25,8 +26,8 @@ class ScriptedReply:
     text: str = ""
     calls: tuple[tuple[str, dict[str, Any]], ...] = ()
     thinks: bool = False
-    is_fixed_by_patch: bool = True
-    """Whether stock SGLang 0.5.13 misreads it."""
+    stock_misreads: Literal["nothing", "streams", "all"] = "streams"
+    """On SGLang 0.5.13."""
 
     @property
     def request(self) -> dict[str, Any]:
@@ -40,19 +41,19 @@ class ScriptedReply:
 
 
 SCRIPTS = (
-    ScriptedReply("text", "The north bed.\n\n渡轮 🧵 a < b.", is_fixed_by_patch=False),
+    ScriptedReply("text", "The north bed.\n\n渡轮 🧵 a < b.", stock_misreads="nothing"),
     ScriptedReply(
-        "reasoning-then-text", f"It was sown in March.{END_THINK}In July.", thinks=True, is_fixed_by_patch=False
+        "reasoning-then-text", f"It was sown in March.{END_THINK}In July.", thinks=True, stock_misreads="nothing"
     ),
     ScriptedReply("a-call", "", (_WRITE,)),
     ScriptedReply("text-before-a-call", "I will look in the plan now.", (_WRITE,)),
     ScriptedReply("reasoning-text-and-a-call", f"It is in a note.{END_THINK}One moment.", (_WRITE,), thinks=True),
-    ScriptedReply("call-inside-the-reasoning", "The plan is in a note.", (_WRITE,), thinks=True),
-    ScriptedReply("several-calls", "", (("ls", {}), ("ls", {"n": 42}), _WRITE)),
+    ScriptedReply("call-inside-the-reasoning", "The plan is in a note.", (_WRITE,), thinks=True, stock_misreads="all"),
+    ScriptedReply("several-calls", "", (("ls", {}), ("ls", {"n": 42}), ("ls", {"n": -7}))),
     ScriptedReply(
         "arguments-of-every-type", "", (("ls", {"n": -7, "all": True, "by": None, "of": [1.5, {"a": "é<"}]}),)
     ),
-    ScriptedReply("whitespace-in-an-argument", "", (("write", {"text": '    print("a\\b")\n'}),)),
+    ScriptedReply("whitespace-in-an-argument", "", (("write", {"text": '    print("a\\b")\n'}),), stock_misreads="all"),
 )
 
 
@@ -126,7 +127,16 @@ def judge_replies(outcomes: Mapping[str, Any], revision: str, reasoning: bool, c
     if error := next((each["error"] for each in plainest if "error" in each), None):
         return [ReplyResult(script.name, "unknown", error) for script in SCRIPTS]
     scripts = [each for each in SCRIPTS if (reasoning or not each.thinks) and (calls or not each.calls)]
-    return [_judge(script, outcomes, revision) for script in scripts]
+    results = [_judge(script, outcomes, revision) for script in scripts]
+    # A fault that stock SGLang does not have could outlast the patch in any of the replies.
+    if revision == V41 or not all(map(_is_like_stock, scripts, results)):
+        return results
+    return [replace(result, fixed_by=(PARSING_PATCH,)) if result.wrong else result for result in results]
+
+
+def _is_like_stock(script: ScriptedReply, result: ReplyResult) -> bool:
+    allowed = {"nothing": not result.wrong, "streams": "whole" not in result.wrong, "all": True}
+    return allowed[script.stock_misreads]
 
 
 def _judge(script: ScriptedReply, outcomes: Mapping[str, Any], revision: str) -> ReplyResult:
@@ -139,13 +149,18 @@ def _judge(script: ScriptedReply, outcomes: Mapping[str, Any], revision: str) ->
     differing = [way for way, reply in replies.items() if reply != replies["whole"]]
     faults = ["the whole reply is not what deepseek-recipe reads"] if "whole" in wrong else []
     faults += [f"{len(differing)} of {len(CUTS)} streams differ from the whole reply"] if differing else []
-    patches = (PARSING_PATCH,) if script.is_fixed_by_patch and revision != V41 else ()
-    diff = f"{wrong[0]}: {_difference(expected, replies[wrong[0]])}"
-    return ReplyResult(script.name, "fail", ", and ".join(faults), diff, patches, tuple(wrong))
+    worst = max(wrong, key=lambda way: _loss(expected, replies[way]))
+    diff = f"{worst}: {_difference(expected, replies[worst])}"
+    return ReplyResult(script.name, "fail", ", and ".join(faults), diff, wrong=tuple(wrong))
+
+
+def _loss(expected: Mapping[str, Any], actual: Mapping[str, Any]) -> tuple[bool, ...]:
+    """Greater where more than whitespace is wrong."""
+    return tuple(str(expected[part]).split() != str(actual.get(part)).split() for part in _PARTS)
 
 
 def _difference(expected: Mapping[str, Any], actual: Mapping[str, Any]) -> str:
     if "error" in actual:
         return str(actual["error"])
-    part = next(part for part in expected if expected[part] != actual[part])
+    part = next(part for part in _PARTS if expected[part] != actual[part])
     return f"{part}\nexpected: {expected[part]!r:.160}\nactual:   {actual[part]!r:.160}"

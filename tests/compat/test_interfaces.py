@@ -22,7 +22,8 @@ def test_every_inventory_variable_is_still_known():
 
 
 def test_every_inventory_variable_keeps_its_default():
-    assert_whole(pinned("inventory")["defaults"], readers.variable_defaults(), "defaults")
+    # A revision is no longer assumed, which gave wrong results on every other checkpoint.
+    assert_whole(pinned("inventory")["defaults"] | {"dsv4_checkpoint": None}, readers.variable_defaults(), "defaults")
 
 
 def test_every_group_keeps_its_meaning(sample_inventory):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from orchestrator.encoding.controls import ASSISTANT, BOS, DSML, END_THINK, EOS, TASKS, THINK, USER
+from orchestrator.encoding.controls import ASSISTANT, BOS, DSML, END_THINK, EOS, SYSTEM, TASKS, THINK, USER
 from orchestrator.encoding.vocabulary import _BYTES
 
 
@@ -10,7 +10,7 @@ from orchestrator.encoding.vocabulary import _BYTES
 def tokenizer(tmp_path_factory):
     """A byte-level tokenizer.json with the control tokens and one merge, of "a" and "b"."""
     vocabulary = {**_BYTES, "ab": 256}
-    controls = [BOS, EOS, USER, ASSISTANT, THINK, END_THINK, DSML, "<｜latest_reminder｜>", *TASKS.values()]
+    controls = [BOS, EOS, USER, ASSISTANT, THINK, END_THINK, DSML, "<｜latest_reminder｜>", *TASKS.values(), SYSTEM]
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": True}
     spec = {

@@ -25,7 +25,8 @@ def test_every_shipped_case_is_explained_and_renders_without_a_checkpoint():
 
 
 def test_only_the_case_about_defaults_leaves_mode_or_effort_to_the_server():
-    open_ended = [c.name for c in load_cases() if c.chat.thinking is None or (c.chat.thinking and not c.chat.effort)]
+    of_chat = [case for case in load_cases() if case.api == "chat"]
+    open_ended = [c.name for c in of_chat if c.chat.thinking is None or (c.chat.thinking and not c.chat.effort)]
     assert open_ended == ["server-default-mode"]
 
 
@@ -44,7 +45,7 @@ def test_the_docs_list_every_rule_and_their_example_loads(tmp_path):
 def test_the_plan_survives_a_transport_that_sorts_keys():
     plan = probe_plan(load_cases())
     bodies = [entry["body"] for entry in json.loads(json.dumps(plan, sort_keys=True))["requests"]]
-    assert bodies == [json.dumps(case.request) for case in load_cases()]
+    assert bodies == [json.dumps(case.request) for case in load_cases() if case.api == "chat"]
 
 
 def test_a_saved_request_is_a_private_case_without_its_transport_fields(tmp_path):
@@ -57,6 +58,16 @@ def test_a_saved_request_is_a_private_case_without_its_transport_fields(tmp_path
 def test_mode_pins_the_effort_too(tmp_path):
     (case,) = load(tmp_path, f"version: 1\ncases: [{{name: a, mode: think, request: {REQUEST}}}]")
     assert (case.request["chat_template_kwargs"], case.request["reasoning_effort"]) == ({"thinking": True}, "low")
+
+
+@pytest.mark.parametrize(("mode", "thinking"), [("think", True), ("non-think", False)])
+@pytest.mark.parametrize(("api", "request_"), [("messages", REQUEST), ("responses", "{input: hi, stream: true}")])
+def test_a_case_of_another_api_goes_to_its_handler_in_that_apis_words(tmp_path, api, request_, mode, thinking):
+    (case,) = load(tmp_path, f"version: 1\ncases: [{{name: a, api: {api}, mode: {mode}, request: {request_}}}]")
+    plan = probe_plan([case])
+    (sent,) = plan["exchanges"]["a"]
+    assert (plan["requests"], sent["api"], case.chat.thinking) == ([], api, thinking)
+    assert json.loads(sent["body"]).keys().isdisjoint({"chat_template_kwargs", "stream"})
 
 
 def test_a_folder_is_searched_and_each_file_read_once(tmp_path):
@@ -77,6 +88,8 @@ def test_a_folder_is_searched_and_each_file_read_once(tmp_path):
         (f"version: 1\ncases: [{{name: a, orcale: recipe, request: {REQUEST}}}]", "orcale: is not a known key"),
         (f"version: 1\ncases: [{{name: a, rule: tool-schema, request: {REQUEST}}}]", 'case "a": unknown rule'),
         (f"version: 1\ncases: [{{name: one-turn, request: {REQUEST}}}]", "already in the shipped cases"),
+        (f"version: 1\ncases: [{{name: a, by_id: true, request: {REQUEST}}}]", "by_id needs a Responses request"),
+        (f"version: 1\ncases: [{{name: a, api: responses, request: {REQUEST}}}]", "input: is missing"),
         ("messages: []", "messages: List should have at least 1"),
         ("messages: [{role: bot, content: secret}]", r"messages\[0\].role"),
         ("messages: [{role: user, content: [secret]}]", 'needs a "type"'),

@@ -13,6 +13,7 @@ TOOLS = [{"type": "function", "function": {"name": "f", "description": "d", "par
 THINKING = {"reasoning_effort": "low"}
 PLAIN = {"messages": [ASK], "reasoning_effort": "none"}
 AGENT = {"messages": HISTORY, "tools": TOOLS, **THINKING}
+AT_MAX = {**AGENT, "reasoning_effort": "max"}
 KEPT = f"{THINK}private musing{END_THINK}"
 
 
@@ -55,11 +56,12 @@ def test_the_digest_follows_the_ids(judge):
             "reasoning-without-tools",
             (),
         ),
-        (AGENT, render({**AGENT, "reasoning_effort": "max"}), "effort-text", ("checkpoint-effort",)),
+        (AT_MAX, render(AT_MAX, "0731"), "effort-text", ("checkpoint-effort",)),
+        (AT_MAX, render(AT_MAX).replace("Absolute", "Some"), "effort-text", ()),
         (PLAIN, "<|im_start|>user\nprivate abacus", "prompt-format", ()),
         (AGENT, render(AGENT).replace("A" + EOS, EOS), "custom", ()),
     ],
-    ids=["stripped", "schemas", "both", "kept", "effort", "chatml", "lost-answer"],
+    ids=["stripped", "schemas", "both", "kept", "other-revision", "edited-effort", "chatml", "lost-answer"],
 )
 def test_a_failure_names_the_broken_rule_and_quotes_no_private_text(judge, asked, prompt, rule, patches):
     result = judge(asked, prompt)
@@ -111,6 +113,30 @@ def test_the_detected_revision_wins_over_the_default(tokenizer):
     assert Oracle(tokenizer, {"revision": None}, "0731").revision == "0731"
     with pytest.raises(BadInput, match="revision"):
         Oracle(tokenizer, {}, "latest")
+
+
+def test_with_no_revision_known_only_the_cases_that_depend_on_it_are_unchecked(tokenizer):
+    cases = [Case("plain", PLAIN), Case("wrong", PLAIN), Case("effort", AT_MAX)]
+    prompts = {"plain": render(PLAIN), "wrong": render(PLAIN) + "x", "effort": render(AT_MAX)}
+    answers = {name: {"ids": load_vocabulary(tokenizer).encode(text)} for name, text in prompts.items()}
+
+    def statuses(declared):
+        return [result.status for result in Oracle(tokenizer, {}, declared).judge(cases, {"answers": answers})]
+
+    assert statuses(None) == ["pass", "fail", "unknown"]
+    assert (statuses("preview")[2], statuses("0731")[2]) == ("pass", "fail")
+    assert Oracle(tokenizer, {"configured": "v4.1"}, "0731").revision == "v4.1"
+
+
+def test_each_difference_is_listed_with_its_own_patch(judge):
+    result = judge(AT_MAX, with_stock_schemas(render(AT_MAX, "0731")).replace(KEPT, END_THINK).replace("A" + EOS, EOS))
+    assert [(each.rule, each.fixed_by) for each in result.deviations] == [
+        ("custom", ()),
+        ("reasoning-with-tools", ()),
+        ("effort-text", ("checkpoint-effort",)),
+        ("tool-schemas", ("tool-schemas",)),
+    ]
+    assert (result.fixed_by, len({each.diff for each in result.deviations})) == ((), 4)
 
 
 def test_what_a_request_leaves_open_is_the_servers_to_choose(judge):

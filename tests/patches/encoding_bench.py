@@ -39,14 +39,20 @@ class Worker:
     sglang: Path
     patches: list[str]
 
-    def audit(self, cases=None, checkpoint_folder: Path | None = None) -> dict[str, CaseResult]:
-        cases = cases or load_cases()
+    def answers(self, cases) -> dict:
         plan = probe_plan(cases)
-        found = checkpoint.inspect(str(checkpoint_folder or self.model), sys.executable, None, plan)
-        oracle = Oracle((self.model / "tokenizer.json").resolve(), found)
         observed = prompts.collect(self.endpoint, "any", plan)
         observed["answers"] |= self.rehearse(plan["exchanges"])
-        return {result.case: result for result in oracle.judge(cases, observed, self.patches)}
+        return observed
+
+    def oracle(self, cases, folder: Path | None = None) -> Oracle:
+        found = checkpoint.inspect(str(folder or self.model), sys.executable, None, probe_plan(cases))
+        return Oracle((self.model / "tokenizer.json").resolve(), found)
+
+    def audit(self, cases=None, checkpoint_folder: Path | None = None) -> dict[str, CaseResult]:
+        cases = cases or load_cases()
+        results = self.oracle(cases, checkpoint_folder).judge(cases, self.answers(cases), self.patches)
+        return {result.case: result for result in results}
 
     def rehearse(self, exchanges) -> dict:
         return self.endpoint.post("/rehearse", exchanges, 300).body

@@ -60,10 +60,8 @@ def make_handlers(job, tokenizer, config):
     rehearse.ScriptedEngine = Engine
     if "chat_template" in job:
         tokenizer.chat_template = job["chat_template"]
-    for name, value in job.get("config", {}).items():
-        setattr(config, name, value)
-    if "tokenizer" in job:
-        tokenizer = AutoTokenizer.from_pretrained(job["tokenizer"])
+    if job.get("own_tokenizer"):
+        tokenizer = AutoTokenizer.from_pretrained(job["model"], config=config)
     settings = {"model_path": job["model"], "served_model_name": "served", **PARSERS, **job["args"]}
     return rehearse.Handlers(settings, tokenizer, config)
 

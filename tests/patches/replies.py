@@ -7,6 +7,9 @@ from random import Random
 
 import deepseek_recipe as dr
 
+from orchestrator.encoding import replies
+from orchestrator.encoding.replies import call_block, invoke
+
 OPTIONS = dr.ConversionOptions().with_model_alias("served", dr.ModelVersion.DeepseekV4Pro)
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in ("ls", "write")]
 # None ends like the start of a tag: recipe then keeps one of the newlines that follow, depending on the cuts.
@@ -40,27 +43,7 @@ def reply_of(choices) -> Reply:
 
 
 def by_recipe(request) -> Reply:
-    mode = "enabled" if request["chat_template_kwargs"]["thinking"] else "disabled"
-    converted = dr.ChatCompletionRequest({**request, "model": "served", "thinking": {"type": mode}}).convert(OPTIONS)
-    processor = dr.StreamProcessor(
-        dr.ChatCompletionRequest.chunk_generator(converted, "", ""), converted.parsing_options
-    )
-    output = dr.InferenceChunk
-    pieces = (output.ready(), output.text(request["script"]["text"]), output.finish(dr.InferenceFinishReason.Stop))
-    chunks = [json.loads(chunk.to_json()) for piece in pieces for chunk in processor.push(piece)]
-    return reply_of([choice for chunk in chunks for choice in chunk["choices"]])
-
-
-def invoke(name, arguments) -> str:
-    lines = [f'<｜DSML｜invoke name="{name}">']
-    for key, value in arguments.items():
-        kind, text = ("true", value) if isinstance(value, str) else ("false", json.dumps(value, ensure_ascii=False))
-        lines.append(f'<｜DSML｜parameter name="{key}" string="{kind}">{text}</｜DSML｜parameter>')
-    return "\n".join([*lines, "</｜DSML｜invoke>"])
-
-
-def call_block(*invokes) -> str:
-    return "\n".join(["\n\n<｜DSML｜tool_calls>", *invokes, "</｜DSML｜tool_calls>"])
+    return Reply(**replies.by_recipe(request, request["script"]["text"]))
 
 
 def asking(text, thinks=False, tools=TOOLS, **script) -> dict:

@@ -7,10 +7,12 @@ import anthropic
 import deepseek_recipe as dr
 import openai
 import pytest
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
+from orchestrator.encoding.replies import call_block, invoke
 from tests.patches.encoding_bench import NEW, OLD, V3_2, enabled
 from tests.patches.encoding_checkpoints import july_checkpoint
-from tests.patches.replies import OPTIONS, call_block, invoke
+from tests.patches.replies import OPTIONS
 
 pytestmark = pytest.mark.runtime
 
@@ -53,7 +55,7 @@ def texts(kind, *words):
 def with_rising_ids(request):
     """Recipe sorts calls by id, and SGLang's ids are random."""
     numbers = {}
-    return re.sub(r"call_\w+", lambda id: f"call_{numbers.setdefault(id[0], len(numbers))}", json.dumps(request))
+    return re.sub(r"call_\w{8,}", lambda id: f"call_{numbers.setdefault(id[0], len(numbers))}", json.dumps(request))
 
 
 def tool_loop(worker, stream):
@@ -101,6 +103,57 @@ def test_a_tool_loop_on_messages_keeps_its_reasoning(start, is_recipes, version,
 def test_without_its_patch_no_prompt_of_messages_is_right(start, is_recipes, version, patch):
     worker = start(version, without=patch)
     assert [is_recipes(worker, request) for request, _ in tool_loop(worker, stream=False)] == [False] * len(LOOP)
+
+
+@VERSIONS
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_a_tool_loop_on_chat_completions_keeps_its_reasoning(start, is_recipes, version, stream):
+    worker, replies = start(version), []
+    tools = [
+        {"type": "function", "function": {"name": "open_note", "description": "", "parameters": {"type": "object"}}}
+    ]
+    request = {"model": "served", "tools": tools, "reasoning_effort": "high", "messages": []}
+    said = [{"role": "user", "content": "Which bed has the leeks?"}]
+    for text in LOOP:
+        request["messages"] += said
+        answer = worker.openai.chat.completions.create(
+            **request, stream=stream, extra_body={"script": {"text": text, "steps": [3]}}
+        )
+        if stream:
+            state = ChatCompletionStreamState()
+            for chunk in answer:
+                state.handle_chunk(chunk)
+            answer = state.current_completion_snapshot
+        assert is_recipes(worker, dr.ChatCompletionRequest(with_rising_ids(request)))
+        message = answer.choices[0].message
+        calls = message.tool_calls or []
+        replies.append((message.reasoning_content, message.content or "", len(calls)))
+        request["messages"].append(message.model_dump(exclude_none=True))
+        said = [{"role": "tool", "tool_call_id": call.id, "content": call.function.arguments} for call in calls]
+        said = said or [{"role": "user", "content": "Sure?"}]
+    assert replies == [
+        ("It is in a note.", "", 1),
+        ("Two more.", "One moment.", 2),
+        ("Found.", "The north bed.", 0),
+        ("Easy.", "Yes.", 0),
+    ]
+
+
+def test_a_tool_loop_on_responses_keeps_its_reasoning(start, is_recipes):
+    """SGLang 0.5.13 takes no function tools there."""
+    worker = start(NEW)
+    tools = [{"type": "function", "name": "open_note", "description": "Open a note.", "parameters": {"type": "object"}}]
+    request = {"model": "served", "tools": tools, "reasoning": {"effort": "high"}, "input": []}
+    said = [{"role": "user", "content": "Which bed has the leeks?"}]
+    for text in LOOP:
+        request["input"] += said
+        reply = worker.openai.responses.create(**request, extra_body={"script": {"text": text}})
+        assert is_recipes(worker, dr.ResponsesRequest(with_rising_ids(request)))
+        request["input"] += [item.model_dump(exclude_none=True) for item in reply.output]
+        calls = [item for item in reply.output if item.type == "function_call"]
+        said = [{"type": "function_call_output", "call_id": call.call_id, "output": call.arguments} for call in calls]
+        said = said or [{"role": "user", "content": "Sure?"}]
+    assert [item.get("type") for item in request["input"]].count("function_call") == 3
 
 
 def conversation(worker, by_id, effort):

@@ -4,8 +4,9 @@ from random import Random
 
 import pytest
 
+from orchestrator.encoding.replies import SCRIPTS, call_block, invoke
 from tests.patches.encoding_bench import NEW, OLD, V3_2, enabled
-from tests.patches.replies import Reply, asking, by_recipe, call_block, invoke, random_request
+from tests.patches.replies import Reply, asking, by_recipe, random_request
 
 pytestmark = pytest.mark.runtime
 
@@ -33,6 +34,21 @@ def misread(worker, requests):
 def test_stock_has_each_fault_and_the_patch_alone_removes_it(benches):
     assert misread(benches[OLD].start(), FAULTS) == list(FAULTS)
     assert misread(benches[OLD].start(["reply-parsing"]), FAULTS) == []
+
+
+def test_the_reply_check_fires_on_stock_for_just_the_scripts_that_name_the_patch(benches):
+    failing = {name: result for name, result in benches[OLD].start().replies().items() if result.status != "pass"}
+    assert list(failing) == [script.name for script in SCRIPTS if script.stock_misreads != "nothing"]
+    assert {result.fixed_by for result in failing.values()} == {("reply-parsing",)}
+    assert "calls\n" in failing["several-calls"].diff
+    assert "DSML" in failing["arguments-of-every-type"].diff
+
+
+@pytest.mark.parametrize("incremental", [False, True])
+@pytest.mark.parametrize("version", [OLD, NEW])
+def test_the_reply_check_is_quiet_on_the_shipped_stacks(benches, version, incremental):
+    worker = benches[version].start(enabled(version), args={"incremental_streaming_output": incremental})
+    assert [result.status for result in worker.replies().values()] == ["pass"] * len(SCRIPTS)
 
 
 @pytest.mark.parametrize("version", [OLD, NEW])

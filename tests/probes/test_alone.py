@@ -33,8 +33,8 @@ def saying(length, **fields):
 
 def observe(worker, request, monkeypatch, **claimed):
     monkeypatch.setattr(checkpoint, "inspect", lambda *_: {})
-    plan = probe_plan([Case("saved", request)])
-    return collect._encoding(worker.server, "/model", {**worker.info, **claimed}, plan).observed
+    query = collect.Query("unit", "/root", "salt", ["encoding"], probe_plan([Case("saved", request)]))
+    return collect._encoding(worker.server, "/model", {**worker.info, **claimed}, query).observed
 
 
 @pytest.mark.parametrize(("role", "length"), [("prefill", 5000), ("decode", 7900)])

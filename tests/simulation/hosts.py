@@ -3,8 +3,9 @@
 from collections import Counter
 
 from orchestrator.encoding import CaseResult
+from orchestrator.encoding.replies import ReplyResult
 from orchestrator.errors import HostError
-from orchestrator.gates.builtin import encoding
+from orchestrator.gates.builtin import encoding, reply
 from orchestrator.remote import collect
 from orchestrator.remote.logs.sinks import Marker, Sinks
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
@@ -90,6 +91,20 @@ class SimulatedHosts:
                 return None
             status = "fail" if "misencodes" in host.process.launch.patches else "pass"
             return [CaseResult("history", "rule", status), CaseResult("known-fault", "rule", "fail")]
+
+    def reply_results(self, worker):
+        with self._call("replies", worker.host) as host:
+            if not host.is_ready:
+                return [ReplyResult("call", "unknown", "/server_info: no answer")]
+            wrong = ("whole",) if "misreads" in host.process.launch.patches else ()
+            return [ReplyResult("call", "fail" if wrong else "pass", wrong=wrong)]
+
+
+class SimulatedReplies(reply.ReplyParsing):
+    observes = ()
+
+    def measure(self, candidate, baseline):
+        return reply.misreads(candidate.fleet.hosts.reply_results(candidate.group.responder))
 
 
 class SimulatedEncoding(encoding.PromptEncoding):

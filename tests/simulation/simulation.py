@@ -15,13 +15,13 @@ from orchestrator.observe.status import read_status
 from orchestrator.rollout.controller import Controller
 from tests.simulation import invariants, shapes
 from tests.simulation.faults import Fault, Injector, Killed
-from tests.simulation.hosts import SimulatedEncoding
+from tests.simulation.hosts import SimulatedEncoding, SimulatedReplies
 from tests.simulation.seams import Connection
 from tests.simulation.stacks import BASE
 from tests.simulation.world import World
 
 # The probes need a model that reads. tests/probes/ has one.
-_STAND_INS = {"encoding": SimulatedEncoding(), "parity": Parity(probes=())}
+_STAND_INS = {"encoding": SimulatedEncoding(), "reply": SimulatedReplies(), "parity": Parity(probes=())}
 SIMULATED_GATES = tuple(_STAND_INS.get(gate.name, gate) for gate in GATES)
 
 

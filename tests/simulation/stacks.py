@@ -23,6 +23,7 @@ CAUGHT_BY = {
     "logs-prompts": "logging",
     "cannot-decode": "generation",
     "misencodes": "encoding",
+    "misreads": "reply",
     "forgetful": "parity",
     "drops-history": "recall",
     "slow": "latency",

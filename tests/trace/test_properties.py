@@ -13,7 +13,9 @@ from orchestrator.remote.logs.events import parse_event
 from orchestrator.remote.logs.join import Joiner, Search
 from orchestrator.remote.logs.phrase import Phrase
 from orchestrator.remote.logs.search import Found
+from orchestrator.stack.imports.remedies import Remedies
 from orchestrator.trace import machine, text
+from orchestrator.trace.advice import Advice
 from orchestrator.trace.search import Given, LogSource, judged
 from tests.trace.kit import ANSWER, FOLLOW_UP, chat, logged
 
@@ -26,6 +28,8 @@ VALUES = st.recursive(
     max_leaves=8,
 )
 
+REMEDIES = Remedies()
+
 
 def traced(data):
     joiner, tally = Joiner(Search(most=99)), loglines.Tally()
@@ -33,8 +37,9 @@ def traced(data):
     joiner.finish()
     requests = judged([LogSource("log", Found(joiner.found))], Given(), 99).requests
     for request in requests:
-        assert list(text.request_lines(request, False, None))
-        json.dumps(machine.request_json(request, True, None))
+        advice = Advice(request, None, REMEDIES)
+        assert list(text.request_lines(advice, False))
+        json.dumps(machine.request_json(advice, True))
     return requests
 
 

@@ -84,7 +84,7 @@ def test_a_known_fault_names_its_patch():
 
 def test_a_vanished_developer_message_suggests_its_patch():
     request = one(logged(chat({"role": "developer", "content": "Be terse."}, FIRST), render(chat(FIRST))))
-    assert "developer-role may fix this" in request["next"]
+    assert "developer-role fixes this" in request["next"]
     assert [turn["text"] for turn in request["missing_turns"]] == ["Be terse."]
 
 
@@ -172,8 +172,42 @@ def test_the_schemas_patch_is_not_offered_for_reasoning_that_was_dropped():
     request = chat(tools=TOOLS)
     traced = one(logged(request, stock(request).replace(ANSWER["reasoning_content"], "")))
     assert (traced["verdict"], traced["fixed_by"]) == ("differs", [])
-    assert "no shipped patch is known to fix this" in traced["next"]
-    assert "which the patch tool-schemas fixes" in traced["notes"][0]
+    patches = [(each["rule"], each["patch"]) for each in traced["differences"]]
+    assert patches == [("reasoning-with-tools", None), ("tool-schemas", "tool-schemas")]
+    assert re.search("no shipped patch fixes difference 1 .*\n.*tool-schemas fixes only difference 2", traced["next"])
+
+
+def test_a_lost_turn_gets_no_patch_just_because_the_request_uses_what_one_is_about():
+    answer = {"role": "assistant", "content": ANSWER["content"], "reasoning": "A grid will do."}
+    traced = one(logged(chat(FIRST, answer, FOLLOW_UP, tools=TOOLS), render(chat(FOLLOW_UP, tools=TOOLS))))
+    assert [each["patch"] for each in traced["differences"]] == [None]
+
+
+def test_a_v4_1_log_is_judged_when_the_checkpoint_is_named():
+    log = logged(chat(tools=TOOLS), render(chat(tools=TOOLS), "v4.1"))
+    assert (one(log)["fixed_by"], "--checkpoint v4.1" in one(log)["notes"][0]) == ([], True)
+    assert one(log, PHRASE, "--checkpoint", "v4.1")["verdict"] == "intact"
+
+
+@pytest.mark.parametrize(
+    ("field", "request_"),
+    [
+        ("reasoning", chat(FIRST, {**ANSWER, "reasoning_content": None}, FOLLOW_UP, tools=TOOLS)),
+        ("thinking", {"messages": [FIRST, ANSWER, FOLLOW_UP]}),
+        ("prefix", chat(FIRST, ANSWER)),
+    ],
+)
+def test_what_the_router_drops_is_to_be_ruled_out_before_the_kernels(field, request_):
+    first, then = one(logged(request_, room=7))["next"].splitlines()
+    assert f'whether the client sends "{field}", which the router drops' in first
+    assert then.startswith("if not, suspect kernels")
+    assert "router" not in one(logged(request_, room=None))["next"]
+
+
+def test_the_audits_requests_through_the_router_are_not_traced():
+    assert [each["rid"] for each in found(logged(chat(user="dsv4ops-audit"), rid="a") + logged(chat(), room=8))] == [
+        "r1"
+    ]
 
 
 @pytest.mark.parametrize(("room", "is_blamed"), [(7, True), (None, False)])

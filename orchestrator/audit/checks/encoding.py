@@ -107,9 +107,11 @@ def check_agreement(fleet: Sequence[WorkerObservation]) -> Iterator[CheckOutcome
     for observed in fleet:
         for result in observed.conformance.results if observed.conformance else ():
             if result.digest:
-                by_case[result.case][result.digest].append(observed)
+                # A wrong prompt can differ from run to run: stock SGLang 0.5.13 writes an object's address into one.
+                built = repr([each.rule for each in result.deviations]) if result.deviations else result.digest
+                by_case[result.case][built].append(observed)
                 if result.status == "fail":
-                    wrong.add((result.case, result.digest))
+                    wrong.add((result.case, built))
     odd: dict[int, list[str]] = defaultdict(list)
     for case, camps in by_case.items():
         usual = max(camps, key=lambda digest: ((case, digest) not in wrong, len(camps[digest])))
