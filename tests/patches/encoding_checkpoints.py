@@ -61,7 +61,7 @@ def encode_messages(messages, thinking_mode, reasoning_effort=None):
 
 
 def v41_checkpoint(model: Path, folder: Path, block: str | None = " calls>") -> Path:
-    """With another `block`, it is a later checkpoint whose markup recipe does not know. With None, it has no encoder."""
+    """With another `block`, it is a later one, whose markup recipe does not know. With None, it has no encoder."""
     spare = next(
         each for each in json.loads((model / "tokenizer.json").read_text())["added_tokens"] if each["id"] == 128799
     )

@@ -1,4 +1,4 @@
-"""Advice must work. Faults are planted in a stack, SGLang's own handlers run it, and each piece of advice is followed."""
+"""Advice must work. Faults are planted in a stack, SGLang's own handlers run it, and the advice is followed."""
 
 import itertools
 import shutil

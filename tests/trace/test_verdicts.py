@@ -204,7 +204,9 @@ def test_what_the_router_drops_is_to_be_ruled_out_before_the_kernels(field, requ
     assert "router" not in one(logged(request_, room=None))["next"]
 
 
-def test_the_audits_requests_through_the_router_are_not_traced():
+def test_the_audits_own_requests_are_not_traced():
+    to_tokenize = logged(chat(rid="dsv4ops-1"), room=None)[:1]
+    assert len(found(to_tokenize + logged(chat()))) == 1
     assert [each["rid"] for each in found(logged(chat(user="dsv4ops-audit"), rid="a") + logged(chat(), room=8))] == [
         "r1"
     ]

@@ -51,6 +51,6 @@ def _lost(hop: str, loss: FieldLoss) -> Finding:
         fix = "look at how it rewrites requests: no worker patch can undo that"
     else:
         message = f"{hop} {'refuses' if loss.is_refused else 'drops'} {loss.spelling}"
-        fix = "clients that need it must reach a worker another way"
+        fix = "have it pass that on, or let those clients reach a worker another way"
         fix = f"have clients send {loss.instead}, which gets through" if loss.instead else fix
     return Finding("encoding.lost-on-the-way", "warn", loss.spelling or "other", message, fix, detail=loss.evidence)

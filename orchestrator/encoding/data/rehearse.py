@@ -6,6 +6,8 @@ The last line printed has the outcome of each exchange's last request.
 """
 
 import asyncio
+import contextlib
+import functools
 import importlib.util
 import itertools
 import json
@@ -90,17 +92,28 @@ def _module(*names: str) -> Any:
     return importlib.import_module(next(filter(importlib.util.find_spec, names)))
 
 
+def _configured(settings: dict[str, Any]) -> Any:
+    """ServerArgs looks for a GPU unless its path is this one, so the settings go in after it has been built."""
+    dummy = functools.partial(_module("sglang.srt.server_args").ServerArgs, model_path="dummy")
+    args = dummy()
+    known = {name: value for name, value in settings.items() if hasattr(args, name)}
+    for name, value in known.items():
+        with contextlib.suppress(AttributeError):  # derived, and so read-only
+            setattr(args, name, value)
+    # Later versions read them from one place in the process.
+    if publish := getattr(_module("sglang.srt.runtime_context", "sglang"), "publish", None):
+        context = publish(dummy(), role="tokenizer")
+        for name, value in known.items():
+            with contextlib.suppress(ValueError):  # not kept there
+                context.override("dsv4ops", **{name: value})
+    return args
+
+
 class Handlers:
     """As a server that has these settings builds them."""
 
     def __init__(self, settings: dict[str, Any], tokenizer: Any, config: Any) -> None:
-        # With this path ServerArgs keeps its defaults and looks for no device.
-        args = _module("sglang.srt.server_args").ServerArgs(model_path="dummy")
-        for name, value in settings.items():
-            if hasattr(args, name):
-                setattr(args, name, value)
-        if importlib.util.find_spec("sglang.srt.runtime_context"):
-            _module("sglang.srt.runtime_context").publish(args, role="tokenizer")
+        args = _configured(settings)
         self.engine = ScriptedEngine(tokenizer, config, args)
         templates = _module("sglang.srt.parser.template_manager", "sglang.srt.managers.template_manager")
         self.templates = templates.TemplateManager()
@@ -181,23 +194,36 @@ async def play(handlers: Handlers, exchanges: dict[str, list[dict[str, Any]]]) -
         try:
             outcomes[name] = await _outcome(handlers, requests)
         except Exception as error:
-            # Its message could quote a prompt.
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            where = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
-            outcomes[name] = {"status": 500, "error": f"its handler raised {type(error).__name__} in {where}"}
+            outcomes[name] = {"status": 500, "error": f"its handler raised {_told(error)}"}
     return outcomes
+
+
+def _told(error: Exception) -> str:
+    """Not by its message, which could quote a prompt or a key."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    missing = f" ({error.name})" if isinstance(error, ImportError | AttributeError) and error.name else ""
+    return f"{type(error).__name__}{missing} in {frame.filename.rpartition('/')[2]}:{frame.lineno}"
+
+
+def _handlers(job: dict[str, Any]) -> Handlers:
+    sys.path[0] = job["first_path"]
+    loading = _module("sglang.srt.hf_transformers", "sglang.srt.utils.hf_transformers_utils")
+    settings = job["settings"]
+    trust = {"trust_remote_code": settings.get("trust_remote_code", False)}
+    tokenizer = loading.get_tokenizer(job["tokenizer"], **trust)
+    return Handlers(settings, tokenizer, loading.get_config(job["model"], **trust))
 
 
 def main() -> None:
     job = json.load(sys.stdin)
-    sys.path[0] = job["first_path"]
     out, sys.stdout = sys.stdout, sys.stderr
-    settings, loading = job["settings"], _module("sglang.srt.utils.hf_transformers_utils")
-    trust = {"trust_remote_code": settings.get("trust_remote_code", False), "revision": settings.get("revision")}
-    tokenizer = loading.get_tokenizer(job["folder"], trust_remote_code=trust["trust_remote_code"])
-    handlers = Handlers(settings, tokenizer, loading.get_config(settings["model_path"], **trust))
-    outcomes = {group: asyncio.run(play(handlers, exchanges)) for group, exchanges in job["groups"].items()}
-    print(f"\n{json.dumps(outcomes)}", file=out, flush=True)
+    try:
+        handlers = _handlers(job)
+        answer = {"groups": {group: asyncio.run(play(handlers, each)) for group, each in job["groups"].items()}}
+    except Exception as error:
+        print(f"\n{json.dumps({'problem': _told(error)})}", file=out, flush=True)
+    else:
+        print(f"\n{json.dumps(answer)}", file=out, flush=True)
     os._exit(0)  # unloading torch takes seconds
 
 

@@ -16,7 +16,7 @@ from orchestrator.remote.logs.times import moment
 _RID = re.compile(rb"""(?:[( ]rid=|"rid": )\[?['"]([^'"]*)""")
 _ROOM = re.compile(rb"""bootstrap_room(?:=|['"]: )\[?(\d{1,20})""")
 _STREAMS = re.compile(rb"""stream(?:=|['"]: )[Tt]rue""")
-_OURS = re.compile(rb"""user(?:=|['"]: )['"]%s['"]""" % OWN_USER.encode())
+_OURS = re.compile(rf"""user(=|['"]: )['"]{OWN_USER}['"]|rid(=|['"]: )['"]{OWN_RID}""".encode())
 _PAIRING_SECONDS = 60
 _WAITING = 64
 _HELD_BYTES = 24 << 20
@@ -185,7 +185,7 @@ class Joiner:
             return
         if not self._says([*(client.line for client in request.clients), *reversed(request.lines)]):
             return
-        if not self._search.rid and any(_OURS.search(client.line.data) for client in request.clients[:1]):
+        if request.clients and not self._search.rid and all(_OURS.search(each.line.data) for each in request.clients):
             return
         rivals = max(len(request.clients) - 1, 0)
         if rivals:

@@ -28,7 +28,7 @@ class Model:
 
 def describe(server: Server, info: Mapping[str, Any]) -> Model:
     """`info` is its /server_info."""
-    folder = _folder(server, info, info.get("tokenizer_path") or info["model_path"])
+    folder = folder_of(server, info, info.get("tokenizer_path") or info["model_path"])
     sampling = _read(folder, "generation_config.json") if info.get("sampling_defaults") == "model" else {}
     preferred = info.get("preferred_sampling_params") or {}
     sampling.update(json.loads(preferred) if isinstance(preferred, str) else preferred)
@@ -52,11 +52,11 @@ def is_v41(folder: str) -> bool:
 
 def vocabulary_size(server: Server, info: Mapping[str, Any]) -> int | None:
     name = info.get("model_path")
-    size = _read(_folder(server, info, name), "config.json").get("vocab_size") if name else None
+    size = _read(folder_of(server, info, name), "config.json").get("vocab_size") if name else None
     return size if isinstance(size, int) else None
 
 
-def _folder(server: Server, info: Mapping[str, Any], name: str) -> str | None:
+def folder_of(server: Server, info: Mapping[str, Any], name: str) -> str | None:
     """`name` is a path, or an id on the Hub."""
     home = server.env.get("HF_HOME") or os.path.join(server.env.get("HOME", "/root"), ".cache/huggingface")
     cached = Path(server.env.get("HF_HUB_CACHE") or f"{home}/hub", "models--" + name.replace("/", "--"))

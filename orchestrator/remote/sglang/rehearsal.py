@@ -12,6 +12,7 @@ from typing import Any
 from orchestrator.remote.masking import scrub
 from orchestrator.remote.problems import Problem, explain
 from orchestrator.remote.process.server import Server
+from orchestrator.remote.sglang import model
 from orchestrator.remote.web import HttpReply
 
 _TIMEOUT = 180
@@ -24,13 +25,18 @@ def run(server: Server, folder: str, settings: dict[str, Any], program: str, gro
     """The outcome of each exchange, by group and name. Status 0 means that the handlers could not be run."""
     if not any(groups.values()):
         return groups
-    job = {"first_path": server.first_path, "settings": settings, "folder": folder, "groups": groups}
+    # Given a name and not a folder, SGLang would download it.
+    folders = {"tokenizer": folder, "model": model.folder_of(server, settings, settings["model_path"]) or folder}
+    job = {"first_path": server.first_path, "settings": settings, "groups": groups, **folders}
     apart = replace(server, env={**server.env, **_APART})
     try:
-        outcomes: Groups = json.loads(apart.run_python(program, given=json.dumps(job), timeout=_TIMEOUT))
+        answer = json.loads(apart.run_python(program, given=json.dumps(job), timeout=_TIMEOUT))
     except (Problem, OSError) as error:
-        why = scrub(f"its request handlers could not be run apart from it: {explain(error)}", server.keys)
+        answer = {"problem": explain(error)}
+    if "problem" in answer:
+        why = scrub(f"its request handlers could not be run apart from it: {answer['problem']}", server.keys)
         return {group: {name: {"status": 0, "error": why} for name in names} for group, names in groups.items()}
+    outcomes: Groups = answer["groups"]
     for outcome in (outcome for group in outcomes.values() for outcome in group.values()):
         if "error" in outcome:
             outcome["error"] = HttpReply(outcome["status"], outcome["error"], tuple(server.keys)).problem
