@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -55,9 +56,8 @@ def misreadings(request: ChatRequest, chat: Chat, api: Api) -> list[Misreading]:
         *rereads,
         stock("tool-schemas", rewrite=_with_its_schemas),
         stock("control-tokens", rewrite=_with_spellings_as_tokens),
-        Misreading(
-            "reasoning-with-tools" if chat.tools else "reasoning-without-tools", (), rewrite=_with_its_reasoning
-        ),
+        Misreading("reasoning-with-tools", (), rewrite=partial(_with_its_reasoning, where_due=True)),
+        Misreading("reasoning-without-tools", (), rewrite=partial(_with_its_reasoning, where_due=False)),
         Misreading("effort-text", (), rewrite=_with_its_effort),
         *(stock(rule, rewrite=_rearranged) for rule, applies in moves.items() if applies and api == "chat"),
     ]
@@ -197,11 +197,12 @@ def _old_reasoning(pieces: Pieces) -> list[slice]:
     ]
 
 
-def _with_its_reasoning(expected: Pieces, actual: Pieces) -> Pieces:
+def _with_its_reasoning(expected: Pieces, actual: Pieces, where_due: bool) -> Pieces:
     ours, theirs, rewritten = _old_reasoning(expected), _old_reasoning(actual), list(expected)
     if len(ours) == len(theirs):
         for our, their in reversed(list(zip(ours, theirs, strict=True))):
-            rewritten[our] = actual[their]
+            if (_THINK in expected[our]) == where_due:
+                rewritten[our] = actual[their]
     return rewritten
 
 

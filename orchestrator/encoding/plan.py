@@ -8,7 +8,6 @@ from typing import Any
 from orchestrator.encoding import bundled
 from orchestrator.encoding.apis import as_chat
 from orchestrator.encoding.cases import Case
-from orchestrator.encoding.controls import END_THINK
 from orchestrator.encoding.readings import readings
 
 _PROGRAM = Path(__file__).with_name("data") / "rehearse.py"
@@ -31,8 +30,9 @@ def probe_plan(cases: Sequence[Case]) -> dict[str, Any]:
 
 
 def _exchange(case: Case, native: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    def request(body: dict[str, Any], generated: str) -> dict[str, Any]:
-        return {"api": case.api, "body": json.dumps({**_REQUIRED[case.api], **body}), "script": {"text": generated}}
+    def request(body: dict[str, Any], answer: str) -> dict[str, Any]:
+        script = {"text": answer, "is_answer": True}
+        return {"api": case.api, "body": json.dumps({**_REQUIRED[case.api], **body}), "script": script}
 
     if not case.by_id:
         yield request(native, ".")
@@ -41,7 +41,7 @@ def _exchange(case: Case, native: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for item in native["input"]:
         if item.get("role") == "assistant":
             answer = as_chat({"input": [item]})["messages"][0]["content"]
-            yield request({**native, "input": unsent}, END_THINK + answer if case.chat.thinking else answer)
+            yield request({**native, "input": unsent}, answer)
             unsent = []
         else:
             unsent.append(item)

@@ -44,7 +44,7 @@ def test_six_commands_fix_the_box(tmp_path):
         assert "starting on the box" in box.run("logs", f"{HOST}/decode", "-n", "500").stdout
         findings = box.json("audit", expect=1)["findings"]
         failing = {(each["id"], each["subject"]) for each in findings if each["severity"] == "fail"}
-        assert {kind for kind, _ in failing} == {"encoding.deviation"}
+        assert {kind for kind, _ in failing} == {"encoding.deviation", "reply.misread"}
         assert ("encoding.deviation", "reasoning-with-tools") not in failing
 
         # What is left is wrong in SGLang itself.

@@ -27,7 +27,10 @@ def test_adopt_audit_trace_canary_rollback_and_bisect(tmp_path, by_hand):
             return {key: now[key] for key in same} == {key: before[key] for key in same}
 
         first = fleet.json("audit", *fleet.login(HOST), expect=1)
-        assert {each["id"] for each in first["findings"] if each["severity"] == "fail"} == {"encoding.deviation"}
+        assert {each["id"] for each in first["findings"] if each["severity"] == "fail"} == {
+            "encoding.deviation",
+            "reply.misread",
+        }
         assert first["unchecked"] == []
 
         said = fleet.run("adopt", *fleet.login(HOST)).stdout
@@ -49,7 +52,7 @@ def test_adopt_audit_trace_canary_rollback_and_bisect(tmp_path, by_hand):
         said = fleet.run("rollout", "--canary", "--allow-downtime", "--yes", *UNTIMED)
         assert "WITHOUT" not in said.stdout
         assert (said.stdout + said.stderr).count("after a gap of") == 1
-        fleet.run("audit", "--only", "env,encoding,code,fleet")
+        fleet.run("audit", "--only", "env,encoding,reply,code,fleet")
         fleet.run("rollback", "--yes")
         assert is_as_it_was()
 

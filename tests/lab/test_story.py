@@ -24,8 +24,22 @@ FAULTS = (
     "FAIL logging  prefill1  request logging is on at level 2",
     'FAIL env  decode1  SGLANG_DEFAULT_THINKING is "1", declared unset',
     *(f"  {rule}: " for rule in ("tool-schemas", "tool-choice", "message-placement")),
+    *(f"  {rule}: " for rule in ("messages-thinking", "system-blocks", "responses-history")),
+    *(
+        f"FAIL reply  decode1  {script}: "
+        for script in ("text-before-a-call", "several-calls", "arguments-of-every-type")
+    ),
 )
-GATES = ("identity", "env", "logging", "generation", "encoding", "parity", "latency", "soak")
+OF_THE_ROUTER = (
+    *(
+        f"WARN encoding  router1  the router drops {field}\n"
+        for field in ("messages[].reasoning", "thinking", "messages[].prefix")
+    ),
+    "the router refuses arguments as an object",
+    "have clients send messages[].reasoning_content, which gets through",
+    "the router does not serve /v1/messages or /v1/responses",
+)
+GATES = ("identity", "env", "logging", "generation", "encoding", "reply", "parity", "latency", "soak")
 
 
 @dataclass
@@ -101,6 +115,12 @@ def fleet(story):
 
 def test_the_audit_finds_the_planted_drift_and_the_encoding_faults(story):
     assert [fault for fault in FAULTS if fault not in story.audit_before] == []
+
+
+def test_what_the_router_loses_is_a_warning_on_stock_and_on_patched_workers(story):
+    for audit in (story.audit_before, story.audit_after):
+        assert [warning for warning in OF_THE_ROUTER if warning not in audit] == []
+        assert "the router changes" not in audit
 
 
 def test_drift_is_judged_by_the_deployed_source(story):

@@ -116,7 +116,7 @@ def marked(faults):
     return pytest.param(faults, id="+".join(faults), marks=[] if faults in IN_CI else [pytest.mark.full])
 
 
-@pytest.mark.parametrize("faults", map(marked, [*((fault,) for fault in FAULTS), *PAIRS]))
+@pytest.mark.parametrize("faults", [marked(each) for each in [*zip(FAULTS), *PAIRS]])
 def test_following_the_advice_removes_the_finding(workspace, faults):
     for fault in faults:
         workspace.plant(fault)

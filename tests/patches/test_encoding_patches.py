@@ -1,6 +1,5 @@
 """Each encoding patch, on SGLang's real request handling: its fault shows without it and is gone with it."""
 
-import re
 from collections import Counter
 
 import pytest
@@ -20,6 +19,7 @@ NEW_IF_FULL = pytest.mark.parametrize("version", [OLD, pytest.param(NEW, marks=p
 THINKS_BY_DEFAULT = {"SGLANG_DEFAULT_THINKING": "1"}
 ASK = {"role": "user", "content": "Ready?"}
 THINKING = {"chat_template_kwargs": {"thinking": True}}
+APIS = {"chat": "Chat Completions", "messages": "Messages", "responses": "Responses"}
 PLANTED = ROOT / "tests/encoding/planted"
 
 
@@ -55,7 +55,8 @@ def test_a_patch_alone_mends_its_cases_and_breaks_none(benches, version, name, t
     if (version, name) == (OLD, "checkpoint-effort"):
         setting["model"] = july_checkpoint(bench.runtime.model, tmp_path)
     # The alias shows only where reasoning is kept, that is after a tool's schema.
-    base = ["tool-schemas"] if name in ("reasoning-alias", "tool-choice") else headers(version)[name].requires
+    base = ["tool-schemas"] if name in ("reasoning-alias", "tool-choice", "messages-thinking") else []
+    base += headers(version)[name].requires
     own = {case.name for case in load_cases() if name in RULES[case.rule].fixed_by}
 
     before = failing(bench.audit(base, **setting))
@@ -85,10 +86,14 @@ def test_each_patch_applies_with_only_what_it_requires_and_can_be_left_out(versi
 def test_stock_fails_cases_the_stack_fails_none_and_the_docs_count_them(benches, version):
     page = (ROOT / "docs/shipped-patches.md").read_text()
     for label, patches in (("stock", []), ("patched", enabled(version))):
-        counts = Counter(result.status for result in benches[version].audit(patches).values())
-        assert bool(counts["fail"]) == (label == "stock")
-        row = re.search(rf"^\| {version} \| {label} \| (\d+) \| (\d+) \| (\d+) \|$", page, re.MULTILINE)
-        assert tuple(map(int, row.groups())) == (counts["pass"], counts["info"], counts["fail"])
+        results = benches[version].audit(patches)
+        assert bool(failing(results)) == (label == "stock")
+        counted = {
+            title: [results[case.name] for case in load_cases() if case.api == api] for api, title in APIS.items()
+        }
+        for title, each in (counted | {"replies": benches[version].start(patches).replies().values()}).items():
+            counts = Counter(result.status for result in each)
+            assert f"| {version} | {label} | {title} | {counts['pass']} | {counts['info']} | {counts['fail']} |" in page
 
 
 @BOTH
@@ -201,7 +206,8 @@ def test_an_encoder_that_says_nothing_of_effort_changes_nothing_and_is_never_run
 def test_other_models_get_the_prompts_they_got_before(benches, version, other):
     def outcomes(patches):
         results = benches[version].audit(patches, env=THINKS_BY_DEFAULT, **other)
-        return {name: result.digest for name, result in results.items()}
+        # Stock SGLang 0.5.13 writes an object's address into this prompt.
+        return {name: result.digest for name, result in results.items() if name != "responses-parts"}
 
     stock = outcomes([])
 

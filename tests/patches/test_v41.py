@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.patches.encoding_bench import NEW, enabled
+from tests.patches.encoding_bench import NEW, OLD, enabled
 from tests.patches.encoding_checkpoints import v41_checkpoint
 
 pytestmark = pytest.mark.runtime
@@ -32,7 +32,11 @@ def test_the_shipped_patches_fix_its_faults_and_change_no_other_prompt(benches, 
     assert having("fail", patched) | having("unknown", patched) == set()
     assert {name for name in stock if stock[name].digest != patched[name].digest} == having("fail", stock)
     assert {result.status for result in worker.replies("v4.1").values()} == {"pass"}
-    assert "fail" in {result.status for result in worker.replies("preview").values()}
+
+
+def test_the_parsers_of_v4_lose_its_calls_and_no_patch_is_named(benches):
+    result = benches[OLD].start().replies("v4.1")["a-call"]
+    assert ("whole" in result.wrong, result.fixed_by) == (True, ())
 
 
 @pytest.mark.full

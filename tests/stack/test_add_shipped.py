@@ -6,6 +6,8 @@ import pytest
 
 from orchestrator.paths import shipped
 from orchestrator.stack.imports import shipped as adding
+from orchestrator.stack.imports.remedies import Remedies
+from orchestrator.stack.series.model import load_stack
 from tests.stack import kit
 from tests.stack.kit import write_files
 
@@ -47,6 +49,24 @@ def test_a_patch_of_the_same_name_is_never_replaced(ws, fixes):
     ws.put(other=kit.FAR)
     assert "another patch of that name" in ws.run("patch", "add-shipped", "other", code=1).stdout
     assert (ws.stack / "other.patch").read_text() == kit.FAR
+
+
+def test_advice_names_a_patch_only_if_the_stack_has_it_or_can_take_it(ws, fixes):
+    ws.put(mine=kit.diff(kit.A, kit.edited(kit.A, 10, to="'mine'")))
+
+    def advised(*candidates):
+        remedies = Remedies(lambda: load_stack(ws.stack))
+        remedy = remedies.find(candidates)
+        return remedies.steps([remedy]).split(", then: ") if remedy.patch else remedy.remark
+
+    assert "does not apply" in advised("first")
+    assert "no shipped patch" in advised("for-another-version")
+    add, rollout = advised("first", "other")
+    ws.run(*add.split()[1:])
+    assert advised("other") == [rollout] == ["dsv4ops rollout --canary"]
+    ws.run("patch", "disable", "other")
+    ws.run(*advised("other")[0].split()[1:])
+    assert advised("other") == [rollout]
 
 
 @pytest.mark.parametrize(("words", "cause"), [(["frist"], 'did you mean "first"'), ([], "--all")])

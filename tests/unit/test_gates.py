@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 
 from orchestrator.encoding import CaseResult
+from orchestrator.encoding.replies import ReplyResult
 from orchestrator.errors import HostError
 from orchestrator.fleet.model import Group
 from orchestrator.fleet.store.record import WorkerStep
-from orchestrator.gates.builtin import encoding, env, identity, latency, logging, parity, recall, soak
+from orchestrator.gates.builtin import encoding, env, identity, latency, logging, parity, recall, reply, soak
 from orchestrator.gates.builtin.command import OwnCommand
 from orchestrator.gates.measurements import Measurements
 from orchestrator.gates.registry import GATES
@@ -214,3 +215,26 @@ def test_wrong_tool_schemas_hide_no_new_fault(before, now, verdict):
         return encoding.summarise([encoding.WorkerCases(name="decode1", role="decode", results=results, gap="")])
 
     assert encoding.PromptEncoding().judge(measured(now), measured(before), None).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "verdict"),
+    [
+        ({"call": ("in 3s",)}, {"call": ("in 3s",)}, "pass"),
+        ({"call": ("in 3s",)}, {"call": ()}, "pass"),
+        ({"call": ("in 3s",)}, {"call": ("in 3s", "whole")}, "fail"),
+        ({"text": (), "call": ()}, {"text": ()}, "fail"),
+        ({"call": ()}, None, "inconclusive"),
+        (None, None, "not-applicable"),
+    ],
+    ids=["as wrong", "mended", "worse", "parser lost", "cannot run", "never could"],
+)
+def test_a_reply_may_be_read_no_worse_than_before(before, now, verdict):
+    def measured(scripts):
+        if scripts is None:
+            return reply.misreads([ReplyResult("call", "unknown", "ImportError")])
+        return reply.misreads(
+            [ReplyResult(name, "fail" if ways else "pass", wrong=ways) for name, ways in scripts.items()]
+        )
+
+    assert reply.ReplyParsing().judge(measured(now), measured(before), None).verdict == verdict

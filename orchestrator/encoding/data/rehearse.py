@@ -2,6 +2,7 @@
 
 The job comes on stdin. It has groups of exchanges, an exchange is a list of requests, and a request has a `script`: the
 `text` that the engine generates, and optionally the `steps` in which it is streamed and where it is `cut_off`.
+If it `is_answer`, it comes after any reasoning that the prompt opens.
 The last line printed has the outcome of each exchange's last request.
 """
 
@@ -56,7 +57,9 @@ class ScriptedEngine:
     async def generate_request(self, request: Any, raw_request: Any) -> AsyncIterator[dict[str, Any]]:
         self.received = request
         prompt = self.prompt
-        written = self.tokenizer.encode(self.script["text"], add_special_tokens=False)[: self.script.get("cut_off")]
+        must_close = self.script.get("is_answer") and self.tokenizer.decode(prompt[-1:]) == "<think>"
+        generated = ("</think>" if must_close else "") + self.script["text"]
+        written = self.tokenizer.encode(generated, add_special_tokens=False)[: self.script.get("cut_off")]
         ids, finish = written, {"type": "length", "length": len(written)}
         if "cut_off" not in self.script:
             ids, finish = (
