@@ -83,11 +83,16 @@ def own_cases(cases: Sequence[Case]) -> list[Case]:
 
 
 def load_request(path: Path) -> dict[str, Any]:
-    """The one request in a file: a saved chat request, or a case file with a single case."""
+    """The one request in a file, as a chat request."""
+    return load_case(path).request
+
+
+def load_case(path: Path) -> Case:
+    """From a saved request, or a case file with a single case."""
     cases = _read(path)
     if len(cases) > 1:
         raise BadInput(f"{shown(path)}: holds {len(cases)} cases, not one request")
-    return cases[0].request
+    return cases[0]
 
 
 @cache

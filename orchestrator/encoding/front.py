@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.encoding.cases import Case
+from orchestrator.encoding.cases import Case, own_cases
 from orchestrator.encoding.oracle import CaseResult, digest_of
 from orchestrator.remote.sglang.front import FrontAnswer, FrontAnswers, FrontRequest
+from orchestrator.remote.sglang.limits import longest_prompt
 from orchestrator.remote.sglang.prompts import needs_grammar
 
 _PLAINEST = {"chat": "one-turn", "messages": "messages-turns", "responses": "responses-one-turn"}
+_LONGEST = 2048
 _ASK = {"role": "user", "content": "Ready?"}
 _NONSENSE = [[0]]
 """No field takes this. A hop that lets it by without a complaint has not looked at the field."""
@@ -146,19 +148,26 @@ class Passage:
 class FrontCases:
     """The cases that are safe to send, with what the workers made of them when asked directly."""
 
-    def __init__(self, cases: Sequence[Case], direct: Sequence[Sequence[CaseResult]], has_grammar: bool) -> None:
+    def __init__(self, cases: Sequence[Case], direct: Sequence[Sequence[CaseResult]], settings: Sequence[Sent]) -> None:
+        """`settings` are the workers' /server_info."""
         by_worker = [{result.case: result for result in results} for results in direct]
         self._direct = {case.name: [results[case.name] for results in by_worker] for case in cases}
-        # Users' own text is not sent through a hop that may log it, nor what could make a worker fail.
-        self._cases = {
-            case.name: case
-            for case in cases
-            if case.synthetic
-            and not case.by_id
-            and all(result.digest for result in self._direct[case.name])
-            and not (case.native and any(result.status == "fail" for result in self._direct[case.name]))
-            and (has_grammar or not needs_grammar(case.request))
-        }
+        self._has_grammar = all(each.get("grammar_backend") != "none" for each in settings)
+        # A prompt that does not fit a worker's pool blocks every request behind it.
+        self._longest = min(_LONGEST, *(longest_prompt(each) // 2 for each in settings))
+        own = {case.name for case in own_cases(cases)}
+        self._cases = {case.name: case for case in cases if self._is_safe(case, case.name in own)}
+
+    def _is_safe(self, case: Case, is_own: bool) -> bool:
+        results = self._direct[case.name]
+        # A hop may log users' text; and on the other APIs a request can have the server call a tool.
+        if is_own and (case.native or not case.synthetic):
+            return False
+        # What a worker gets wrong on those APIs can differ from run to run.
+        if case.by_id or (case.native and any(result.status == "fail" for result in results)):
+            return False
+        fits = all(0 < result.tokens <= self._longest for result in results)
+        return fits and (self._has_grammar or not needs_grammar(case.request))
 
     def requests(self) -> list[FrontRequest]:
         requests = [FrontRequest(_STRAINER, "chat", json.dumps({"messages": [_ASK], "rid": _NONSENSE}))]

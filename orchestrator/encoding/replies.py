@@ -9,10 +9,16 @@ from typing import Any, Literal
 from orchestrator.encoding import recipe
 from orchestrator.encoding.chat import V4_REVISIONS, V41, parse
 from orchestrator.encoding.controls import DSML, END_THINK
+from orchestrator.encoding.data.rehearse import as_a_client_reads
 
 PARSING_PATCH = "reply-parsing"
-# Tokens in each piece of the stream, over and over. The last ones cut it once, as a backlog does.
-CUTS = (*([size] for size in (1, 2, 3, 4, 5, 6, 7, 8, 13, 21, 69)), [4, 1, 2], *([at, 1000] for at in range(1, 70, 6)))
+_STREAMS = {
+    **{f"in pieces of {size}": [size] for size in (1, 2, 3, 4, 5, 6, 7, 8, 13, 21, 69)},
+    "in pieces of 4, 1 and 2": [4, 1, 2],
+    **{f"cut once, after {size}": [size, 1000] for size in range(1, 70, 6)},
+}
+"""How many tokens each piece has, over and over."""
+_WAYS: dict[str, list[int] | None] = {"whole": None, **_STREAMS}
 _TOOLS = [
     {"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in ("ls", "write")
 ]
@@ -35,9 +41,8 @@ class ScriptedReply:
         return {**asked, "tools": _TOOLS} if self.calls else asked
 
     def generated(self, revision: str) -> str:
-        return self.text + (
-            call_block(*(invoke(*call, revision) for call in self.calls), revision=revision) if self.calls else ""
-        )
+        invokes = [invoke(name, arguments, revision) for name, arguments in self.calls]
+        return self.text + call_block(*invokes, revision=revision) if invokes else self.text
 
 
 SCRIPTS = (
@@ -82,13 +87,6 @@ class ReplyResult:
     """The ways of asking for it that gave a wrong reply."""
 
 
-def _ways() -> dict[str, list[int] | None]:
-    return {
-        "whole": None,
-        **{f"in pieces of {', '.join(map(str, steps))}".replace("1000", "the rest"): steps for steps in CUTS},
-    }
-
-
 def reply_plan() -> dict[str, dict[str, Any]]:
     """The exchanges for each markup. The host knows which its checkpoint has."""
 
@@ -98,15 +96,13 @@ def reply_plan() -> dict[str, dict[str, Any]]:
 
     return {
         markup: {
-            f"{each.name} {way}": exchange(each, revision, steps) for each in SCRIPTS for way, steps in _ways().items()
+            f"{each.name} {way}": exchange(each, revision, steps) for each in SCRIPTS for way, steps in _WAYS.items()
         }
         for markup, revision in (("v4", V4_REVISIONS[0]), (V41, V41))
     }
 
 
 def by_recipe(request: Mapping[str, Any], generated: str, revision: str = V4_REVISIONS[0]) -> dict[str, Any]:
-    from orchestrator.encoding.data.rehearse import as_a_client_reads
-
     chunks = recipe.read_reply(parse(request), revision, generated)
     return with_arguments_parsed(as_a_client_reads("".join(f"data: {chunk}\n" for chunk in chunks)))
 
@@ -122,7 +118,7 @@ def with_arguments_parsed(reply: Mapping[str, Any]) -> dict[str, Any]:
 
 def judge_replies(outcomes: Mapping[str, Any], revision: str, reasoning: bool, calls: bool) -> list[ReplyResult]:
     """Leaves out the scripts that need reasoning or calls to be parsed, unless told that they are."""
-    plainest = [outcomes[f"{SCRIPTS[0].name} {way}"] for way in list(_ways())[:2]]
+    plainest = [outcomes[f"{SCRIPTS[0].name} {way}"] for way in list(_WAYS)[:2]]
     # If even that fails, the scripted engine may not fit this SGLang.
     if error := next((each["error"] for each in plainest if "error" in each), None):
         return [ReplyResult(script.name, "unknown", error) for script in SCRIPTS]
@@ -141,14 +137,14 @@ def _is_like_stock(script: ScriptedReply, result: ReplyResult) -> bool:
 
 def _judge(script: ScriptedReply, outcomes: Mapping[str, Any], revision: str) -> ReplyResult:
     expected = by_recipe(script.request, script.generated(revision), revision)
-    answers = {way: outcomes[f"{script.name} {way}"] for way in _ways()}
+    answers = {way: outcomes[f"{script.name} {way}"] for way in _WAYS}
     replies = {way: with_arguments_parsed(each["reply"]) if "reply" in each else each for way, each in answers.items()}
     wrong = [way for way, reply in replies.items() if reply != expected]
     if not wrong:
         return ReplyResult(script.name, "pass")
     differing = [way for way, reply in replies.items() if reply != replies["whole"]]
     faults = ["the whole reply is not what deepseek-recipe reads"] if "whole" in wrong else []
-    faults += [f"{len(differing)} of {len(CUTS)} streams differ from the whole reply"] if differing else []
+    faults += [f"{len(differing)} of {len(_STREAMS)} streams differ from the whole reply"] if differing else []
     worst = max(wrong, key=lambda way: _loss(expected, replies[way]))
     diff = f"{worst}: {_difference(expected, replies[worst])}"
     return ReplyResult(script.name, "fail", ", and ".join(faults), diff, wrong=tuple(wrong))

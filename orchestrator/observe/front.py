@@ -15,13 +15,13 @@ from orchestrator.remote.web import Endpoint
 def passages(
     fleet: Fleet, observation: FleetObservation, cases: Sequence[Case], deadline: float
 ) -> dict[Router | FrontDoor, Passage]:
-    """None unless every worker has been asked directly, since any of them may serve a request."""
+    """There are none unless every worker has been asked directly, since any of them may serve a request."""
     inventory = fleet.inventory
     direct = [each.conformance.results for each in observation.workers if each.conformance and each.conformance.results]
     if len(direct) < len(inventory.workers):
         return {}
     settings = [observed.facts.effective or {} for observed in observation.workers]
-    sendable = FrontCases(cases, direct, has_grammar=all(each.get("grammar_backend") != "none" for each in settings))
+    sendable = FrontCases(cases, direct, settings)
     model, requests = settings[-1]["served_model_name"], sendable.requests()
 
     def ask(door: Router | FrontDoor) -> Passage:

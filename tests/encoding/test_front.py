@@ -18,7 +18,8 @@ from orchestrator.remote.web import Endpoint
 from tests.unit import kit
 
 PRIVATE = Case("saved", {"messages": [{"role": "user", "content": "private abacus"}]})
-CASES = [*load_cases(), PRIVATE]
+LONG = Case("long", {"messages": [{"role": "user", "content": "lengthy " * 300}]}, synthetic=True)
+CASES = [*load_cases(), PRIVATE, LONG]
 
 
 class Refused(Exception):
@@ -74,7 +75,7 @@ def serving(answer, received):
 
 @pytest.fixture
 def through():
-    def through(hop, worker=patched, with_ids=False, apis=("chat", "messages", "responses"), has_grammar=True):
+    def through(hop, worker=patched, with_ids=False, apis=("chat", "messages", "responses"), grammar="xgrammar"):
         def answer(path, body):
             if path.split("/")[2] not in apis:
                 raise Refused(404)
@@ -88,7 +89,7 @@ def through():
 
         built = {case.name: worker(case.native or case.request) for case in CASES}
         direct = [CaseResult(name, "", "pass", digest=digest_of(ids), tokens=len(ids)) for name, ids in built.items()]
-        cases = FrontCases(CASES, [direct], has_grammar)
+        cases = FrontCases(CASES, [direct], [{"max_req_input_len": 99_000, "grammar_backend": grammar}])
         endpoint = servers.enter_context(serving(answer, through.received))
         return cases.judge(front.ask(endpoint, "m", cases.requests(), 120))
 
@@ -110,11 +111,11 @@ def test_each_spelling_names_shipped_cases_that_use_it():
 
 @pytest.mark.parametrize("worker", [patched, stock])
 @pytest.mark.parametrize("with_ids", [False, True])
-def test_a_hop_that_passes_all_on_is_quiet_and_gets_no_users_text(through, worker, with_ids):
+def test_a_hop_that_passes_all_on_is_quiet_and_gets_no_users_text_and_no_long_prompt(through, worker, with_ids):
     passage = through(lambda body: body, worker, with_ids)
     assert (lost(passage), passage.unserved_apis) == ({}, ())
     assert len(through.received) > 80
-    assert "private" not in str(through.received)
+    assert not any(word in str(through.received) for word in ("private", "lengthy"))
 
 
 @pytest.mark.parametrize("worker", [patched, stock])
@@ -148,7 +149,7 @@ def test_ids_show_a_change_that_keeps_the_length(through):
 
 
 def test_an_api_that_is_not_served_costs_one_request_and_a_grammar_none_without_a_backend(through):
-    passage = through(lambda body: body, apis=["chat", "messages"], has_grammar=False)
+    passage = through(lambda body: body, apis=["chat", "messages"], grammar="none")
     assert (lost(passage), [api for api, _ in passage.unserved_apis]) == ({}, ["/v1/responses"])
     assert sum("input" in body for body in through.received) == 1
     assert not any("response_format" in body for body in through.received)

@@ -87,10 +87,11 @@ def test_a_harmless_change_of_precision_rolls_out(fleet):
     [
         ("short-window", "parity", "first at 128 tokens"),
         ("strip-reasoning-with-tools", "encoding", "history-with-tools"),
+        ("withhold-reasoning", "reply", "reasoning-then-text"),
         ("crash-at-start", "start", "RuntimeError: planted crash"),
         ("slow-forward", "latency", "x the time"),
     ],
-    ids=lambda value: value if value in ("parity", "encoding", "start", "latency") else "",
+    ids=lambda value: value if value in ("parity", "encoding", "reply", "start", "latency") else "",
 )
 def test_a_bad_release_is_rejected_at_the_canary(fleet, patch, gate, evidence):
     before, units = fleet.releases(), fleet.fingerprint()

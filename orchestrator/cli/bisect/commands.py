@@ -123,13 +123,13 @@ def bisect(
 
 
 def _cases(gate: str | None, case: str | None, request: Path | None) -> "Sequence[Case]":
-    from orchestrator.encoding import Case, load_request
+    from orchestrator.encoding.cases import load_case
     from orchestrator.gates.registry import Suite
 
     if (case or request) and (gate not in ("encoding", "replay") or (case and request)):
         raise BadInput("--case and --request each choose what encoding or replay tests", "give one, and no other gate")
     if request:
-        return [Case(request.stem, load_request(request))]
+        return [replace(load_case(request), name=request.stem, rule="custom", oracle="either", synthetic=False)]
     if case:
         # A copy, since replay passes over the shipped cases.
         return [replace(workspace.encoding_case(case))]

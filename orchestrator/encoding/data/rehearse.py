@@ -210,6 +210,8 @@ def _told(error: Exception) -> str:
 
 def _handlers(job: dict[str, Any]) -> Handlers:
     sys.path[0] = job["first_path"]
+    if load_plugins := getattr(_module("sglang.srt.plugins", "sglang"), "load_plugins", None):
+        load_plugins()
     loading = _module("sglang.srt.hf_transformers", "sglang.srt.utils.hf_transformers_utils")
     settings = job["settings"]
     trust = {"trust_remote_code": settings.get("trust_remote_code", False)}
