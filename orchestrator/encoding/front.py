@@ -40,7 +40,11 @@ def _key(name: str) -> Callable[[Sent], Any]:
 
 
 def _in_a_message(test: Callable[[Sent], Any]) -> Callable[[Sent], Any]:
-    return lambda request: any(map(test, request["messages"]))
+    return lambda request: any(map(test, request.get("messages", ())))
+
+
+def _items(request: Sent) -> list[Sent]:
+    return request["input"] if isinstance(request.get("input"), list) else []
 
 
 def _has_role(role: str) -> Callable[[Sent], Any]:
@@ -49,6 +53,10 @@ def _has_role(role: str) -> Callable[[Sent], Any]:
 
 def _has_object_arguments(message: Sent) -> bool:
     return any(isinstance(call["function"].get("arguments"), dict) for call in message.get("tool_calls") or ())
+
+
+def _has_a_bare_tool(request: Sent) -> bool:
+    return any("parameters" not in tool["function"] for tool in request.get("tools", ()) if "function" in tool)
 
 
 def _answered(**fields: Any) -> Sent:
@@ -111,7 +119,7 @@ SPELLINGS = (
     ),
     Spelling(
         "a tool without parameters",
-        lambda request: any("parameters" not in tool["function"] for tool in request.get("tools", ())),
+        _has_a_bare_tool,
         "tool-with-only-a-name",
         'parameters: {"type": "object"}',
         "tool-keys-reordered",
@@ -119,6 +127,13 @@ SPELLINGS = (
     Spelling("the role developer", _has_role("developer"), "developer-first", "the role system", "system-text"),
     Spelling(
         "the role latest_reminder", _has_role("latest_reminder"), "leading-reminder", "the role system", "system-text"
+    ),
+    Spelling(
+        "a function_call without an id",
+        lambda request: any(item.get("type") == "function_call" and "id" not in item for item in _items(request)),
+        "responses-earlier-call",
+        "the id that it came with",
+        "responses-earlier-call-with-id",
     ),
     Spelling("task", _key("task"), "task-title"),
 )
@@ -217,9 +232,7 @@ class FrontCases:
                 evidence = "it passes on only the fields that it knows, and takes any nonsense in this one"
             else:
                 continue
-            cases = [
-                name for name in left if not self._cases[name].native and spelling.is_in(self._cases[name].request)
-            ]
+            cases = [name for name in left if spelling.is_in(self._cases[name].native or self._cases[name].request)]
             is_refused = spelling.case in left and given[spelling.case].status != 200
             left = {name: how for name, how in left.items() if name not in cases}
             yield FieldLoss(spelling.name, is_refused, evidence, tuple(cases), instead)

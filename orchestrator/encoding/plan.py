@@ -34,6 +34,8 @@ def _exchange(case: Case, native: dict[str, Any]) -> Iterator[dict[str, Any]]:
         script = {"text": answer, "is_answer": True}
         return {"api": case.api, "body": json.dumps({**_REQUIRED[case.api], **body}), "script": script}
 
+    if case.rule == "routed-responses":
+        native = {**native, "stream": None}
     if not case.by_id:
         yield request(native, ".")
         return

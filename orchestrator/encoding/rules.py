@@ -47,5 +47,6 @@ RULES = {
         "On /v1/messages, system blocks are joined by a blank line", ("system-blocks", "messages-thinking")
     ),
     "responses-history": Rule("On /v1/responses, the prompt holds each turn once, as text", ("responses-history",)),
+    "routed-responses": Rule("/v1/responses takes a request as sglang-router passes it on", ("routed-responses",)),
     "custom": Rule("The prompt equals the reference"),
 }

@@ -206,8 +206,9 @@ def test_an_encoder_that_says_nothing_of_effort_changes_nothing_and_is_never_run
 def test_other_models_get_the_prompts_they_got_before(benches, version, other):
     def outcomes(patches):
         results = benches[version].audit(patches, env=THINKS_BY_DEFAULT, **other)
-        # Stock SGLang 0.5.13 writes an object's address into this prompt.
-        return {name: result.digest for name, result in results.items() if name != "responses-parts"}
+        # Stock SGLang refuses these, or writes an object's address into their prompts.
+        unstable = ("responses-parts", "responses-routed")
+        return {name: result.digest for name, result in results.items() if name not in unstable}
 
     stock = outcomes([])
 

@@ -28,7 +28,7 @@ def test_the_shipped_patches_fix_its_faults_and_change_no_other_prompt(benches, 
     worker = start(benches, model, enabled(NEW))
     patched = worker.audit()
 
-    assert {stock[name].rule for name in having("fail", stock)} == {"continuation", "system-blocks"}
+    assert {stock[name].rule for name in having("fail", stock)} == {"continuation", "system-blocks", "routed-responses"}
     assert having("fail", patched) | having("unknown", patched) == set()
     assert {name for name in stock if stock[name].digest != patched[name].digest} == having("fail", stock)
     assert {result.status for result in worker.replies("v4.1").values()} == {"pass"}

@@ -61,6 +61,15 @@ cases:
         - {role: user, content: [{type: input_text, text: "Which bed has the leeks?"}]}
         - {type: message, id: msg_a, status: completed, role: assistant, content: [{type: output_text, text: The north bed., annotations: []}]}
         - *again
+  - name: responses-routed
+    rule: routed-responses
+    oracle: recipe
+    why: The bundled encoder knows only chat. The router drops empty annotations, and sends a null for stream.
+    request:
+      input:
+        - *ask
+        - {type: message, id: msg_a, status: completed, role: assistant, content: [{type: output_text, text: The north bed.}]}
+        - *again
   - name: responses-by-id
     rule: responses-history
     oracle: recipe
@@ -72,6 +81,11 @@ cases:
     oracle: recipe
     why: The bundled encoder knows only chat.
     request: {input: [*ask, *call, *output]}
+  - name: responses-earlier-call-with-id
+    rule: responses-history
+    oracle: recipe
+    why: The bundled encoder knows only chat. A call as the server returned it.
+    request: {input: [*ask, {<<: *call, id: fc_a}, *output]}
   - name: responses-effort
     rule: responses-history
     oracle: recipe
@@ -88,5 +102,5 @@ cases:
       input:
         - *ask
         - {type: reasoning, id: rs_a, summary: [], content: [{type: reasoning_text, text: It is in the plan.}]}
-        - *call
+        - {<<: *call, id: fc_a}
         - *output
