@@ -75,9 +75,11 @@ def environment(worker: Worker, release: str, python: str, patch_env: Mapping[st
 
 
 def runtime_python(worker: Worker, base_version: str) -> str:
-    """dsv4_python, or else where `provision` puts a runtime. A new lock makes a new one, so rollback keeps the old."""
-    if worker.settings.python:
-        return worker.settings.python
-    lock = worker.settings.runtime_lock
-    suffix = "-" + hashlib.sha256(" ".join(read_text(Path(lock)).split()).encode()).hexdigest()[:8] if lock else ""
-    return f"{worker.settings.root}/runtimes/{base_version}{suffix}/bin/python"
+    """dsv4_python, or else where `provision` puts a runtime. New packages make a new one: rollback keeps the old."""
+    settings = worker.settings
+    if settings.python:
+        return settings.python
+    locked = read_text(Path(settings.runtime_lock)).split() if settings.runtime_lock else []
+    digest = hashlib.sha256(" ".join([*locked, *sorted(settings.packages)]).encode()).hexdigest()[:8]
+    suffix = f"-{digest}" if settings.runtime_lock or settings.packages else ""
+    return f"{settings.root}/runtimes/{base_version}{suffix}/bin/python"

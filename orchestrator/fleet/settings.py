@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
+from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from orchestrator.errors import BadInput, did_you_mean
@@ -115,6 +116,16 @@ def _router_service(value: Any) -> dict[str, list[str]]:
     return directives
 
 
+def _requirements(lines: list[str]) -> list[str]:
+    for number, line in enumerate(lines, 1):
+        try:
+            Requirement(line)
+        except InvalidRequirement:
+            # Not quoted: a URL can hold a password.
+            raise ValueError(f"entry {number} is not like NAME, NAME==VERSION or NAME @ URL") from None
+    return [str(Requirement(line)) for line in lines]
+
+
 def _front_url(url: str) -> str:
     if not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w./~%-]*)?", url, re.ASCII):
         raise ValueError(
@@ -159,6 +170,7 @@ class Settings(BaseModel):
     python: _PlainPath | None = None
     system_python: str = "python3"
     runtime_lock: str | None = None
+    packages: Annotated[_Names, AfterValidator(_requirements)] = Field([], repr=False)
     wheelhouse: str | None = None
     index_url: str | None = Field(None, repr=False)
 

@@ -5,17 +5,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
 from orchestrator.errors import BadInput, Refused
-from orchestrator.fleet import declared
+from orchestrator.fleet import declared, libraries
 from orchestrator.fleet.model import Place, Router, Worker
 from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.transport.ansible import Job
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.releases import readiness
-from orchestrator.stack import Platform
+from orchestrator.stack import Platform, Release
 from orchestrator.userfiles import read_text
 
-Pins = Callable[[Platform], Sequence[str]]
-"""The base's requirements on a platform."""
+ReleaseFor = Callable[[Platform], Release]
 
 
 def router_python(router: Router) -> str:
@@ -28,8 +27,10 @@ def router_user(router: Router) -> str:
     return router.settings.router_user or router.settings.user
 
 
-def runtime_job(place: Place, sessions: Sessions, base_version: str, pins: Pins) -> Job | None:
-    """None if it has all that it needs."""
+def runtime_job(
+    place: Place, workers: Sequence[Worker], sessions: Sessions, base_version: str, release_for: ReleaseFor
+) -> Job | None:
+    """None if it has all that it needs. `workers` are all of the inventory's, some of which may share its runtime."""
     settings, session = place.settings, sessions[place.machine]
     if isinstance(place, Worker):
         python, is_theirs = declared.runtime_python(place, base_version), bool(settings.python)
@@ -50,7 +51,12 @@ def runtime_job(place: Place, sessions: Sessions, base_version: str, pins: Pins)
     if host.has_user and is_built:
         return None
 
-    requirements, pip_arguments = _requirements(place, host.runtime, pins)
+    sharing = [
+        each
+        for each in workers
+        if (each.machine, declared.runtime_python(each, base_version)) == (place.machine, python)
+    ]
+    requirements, pip_arguments = ("", []) if is_built else _requirements(place, sharing, host.runtime, release_for)
     wheelhouse, wheels_from = _wheelhouse(settings)
     if wheelhouse:
         pip_arguments += ["--no-index", "--find-links", wheelhouse]
@@ -69,13 +75,33 @@ def runtime_job(place: Place, sessions: Sessions, base_version: str, pins: Pins)
     return Job(place.host, place.machine, variables)
 
 
-def _requirements(place: Place, runtime: readiness.PythonRuntime, pins: Pins) -> tuple[str, list[str]]:
+def _requirements(
+    place: Place, sharing: Sequence[Worker], runtime: readiness.PythonRuntime, release_for: ReleaseFor
+) -> tuple[str, list[str]]:
     """The text of a requirements file, and the arguments that pip needs for it."""
+    settings = place.settings
     if isinstance(place, Router):
-        return place.settings.router_package, []
-    if place.settings.runtime_lock:
-        return read_text(Path(place.settings.runtime_lock)), ["--no-deps"]
-    return "\n".join(pins(Platform(runtime.python, runtime.machine, runtime.glibc))), []
+        return settings.router_package, []
+    if settings.runtime_lock:
+        return "\n".join([read_text(Path(settings.runtime_lock)), *settings.packages]), ["--no-deps"]
+    release = release_for(Platform(runtime.python, runtime.machine, runtime.glibc))
+    return "\n".join(with_libraries(sharing, release.base_requirements, release.components)), []
+
+
+def with_libraries(sharing: Sequence[Worker], pins: Sequence[str], built: Sequence[str] = ()) -> list[str]:
+    """The base's pins, dsv4_packages, and what the workers' flags need beyond those and the `built` components."""
+    wanted = [*pins, *sharing[0].settings.packages]
+    for worker in sharing:
+        for library, flag in libraries.needed_by(worker).items():
+            if library.is_among([*wanted, *built]):
+                continue
+            if not (package := library.package(worker, pins)):
+                raise Refused(
+                    f"{flag} needs {library.name}, which this SGLang does not name, and which is built for one torch",
+                    f'build its wheel, and add to dsv4_packages: "{library.module} @ file:///PATH/ON/THE/HOSTS.whl"',
+                )
+            wanted.append(package)
+    return wanted
 
 
 def _wheelhouse(settings: Settings) -> tuple[str, str]:

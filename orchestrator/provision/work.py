@@ -9,7 +9,7 @@ from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.observe.gather import gather
 from orchestrator.provision.router import RouterWork, plan_router
-from orchestrator.provision.runtimes import Pins, runtime_job
+from orchestrator.provision.runtimes import ReleaseFor, runtime_job
 from orchestrator.remote.routers import earlier
 from orchestrator.remote.routers.diffs import FileChange
 
@@ -63,7 +63,7 @@ class Work:
 
 
 def plan_work(
-    inventory: Inventory, sessions: Sessions, base_version: str, pins: Pins, replace_unread: bool = False
+    inventory: Inventory, sessions: Sessions, base_version: str, release_for: ReleaseFor, replace_unread: bool = False
 ) -> Work:
     fleet = fleet_over(sessions, inventory)
     observation = gather(fleet, inventory.chosen, [], inventory.routers).require_all()
@@ -72,7 +72,9 @@ def plan_work(
     routers = [router for router in inventory.routers if router.host in inventory.selected]
     router_work = [plan_router(router, inventory, observation, sessions, replace_unread) for router in routers]
     places: list[Place] = [*inventory.chosen, *routers]
-    jobs = fleet.clock.each(places, lambda place: runtime_job(place, sessions, base_version, pins))
+    jobs = fleet.clock.each(
+        places, lambda place: runtime_job(place, inventory.workers, sessions, base_version, release_for)
+    )
     # Workers on one machine often share a user and a runtime.
     runtimes = {(job.machine, job.variables["user"], job.variables["venv"]): job for job in jobs.values() if job}
     return Work(fleet, sessions, list(runtimes.values()), [work for work in router_work if work])

@@ -54,6 +54,7 @@ def test_bare_hosts_with_a_jump_host_sudo_keys_two_routers_and_both_roles_on_one
     wheels, package = tmp_path / "wheels", Path(yaml.__file__).parent
     wheels.mkdir()
     write_wheel(wheels, "PyYAML", "6.0", {f"yaml/{path.name}": path.read_bytes() for path in package.glob("*.py")})
+    write_wheel(wheels, "mooncake_transfer_engine", "0.3", {"mooncake/__init__.py": b""})
     (tmp_path / "lock.txt").write_text("PyYAML==6.0\n")
     config = tmp_path / "ssh_config"
     config.write_text(f"Host {address['gpu']} {address['front']}\n  ProxyJump jump\n{lab.ssh_config.read_text()}")
@@ -106,6 +107,9 @@ def test_bare_hosts_with_a_jump_host_sudo_keys_two_routers_and_both_roles_on_one
     results = [fleet.run("rollout", "--yes", expect=1), fleet.run("provision", "--yes"), fleet.run("provision")]
     assert "run dsv4ops provision" in results[0].stderr
     assert "unchanged" in results[2].stdout
+    assert "mooncake needs Mooncake, which the runtime" in fleet.run("rollout", "--yes", expect=1).stderr
+    fleet.declare(dsv4_packages=["mooncake-transfer-engine==0.3"])
+    assert "build the runtime" in fleet.run("provision", "--yes").stdout
     first = fleet.json("rollout", "--canary", "--yes")
     assert {gate["verdict"] for gate in first["gates"] if gate["name"] in ("parity", "latency")} == {"not-applicable"}
     assert all(each["healthy"] and each["in_router"] for each in fleet.json("status")["workers"])

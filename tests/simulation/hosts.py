@@ -45,7 +45,7 @@ class SimulatedHosts:
             listed = {each for router in self._world.routers.values() for each in router.members}
             self._world.served_before = Counter(each.worker.role for each in listed if each.serves)
             free = 0 if worker.host in self._world.full else 2**40
-            return HostSurvey(PythonRuntime("3.11", "x86_64", "2.36", {}), True, True, free)
+            return HostSurvey(PythonRuntime("3.11", "x86_64", "2.36", {}, ["mooncake", "nixl"]), True, True, free)
 
     def staged(self, worker, release):
         with self._call("staged", worker.host) as host:

@@ -39,4 +39,5 @@ def build_standin(folder):
     site = folder / f"venv/lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
     shutil.unpack_archive(wheel, site, "zip")
     shutil.copytree(Path(yaml.__file__).parent, site / "yaml")
+    (site / "mooncake.py").touch()
     return LabRuntime(DEFAULT_BASE, folder / "venv", ensure_runtime().model)

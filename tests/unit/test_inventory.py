@@ -1,3 +1,5 @@
+import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,8 +10,9 @@ from orchestrator.fleet import declared
 from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.inventory.locate import find_inventory
 from orchestrator.fleet.settings import Settings, read_settings
-from orchestrator.lab.runtime import ensure_runtime
+from orchestrator.lab.runtime import DEFAULT_BASE, STACKS, ensure_runtime
 from orchestrator.paths import shipped
+from orchestrator.provision.runtimes import with_libraries
 from orchestrator.remote.sglang import registry
 from tests.unit import kit
 
@@ -133,6 +136,36 @@ def test_the_examples_use_only_what_their_sglang_has(name):
         assert worker.address.endswith(".example")
         assert worker.settings.flags.keys() <= flags.keys()
         assert {each for each in worker.settings.env if each.startswith("SGLANG")} <= variables.keys()
+
+
+PARSE = """
+import argparse, json, sys
+from sglang.srt.server_args import ServerArgs
+parser = argparse.ArgumentParser(allow_abbrev=False)
+ServerArgs.add_cli_args(parser)
+for words in json.load(sys.stdin):
+    parser.parse_args(words)
+"""
+
+
+@pytest.mark.runtime
+def test_the_examples_can_be_provisioned_and_pass_their_sglangs_own_parser():
+    inventories = [load_inventory(path.parent) for path in shipped("inventories").glob("example*/hosts.yml")]
+    workers = [worker for inventory in inventories for worker in inventory.workers]
+    assert {inventory.stack for inventory in inventories} == {STACKS[DEFAULT_BASE]}
+    assert all("mooncake" in with_libraries([worker], [])[-1] for worker in workers)
+    commands = json.dumps([declared.arguments(worker) for worker in workers])
+    parsed = subprocess.run([ensure_runtime().python, "-c", PARSE], input=commands, text=True, capture_output=True)
+    assert parsed.returncode == 0, parsed.stderr[-500:]
+
+
+def test_each_worker_of_the_rtx_example_has_four_cards_of_its_own():
+    taken = []
+    for worker in load_inventory(shipped("inventories") / "example-rtx").workers:
+        cards = worker.settings.env["CUDA_VISIBLE_DEVICES"].split(",")
+        assert (len(cards), worker.settings.flags["--tp-size"]) == (4, ["4"])
+        taken += [(worker.machine, card) for card in cards]
+    assert len(set(taken)) == len(taken)
 
 
 def test_adopt_replaces_only_its_own_variables_and_keeps_a_copy(tmp_path):

@@ -14,15 +14,15 @@ dsv4_gpu_compute_cap: "12.0"
 dsv4_prefill_port: 30000
 dsv4_decode_port: 30001
 dsv4_prefill_env:
-  CUDA_VISIBLE_DEVICES: "0,1"
+  CUDA_VISIBLE_DEVICES: "0,1,2,3"
 dsv4_decode_env:
-  CUDA_VISIBLE_DEVICES: "2,3"
+  CUDA_VISIBLE_DEVICES: "4,5,6,7"
 
 dsv4_env:
   HF_HUB_OFFLINE: 1
 dsv4_flags:
   trust-remote-code: true
-  tp-size: 2
+  tp-size: 4  # SGLang 0.5.13 cannot run this model on two of these cards
   mem-fraction-static: 0.92
   disaggregation-transfer-backend: mooncake_tcp  # no InfiniBand
   reasoning-parser: deepseek-v4

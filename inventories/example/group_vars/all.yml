@@ -12,6 +12,10 @@ dsv4_model_name: deepseek-v4-flash
 # dsv4_runtime_lock: locks/b200.txt  # its `pip freeze`; the preflight holds every host to it
 # dsv4_wheelhouse: /srv/wheels  # for hosts with no route to an index
 
+# `provision` adds Mooncake by itself. DeepEP has no published build for SGLang 0.5.13's torch, so build its wheel.
+dsv4_packages:
+  - deep_ep @ file:///srv/wheels/deep_ep-1.2.1-cp312-cp312-linux_x86_64.whl
+
 # Keep keys in Ansible Vault: ansible-vault encrypt_string --stdin-name dsv4_api_key
 # dsv4_api_key: "{{ vault_api_key }}"
 # dsv4_admin_api_key: "{{ vault_admin_api_key }}"

@@ -1,6 +1,5 @@
 """dsv4ops provision: the way in from bare hosts, and a unit for the router."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,7 +13,6 @@ from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, Stack
 if TYPE_CHECKING:
     from orchestrator.provision.undo import ProvisionUndo
     from orchestrator.provision.work import Work
-    from orchestrator.stack import Platform
 
 app = group("")
 
@@ -52,11 +50,7 @@ def provision(
             done = "done; the router uses these files from its next start"
         else:
             source = workspace.release_source(declared, stack)
-
-            def pins(platform: "Platform") -> Sequence[str]:
-                return source.build(platform, ()).base_requirements
-
-            work = plan_work(declared, sessions, source.base_version, pins, replace_unread)
+            work = plan_work(declared, sessions, source.base_version, lambda on: source.build(on, ()), replace_unread)
             unchanged, question = "every host is ready", "Provision?"
             done = "done; next: dsv4ops rollout --canary"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.fleet.hosts.tokenizers import fetch_tokenizer
+from orchestrator.fleet.libraries import MODULES
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.transport.ssh import Session, Sessions
 from orchestrator.remote import collect, discover, store
@@ -14,6 +15,7 @@ from orchestrator.remote.sglang import pair, watch
 from orchestrator.stack.release.built import Release
 
 _EXPORT_SECONDS = 900
+_PLACES = ("PATH", "PYTHONPATH", "CUDA_HOME", "CUDA_PATH", "CXX")
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,10 @@ class SshHosts:
             next(iter(settings.launch_prefix), None),
             settings.working_folder,
         )
-        return self._on(worker).call(readiness.survey, settings.root, python, settings.user, model, program, folder)
+        tooling = readiness.Tooling(MODULES, {name: settings.env[name] for name in _PLACES if name in settings.env})
+        return self._on(worker).call(
+            readiness.survey, settings.root, python, settings.user, model, program, folder, tooling
+        )
 
     def staged(self, worker: Worker, release: Release) -> readiness.StagedRelease:
         root = worker.settings.root

@@ -18,12 +18,14 @@ from orchestrator.remote.releases.staging import tree_digest
 
 _ABOUT_PYTHON = """
 import json, os, platform, sys
-from importlib import metadata
+from importlib import metadata, util
 packages = {}
 for dist in metadata.distributions():
     packages.setdefault(dist.metadata["Name"] or "", dist.version)
 glibc = os.confstr("CS_GNU_LIBC_VERSION").split()[1]
-print(json.dumps(["%d.%d" % sys.version_info[:2], platform.machine(), glibc, packages]))
+sys.path += filter(None, sys.argv[1].split(":"))
+modules = [name for name in sys.argv[2:] if util.find_spec(name)]
+print(json.dumps(["%d.%d" % sys.version_info[:2], platform.machine(), glibc, packages, modules]))
 """
 
 
@@ -33,6 +35,8 @@ class PythonRuntime:
     machine: str
     glibc: str
     packages: dict[str, str]
+    modules: list[str] = field(default_factory=list)
+    """Those that were asked about, and that it can find. One built from source belongs to no package."""
 
 
 @dataclass
@@ -43,6 +47,15 @@ class HostSurvey:
     free_bytes: int
     obstacles: list[str] = field(default_factory=list)
     """To its launch prefix and its working folder."""
+    missing_compilers: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Tooling:
+    """What to look for, and the worker's variables that say where."""
+
+    modules: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -51,10 +64,11 @@ class StagedRelease:
     intact: bool
 
 
-def about_python(python: str) -> PythonRuntime | None:
+def about_python(python: str, tooling: Tooling) -> PythonRuntime | None:
     if not shutil.which(python):
         return None
-    result = subprocess.run([python, "-I", "-B", "-c", _ABOUT_PYTHON], stdin=subprocess.DEVNULL, capture_output=True)
+    argv = [python, "-I", "-B", "-c", _ABOUT_PYTHON, tooling.env.get("PYTHONPATH", ""), *tooling.modules]
+    result = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True)
     if result.returncode:
         raise Problem(f"{python} does not run: {result.stderr.decode(errors='replace').strip()[-200:]}")
     return PythonRuntime(*json.loads(result.stdout.splitlines()[-1]))
@@ -69,8 +83,25 @@ def _launch_obstacles(program: str | None, folder: str | None) -> Iterator[str]:
         yield f"Python would import {folder}/sglang in place of the release; change dsv4_working_folder"
 
 
+def _missing_compilers(python: str, runtime: PythonRuntime | None, env: dict[str, str]) -> Iterator[str]:
+    """Looked for where SGLang's JIT builds look."""
+    path = env.get("PATH") or f"{os.path.dirname(python)}:{SYSTEM_PATH}"
+    home = env.get("CUDA_HOME") or env.get("CUDA_PATH")
+    from_a_wheel = runtime and any(name.replace("_", "-") == "nvidia-cuda-nvcc" for name in runtime.packages)
+    if not (shutil.which("nvcc", path=f"{home}/bin" if home else f"{path}:/usr/local/cuda/bin") or from_a_wheel):
+        yield "nvcc"
+    if not shutil.which("".join(env.get("CXX", "c++").split()[:1]), path=path):
+        yield "c++"
+
+
 def survey(
-    root: str, python: str, user: str, model: str, program: str | None = None, folder: str | None = None
+    root: str,
+    python: str,
+    user: str,
+    model: str,
+    program: str | None = None,
+    folder: str | None = None,
+    tooling: Tooling | None = None,
 ) -> HostSurvey:
     try:
         has_user = bool(pwd.getpwnam(user))
@@ -80,7 +111,10 @@ def survey(
     # A name that is no absolute path is a model hub's, which the server resolves.
     has_model = os.path.isdir(model) or not os.path.isabs(model)
     obstacles = list(_launch_obstacles(program, folder))
-    return HostSurvey(about_python(python), has_user, has_model, shutil.disk_usage(existing).free, obstacles)
+    tooling = tooling or Tooling()
+    runtime = about_python(python, tooling)
+    compilers = list(_missing_compilers(python, runtime, tooling.env))
+    return HostSurvey(runtime, has_user, has_model, shutil.disk_usage(existing).free, obstacles, compilers)
 
 
 def staged(root: str, release: str, base: str, digest: str) -> StagedRelease:

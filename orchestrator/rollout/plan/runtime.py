@@ -1,4 +1,4 @@
-"""Whether a host's runtime has the packages that a release needs."""
+"""Whether a host's runtime has the packages that a release needs, and the host its compilers."""
 
 import re
 from collections.abc import Iterator
@@ -8,12 +8,17 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import BadInput
+from orchestrator.fleet import libraries
 from orchestrator.remote.releases.readiness import PythonRuntime
 from orchestrator.rollout.plan.change import Change
 from orchestrator.userfiles import read_text
 from orchestrator.wording import some
 
 _COMMENT_OR_OPTION = re.compile(r"(?:^|\s)(?:#|--?[a-z])")
+_TO_GET = {
+    "nvcc": "install the CUDA toolkit, or set CUDA_HOME in dsv4_env",
+    "c++": "install g++, or set CXX in dsv4_env",
+}
 
 
 def requirements(lock: str | None, base: tuple[str, ...]) -> list[Requirement]:
@@ -29,18 +34,46 @@ def problems(change: Change) -> Iterator[str]:
     python, runtime = change.target.python, change.host.runtime
     if runtime is None:
         yield f"there is no runtime at {python}; run dsv4ops provision, or set dsv4_python"
-    elif wrong := list(_unmet(change, runtime)):
+        return
+    yield from _libraries(change, runtime)
+    yield from _compilers(change)
+    if wrong := list(_unmet(change, runtime, list(map(Requirement, change.worker.settings.packages)))):
+        yield f"the runtime {python} differs from dsv4_packages: {some(wrong)}"
+    pinned = requirements(change.worker.settings.runtime_lock, change.target.release.base_requirements)
+    if wrong := list(_unmet(change, runtime, pinned)):
         has_lock = change.worker.settings.runtime_lock
         against = "dsv4_runtime_lock" if has_lock else "the base's pins (dsv4_runtime_lock replaces them)"
         yield f"the runtime {python} differs from {against}: {some(wrong)}"
 
 
-def _unmet(change: Change, runtime: PythonRuntime) -> Iterator[str]:
+def _libraries(change: Change, runtime: PythonRuntime) -> Iterator[str]:
+    worker, release = change.worker, change.target.release
+    for library, flag in libraries.needed_by(worker).items():
+        if library.module in runtime.modules or library.is_among(release.components):
+            continue
+        package = library.package(worker, release.base_requirements) or "a wheel of it that fits the runtime's torch"
+        if worker.settings.python:
+            fix = f"install {package} there"
+        elif worker.settings.runtime_lock:
+            fix = f"add {package} and its dependencies to dsv4_runtime_lock, then run dsv4ops provision"
+        else:
+            fix = f"add {package} to dsv4_packages, then run dsv4ops provision"
+        yield f"{flag} needs {library.name}, which the runtime {change.target.python} lacks; {fix}"
+
+
+def _compilers(change: Change) -> Iterator[str]:
+    """A server starts without them, and fails at the first kernel that is not in its cache."""
+    if change.observed.facts.gpus and not libraries.is_on_cpu(change.worker):
+        for compiler in change.host.missing_compilers:
+            yield f"SGLang compiles kernels as it runs, and there is no {compiler}; {_TO_GET[compiler]}"
+
+
+def _unmet(change: Change, runtime: PythonRuntime, wanted: list[Requirement]) -> Iterator[str]:
     release = change.target.release
     installed = {canonicalize_name(name): version for name, version in runtime.packages.items()}
-    in_release = {"sglang", *(canonicalize_name(wheel.name.partition("-")[0]) for wheel in release.component_wheels)}
+    in_release = {"sglang", *map(canonicalize_name, release.components)}
     markers = _markers(runtime)
-    for needed in requirements(change.worker.settings.runtime_lock, release.base_requirements):
+    for needed in wanted:
         name = canonicalize_name(needed.name)
         if name in in_release or (needed.marker and not needed.marker.evaluate(markers)):
             continue

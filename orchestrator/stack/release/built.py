@@ -46,6 +46,11 @@ class Release:
     component_wheels: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()  # what the operator should be told: offsets, look-alikes, skipped files
 
+    @property
+    def components(self) -> list[str]:
+        """The names of the packages that were compiled for it."""
+        return [wheel.name.partition("-")[0] for wheel in self.component_wheels]
+
     def tree(self) -> Path:
         """A cached local folder that holds `sglang/`. One that was edited since is made again."""
         folder = self.overlay.parent / _TREE
