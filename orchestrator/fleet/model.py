@@ -106,6 +106,11 @@ class Router:
     def folder(self) -> str:
         return f"{self.settings.root}/fleets/{self.settings.router_unit}"
 
+    @property
+    def takes_commands(self) -> bool:
+        """It is some other balancer, which the operator's own commands drive."""
+        return bool(self.settings.withdraw_command or self.settings.admit_command)
+
 
 Place = Worker | Router
 

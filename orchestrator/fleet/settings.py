@@ -214,6 +214,8 @@ class Settings(BaseModel):
     router_env: Annotated[dict[str, str], BeforeValidator(_env)] = Field({}, repr=False)
     router_service: Annotated[dict[str, list[str]], BeforeValidator(_router_service)] = Field({}, repr=False)
     router_drop: _Names = []
+    withdraw_command: Annotated[str, AfterValidator(as_text)] | None = Field(None, repr=False)
+    admit_command: Annotated[str, AfterValidator(as_text)] | None = Field(None, repr=False)
 
     start_timeout: _Seconds = 1800
     drain_timeout: _Seconds = 600

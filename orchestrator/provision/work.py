@@ -69,7 +69,9 @@ def plan_work(
     observation = gather(fleet, inventory.chosen, [], inventory.routers).require_all()
     observation.refuse_if_busy()
 
-    routers = [router for router in inventory.routers if router.host in inventory.selected]
+    routers = [
+        router for router in inventory.routers if router.host in inventory.selected and not router.takes_commands
+    ]
     router_work = [plan_router(router, inventory, observation, sessions, replace_unread) for router in routers]
     places: list[Place] = [*inventory.chosen, *routers]
     jobs = fleet.clock.each(

@@ -16,14 +16,11 @@ from orchestrator.remote.process import table
 from orchestrator.remote.process.server import Server, all_servers
 from orchestrator.remote.process.start import SERVER, read_start
 from orchestrator.remote.releases.code import RELEASE_VARIABLE
-from orchestrator.remote.routers import sglang_router
 from orchestrator.remote.routers.facts import Member
-from orchestrator.remote.routers.listening import listeners
+from orchestrator.remote.routers.finding import router_pids, served_by
 from orchestrator.remote.routers.start import ROUTER
 from orchestrator.remote.systemd import units
-from orchestrator.remote.web import Endpoint, url_of
 
-_ROUTER = re.compile(r"sglang::router|sglang_router(\.launch_router)?|(.*/)?(sglang-router|smg|amg)")
 _PASSING_ON = re.compile(r"(ba|da|z)?sh|sudo|runuser|su|uv|conda|timeout|flock|tini|nsys|tmux.*|(?i:screen)")
 """Programs that start one server and wait for it."""
 _DESTS = {f"--{name}": name.replace("-", "_") for name in ("disaggregation-mode", "disaggregation-bootstrap-port")}
@@ -72,7 +69,7 @@ def discover() -> Discovery:
     found = Discovery([], own_names(), list(filter(units.unit_files, usual)), [])
     if os.geteuid():
         found.passed_over.append("other users' processes cannot be seen: log in as root, or with sudo")
-    servers, routers = {server.pid: server for server in all_servers()}, _routers()
+    servers, routers = {server.pid: server for server in all_servers()}, router_pids()
     everyone = [*servers, *routers]
     for pid in everyone:
         try:
@@ -124,22 +121,6 @@ def _worker(server: Server, unit: str | None) -> Listener:
     return worker
 
 
-def _routers() -> list[int]:
-    """A wrapper has the router's name among its words too, but does not listen."""
-    found = []
-    for pid in table.pids():
-        with contextlib.suppress(*table.GONE, PermissionError):
-            if any(map(_ROUTER.fullmatch, table.entries(pid, "cmdline")[:4])) and listeners([pid]):
-                found.append(pid)
-    return found
-
-
 def _router(pid: int, unit: str | None) -> Listener:
-    """It also listens for Prometheus, and answers any path there."""
-    for port, address in listeners([pid]).items():
-        url = url_of(address, port)
-        reply = Endpoint(url).get("/workers")
-        if reply.status in (401, 403) or isinstance(reply.body, dict):
-            members = sglang_router.describe(sglang_router.RouterAccess(unit or "none", url), "").members
-            return Listener("router", address, port, unit, members=members or [])
-    raise Problem("it does not answer /workers")
+    address, port, members = served_by(pid, unit)
+    return Listener("router", address, port, unit, members=members)
