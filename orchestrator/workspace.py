@@ -3,7 +3,7 @@
 Every command imports this, `--help` included, so what is slow to import is imported where it is used.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from importlib import import_module
 from pathlib import Path
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from orchestrator.probes.verification import StoredReadings
     from orchestrator.rollout.survey import ReleaseSource
     from orchestrator.stack import Platform, Release, Stack
+    from orchestrator.stack.config import Source
     from orchestrator.stack.imports.remedies import Remedies
     from orchestrator.stack.release.builder import Builder
 
@@ -59,16 +60,18 @@ def found_fleets(
 ) -> "tuple[list[FoundFleet], list[tuple[str, str]]]":
     """What runs on hosts that no inventory describes, and what was passed over there."""
     from orchestrator.fleet.connect import look_around
-    from orchestrator.fleet.inventory.found import fleets_of
+    from orchestrator.fleet.inventory.found import fleets_of, without_strays
     from orchestrator.fleet.inventory.logins import logins
 
     seen, passed_over = look_around(logins(hosts, ssh_config))
     for sighting in seen:
         announce(f"found {sighting}")
+    seen, strays = without_strays(seen)
+    passed_over += strays
     if not (fleets := fleets_of(seen)):
         why = "\n".join(f"{host}: {what}" for host, what in passed_over)
         raise CannotTell("no SGLang server was found", why or "name the workers' hosts too")
-    return fleets, passed_over
+    return fleets, [*passed_over, *(each for fleet in fleets for each in fleet.incomplete)]
 
 
 def connect(inventory: "Inventory") -> "AbstractContextManager[Fleet]":
@@ -127,6 +130,44 @@ def _stack_count() -> int:
     return len(list(Path("patches").glob("*/stack.yaml")))
 
 
+def read_base_of(stack: str | None, inventory: "str | Inventory | None", announce: Callable[[str], None]) -> None:
+    from orchestrator.stack.bases.pins import read_pins
+    from orchestrator.stack.config import read_config
+    from orchestrator.stack.series.model import CONFIG, stack_folder
+
+    folder = stack_folder(Path.cwd(), stack)
+    read_base(read_config(folder / CONFIG).base, read_pins(folder), inventory, announce)
+
+
+def read_base(
+    source: "Source", pins: Mapping[str, str], inventory: "str | Inventory | None", announce: Callable[[str], None]
+) -> None:
+    """If it is an image that this machine has not seen, from a host that has it."""
+    from orchestrator.stack.config import ImageSource
+
+    if not isinstance(source, ImageSource):
+        return
+    from orchestrator.stack.bases.imagebase import cached_base, pin_of
+
+    pin = pin_of(source, pins)
+    if pin and cached_base(source, pin):
+        return
+    from orchestrator.fleet.images import read_image_base
+    from orchestrator.fleet.model import Inventory, nodes_of
+
+    opened = inventory if isinstance(inventory, Inventory) else open_inventory(inventory)
+    announce(f"reading the image {source.reference} on a host")
+    with connect(opened) as fleet:
+        read_image_base(nodes_of([*opened.chosen, *opened.workers]), fleet.hosts, source, pin)
+
+
+def pinned_images(stack: str | None) -> dict[str, str]:
+    from orchestrator.stack.bases.imagebase import image_pins
+    from orchestrator.stack.series.model import stack_folder
+
+    return image_pins(stack_folder(Path.cwd(), stack))
+
+
 def remote_builder(inventory: "Inventory") -> "Builder | None":
     """None, which builds on this machine, unless the inventory has a builder group."""
     from orchestrator.fleet.hosts.builder import RemoteBuilder
@@ -148,6 +189,7 @@ def release_source(
     from orchestrator.stack.release.lineage import Lineage
 
     opened = open_stack(Path.cwd(), stack or inventory.stack)
+    read_base_of(opened.name, inventory, announce)
 
     def build(platform: "Platform", gpus: Sequence[str]) -> "Release":
         return build_release(
@@ -161,7 +203,8 @@ def release_source(
         )
 
     lineage = Lineage(opened, opened.selection(with_, without))
-    return ReleaseSource(opened.name, identify(opened, with_, without).base_version, build, lineage)
+    base_version = identify(opened, with_, without).base_version
+    return ReleaseSource(opened.name, base_version, build, lineage, pinned_images(opened.name))
 
 
 def audit_target(inventory: "Inventory", stack: str | None) -> "Target | str | None":
@@ -173,6 +216,7 @@ def audit_target(inventory: "Inventory", stack: str | None) -> "Target | str | N
     if not (stack or inventory.stack or _stack_count() == 1):
         return None
     try:
+        read_base_of(stack or inventory.stack, inventory, lambda message: None)
         return Target(identify(open_stack(Path.cwd(), stack or inventory.stack)).release)
     except Dsv4Error as error:
         if stack and isinstance(error, BadInput):
@@ -219,6 +263,7 @@ def trial_releases(
         return []
 
     opened = open_stack(Path.cwd(), stack or inventory.stack)
+    read_base_of(opened.name, inventory, announce)
     release, launches = good, GoodLaunches()
     if good:
         with connect(inventory) as fleet:

@@ -13,6 +13,13 @@
         home: "/var/lib/{{ job.user }}"
         shell: /usr/sbin/nologin
 
+    - name: Pull the image
+      when: job.image | length > 0
+      ansible.builtin.command:
+        argv: "{{ rpc }}"
+        stdin: "{{ job.pull }}"
+      changed_when: true
+
     - name: Build the runtime
       when: job.venv | length > 0
       block:

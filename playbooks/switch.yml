@@ -16,13 +16,13 @@
       changed_when: true
 
     - name: Stop the worker
-      when: job.stop and started_as == "unit"
+      when: job.stop and "unit" in started_as
       ansible.builtin.systemd_service:
         name: "{{ job.unit }}.service"
         state: stopped
 
-    - name: Stop the server that was started by hand
-      when: job.stop and started_as == "by hand"
+    - name: Stop the server or the container that was started by hand
+      when: job.stop and "by hand" in started_as
       ansible.builtin.command:
         argv: "{{ rpc }}"
         stdin: "{{ job.stop_by_hand }}"

@@ -8,6 +8,7 @@ import yaml
 
 from orchestrator.adopt import varsfiles
 from orchestrator.adopt.describe import REPLACED, describe
+from orchestrator.adopt.live_settings import require_adoptable
 from orchestrator.adopt.running_code import read_code
 from orchestrator.adopt.runtime import is_operators_lock, runtime_lock
 from orchestrator.adopt.stacks import StackChoice, choose_stack
@@ -16,7 +17,7 @@ from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.inventory.found import FoundFleet
 from orchestrator.fleet.inventory.load import load_inventory, refuse_clashes
 from orchestrator.fleet.inventory.locate import all_inventories
-from orchestrator.fleet.model import Inventory
+from orchestrator.fleet.model import Inventory, nodes_of
 from orchestrator.observe.gather import gather
 from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.stack.series.create import check_name, free_name
@@ -53,6 +54,8 @@ def inventory_for(found: FoundFleet, workspace: Path, name: str) -> Inventory:
         raise BadInput(f"{shown(all_inventories(workspace)[name])} exists, and describes other servers", hint)
     if found.kind == "pairs" and (missing := {"prefill", "decode", "router"} - found.groups.keys()):
         raise BadInput(f"no {min(missing)} was found for the other workers", "name every host of the fleet")
+    for host, what in found.incomplete:
+        raise BadInput(f"{host}: {what}", "name every host of the fleet")
     inventory = found.inventory(name, path)
     try:
         refuse_clashes(inventory.workers)
@@ -74,17 +77,19 @@ def plan_adoption(fleet: Fleet, workspace: Path, stack: str, found: FoundFleet |
     """With `found`, the inventory's own file is yet to be written."""
     inventory = fleet.inventory
     observation = gather(fleet, inventory.chosen, ["env", "code"], inventory.routers).require_all()
-    own_names = fleet.clock.each(inventory.chosen, fleet.hosts.own_names)
-    described = describe(observation, fleet.topology.roles, own_names)
+    own_names = fleet.clock.each(nodes_of(inventory.chosen), fleet.hosts.own_names)
+    require_adoptable(observation)
     code = read_code(observation, fleet)
     choice = choose_stack(fleet, workspace, code, stack)
+    described = describe(observation, fleet.topology.roles, own_names, choice.image_names)
     notes = [*(found.notes if found else ()), *described.notes, *code.notes, *choice.notes]
 
     shared = {name: value for name, value in described.shared.items() if name not in described.kept}
     if choice.name != inventory.stack:
         shared = {"dsv4_stack": choice.name, **shared}
     new_files = {inventory.path: _hosts_text(found)} if found and not inventory.path.exists() else {}
-    if not all(is_operators_lock(worker.settings.runtime_lock) for worker in inventory.chosen):
+    bare = [observed.worker for observed in observation.nodes if not observed.facts.container]
+    if not all(is_operators_lock(worker.settings.runtime_lock) for worker in bare):
         text, remarks = runtime_lock(observation, fleet)
         path = _lock_path(workspace, inventory.name, text)
         new_files[path], shared["dsv4_runtime_lock"] = text, str(path.relative_to(workspace))

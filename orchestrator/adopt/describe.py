@@ -27,12 +27,29 @@ _LOCAL = (
     ),
     *(("service", name) for name in ("CPUAffinity", "NUMAMask")),
     *((name, None) for name in ("port", "bootstrap_port", "bind", "launch_prefix", "before_start", "working_folder")),
+    ("container_args", None),
 )
-_UNSET = {"port": 30000, "bind": ADDRESS, "launch_prefix": [], "before_start": [], "working_folder": "/"}
+_UNSET = {
+    "port": 30000,
+    "bind": ADDRESS,
+    "launch_prefix": [],
+    "before_start": [],
+    "working_folder": "/",
+    "container_args": [],
+}
 """What a host must be given, to go without what the others of its role have."""
-_PER_ROLE = ("env", "flags", "service", "python", "user", "model_path", *_UNSET)
+_PER_ROLE = ("env", "flags", "service", "python", "user", "model_path", "image", "container_engine", *_UNSET)
 _SCOPES = ("", *(f"{role}_" for role in ROLES))
-_REPLACED_WHOLE = ("env", "flags", "service", "launch_prefix", "before_start", "working_folder")
+_REPLACED_WHOLE = (
+    "env",
+    "flags",
+    "service",
+    "launch_prefix",
+    "before_start",
+    "working_folder",
+    "image",
+    "container_args",
+)
 REPLACED = tuple(f"dsv4_{scope}{name}" for scope in _SCOPES for name in _REPLACED_WHOLE)
 """What a host no longer has must not stay declared, so these go unless they are found again."""
 
@@ -51,14 +68,17 @@ class FleetDescription:
 
 
 def describe(
-    observation: FleetObservation, roles: Sequence[Role], own_names: Mapping[Worker, Sequence[str]]
+    observation: FleetObservation,
+    roles: Sequence[Role],
+    own_names: Mapping[Worker, Sequence[str]],
+    image_names: Mapping[str, str] | None = None,
 ) -> FleetDescription:
-    """`own_names` are the addresses and names of each worker's host."""
-    values = [(observed, of_worker(observed)) for observed in observation.workers]
+    """`own_names` are the addresses and names of each node's host. `image_names` has the stack's tag, by pin."""
+    values = [(observed, of_worker(observed, image_names or {})) for observed in observation.nodes]
     found = FleetDescription()
     for key in sorted({key for _, each in values for key in each}, key=lambda key: (key[0], key[1] or "")):
         by_worker = [(observed, each.get(key)) for observed, each in values]
-        if _is_an_identity(key, by_worker, own_names):
+        if key[0] != "image" and _is_an_identity(key, by_worker, own_names):
             for observed, value in by_worker:
                 if value is not None:
                     _set_for_host(found, observed.worker, key, value)
@@ -66,7 +86,7 @@ def describe(
             # With no router, servers need not be replicas of each other.
             is_local = key in _LOCAL or (observation.is_direct and key[0] != "sampling")
             _place(found, roles, key, by_worker, is_local)
-    for observed in observation.workers:
+    for observed in observation.nodes:
         settings, launch, unit = observed.worker.settings, observed.facts.launch, observed.facts.unit
         for name, secret in (("api_key", settings.api_key), ("admin_api_key", settings.admin_api_key)):
             if (
@@ -76,7 +96,8 @@ def describe(
                 and launch.flags[name].values == [mask(name, secret, observed.salt)]
             ):
                 found.kept.add(f"dsv4_{name}")
-        if hooks := [key for key in (unit.service if unit else ()) if key.startswith("Exec") and key != "ExecStart"]:
+        directives = unit.service if unit and not observed.facts.container else ()
+        if hooks := [key for key in directives if key.startswith("Exec") and key != "ExecStart"]:
             found.notes.append(
                 f"{observed.worker.name}: {some(hooks)} is not adopted; put it in dsv4_service if it matters"
             )

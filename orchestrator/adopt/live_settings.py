@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from orchestrator.errors import BadInput, CannotTell
-from orchestrator.fleet.settings import OWN_FLAGS, Settings
-from orchestrator.observe.observation import RouterObservation, WorkerObservation
+from orchestrator.fleet.settings import OWN_FLAGS, SPAN_FLAGS, Settings
+from orchestrator.observe.observation import FleetObservation, RouterObservation, WorkerObservation
 from orchestrator.observe.values import plain
 from orchestrator.remote.masking import MASKED, PLACEHOLDER
 from orchestrator.remote.sglang.launch import LaunchContext
@@ -30,14 +30,20 @@ _CARRIED_DIRECTIVES = (
 )
 
 
-def of_worker(observed: WorkerObservation) -> dict[Key, Any]:
+def require_adoptable(observation: FleetObservation) -> None:
+    for observed in observation.nodes:
+        name = observed.worker.name
+        if observed.facts.launch is None:
+            reason = observed.why_missing("location", "launch")
+            raise CannotTell(f"{name}: {reason}", "set dsv4_unit if its unit has another name, or use --limit")
+        if observed.release:
+            raise BadInput(f"{name} already runs a dsv4ops release", "adopt is for hand-run workers; use --limit")
+
+
+def of_worker(observed: WorkerObservation, image_names: Mapping[str, str]) -> dict[Key, Any]:
     facts, worker = observed.facts, observed.worker
-    launch, process = facts.launch, facts.process
-    if launch is None or process is None:
-        reason = observed.why_missing("location", "launch")
-        raise CannotTell(f"{worker.name}: {reason}", "set dsv4_unit if its unit has another name, or use --limit")
-    if process.release:
-        raise BadInput(f"{worker.name} already runs a dsv4ops release", "adopt is for hand-run workers; use --limit")
+    launch, process, container = facts.launch, facts.process, facts.container
+    assert launch and process
 
     def value(text: str) -> str:
         is_login_address = text == worker.address == worker.machine.address
@@ -54,9 +60,9 @@ def of_worker(observed: WorkerObservation) -> dict[Key, Any]:
         texts = [value(text) for text in flag.values]
         if (setting := OWN_FLAGS.get(flag.name[2:])) and texts:
             found[setting, None] = int(texts[0]) if setting.endswith("port") else texts[0]
-        elif dest not in ("disaggregation_mode", "config"):
+        elif dest not in ("disaggregation_mode", "config") and not (worker.span and flag.name in SPAN_FLAGS):
             found["flags", flag.name[2:]] = True if not texts else texts[0] if len(texts) == 1 else texts
-    for key, directive in facts.unit.service.items() if facts.unit else ():
+    for key, directive in facts.unit.service.items() if facts.unit and not container else ():
         if key.startswith(_CARRIED_DIRECTIVES):
             found["service", key] = directive.value
     around = launch.surroundings
@@ -77,6 +83,13 @@ def of_worker(observed: WorkerObservation) -> dict[Key, Any]:
     found.update({("sampling", name): number for name, number in (facts.model.sampling if facts.model else {}).items()})
     if facts.location and facts.location.plugins:
         found["plugins", None] = sorted(facts.location.plugins)
+    if container:
+        del found["user", None]
+        found["port", None] = worker.settings.port
+        found["image", None] = image_names.get(container.pin, container.pin)
+        found["container_args", None] = [PLACEHOLDER if MASKED.search(each) else each for each in container.options]
+        if container.engine != Settings.model_fields["container_engine"].default:
+            found["container_engine", None] = container.engine
     if found["bind", None] in (ADDRESS, worker.address):
         del found["bind", None]
     for name in ("port", "bootstrap_port"):
@@ -110,7 +123,8 @@ def uncarried(observed: WorkerObservation) -> Iterator[str]:
         observed.worker.host,
         observed.facts.launch.surroundings if observed.facts.launch else LaunchContext(),
     )
-    for line in around.uncarried:
+    container = observed.facts.container
+    for line in (*around.uncarried, *(container.uncarried if container else ())):
         yield f"{host}: not carried over: {line}"
     if around.folder_holds_sglang:
         yield f"{host}: not carried over: the working folder {around.folder}, whose sglang/ would hide a release"

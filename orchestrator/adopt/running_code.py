@@ -7,11 +7,11 @@ from orchestrator.fleet.agreement import running_version
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker, names
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
+from orchestrator.remote.contained import ContainerFacts
 from orchestrator.remote.releases.checkout import Checkout
 from orchestrator.remote.releases.code import Location
-from orchestrator.remote.releases.export import Revision, SentFile, SourceTree
+from orchestrator.remote.releases.export import VERSION_FILE, Revision, SentFile, SourceTree
 from orchestrator.remote.releases.staging import tree_digest
-from orchestrator.stack.imports.running import VERSION_FILE
 from orchestrator.wording import some
 
 
@@ -26,6 +26,8 @@ class RunningCode:
     """Where its base can be had."""
     running: dict[Worker, dict[str, str]]
     """Of every worker, also one that differs."""
+    container: ContainerFacts | None = None
+    """If its base is an image."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -34,7 +36,7 @@ class RunningCode:
 
 
 def read_code(observation: FleetObservation, fleet: Fleet) -> RunningCode:
-    by_worker = {observed.worker: observed for observed in observation.workers}
+    by_worker = {observed.worker: observed for observed in observation.nodes}
     places = {worker: location for worker, observed in by_worker.items() if (location := observed.facts.location)}
     trees = fleet.clock.each(places, lambda worker: fleet.hosts.source_tree(worker, places[worker]))
 
@@ -50,6 +52,7 @@ def read_code(observation: FleetObservation, fleet: Fleet) -> RunningCode:
         checkout=facts.code.checkout if facts.code else None,
         source=(first, places[first]),
         running={worker: each.running for worker, each in trees.items()},
+        container=facts.container,
     )
     if others := [worker for worker in trees if worker not in alike]:
         way = f"dsv4ops adopt --limit {others[0].host} --stack NAME makes a stack of it"
@@ -87,6 +90,9 @@ def _remarks(observed: WorkerObservation) -> list[str]:
     if code.newer_than_process:
         files = some(code.newer_than_process)
         remarks.append(f"{observed.worker.host}: {files} changed since the server started; what is on disk was taken")
+    if code.in_image:
+        files = some(code.in_image)
+        remarks.append(f"the image itself changes {files}; that is part of the base, so no bisect can turn it off")
     for commit in code.checkout.commits if code.checkout else ():
         if commit.elsewhere:
             what = "its patch leaves out" if commit.files else "it gets no patch, since it changes only"

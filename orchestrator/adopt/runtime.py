@@ -25,8 +25,12 @@ def is_operators_lock(path: str | None) -> bool:
 
 def runtime_lock(observation: FleetObservation, fleet: Fleet) -> tuple[str, list[str]]:
     """Its text, and notes. It has only what all workers agree on, so that each of them meets it."""
-    pythons = {each.worker: each.facts.process.python for each in observation.workers if each.facts.process}
-    surveys = fleet.clock.each(pythons, lambda worker: fleet.hosts.survey(worker, pythons[worker]))
+    pythons = {
+        each.worker: each.facts.process.python
+        for each in observation.nodes
+        if each.facts.process and not each.facts.container
+    }
+    surveys = fleet.clock.each(pythons, lambda worker: fleet.hosts.survey(worker, pythons[worker], None))
     pins = [set(_pins(survey)) for survey in surveys.values()]
     shared = set.intersection(*pins)
     disputed = sorted({name for each in pins for name, _ in each - shared})

@@ -1,17 +1,20 @@
 """Which stack stands for the code that a fleet runs: one that the workspace has, or a new one."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.adopt.running_code import RunningCode
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.fleet import Fleet
+from orchestrator.fleet.images import read_image_base
 from orchestrator.fleet.model import Worker, names
 from orchestrator.stack import add_edits, build_release, open_stack
 from orchestrator.stack.bases.base import find_base
+from orchestrator.stack.bases.imagebase import image_pins
 from orchestrator.stack.bases.wheelbase import WheelBase
-from orchestrator.stack.config import Config, PypiSource, Source, WheelSource
+from orchestrator.stack.config import Config, ImageSource, PypiSource, Source, WheelSource
 from orchestrator.stack.imports.running import HostBase, create_stack, mismatches, package_digests
 from orchestrator.stack.layout import installed_path
 from orchestrator.stack.release.lineage import Lineage
@@ -33,12 +36,17 @@ class StackChoice:
     """Whether the hand edits are to be appended to a stack that exists."""
     notes: list[str] = field(default_factory=list)
 
+    image_names: dict[str, str] = field(default_factory=dict)
+    """By pin, the image that the stack has as its base."""
+
     def save(self) -> list[Path]:
         """Returns the patches that were written."""
         code, hosts = self.code, some(list(dict.fromkeys(worker.host for worker in self.code.running)))
         edits = (_HAND_EDITS, f"Hand edits found on {hosts}")
         if code.checkout:
             edits = (_UNCOMMITTED, f"Uncommitted and untracked changes found on {hosts}")
+        elif code.container:
+            edits = (_HAND_EDITS, f"Changes to the image, found in the container on {hosts}")
         if self.new_base:
             return create_stack(self.workspace, self.name, self.new_base, code.revisions, edits)
         if self.takes_edits:
@@ -58,21 +66,42 @@ class StackChoice:
 
 
 def choose_stack(fleet: Fleet, workspace: Path, code: RunningCode, wanted: str) -> StackChoice:
+    if code.container is None:
+        return _choose(fleet, workspace, code, wanted, None)
+    container = code.container
+    is_a_name = container.reference not in container.other_images and not re.fullmatch("[0-9a-f]+", container.reference)
+    image = ImageSource(container.reference if is_a_name else container.pin)
+    read_image_base([code.source[0]], fleet.hosts, image, container.pin, container.engine)
+    choice = _choose(fleet, workspace, code, wanted, image)
+    pinned = (
+        {image.reference: container.pin}
+        if choice.new_base == image
+        else image_pins(workspace / "patches" / choice.name)
+    )
+    choice.image_names = {pin: reference for reference, pin in pinned.items()}
+    return choice
+
+
+def _choose(fleet: Fleet, workspace: Path, code: RunningCode, wanted: str, image: ImageSource | None) -> StackChoice:
     declared, existing = fleet.inventory.stack, stack_names(workspace)
     in_order = dict.fromkeys(name for name in (declared, check_name(wanted, "stack"), *existing) if name in existing)
     stacks = [load_stack(workspace.absolute() / "patches" / str(name)) for name in in_order]
-    on_its_base = [stack for stack in stacks if _mismatch(stack.config.base, code) is None]
-    if declared in existing and not (code.revisions or code.checkout or code.source[1].copy_digest):
+    on_its_base = [stack for stack in stacks if _is_on_its_base(stack, code)]
+    if declared in existing and not (code.revisions or code.checkout or code.source[1].copy_digest or image):
         return StackChoice(workspace, code, str(declared))
     for stack in on_its_base:
         if _has_the_changes(stack, code):
             return StackChoice(workspace, code, stack.name)
-        if stack.name == wanted and code.revisions and not code.checkout and _HAND_EDITS not in stack.selection():
+        are_edits = [revision.commit for revision in code.revisions] == [None] and not (code.checkout or image)
+        if stack.name == wanted and are_edits and _HAND_EDITS not in stack.selection():
             return StackChoice(workspace, code, stack.name, takes_edits=True)
 
     choice = StackChoice(workspace, code, free_name(wanted, existing))
     if declared in existing:
         choice.notes.append(f"patches/{declared} stays as it is, and its patches are not in {choice.name}")
+    if image:
+        choice.new_base = image
+        return choice
     published = PypiSource(code.version)
     why = _mismatch(published, code)
     choice.new_base = published if why is None else next((stack.config.base for stack in on_its_base), None)
@@ -83,6 +112,12 @@ def choose_stack(fleet: Fleet, workspace: Path, code: RunningCode, wanted: str) 
             code.base, code.revisions = code.running[code.source[0]], []
         choice.new_base = HostBase(code.version, fleet.hosts.base_archive(*code.source), code.base)
     return choice
+
+
+def _is_on_its_base(stack: Stack, code: RunningCode) -> bool:
+    if isinstance(stack.config.base, ImageSource):
+        return bool(code.container and code.container.pin in image_pins(stack.folder).values())
+    return _mismatch(stack.config.base, code) is None
 
 
 def _mismatch(source: Source, code: RunningCode) -> str | None:

@@ -29,7 +29,13 @@ def undecided(
     found = {(each.router.host, "router", "fleet.stranger") for each in observation.routers if each not in listing}
     doors: list[Router | FrontDoor] = [*inventory.routers, *inventory.front_doors]
     found |= {(*where(door), each) for door in doors if door not in observation.passages for each in front.FINDINGS}
-    for observed in observation.workers:
+    compared = {node for each in observation.workers if each.facts.files_digest for node in each.worker.followers}
+    found |= {
+        (*where(each.worker), "fleet.nodes-differ")
+        for each in observation.followers
+        if not (each.worker in compared and each.facts.process)
+    }
+    for observed in observation.nodes:
         here = () if observed.facts.process else _NEED_A_PROCESS
         found |= {(observed.worker.host, observed.worker.role, each) for each in (*everywhere, *here)}
     return found

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from orchestrator.audit.checks import check_worker, code, encoding, fleet, front, logging
+from orchestrator.audit.checks import check_worker, code, encoding, fleet, front, logging, nodes
 from orchestrator.audit.checks.code import Target
 from orchestrator.audit.coverage import undecided
 from orchestrator.audit.finding import CheckOutcome, Finding, Report, Unchecked, at, is_due, where
-from orchestrator.fleet.model import FrontDoor, Inventory, Router
+from orchestrator.fleet.model import FrontDoor, Inventory, Router, nodes_of
 from orchestrator.fleet.settings import ROLES
 from orchestrator.fleet.store.record import Run, WorkerStep, now
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
@@ -41,7 +41,7 @@ def judge(
         inventory=inventory.name,
         time=now(),
         checks=tuple(checks),
-        places=[*map(where, inventory.chosen), *hops],
+        places=[*map(where, nodes_of(inventory.chosen)), *hops],
         findings=sorted(
             findings,
             key=lambda each: (
@@ -65,7 +65,7 @@ def _of_workers(
         for check in checks:
             if is_due(where(place)[1], check):
                 yield at(place, Unchecked(check, reason))
-    for observed in observation.workers:
+    for observed in observation.nodes:
         yield from (_advised(outcome, observed, remedies) for outcome in check_worker(observed, checks))
         if "code" in checks and isinstance(target, Target):
             yield from (at(observed.worker, finding) for finding in code.check_currency(observed, target))
@@ -89,6 +89,7 @@ def _of_the_fleet(inventory: Inventory, observation: FleetObservation, checks: S
         yield from front.check(observation.passages)
     if "fleet" in checks:
         yield from fleet.check_match(observation.workers)
+        yield from nodes.check_alike(observation.nodes)
         for store in observation.stores:
             yield from fleet.check_unfinished(store)
     for observed in observation.routers:
@@ -99,7 +100,9 @@ def _of_the_fleet(inventory: Inventory, observation: FleetObservation, checks: S
 
 
 def _in_rollout(result: CheckOutcome, run: Run) -> CheckOutcome:
-    step = next((step for step in run.steps if (step.host, step.role) == (result.host, result.role)), None)
+    step = next(
+        (step for step in run.steps if result.host in (step.host, *step.followers) and step.role == result.role), None
+    )
     if isinstance(result, Finding) and result.id in (*_EXPECTED_ANYWHERE, *_expected_at(step, run)):
         return replace(result, severity="info", in_rollout=True)
     return replace(result, in_rollout=step is not None)

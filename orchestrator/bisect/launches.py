@@ -8,14 +8,15 @@ from orchestrator.bisect.search.space import Chosen
 from orchestrator.fleet import declared
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker, names
-from orchestrator.fleet.settings import OWN_FLAGS
+from orchestrator.fleet.settings import OWN_FLAGS, SPAN_FLAGS
 from orchestrator.fleet.store.record import Run
+from orchestrator.remote.containers.image import is_pinned
 from orchestrator.remote.masking import MASKED, mask
 from orchestrator.remote.releases.deploy import KeptLaunch, masked_values
 from orchestrator.remote.sglang.launch import belongs_in_config
 
 _ENV, _FLAG = "env:", "flag:"
-_NOT_THE_OPERATORS = {*(f"--{name}" for name in OWN_FLAGS), "--disaggregation-mode", "--config"}
+_NOT_THE_OPERATORS = {*(f"--{name}" for name in OWN_FLAGS), *SPAN_FLAGS, "--disaggregation-mode", "--config"}
 Value = list[str] | None
 """A variable has one word, and a switch has none. None if it is not set."""
 
@@ -38,14 +39,24 @@ class GoodLaunches:
 
     def in_trial(self, worker: Worker, chosen: Chosen) -> Worker:
         earlier = {name: each[worker] for name, each in self.values.items() if name not in chosen and worker in each}
-        if not earlier:
-            return worker
-        now = {name: value for name, value in (_declared(worker) | earlier).items() if value is not None}
-        update = {
-            "env": {name.removeprefix(_ENV): value[0] for name, value in now.items() if name.startswith(_ENV)},
-            "flags": {name.removeprefix(_FLAG): value for name, value in now.items() if name.startswith(_FLAG)},
-        }
-        return replace(worker, settings=worker.settings.model_copy(update=update))
+        return _with(worker, earlier) if earlier else worker
+
+
+def _with(worker: Worker, values: Mapping[str, Value]) -> Worker:
+    now = {name: value for name, value in {**_declared(worker), **values}.items() if value is not None}
+    update = {
+        "env": {name.removeprefix(_ENV): value[0] for name, value in now.items() if name.startswith(_ENV)},
+        "flags": {name.removeprefix(_FLAG): value for name, value in now.items() if name.startswith(_FLAG)},
+    }
+    # What a further node has of its own, such as its address, stays.
+    followers = tuple(
+        _with(
+            node,
+            {name: value for name, value in values.items() if _declared(node).get(name) == _declared(worker).get(name)},
+        )
+        for node in worker.followers
+    )
+    return replace(worker, settings=worker.settings.model_copy(update=update), followers=followers)
 
 
 def rollouts_named(runs: Sequence[Run], good: str) -> list[Run]:
@@ -117,6 +128,9 @@ def _differences(worker: Worker, launch: KeptLaunch, release: str, salt: str) ->
 def _not_varied(worker: Worker, launch: KeptLaunch, base_version: str) -> Iterator[str]:
     if launch.python != declared.runtime_python(worker, base_version):
         yield "the runtime"
+    image = worker.settings.image
+    if launch.image != image and (not (image and launch.image) or is_pinned(image)):
+        yield "the image"
     if launch.flags.get("--model-path") != [worker.settings.model_path]:
         yield "dsv4_model_path"
 

@@ -5,6 +5,7 @@ KV transfer before a change with those after it.
 """
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -12,8 +13,14 @@ from fnmatch import fnmatchcase
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Worker
 from orchestrator.remote.collect import WorkerFacts
-from orchestrator.remote.process.flags import parse_flags
+from orchestrator.remote.process.flags import Flag, parse_flags
 
+# Places, devices and what only a leader's HTTP server reads.
+_OF_A_NODE = re.compile(
+    r"(^|_)(host|ip|port|addr|node_rank|gpu_id|numa|ib_device|bind|path|dir|folder|config|key|log|metrics|model_name"
+    r"|parser)(_|$)",
+    re.IGNORECASE,
+)
 LiveReader = Callable[[WorkerFacts], str | None]
 Wire = Mapping[str, str]
 """The terms of KV transfer that are known, by their keys."""
@@ -104,6 +111,13 @@ def declared_terms(worker: Worker, dests: Mapping[str, str]) -> dict[Term, str]:
     shared = [term for term in TERMS if not term.per_role]
     by_flag = {term: values.get(term.flag, "unset") for term in shared if term.flag}
     return by_flag | {term: in_env(term, worker.settings.env) for term in shared if term.variable}
+
+
+def shared_by_nodes(flags: Mapping[str, Flag], env: Mapping[str, str]) -> dict[str, str]:
+    """The flags, by where argparse stores them, and the variables that the nodes of one worker must agree on."""
+    shared = {flag.name: " ".join(flag.values) or "on" for dest, flag in flags.items() if not _OF_A_NODE.search(dest)}
+    own = (name for name in env if name.startswith("SGLANG_") and not _OF_A_NODE.search(name))
+    return shared | {name: env[name] for name in own}
 
 
 def in_env(term: Term, env: Mapping[str, str]) -> str:

@@ -11,6 +11,7 @@ from orchestrator.fleet.inventory.found import Sighting
 from orchestrator.fleet.inventory.logins import Login
 from orchestrator.fleet.model import Inventory
 from orchestrator.fleet.store.on_hosts import HostStore
+from orchestrator.fleet.supervisors.nodes import EveryNode
 from orchestrator.fleet.supervisors.systemd.supervisor import SystemdSupervisor
 from orchestrator.fleet.topology import topology_of
 from orchestrator.fleet.traffic.direct import DirectTraffic
@@ -26,7 +27,7 @@ def fleet_over(sessions: Sessions, inventory: Inventory) -> Fleet:
         inventory=inventory,
         topology=topology_of(inventory),
         hosts=SshHosts(sessions),
-        supervisor=SystemdSupervisor(sessions),
+        supervisor=EveryNode(SystemdSupervisor(sessions), clock),
         traffic=SglangRouters(inventory, clock, sessions) if inventory.routers else DirectTraffic(),
         store=HostStore(inventory, clock, sessions),
         clock=clock,

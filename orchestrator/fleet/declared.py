@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.fleet.model import Worker
+from orchestrator.remote.containers import options
+from orchestrator.remote.containers.image import ImageRuntime
+from orchestrator.remote.releases.code import DEPLOYMENT_VARIABLE as DEPLOYMENT_VARIABLE
 from orchestrator.remote.releases.code import RELEASE_VARIABLE
 from orchestrator.userfiles import read_text
 
-DEPLOYMENT_VARIABLE = "DSV4OPS_DEPLOYMENT"
 _SYSTEM_PATH = "/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # Some of these caches are keyed without the headers or the code that a patch changes.
 _CACHES = {
@@ -27,14 +29,18 @@ OWN_VARIABLES = frozenset({*_CACHES, RELEASE_VARIABLE, DEPLOYMENT_VARIABLE})
 
 def arguments(worker: Worker) -> list[str]:
     settings = worker.settings
+    bindings = options.bindings(settings.container_args) if settings.image else []
+    published = next((each for each in bindings if each.outer == settings.port), None)
     own = {
         "--model-path": settings.model_path,
         "--served-model-name": settings.model_name,
-        "--host": settings.bind or worker.address,
-        "--port": settings.port,
+        "--host": settings.bind or ("0.0.0.0" if published else worker.address),
+        "--port": published.inner if published else settings.port,
         "--disaggregation-mode": None if worker.is_unified else worker.role,
         "--disaggregation-bootstrap-port": worker.bootstrap_port,
     }
+    if span := worker.span:
+        own |= {"--nnodes": span.size, "--node-rank": str(span.rank), "--dist-init-addr": span.rendezvous}
     return flag_words({**{flag: [str(value)] for flag, value in own.items() if value}, **settings.flags})
 
 
@@ -64,8 +70,8 @@ def jit_caches(parent: str) -> dict[str, str]:
 def environment(worker: Worker, release: str, python: str, patch_env: Mapping[str, str]) -> dict[str, str]:
     root, declared = worker.settings.root, worker.settings.env
     return {
-        # JIT builds look for ninja and nvcc.
-        "PATH": f"{posixpath.dirname(python)}:{_SYSTEM_PATH}",
+        # JIT builds look for ninja and nvcc. An image knows where it has them.
+        **({} if worker.settings.image else {"PATH": f"{posixpath.dirname(python)}:{_SYSTEM_PATH}"}),
         **jit_caches(f"{root}/cache/{release}"),
         **patch_env,
         **declared,
@@ -74,11 +80,27 @@ def environment(worker: Worker, release: str, python: str, patch_env: Mapping[st
     }
 
 
+def container_options(worker: Worker) -> list[str]:
+    given = worker.settings.container_args
+    has_a_network = options.values(given, "network") or options.values(given, "publish")
+    return given if has_a_network else ["--network=host", *given]
+
+
+def image_runtime(worker: Worker, pins: Mapping[str, str]) -> ImageRuntime | None:
+    """None for a worker that runs in no container. `pins` are the stack's, by reference."""
+    image = worker.settings.image
+    return (
+        ImageRuntime(worker.settings.container_engine, pins.get(image, image), container_options(worker))
+        if image
+        else None
+    )
+
+
 def runtime_python(worker: Worker, base_version: str) -> str:
     """dsv4_python, or else where `provision` puts a runtime. New packages make a new one: rollback keeps the old."""
     settings = worker.settings
-    if settings.python:
-        return settings.python
+    if settings.python or settings.image:
+        return settings.python or "python3"
     locked = read_text(Path(settings.runtime_lock)).split() if settings.runtime_lock else []
     digest = hashlib.sha256(" ".join([*locked, *sorted(settings.packages)]).encode()).hexdigest()[:8]
     suffix = f"-{digest}" if settings.runtime_lock or settings.packages else ""

@@ -33,13 +33,34 @@ def place_name(host: str, role: str) -> str:
 
 
 @dataclass(frozen=True)
+class Span:
+    """A node's place in a worker that spans machines."""
+
+    rank: int
+    size: int
+    rendezvous: str
+
+
+@dataclass(frozen=True)
 class Worker:
+    """It is also its own first node. Each further node has this type too, and is no worker of the inventory."""
+
     host: str
     role: Role
     machine: Machine = field(compare=False)
     settings: Settings = field(compare=False)
     is_declared: bool = field(default=True, compare=False)
     """False if it was only found running, so that nothing says how it should be."""
+    followers: tuple["Worker", ...] = field(default=(), compare=False)
+    span: Span | None = field(default=None, compare=False)
+
+    @property
+    def nodes(self) -> tuple["Worker", ...]:
+        return (self, *self.followers)
+
+    @property
+    def is_follower(self) -> bool:
+        return bool(self.span and self.span.rank)
 
     @property
     def name(self) -> str:
@@ -56,7 +77,7 @@ class Worker:
     @property
     def answers_clients(self) -> bool:
         """A prefill worker's reply goes no further than the router."""
-        return self.role != "prefill"
+        return self.role != "prefill" and not self.is_follower
 
     @property
     def address(self) -> str:
@@ -165,7 +186,7 @@ class Inventory:
     @property
     def gpus(self) -> list[str]:
         """Of all workers, whatever --limit says: one build serves the whole fleet."""
-        return sorted({cap for worker in self.workers if (cap := worker.settings.gpu_compute_cap)})
+        return sorted({cap for worker in nodes_of(self.workers) if (cap := worker.settings.gpu_compute_cap)})
 
     @property
     def front_doors(self) -> list[FrontDoor]:
@@ -182,15 +203,21 @@ class Inventory:
             raise BadInput(f'--limit "{limit}" leaves no worker')
 
     def named(self, given: Iterable[str]) -> list[Worker]:
-        """A host's name stands for each worker on it, and HOST/ROLE for one."""
+        """The workers that have these nodes."""
+        nodes = self.named_nodes(given)
+        return [worker for worker in self.workers if any(node in nodes for node in worker.nodes)]
+
+    def named_nodes(self, given: Iterable[str]) -> list[Worker]:
+        """A host's name stands for each node on it, and HOST/ROLE for one."""
         found: list[Worker] = []
+        nodes = nodes_of(self.workers)
         for name in given:
-            matches = [worker for worker in self.workers if name in (worker.host, f"{worker.host}/{worker.role}")]
+            matches = [node for node in nodes if name in (node.host, f"{node.host}/{node.role}")]
             if not matches:
-                known = [worker.name for worker in self.workers]
+                known = [node.name for node in nodes]
                 raise BadInput(f'there is no worker "{name}"', did_you_mean(name, known) or f"it has {some(known, 8)}")
             found += matches
-        return self.in_order(found)
+        return [node for node in nodes if node in found]
 
     def in_order(self, workers: Collection[Worker]) -> list[Worker]:
         return [worker for worker in self.workers if worker in workers]
@@ -205,6 +232,10 @@ WorkerResults = dict[Worker, Dsv4Error | None]
 
 def names(workers: Iterable[Worker]) -> str:
     return ", ".join(worker.name for worker in workers)
+
+
+def nodes_of(workers: Iterable[Worker]) -> list[Worker]:
+    return [node for worker in workers for node in worker.nodes]
 
 
 def by_role(workers: Iterable[Worker]) -> dict[Role, list[Worker]]:

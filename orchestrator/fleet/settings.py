@@ -11,6 +11,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.remote.containers import options
+from orchestrator.remote.containers.image import IMAGE_REFERENCE
+from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.remote.systemd.unitsyntax import VARIABLE_NAME
 
 Role = str
@@ -29,6 +32,8 @@ OWN_FLAGS = {
     "api-key": "api_key",
     "admin-api-key": "admin_api_key",
 }
+SPAN_FLAGS = ("--nnodes", "--node-rank", "--dist-init-addr", "--nccl-init-addr")
+"""dsv4ops sets these for a worker that has dsv4_nodes."""
 _OWN_DIRECTIVES = ("ExecStart", "Environment", "EnvironmentFile", "User", "WorkingDirectory", "Type")
 
 
@@ -116,6 +121,21 @@ def _router_service(value: Any) -> dict[str, list[str]]:
     return directives
 
 
+def _container_args(value: Any) -> list[str]:
+    """Text, and each entry of a list that has a space after its option, is split as a shell would split it."""
+    if not isinstance(value, str | list):
+        raise ValueError(f"must be options, as text or as a list, not a {type(value).__name__}")
+    entries = [as_text(entry) for entry in (value if isinstance(value, list) else shlex.split(value))]
+    words = [word for entry in entries for word in (shlex.split(entry) if re.match(r"-[\w-]+\s", entry) else [entry])]
+    given, rest = options.split([f"--{PLACEHOLDER}=" if word == PLACEHOLDER else word for word in words])
+    if rest:
+        raise ValueError("it holds a word that is no option; the image goes in dsv4_image, and flags in dsv4_flags")
+    for name in map(options.name_of, given):
+        if name in options.OURS:
+            raise ValueError(f"leave out --{name}: {options.OURS[name]}")
+    return given
+
+
 def _requirements(lines: list[str]) -> list[str]:
     for number, line in enumerate(lines, 1):
         try:
@@ -173,6 +193,12 @@ class Settings(BaseModel):
     packages: Annotated[_Names, AfterValidator(_requirements)] = Field([], repr=False)
     wheelhouse: str | None = None
     index_url: str | None = Field(None, repr=False)
+
+    image: Annotated[str, _matching(IMAGE_REFERENCE, "an image's name, such as lmsysorg/sglang:TAG")] | None = None
+    container_args: Annotated[list[str], BeforeValidator(_container_args)] = Field([], repr=False)
+    container_engine: Literal["docker", "podman"] = "docker"
+    nodes: _Names = []
+    rendezvous: Annotated[str, _matching(r"([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", "like HOST:PORT")] | None = None
 
     model_path: str | None = None
     model_name: str | None = None
@@ -247,6 +273,7 @@ class Settings(BaseModel):
 _PER_ROLE = (
     *("unit", "port", "address", "bind", "python", "user", "model_path", "wave_size", "min_serving"),
     *("launch_prefix", "before_start", "working_folder", *_LAYERED),
+    *("image", "container_args", "container_engine", "nodes", "rendezvous"),
 )
 KNOWN_VARIABLES = {
     *(_PREFIX + name for name in Settings.model_fields),

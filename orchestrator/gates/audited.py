@@ -15,7 +15,7 @@ _MOST_LINES = 8
 def judge_drift(gate: Gate, check: str, observation: FleetObservation, faults: Sequence[str], well: str) -> GateResult:
     """`faults` are those that the gate found itself. `well` is the evidence of a pass."""
     faults, gaps = list(faults), []
-    for observed in observation.workers:
+    for observed in observation.nodes:
         for outcome in check_worker(observed, [check]):
             if isinstance(outcome, Unchecked):
                 gaps.append(f"{observed.worker.name}: {outcome.reason}")

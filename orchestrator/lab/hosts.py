@@ -86,11 +86,14 @@ class Lab:
     def write(self, host: str, path: str, text: str) -> None:
         self.sh(host, f"install -D -m 644 /dev/null {path} && cat > {path}", stdin=text)
 
-    def up(self, hosts: Sequence[str], shares: Mapping[Path, str] | None = None) -> None:
-        """Boot the hosts. `shares` maps folders of this machine to where each host sees its own copy."""
+    def up(self, hosts: Sequence[str], shares: Mapping[Path, str] | None = None, more: Sequence[Path] = ()) -> None:
+        """Boot the hosts. `shares` maps folders of this machine to where each host sees its own copy.
+
+        `more` are further unpacked packages.
+        """
         if reason := system.obstacle():
             raise CannotTell(reason)
-        packages = system.host_packages()
+        packages = ":".join(f"{folder}/usr" for folder in (system.host_packages(), *more))
         # A venv is of no use without the Python that it links to.
         prefix = Path(sys.base_prefix)
         shares = {**({} if prefix.is_relative_to("/usr") else {prefix: str(prefix)}), **(shares or {})}

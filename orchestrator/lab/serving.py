@@ -1,7 +1,8 @@
 """A hand-run SGLang fleet on lab hosts, as it is before it meets dsv4ops, and the inventory that describes it."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -74,18 +75,10 @@ def bring_up(
     with_drift: bool = False,
 ) -> None:
     """Serve the first runtime; the others are only installed."""
-    if inventory.exists() and not _is_ours(inventory):
-        raise BadInput(f"{inventory} exists, and the lab did not write it", "move it out of the way")
     workers = layout.workers
     hosts = list(workers)
-    shares = {**{runtime.venv: venv_of(runtime) for runtime in runtimes}, runtimes[0].model: MODEL}
-    if layout.has_router:
-        lab.up([*hosts, "router1"], {**shares, ensure_router(announce): ROUTER_VENV})
-    else:
-        lab.up(hosts, shares)
-    try:
-        (lab.folder / "inventory").write_text(str(inventory.resolve()))
-        _write_inventory(lab, workers, runtimes, inventory)
+    with booted(lab, layout, runtimes, inventory, announce):
+        write_inventory(lab, workers, runtimes, inventory)
         announce(f"starting {len(workers)} SGLang {runtimes[0].version} workers on the CPU")
         for host, role in workers.items():
             flags = {"log-requests": True} if with_drift and host == hosts[0] else {}
@@ -96,11 +89,33 @@ def bring_up(
                 lab,
                 host,
                 role,
-                partial(_answers_soon, f"http://{lab.addresses[host]}:30000", "/health"),
+                partial(answers_soon, f"http://{lab.addresses[host]}:30000", "/health"),
                 150 * len(workers),
             )
         if layout.has_router:
-            _start_router(lab, workers)
+            start_router(lab, workers)
+
+
+@contextmanager
+def booted(
+    lab: Lab,
+    layout: Layout,
+    runtimes: Sequence[LabRuntime],
+    inventory: Path,
+    announce: Announce,
+    more: Sequence[Path] = (),
+) -> Iterator[None]:
+    """The hosts stay up, unless the block fails. `more` are further unpacked packages."""
+    if inventory.exists() and not _is_ours(inventory):
+        raise BadInput(f"{inventory} exists, and the lab did not write it", "move it out of the way")
+    shares = {**{runtime.venv: venv_of(runtime) for runtime in runtimes}, runtimes[0].model: MODEL}
+    if layout.has_router:
+        lab.up([*layout.workers, "router1"], {**shares, ensure_router(announce): ROUTER_VENV}, more)
+    else:
+        lab.up(list(layout.workers), shares, more)
+    try:
+        (lab.folder / "inventory").write_text(str(inventory.resolve()))
+        yield
     except BaseException:
         take_down(lab)
         raise
@@ -193,7 +208,7 @@ def router_arguments(address: str, port: int, urls: Mapping[str, str]) -> list[s
     return [*as_words({"host": address, "port": port, **_ROUTER_FLAGS}), *members]
 
 
-def _start_router(lab: Lab, workers: Mapping[str, str]) -> None:
+def start_router(lab: Lab, workers: Mapping[str, str]) -> None:
     urls = {f"http://{lab.addresses[host]}:30000": role for host, role in workers.items()}
     arguments = router_arguments(lab.addresses["router1"], 8000, urls)
     unit = rendered("hand-run.service.j2", role="router", python=f"{ROUTER_VENV}/bin/python", arguments=arguments)
@@ -202,7 +217,7 @@ def _start_router(lab: Lab, workers: Mapping[str, str]) -> None:
 
 
 def await_router(lab: Lab, host: str, workers: int) -> None:
-    _await(lab, host, "router", partial(_answers_soon, front_url(lab), "/readiness"), 120)
+    _await(lab, host, "router", partial(answers_soon, front_url(lab), "/readiness"), 120)
     if not wait_until(lambda: Endpoint(front_url(lab)).get("/workers").body["total"] == workers, 60, 0.2):
         raise CannotTell("the lab's router did not take in every worker")
 
@@ -217,7 +232,7 @@ def start_unit(lab: Lab, host: str, role: str, text: str) -> None:
     lab.sh(host, f"systemctl daemon-reload && systemctl enable --quiet --now {unit_of(role)}")
 
 
-def _answers_soon(url: str, path: str) -> bool:
+def answers_soon(url: str, path: str) -> bool:
     # A request is cheap. Asking systemd takes an SSH login, which would slow the start that it waits for.
     return wait_until(lambda: Endpoint(url).get(path, timeout=30).ok, 2, 0.1)
 
@@ -238,10 +253,19 @@ def _await(lab: Lab, host: str, role: str, answers: Callable[[], object], second
         raise CannotTell(f"{unit} did not start on {host}", last_words)
 
 
-def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[LabRuntime], folder: Path) -> None:
+def write_inventory(
+    lab: Lab,
+    workers: Mapping[str, str],
+    runtimes: Sequence[LabRuntime],
+    folder: Path,
+    more: Mapping[str, Any] | None = None,
+    by_host: Mapping[str, Mapping[str, Any]] | None = None,
+) -> None:
+    """A mapping among `more` is merged into the usual one."""
     groups: dict[str, Any] = {}
     for host, address in lab.addresses.items():
-        groups.setdefault(workers.get(host, "router"), {"hosts": {}})["hosts"][host] = {"ansible_host": address}
+        own = {"ansible_host": address, **(by_host or {}).get(host, {})}
+        groups.setdefault(workers.get(host, "router"), {"hosts": {}})["hosts"][host] = own
     bases = {}
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "group_vars").mkdir(parents=True)
@@ -253,7 +277,7 @@ def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[La
             "decode_flags": _DECODE_FLAGS.get(runtime.version, {}),
         }
     base = "(lab_bases[dsv4_stack] | default(lab_bases.values() | first))"
-    variables = {
+    variables: dict[str, Any] = {
         "ansible_ssh_common_args": f"-F {lab.ssh_config}",
         "ansible_python_interpreter": "/usr/bin/python3",
         "lab_bases": bases,
@@ -273,4 +297,6 @@ def _write_inventory(lab: Lab, workers: Mapping[str, str], runtimes: Sequence[La
         "dsv4_latency_max_ratio": 1.75,
         "dsv4_parity_max_tokens": 2048,
     }
+    for name, value in (more or {}).items():
+        variables[name] = {**variables[name], **value} if isinstance(value, dict) else value
     (folder / "group_vars/all.yml").write_text(yaml.safe_dump(variables, sort_keys=False, width=200))

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.errors import CannotTell
@@ -55,8 +56,8 @@ def obstacle() -> str | None:
     return None
 
 
-def host_packages() -> Path:
-    """sshd, sudo and numactl, unpacked and not installed, so that this machine does not start serving SSH."""
+def host_packages(name: str = "sshd", packages: Sequence[str] = _FOR_HOSTS) -> Path:
+    """Debian's packages, unpacked and not installed, so that this machine does not start their services."""
 
     def build(folder: Path) -> None:
         (folder / "usr").mkdir()
@@ -66,8 +67,8 @@ def host_packages() -> Path:
             apt = ["apt-get", "-qq", f"-oDir::State::Lists={scratch}/lists", f"-oDir::Cache={scratch}"]
             apt += ["-oAPT::Sandbox::User=root", "-oDebug::NoLocking=1"]
             run(*apt, "update")
-            run(*apt, "install", "--download-only", "--no-install-recommends", *_FOR_HOSTS)
+            run(*apt, "install", "--download-only", "--no-install-recommends", *packages)
             for package in Path(scratch, "archives").glob("*.deb"):
                 run("dpkg", "--extract", package, folder)
 
-    return cached("sshd", [run("dpkg-query", "--show", "openssh-client", "libc6"), *_FOR_HOSTS], build)
+    return cached(name, [run("dpkg-query", "--show", "openssh-client", "libc6"), *packages], build)

@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,15 +11,17 @@ from orchestrator.encoding import REVISIONS, Case, Oracle, Vectors, probe_plan
 from orchestrator.encoding.replies import ReplyResult, judge_replies, reply_plan
 from orchestrator.errors import CannotTell, Dsv4Error, Unreachable
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Place, Router, Worker
+from orchestrator.fleet.model import Place, Router, Worker, nodes_of
 from orchestrator.fleet.store.copies import WorkerLockHost
 from orchestrator.fleet.store.record import unfinished
+from orchestrator.fleet.supervisors.nodes import dead_follower
 from orchestrator.observe.observation import (
     Conformance,
     FleetObservation,
     LockHostObservation,
     RouterObservation,
     WorkerObservation,
+    log_command,
 )
 from orchestrator.remote.collect import Query, WorkerFacts
 
@@ -60,13 +62,27 @@ def gather(
     plan |= {"replies": reply_plan()} if "reply" in subjects else {}
     reading = _Reading(fleet, parts, plan, cases, deadline)
     results = reading.everything(workers, routers or ())
+    nodes = {place: result for place, result in results.items() if isinstance(result, WorkerObservation)}
+    if "health" in parts:
+        _note_dead_followers(nodes)
     observation = FleetObservation(
-        workers=[result for result in results.values() if isinstance(result, WorkerObservation)],
+        workers=[observed for observed in nodes.values() if not observed.worker.is_follower],
+        followers=[observed for observed in nodes.values() if observed.worker.is_follower],
         routers=[result for result in results.values() if isinstance(result, RouterObservation)],
         unreachable={place: result.in_one_line for place, result in results.items() if isinstance(result, Dsv4Error)},
         casualty=next(iter(reading.casualties), None),
     )
     return observation if routers is None or routers else _with_lock_hosts(fleet, observation, deadline)
+
+
+def _note_dead_followers(nodes: Mapping[Place, WorkerObservation]) -> None:
+    """A leader may answer for a while without one, and then only hangs."""
+    for observed in nodes.values():
+        dead = [node for node in observed.worker.followers if node in nodes and not nodes[node].facts.process]
+        if dead and observed.facts.process:
+            observed.facts.health_problem = "; ".join(
+                filter(None, [*map(dead_follower, dead), observed.facts.health_problem])
+            )
 
 
 def _with_lock_hosts(fleet: Fleet, observation: FleetObservation, deadline: float) -> FleetObservation:
@@ -115,7 +131,7 @@ class _Reading:
                 return _read_router(self.fleet, place, self.salt, self.deadline)
             return self._read_worker(place, harmless if place in held_back else self.parts)
 
-        places: list[Place] = [*workers, *routers]
+        places: list[Place] = [*nodes_of(workers), *routers]
         results = self.fleet.clock.attempt(places, read)
         read_only = [each for each in results.values() if isinstance(each, WorkerObservation)]
         waiting = {each.worker: each for each in read_only if each.worker in held_back and each.facts.effective}
@@ -157,12 +173,17 @@ class _Reading:
     def _read_worker(self, worker: Worker, parts: list[str]) -> WorkerObservation:
         settings = worker.settings
         parts = [part for part in parts if part != "reply" or worker.answers_clients]
+        parts = [part for part in parts if part != "encoding" or not worker.is_follower]
+        if worker.span and "checkpoint" in parts:  # its nodes are compared
+            parts = [*parts, "launch"]
         plan = self.plan if {"encoding", "reply"} & set(parts) else {}
-        query = Query(worker.unit, settings.root, self.salt, parts, plan, settings.port, settings.checkpoint)
+        query = Query(
+            worker.unit, settings.root, self.salt, parts, plan, settings.port, settings.checkpoint, settings.image
+        )
         facts = self.fleet.hosts.facts(worker, query, self.deadline)
         if harm := _harm(facts):
             self.casualties.append(f"on {worker.name}, {harm}")
-            raise CannotTell(harm, f"see why: journalctl -u {worker.unit}")
+            raise CannotTell(harm, f"see why: {log_command(worker, facts)}")
         if _took_every_request(facts, parts):
             self.proven.add(_kind(worker, facts))
         return WorkerObservation(worker, facts, self.salt, _conformance(self.fleet, worker, facts, self.cases))

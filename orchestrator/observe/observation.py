@@ -28,6 +28,11 @@ _OF_A_LOGIN = re.compile(
 )
 
 
+def log_command(worker: Worker, facts: WorkerFacts) -> str:
+    """What shows a worker's whole output, on its host."""
+    return (facts.process and facts.process.log_command) or f"journalctl -u {worker.unit}"
+
+
 @dataclass(frozen=True)
 class Conformance:
     results: list[CaseResult]
@@ -74,8 +79,10 @@ class WorkerObservation:
         return next(filter(None, reasons), "no facts came back")
 
     def is_ambient(self, variable: str) -> bool:
-        """Set by systemd or a shell for itself, and not by the unit's files."""
+        """Set by systemd, a shell, an image or an engine for itself, and not by the unit's files."""
         on_disk = self.facts.unit is not None and variable in self.facts.unit.env
+        if container := self.facts.container:
+            return not on_disk and variable in (*container.ambient, *_SET_BY_A_SHELL)
         return not on_disk and (sets_itself(variable) or variable in _SET_BY_A_SHELL or self._is_of_a_login(variable))
 
     def _is_of_a_login(self, variable: str) -> bool:
@@ -92,6 +99,8 @@ class WorkerObservation:
         chosen = {*launch.wrapper_variables, *launch.surroundings.exported} if process.has_unit else {"PATH", "TMPDIR"}
         if set(launch.env.get("PATH", "/bin").split(":")) - {*SYSTEM_PATH.split(":"), "/snap/bin"}:
             chosen.add("PATH")
+        if self.facts.container:
+            chosen = set()
         given = [name for name in launch.env if not self.is_ambient(name) or (name in chosen and sets_itself(name))]
         return {name: launch.env[name] for name in given if not self.worker.settings.ignores(name)}
 
@@ -125,6 +134,12 @@ class FleetObservation:
     casualty: str | None = None
     """What became of a worker that did not survive our requests."""
     passages: Mapping[Router | FrontDoor, Passage] = field(default_factory=dict)
+    followers: list[WorkerObservation] = field(default_factory=list)
+    """The further nodes of workers that span machines."""
+
+    @property
+    def nodes(self) -> list[WorkerObservation]:
+        return [*self.workers, *self.followers]
 
     @property
     def stores(self) -> list[RouterObservation | LockHostObservation]:

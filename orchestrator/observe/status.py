@@ -85,7 +85,9 @@ def _ailments(observation: FleetObservation, run: Run | None) -> Iterator[str]:
             yield f"{name} is not in every router"
         elif observed.facts.state.restarts and process and process.age < _RECENT_CRASH:
             yield f"{name} crashed {process.age:.0f} s ago"
-    if len({observed.release for observed in observation.workers if observed.facts.process}) > 1:
+    for observed in observation.nodes:
+        yield from (f"the container {name} competes with {observed.worker.name}" for name in observed.facts.rivals)
+    if len({observed.release for observed in observation.nodes if observed.facts.process}) > 1:
         yield "the workers run different releases"
     if run:
         yield f"{run.kind} {run.id} is not finished"
@@ -99,6 +101,8 @@ def _worker_status(
         notes.append(observed.facts.health_problem or observed.why_missing())
     if run and (step := run.step(worker)):
         notes.append(f"{run.kind}: {step.stage}")
+    if worker.followers:
+        notes.append(f"with {', '.join(node.host for node in worker.followers)}")
     if membership == "partly":
         notes.append("only in some routers")
     return WorkerStatus(

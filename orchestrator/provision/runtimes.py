@@ -8,8 +8,11 @@ from orchestrator.errors import BadInput, Refused
 from orchestrator.fleet import declared, libraries
 from orchestrator.fleet.model import Place, Router, Worker
 from orchestrator.fleet.settings import Settings
+from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.ansible import Job
 from orchestrator.fleet.transport.ssh import Sessions
+from orchestrator.remote.containers import image
+from orchestrator.remote.containers.image import ImageRuntime
 from orchestrator.remote.releases import readiness
 from orchestrator.stack import Platform, Release
 from orchestrator.userfiles import read_text
@@ -71,8 +74,17 @@ def runtime_job(
         "pip_arguments": shlex.join(pip_arguments),
         "wheelhouse": wheelhouse,
         "wheels_from": wheels_from,
+        "image": "",
     }
     return Job(place.host, place.machine, variables)
+
+
+def image_job(worker: Worker, runtime: ImageRuntime, sessions: Sessions) -> Job | None:
+    """None if its host has the image."""
+    if sessions[worker.machine].call(image.is_present, runtime):
+        return None
+    variables = {"user": "", "create_user": False, "venv": "", "image": runtime.image}
+    return Job(worker.host, worker.machine, {**variables, "pull": rpc.request(image.pull, (runtime,))})
 
 
 def _requirements(

@@ -1,15 +1,17 @@
 """Making bare hosts ready: the service's user, a runtime, and the router's unit. No worker is started or stopped."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from orchestrator.fleet import declared
 from orchestrator.fleet.connect import fleet_over
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Inventory, Place
+from orchestrator.fleet.model import Inventory, Place, Worker, nodes_of
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.observe.gather import gather
 from orchestrator.provision.router import RouterWork, plan_router
-from orchestrator.provision.runtimes import ReleaseFor, runtime_job
+from orchestrator.provision.runtimes import ReleaseFor, image_job, runtime_job
 from orchestrator.remote.routers import earlier
 from orchestrator.remote.routers.diffs import FileChange
 
@@ -30,6 +32,8 @@ class Work:
         for job in self.runtimes:
             if job.variables["create_user"]:
                 lines.append(f"{job.name}: create the user {job.variables['user']}")
+            if job.variables["image"]:
+                lines.append(f"{job.name}: pull the image {job.variables['image']}")
             if job.variables["venv"]:
                 lines.append(f"{job.name}: build the runtime {job.variables['venv']}")
         for work in self.routers:
@@ -63,7 +67,12 @@ class Work:
 
 
 def plan_work(
-    inventory: Inventory, sessions: Sessions, base_version: str, release_for: ReleaseFor, replace_unread: bool = False
+    inventory: Inventory,
+    sessions: Sessions,
+    base_version: str,
+    release_for: ReleaseFor,
+    replace_unread: bool = False,
+    image_pins: Mapping[str, str] | None = None,
 ) -> Work:
     fleet = fleet_over(sessions, inventory)
     observation = gather(fleet, inventory.chosen, [], inventory.routers).require_all()
@@ -73,10 +82,18 @@ def plan_work(
         router for router in inventory.routers if router.host in inventory.selected and not router.takes_commands
     ]
     router_work = [plan_router(router, inventory, observation, sessions, replace_unread) for router in routers]
-    places: list[Place] = [*inventory.chosen, *routers]
-    jobs = fleet.clock.each(
-        places, lambda place: runtime_job(place, inventory.workers, sessions, base_version, release_for)
-    )
+    places: list[Place] = [*nodes_of(inventory.chosen), *routers]
+
+    def job_for(place: Place) -> Job | None:
+        if isinstance(place, Worker) and (image := declared.image_runtime(place, image_pins or {})):
+            return image_job(place, image, sessions)
+        return runtime_job(place, nodes_of(inventory.workers), sessions, base_version, release_for)
+
+    jobs = fleet.clock.each(places, job_for)
     # Workers on one machine often share a user and a runtime.
-    runtimes = {(job.machine, job.variables["user"], job.variables["venv"]): job for job in jobs.values() if job}
+    runtimes = {
+        (job.machine, job.variables["user"], job.variables["venv"], job.variables["image"]): job
+        for job in jobs.values()
+        if job
+    }
     return Work(fleet, sessions, list(runtimes.values()), [work for work in router_work if work])

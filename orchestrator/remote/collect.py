@@ -11,21 +11,25 @@ import subprocess
 import time
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from orchestrator.remote import contained
+from orchestrator.remote.contained import ContainerFacts
+from orchestrator.remote.containers import keeping, owners
 from orchestrator.remote.logs import capture, sinks
 from orchestrator.remote.logs.capture import Capture
 from orchestrator.remote.logs.sinks import Sinks
+from orchestrator.remote.logs.sources import logging_container
 from orchestrator.remote.masking import digest, mask, scrub
 from orchestrator.remote.problems import Problem, explain
 from orchestrator.remote.process import table
-from orchestrator.remote.process.server import Server, ServerRef, find_server
-from orchestrator.remote.releases import code
+from orchestrator.remote.process.server import Server, ServerRef, find_server, require_server
+from orchestrator.remote.releases import code, export, in_image
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
 from orchestrator.remote.releases.deploy import WorkerFolder
-from orchestrator.remote.releases.staging import file_sha256
+from orchestrator.remote.releases.staging import file_sha256, tree_digest
 from orchestrator.remote.sglang import checkpoint, launch, model
 from orchestrator.remote.sglang.launch import Launch
 from orchestrator.remote.sglang.model import Model
@@ -46,6 +50,8 @@ class Query:
     port: int = ServerRef.port
     revision: str | None = None
     """The declared one."""
+    image: str | None = None
+    """The declared one."""
 
 
 @dataclass
@@ -61,6 +67,9 @@ class Process:
     has_unit: bool = True
     other_unit: str | None = None
     """If its own does not exist: the unit that runs it. None if it was started by hand."""
+    rank: int = 0
+    log_command: str | None = None
+    """What shows its output, if the journal does not have that."""
 
 
 @dataclass
@@ -96,6 +105,11 @@ class WorkerFacts:
     gpus: list[Gpu] | None = None
     base_version: str | None = None
     """If it may differ from the version that the server gives."""
+    container: ContainerFacts | None = None
+    rivals: list[str] = field(default_factory=list)
+    """Other containers for its port that run, or would start at a reboot."""
+    files_digest: str | None = None
+    """Of its SGLang, if it is one of several nodes."""
     gaps: dict[str, str] = field(default_factory=dict)
     """Why a part that was asked for is missing."""
 
@@ -134,38 +148,57 @@ def collect(query: Query) -> WorkerFacts:
             raise Problem(f"the unit {query.unit} {why}")
         keys += server.keys
         facts.process = _process(server)
+    if query.image and "health" in query.parts:
+        with part("rivals"):
+            own = server.container.id if server and server.container else None
+            facts.rivals = [each.name for each in keeping.rivals(query.unit, query.port) if each.id != own]
     if server is None or facts.process is None:
         return facts
+    container, folder = server.container, WorkerFolder(query.root, query.unit)
+    if container and facts.unit and not container.is_ours:
+        facts.unit.env = {}  # those are for the engine's client
 
     # The work here needs the true values. Only the masked ones leave the host.
     effective: dict[str, Any] = {}
     with part("effective"):
-        effective = _effective(server)
-        facts.effective = _masked_settings(effective, query.salt)
-        facts.model = model.describe(server, effective)
-        if "checkpoint" in query.parts and facts.model.folder:
-            facts.model.digests = _digests(facts.model.folder)
-    if "health" in query.parts:
+        if not server.rank:
+            effective = _effective(server)
+            facts.effective = _masked_settings(effective, query.salt)
+        facts.model = server.call(_model, server, effective or _of_a_follower(server), "checkpoint" in query.parts)
+    # A further node answers /health with 200 whatever has become of its leader.
+    if "health" in query.parts and not server.rank:
         reply = server.endpoint().get("/health", timeout=30)
         facts.health_problem = None if reply.ok else scrub(reply.problem, keys)
     if {"launch", "code"} & set(query.parts):
         with part("location"):
-            facts.location = code.locate(server)
+            facts.location = server.call(code.locate, server)
+        if container:
+            with part("location"):
+                package = facts.location.package if facts.location else None
+                facts.container = contained.describe(server, folder, query.image, package, query.salt)
+            facts.location = facts.location if facts.container else None
     is_own_build = any(mark in str(effective.get("version")) for mark in (".dev", "+"))
     if is_own_build or (facts.location and not facts.process.release):
         with part("base"):
-            facts.base_version = code.base_version(server, facts.location, query.root)
-    if facts.process.deployment and {"launch", "patches", "encoding", "reply"} & set(query.parts):
+            facts.base_version = _base_version(server, facts.location, query.root)
+    if facts.process.release and {"launch", "patches", "encoding", "reply"} & set(query.parts):
         with part("launch"):
-            facts.patches = WorkerFolder(query.root, query.unit).patches(facts.process.deployment)
+            deployment = facts.process.deployment
+            facts.patches = folder.patches(deployment) if deployment else server.call(_built_in, server, query.root)
     if "launch" in query.parts and facts.location and "launch" not in facts.gaps:
         with part("launch"):
             facts.launch = launch.describe(query.unit, unit, server, facts.location.package, query.salt)
     if "code" in query.parts and facts.location:
         with part("code"):
-            facts.code = code.verify(server, facts.location, query.root)
-            facts.location.package = os.path.realpath(facts.location.package)
-    if "sinks" in query.parts and facts.effective:
+            if container and not facts.process.deployment:
+                facts.code = in_image.verify(server, container, facts.location)
+                facts.location.package = facts.code.expected_package
+            else:
+                facts.code, facts.location = server.call(_verified, server, facts.location, query.root)
+    if {"code", "checkpoint"} & set(query.parts) and int(server.option("nnodes") or 1) > 1:
+        with part("files"):
+            facts.files_digest = server.call(_files_digest, server)
+    if "sinks" in query.parts and (facts.effective or server.rank):
         with part("sinks"):
             facts.capture = capture.read(query.unit)
             facts.capture_overdue = bool(facts.capture and facts.capture.is_overdue())
@@ -175,11 +208,46 @@ def collect(query: Query) -> WorkerFacts:
         with part("encoding"):
             if facts.model.folder is None:
                 raise Problem(f"found no folder for the model {facts.effective['tokenizer_path']}")
-            if model.is_of_another_family(facts.model):
+            if server.call(model.is_of_another_family, facts.model):
                 facts.encoding = Encoding({}, {"is_other_model": True})
             else:
                 facts.encoding = _encoding(server, facts.model.folder, effective, query)
     return facts
+
+
+def _model(server: Server, settings: dict[str, Any], with_digests: bool) -> Model:
+    described = model.describe(server, settings)
+    if with_digests and described.folder:
+        described.digests = _digests(described.folder)
+    return described
+
+
+def _of_a_follower(server: Server) -> dict[str, Any]:
+    """It has no /server_info."""
+    dests = {"--model-path": "model_path", "--model": "model_path", "--tokenizer-path": "tokenizer_path"}
+    flags = server.flags({**dests, "--revision": "revision"})
+    return {"model_path": "", **{dest: flag.values[0] for dest, flag in flags.items() if flag.known and flag.values}}
+
+
+def _base_version(server: Server, location: Location | None, root: str) -> str | None:
+    if server.container and code.RELEASE_VARIABLE not in server.env:
+        return in_image.image_version(server.container)
+    return server.call(code.base_version, server, location, root)
+
+
+def _built_in(server: Server, root: str) -> list[PatchInfo]:
+    """The patches of an image that `build --image` describes."""
+    manifest = code.read_manifest(code.manifest_folder(server, root))
+    return [PatchInfo(patch["name"], patch["env"]) for patch in manifest["patches"]]
+
+
+def _verified(server: Server, location: Location, root: str) -> tuple[Code, Location]:
+    verified = code.verify(server, location, root)
+    return verified, replace(location, package=os.path.realpath(location.package))
+
+
+def _files_digest(server: Server) -> str:
+    return tree_digest(code.running_digests(code.locate(server).package))
 
 
 def _digests(folder: str) -> dict[str, str]:
@@ -193,7 +261,7 @@ def _encoding(server: Server, folder: str, effective: dict[str, Any], query: Que
     from orchestrator.remote.sglang import limits, prompts, rehearsal
 
     plan = query.encoding_plan
-    references = checkpoint.inspect(folder, server.python, server.user, plan)
+    encoded = server.call(checkpoint.inspect, folder, server.python, server.user, plan)
     observed: dict[str, Any] = {"answers": {}}
     if "encoding" in query.parts:
         worker = vitals.watched(server)
@@ -203,11 +271,11 @@ def _encoding(server: Server, folder: str, effective: dict[str, Any], query: Que
         observed["harm"] = worker.harm()
     exchanges = {"cases": plan["exchanges"] if "encoding" in query.parts else {}, "replies": {}}
     if "reply" in query.parts:
-        is_v41 = (references["revision"] or references["configured"] or query.revision) == "v4.1"
+        is_v41 = (encoded["revision"] or encoded["configured"] or query.revision) == "v4.1"
         exchanges["replies"] = plan["replies"]["v4.1" if is_v41 else "v4"]
-    outcomes = rehearsal.run(server, folder, effective, plan["program"], exchanges)
+    outcomes = server.call(rehearsal.run, server, folder, effective, plan["program"], exchanges)
     observed["answers"].update(outcomes["cases"])
-    return Encoding(references, observed, outcomes["replies"])
+    return Encoding(encoded, observed, outcomes["replies"])
 
 
 def _masked_unit(unit: units.Unit, salt: str) -> units.Unit:
@@ -224,11 +292,21 @@ def mask_directive(key: str, value: str, salt: str) -> str:
 
 
 def _process(server: Server) -> Process:
-    release, deployment = server.env.get(code.RELEASE_VARIABLE), server.env.get("DSV4OPS_DEPLOYMENT")
+    release, deployment = server.env.get(code.RELEASE_VARIABLE), server.env.get(code.DEPLOYMENT_VARIABLE)
     age = time.time() - server.started
-    other_unit = None if server.has_unit else table.service_of(server.pid)
+    container = logging_container(server)
+    other_unit = (
+        None
+        if server.has_unit
+        else owners.unit_of(server.container)
+        if server.container
+        else table.service_of(server.pid)
+    )
+    log_command = f"{container.engine.name} logs {container.name}" if container else None
     identity = (server.pid, server.started, age, server.user, server.python)
-    return Process(*identity, release, deployment, server.owns_port(), server.has_unit, other_unit)
+    return Process(
+        *identity, release, deployment, server.owns_port(), server.has_unit, other_unit, server.rank, log_command
+    )
 
 
 def _effective(server: Server) -> dict[str, Any]:
@@ -263,6 +341,24 @@ def gpus() -> list[Gpu]:
     return [Gpu(*row) for row in rows]
 
 
-def tokenizer(folder: str) -> str:
+def references(ref: ServerRef, folder: str, plan: dict[str, Any]) -> dict[str, Any]:
+    """What the checkpoint's own encoder says."""
+    server = require_server(ref)
+    return server.call(checkpoint.inspect, folder, server.python, server.user, plan)
+
+
+def source_tree(ref: ServerRef, location: Location) -> export.SourceTree:
+    server = find_server(ref)
+    if server and server.container:
+        return in_image.source_tree(server, server.container, location)
+    return export.source_tree(location)
+
+
+def tokenizer(ref: ServerRef, folder: str) -> str:
     """tokenizer.json, deflated, in base64."""
+    server = find_server(ref)
+    return server.call(_deflated_tokenizer, folder) if server else _deflated_tokenizer(folder)
+
+
+def _deflated_tokenizer(folder: str) -> str:
     return base64.b64encode(zlib.compress(Path(folder, "tokenizer.json").read_bytes(), 3)).decode()

@@ -10,12 +10,14 @@ import socket
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from orchestrator.remote.containers import carrying, owners
+from orchestrator.remote.containers.container import Container
 from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import table
-from orchestrator.remote.process.server import Server, all_servers
+from orchestrator.remote.process.server import Server, all_servers, in_its_container
 from orchestrator.remote.process.start import SERVER, read_start
-from orchestrator.remote.releases.code import RELEASE_VARIABLE
+from orchestrator.remote.releases.code import DEPLOYMENT_VARIABLE, RELEASE_VARIABLE
 from orchestrator.remote.routers.facts import Member
 from orchestrator.remote.routers.finding import router_pids, served_by
 from orchestrator.remote.routers.start import ROUTER
@@ -24,7 +26,6 @@ from orchestrator.remote.systemd import units
 _PASSING_ON = re.compile(r"(ba|da|z)?sh|sudo|runuser|su|uv|conda|timeout|flock|tini|nsys|tmux.*|(?i:screen)")
 """Programs that start one server and wait for it."""
 _DESTS = {f"--{name}": name.replace("-", "_") for name in ("disaggregation-mode", "disaggregation-bootstrap-port")}
-_DESTS["--node-rank"] = "node_rank"
 
 
 @dataclass
@@ -42,6 +43,10 @@ class Listener:
     root: str | None = None
     """Where its release is, if dsv4ops deployed it."""
     members: list[Member] = field(default_factory=list)
+    container: str | None = None
+    nodes: int = 1
+    rank: int = 0
+    rendezvous: str | None = None
 
 
 @dataclass
@@ -73,11 +78,12 @@ def discover() -> Discovery:
     everyone = [*servers, *routers]
     for pid in everyone:
         try:
-            if table.is_in_container(pid):
-                raise Problem("it runs in a container")
-            unit = own_unit(pid, everyone)
-            listener = _worker(servers[pid], unit) if pid in servers else _router(pid, unit)
-            listener.other_unit = None if unit else table.service_of(pid)
+            if pid in servers and table.is_in_container(pid):
+                listener = _contained(in_its_container(servers[pid]), everyone)
+            else:
+                unit = None if table.is_in_container(pid) else own_unit(pid, everyone)
+                listener = _worker(servers[pid], unit) if pid in servers else _router(pid, unit)
+                listener.other_unit = None if unit else table.service_of(pid)
             found.listeners.append(listener)
         except (Problem, OSError, ValueError) as error:
             why = error if isinstance(error, Problem) else type(error).__name__
@@ -108,15 +114,34 @@ def own_unit(pid: int, others: Iterable[int]) -> str | None:
     return name if all(map(_PASSING_ON.fullmatch, programs)) else None
 
 
+def _contained(server: Server, everyone: list[int]) -> Listener:
+    container = server.container
+    assert container
+    unit = owners.unit_of(container)
+    others = [pid for pid in everyone if pid != server.pid and table.is_in_container(pid)]
+    is_shared = bool(unit and (carrying.companions(container) or unit in map(_unit_of_its_container, others)))
+    worker = _worker(server, None if is_shared else unit)
+    worker.container, worker.other_unit = container.name, unit if is_shared else None
+    return worker
+
+
+def _unit_of_its_container(pid: int) -> str | None:
+    with contextlib.suppress(Problem, *table.GONE):
+        return owners.unit_of(Container.of_process(pid))
+    return None
+
+
 def _worker(server: Server, unit: str | None) -> Listener:
     flags = {dest: flag.values[0] for dest, flag in server.flags(_DESTS).items() if flag.values}
-    if flags.get("node_rank", "0") != "0":
-        raise Problem("it is a further node of a server that spans machines")
+    if server.port is None:
+        raise Problem(f"its container does not publish the port {server.own_port}")
     role = flags.get("disaggregation_mode", "null")
-    worker = Listener("unified" if role == "null" else role, server.option("host") or "127.0.0.1", server.port, unit)
+    worker = Listener("unified" if role == "null" else role, server.bind, server.port, unit)
+    worker.nodes, worker.rank = int(server.option("nnodes") or 1), server.rank
+    worker.rendezvous = server.option("dist_init_addr")
     if "disaggregation_bootstrap_port" in flags:
         worker.bootstrap_port = int(flags["disaggregation_bootstrap_port"])
-    if release := server.env.get(RELEASE_VARIABLE):
+    if DEPLOYMENT_VARIABLE in server.env and (release := server.env.get(RELEASE_VARIABLE)):
         worker.root = server.env.get("PYTHONPATH", "").partition(f"/releases/{release}")[0] or None
     return worker
 

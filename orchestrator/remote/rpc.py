@@ -12,7 +12,7 @@ import signal
 import sys
 import traceback
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from orchestrator.remote.problems import Problem, explain
@@ -20,6 +20,44 @@ from orchestrator.remote.problems import Problem, explain
 REPLY = "dsv4ops-reply:"
 SILENCE_LIMIT = 90
 """Seconds without a call or a heartbeat after which this process ends, and so lets go of what it holds."""
+
+# Lines before ours are skipped: sudo leaves a password unread if it needs none.
+_BOOT = """
+import gc
+gc.set_threshold(50_000)
+import binascii, importlib.util, marshal, sys, zlib
+words = next(line for line in sys.stdin.buffer if line.startswith(b"dsv4ops ")).split()
+modules = {}
+for packed in words[1::2] if words[2:3] == [importlib.util.MAGIC_NUMBER.hex().encode()] else words[1:2]:
+    modules.update(marshal.loads(zlib.decompress(binascii.a2b_base64(packed))))
+class Importer:
+    def find_spec(self, name, path=None, target=None):
+        if name in modules:
+            return importlib.util.spec_from_loader(name, self, is_package=True)
+    def create_module(self, spec):
+        pass
+    def exec_module(self, module):
+        code = modules[module.__name__]
+        exec(compile(code, module.__name__, "exec") if isinstance(code, bytes) else code, module.__dict__)
+sys.meta_path.insert(0, Importer())
+importlib.import_module("orchestrator.remote.rpc").main(sys.stdin.buffer.readline())
+"""
+PYTHON_ARGUMENTS = ("-I", "-S", "-B", "-c", _BOOT)
+
+
+def pack(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data)).decode()
+
+
+def call_line(
+    function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any], timeout: float
+) -> str:
+    return pack(pickle.dumps((function, tuple(arguments), dict(options), timeout), protocol=4)) + "\n"
+
+
+def greeting_received() -> bytes:
+    """The line that brought this package, with which a further process can be started."""
+    return b" ".join(sys.modules["__main__"].words) + b"\n"
 
 
 def _give_up(*_: Any) -> None:

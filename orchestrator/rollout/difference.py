@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from orchestrator.audit.checks import flags
+from orchestrator.audit.checks.container import live_options, wanted_options
 from orchestrator.errors import BadInput, CannotTell
 from orchestrator.fleet import agreement, declared
 from orchestrator.fleet.fleet import Fleet
@@ -129,7 +130,13 @@ def _running(observed: WorkerObservation, releases: Mapping[str, _Side]) -> _Sid
     return replace(
         side,
         files={**side.files, **_own_files(code)},
-        launch=_launch(observed.worker, facts.process.python, env, given, launch.surroundings.prefix)
+        launch=_launch(
+            observed.worker,
+            facts.container.pin if facts.container else facts.process.python,
+            env,
+            given,
+            launch.surroundings.prefix,
+        )
         | _unit_settings(observed, is_wanted=False),
     )
 
@@ -147,7 +154,12 @@ def _unit_settings(observed: WorkerObservation, is_wanted: bool) -> dict[str, st
         user = facts.process.user
         folder = settings.working_folder if settings.working_folder in around.folder_names else around.folder
     is_chosen = folder and folder != "/" and not folder.startswith(f"{settings.root}/cache/")
-    return {"user": user, **({"working folder": str(folder)} if is_chosen else {}), **service}
+    own = {"user": user}
+    if is_wanted and settings.image:
+        own = wanted_options(observed)
+    elif facts.container and not is_wanted:
+        own = live_options(facts.container)
+    return {**own, **({"working folder": str(folder)} if is_chosen else {}), **service}
 
 
 def _own_files(code: Code) -> dict[str, _Authored]:
@@ -172,8 +184,9 @@ def _wanted(fleet: Fleet, observed: WorkerObservation, release: Release) -> dict
             given[live.name] = live.values
         elif live or flag.values != [str((observed.facts.effective or {}).get(dest))]:
             given[flag.name] = flag.values
+    runtime = target.runtime.image if target.runtime else target.python
     return _launch(
-        worker, target.python, env, given, [mask("", word, observed.salt) for word in worker.settings.launch_prefix]
+        worker, runtime, env, given, [mask("", word, observed.salt) for word in worker.settings.launch_prefix]
     )
 
 

@@ -1,12 +1,13 @@
 """Reading what a plan needs from the hosts, and building what they should run. Changes no host."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from orchestrator.fleet import declared
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Worker
+from orchestrator.fleet.model import Worker, nodes_of
 from orchestrator.fleet.store.record import RolloutOptions
+from orchestrator.fleet.supervisors.supervisor import Deployment
 from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import FleetObservation
 from orchestrator.remote.releases.readiness import HostSurvey
@@ -27,6 +28,7 @@ class ReleaseSource:
     build: Callable[[Platform, Sequence[str]], Release]
     """Also takes the compute capabilities of the fleet's GPUs."""
     lineage: Lineage | None = None
+    image_pins: Mapping[str, str] = field(default_factory=dict)
 
 
 def observe(fleet: Fleet) -> FleetObservation:
@@ -40,22 +42,27 @@ def observe(fleet: Fleet) -> FleetObservation:
 
 def plan_for(fleet: Fleet, observation: FleetObservation, source: ReleaseSource, options: RolloutOptions) -> Plan:
     workers = fleet.inventory.chosen
-    pythons = {worker: declared.runtime_python(worker, source.base_version) for worker in workers}
-    hosts = fleet.clock.each(workers, lambda worker: fleet.hosts.survey(worker, pythons[worker]))
+    pythons = {node: declared.runtime_python(node, source.base_version) for node in nodes_of(workers)}
+    hosts = fleet.clock.each(
+        pythons, lambda node: fleet.hosts.survey(node, pythons[node], declared.image_runtime(node, source.image_pins))
+    )
 
-    capabilities = sorted({gpu.compute_cap for observed in observation.workers for gpu in observed.facts.gpus or ()})
-    platforms = {worker: _platform(host) for worker, host in hosts.items()}
+    capabilities = sorted({gpu.compute_cap for observed in observation.nodes for gpu in observed.facts.gpus or ()})
+    platforms = {node: _platform(hosts[worker]) for worker in workers for node in worker.nodes}
     built = {platform: source.build(platform, capabilities) for platform in dict.fromkeys(platforms.values())}
     releases = {worker: built[platform] for worker, platform in platforms.items()}
-    staged = fleet.clock.each(workers, lambda worker: fleet.hosts.staged(worker, releases[worker]))
+    staged = fleet.clock.each(hosts, lambda node: fleet.hosts.staged(node, releases[node]))
 
-    changes = []
-    for observed in observation.workers:
-        worker = observed.worker
-        if worker in hosts:
-            target = fleet.supervisor.render(worker, releases[worker], pythons[worker])
-            installation = fleet.supervisor.installation(worker, observed.facts, target)
-            changes.append(Change(observed, hosts[worker], target, staged[worker], installation))
+    observed = {each.worker: each for each in observation.nodes}
+
+    def change_of(node: Worker, target: Deployment) -> Change:
+        installation = fleet.supervisor.installation(node, observed[node].facts, target)
+        others = [change_of(*each) for each in zip(node.followers, target.of_followers, strict=True)]
+        return Change(observed[node], hosts[node], target, staged[node], installation, of_followers=others)
+
+    changes = [
+        change_of(worker, fleet.supervisor.render(worker, releases[worker], pythons[worker])) for worker in workers
+    ]
     return replace(make_plan(fleet.inventory, fleet.topology, observation, changes, options), lineage=source.lineage)
 
 

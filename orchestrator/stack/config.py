@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.remote.containers.image import IMAGE_REFERENCE
 from orchestrator.stack.layout import is_under
 from orchestrator.userfiles import read_yaml, shown
 
@@ -43,7 +44,19 @@ class GitSource:
         return f"{re.sub(r'//[^/]*@', '//', self.url)}@{self.ref}"  # a URL may hold a token
 
 
-Source = PypiSource | WheelSource | GitSource
+@dataclass(frozen=True)
+class ImageSource:
+    reference: str
+
+    @property
+    def pin_name(self) -> str:
+        return f"image {self.reference}"
+
+    def __str__(self) -> str:
+        return f"image:{self.reference}"
+
+
+Source = PypiSource | WheelSource | GitSource | ImageSource
 
 
 @dataclass(frozen=True)
@@ -93,12 +106,14 @@ def parse_source(text: str) -> Source:
     """A base as typed on the command line."""
     if match := _PYPI.fullmatch(text.strip()) or re.fullmatch(r"v?(\d+\.\d[0-9a-z.]*)", text):
         return PypiSource(match[1])
+    if text.startswith("image:") and re.fullmatch(IMAGE_REFERENCE, text[6:]):
+        return ImageSource(text[6:])
     if text.endswith(".whl"):
         return WheelSource(Path(text).expanduser().absolute())
     url, _, ref = text.removeprefix("git+").rpartition("@")
     if url and ref and ":" not in ref:
         return GitSource(str(Path(url).absolute()) if Path(url).is_dir() else url, ref)
-    raise BadInput(f'"{text}" is not a base', "give sglang==VERSION, the path of a wheel, or GIT_URL@REF")
+    raise BadInput(f'"{text}" is not a base', "give sglang==VERSION, the path of a wheel, GIT_URL@REF or image:NAME")
 
 
 def _mapping(value: Any, what: str, keys: Sequence[str] | None = None) -> dict[str, Any]:
@@ -119,18 +134,22 @@ def _text(value: Any, what: str) -> str:
 
 
 def _source(value: Any, folder: Path) -> Source:
-    base = _mapping(value, "base", ("pypi", "wheel", "git", "ref"))
+    base = _mapping(value, "base", ("pypi", "wheel", "git", "ref", "image"))
     if base.keys() == {"pypi"}:
         if not (match := _PYPI.fullmatch(str(base["pypi"]).strip())):
             raise ValueError(f'base.pypi must name one version, as "sglang==0.5.13.post1", not "{base["pypi"]}"')
         return PypiSource(match[1])
     if base.keys() == {"wheel"}:
         return WheelSource(_beside(folder, _text(base["wheel"], "base.wheel")))
+    if base.keys() == {"image"}:
+        if not re.fullmatch(IMAGE_REFERENCE, reference := _text(base["image"], "base.image")):
+            raise ValueError(f'base.image must name an image, as "lmsysorg/sglang:TAG", not "{reference}"')
+        return ImageSource(reference)
     if base.keys() - {"ref"} == {"git"}:
         url = _text(base["git"], "base.git")
         local = _beside(folder, url)
         return GitSource(str(local) if local.exists() else url, _text(base.get("ref"), "base.ref"))
-    raise ValueError("base must have exactly one of: pypi, wheel, or git with ref")
+    raise ValueError("base must have exactly one of: pypi, wheel, image, or git with ref")
 
 
 def _beside(folder: Path, name: str) -> Path:

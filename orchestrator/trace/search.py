@@ -23,7 +23,6 @@ from orchestrator.remote.logs import lines
 from orchestrator.remote.logs import search as logsearch
 from orchestrator.remote.logs.join import Joiner, Search
 from orchestrator.remote.logs.search import Found
-from orchestrator.remote.sglang import checkpoint
 from orchestrator.trace.served import read_served
 from orchestrator.trace.traced import Copy, Traced, merged
 from orchestrator.trace.verdict import Reference, judge
@@ -147,22 +146,22 @@ def _reference(session: Session, worker: Worker) -> Reference:
     facts = session.call(collect.collect, query)
     if not (facts.process and facts.model and facts.model.folder):
         return Reference(worker.settings.checkpoint)
-    folder, process = facts.model.folder, facts.process
-    seen = session.call(checkpoint.inspect, folder, process.python, process.user, probe_plan([]))
+    folder = facts.model.folder
+    seen = session.call(collect.references, worker.ref, folder, probe_plan([]))
     return Reference(
         revision_of(seen, worker.settings.checkpoint),
-        _lazily(session, folder, seen["tokenizer_sha256"]),
+        _lazily(session, worker, folder, seen["tokenizer_sha256"]),
         bundled.is_known_to_recipe(seen),
         facts.version,
         frozenset(patch.name for patch in facts.patches),
     )
 
 
-def _lazily(session: Session, folder: str, digest: str | None) -> Callable[[], Vocabulary | None]:
+def _lazily(session: Session, worker: Worker, folder: str, digest: str | None) -> Callable[[], Vocabulary | None]:
     @cache
     def vocabulary() -> Vocabulary | None:
         try:
-            return load_vocabulary(fetch_tokenizer(session, folder, digest))
+            return load_vocabulary(fetch_tokenizer(session, worker.ref, folder, digest))
         except Dsv4Error:
             return None  # the verdict then rests on the text, and says so where that is not enough
 

@@ -28,6 +28,11 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
         return
     owner = f"release {process.release}" if process.release else "the installed wheel"
     repair = "roll out, which restores it" + ("" if process.release else "; dsv4ops adopt saves the edit as a patch")
+    if (container := observed.facts.container) and not process.deployment:
+        owner = f"the container {container.name}, against " + (owner if process.release else "its image")
+        repair = "make the container anew without that" + (
+            "" if process.release else "; dsv4ops adopt saves it as a patch"
+        )
     if checkout := code.checkout:
         owner = f"the checkout {checkout.top}, since its commit {checkout.head[:9]}"
         repair = "commit it or revert it; dsv4ops adopt saves it as a patch"
@@ -41,7 +46,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     for each in code.differences[:_MOST_FILES]:
         patches = f", which the patch {', '.join(each.patches)} changes," if each.patches else ""
         message = f"{each.path}{patches} {_WORDING[each.kind]} in {owner}"
-        yield Finding(f"code.{each.kind}", "fail", each.path, message, repair)
+        yield Finding(f"code.{each.kind}", "fail", each.path, message, repair, source=each.origin)
     if rest := code.differences[_MOST_FILES:]:
         yield Finding(
             "code.modified", "fail", "more files", f"{count(len(rest), 'more file')} differ from {owner}", repair

@@ -21,10 +21,10 @@ def expected_env(observed: WorkerObservation) -> dict[str, str]:
     process, launch, wanted = observed.facts.process, observed.facts.launch, observed.worker.settings.env
     if launch and not observed.worker.is_declared:
         return {name: value for name, value in launch.env.items() if not observed.is_ambient(name)}
-    if process and process.release:
+    if process and process.release and process.deployment:
         patch_env = {name: value for patch in observed.facts.patches for name, value in patch.env.items()}
         wanted = declared.environment(observed.worker, process.release, process.python, patch_env)
-        wanted[declared.DEPLOYMENT_VARIABLE] = process.deployment or ""
+        wanted[declared.DEPLOYMENT_VARIABLE] = process.deployment
     return {name: mask(name, value, observed.salt) for name, value in wanted.items()}
 
 
@@ -116,7 +116,8 @@ def _unit(observed: WorkerObservation, launch: Launch) -> Iterator[Finding]:
     if not observed.worker.is_declared:
         return
     yield from _surroundings(observed, launch.surroundings)
-    if process and (process.release or "user" in settings.model_fields_set) and settings.user != process.user:
+    has_a_user = not observed.facts.container and (observed.deployment or "user" in settings.model_fields_set)
+    if process and has_a_user and settings.user != process.user:
         yield _service_drift("the user", settings.user, process.user)
     if process and settings.python and settings.python != process.python:
         yield _service_drift("the Python", settings.python, process.python)
@@ -126,7 +127,7 @@ def _surroundings(observed: WorkerObservation, live: LaunchContext) -> Iterator[
     """A hand-run worker is held only to what is declared. What else it has, a rollout's plan names."""
     settings = observed.worker.settings
     prefix = [mask("", word, observed.salt) for word in settings.launch_prefix]
-    if (prefix or observed.release) and not is_same_command(prefix, live.prefix):
+    if (prefix or observed.deployment) and not is_same_command(prefix, live.prefix):
         yield _service_drift("the launch prefix", shlex.join(prefix) or None, shlex.join(live.prefix) or None)
     if settings.working_folder and settings.working_folder not in live.folder_names:
         yield _service_drift("the working folder", settings.working_folder, live.folder)

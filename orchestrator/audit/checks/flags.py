@@ -79,14 +79,17 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     launch, effective = observed.facts.launch, observed.facts.effective
     if launch is None:
         return
-    if effective is None or (observed.worker.settings.sampling and observed.facts.model is None):
+    is_follower = observed.worker.is_follower
+    if not is_follower and (effective is None or (observed.worker.settings.sampling and observed.facts.model is None)):
         yield gap(observed, "env", "effective")
     wanted = expected_flags(observed, launch)
-    live = _live(launch, effective or {}, wanted)
+    live = _live(launch, effective or (launch.flag_defaults if is_follower else {}), wanted)
     if (config := live.get("config")) and any(flag.source.endswith(config.values[0]) for flag in launch.flags.values()):
         del live["config"]
     # A decode worker is told the port with each request, and a unified one needs none.
     unused = set() if observed.worker.bootstrap_port else {"disaggregation_bootstrap_port"}
+    if observed.worker.span and not is_follower and "dist_init_addr" in launch.flags and not observed.deployment:
+        unused.add("dist_init_addr")  # a leader that was started by hand may spell its own address in any way
     for dest in sorted({*wanted, *live, *(launch.disk_flags or {})} - unused):
         running, expected = live.get(dest), wanted.get(dest)
         on_disk = (launch.disk_flags or {}).get(dest)
@@ -102,7 +105,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
             yield Finding("env.not-restarted", "fail", flag.name, message, fix, source=flag.source)
         elif expected and effective and dest in effective and not dest.endswith("api_key"):
             yield from _overridden(expected, _as_flag(dest, effective[dest], ""))
-    yield from _sampling(observed)
+    yield from () if is_follower else _sampling(observed)
 
 
 def _drift(expected: Flag | None, running: Flag | None, disk_is_right: bool) -> Finding:

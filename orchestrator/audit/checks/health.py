@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.audit.finding import CheckOutcome, Finding, gap
-from orchestrator.observe.observation import WorkerObservation
+from orchestrator.observe.observation import WorkerObservation, log_command
 
 _RECENT = 24 * 3600
 _LOOP_RESTARTS, _LOOP_UPTIME = 3, 900
@@ -11,7 +11,7 @@ _LOOP_RESTARTS, _LOOP_UPTIME = 3, 900
 
 def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     facts, unit = observed.facts, observed.worker.unit
-    state, process, journal = facts.state, facts.process, f"see: journalctl -u {observed.worker.unit}"
+    state, process, journal = facts.state, facts.process, f"see: {log_command(observed.worker, facts)}"
     if state.sub == "auto-restart" or (
         state.restarts >= _LOOP_RESTARTS and (not process or process.age < _LOOP_UPTIME)
     ):

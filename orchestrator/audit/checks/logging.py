@@ -9,6 +9,7 @@ from orchestrator.audit.finding import CheckOutcome, Finding, Severity, Unchecke
 from orchestrator.observe.observation import RouterObservation, WorkerObservation
 from orchestrator.observe.values import quoted
 from orchestrator.remote.logs.sinks import Sinks
+from orchestrator.remote.logs.sources import CONTAINER_LOG
 from orchestrator.remote.masking import mask
 from orchestrator.wording import count
 
@@ -41,10 +42,11 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
         for flag in facts.launch.keys_in_argv:
             message = f"{flag} is on the command line, where every user of the host can read it"
             yield Finding("logging.key-in-argv", "fail", flag, message, "declare the key and roll out, which hides it")
-    if facts.launch is None or facts.sinks is None or facts.effective is None:
+    if facts.launch is None or facts.sinks is None or not (facts.effective is not None or observed.worker.is_follower):
         yield gap(observed, "logging", "effective", "sinks", "location", "launch")
     if facts.sinks and facts.effective:
         yield from _at_run_time(facts.sinks, facts.effective, observed.salt)
+    if facts.sinks:
         yield from _left_behind(facts.sinks)
 
 
@@ -137,6 +139,8 @@ def _left_behind(sinks: Sinks) -> Iterator[Finding]:
             f"from {oldest:%Y-%m-%d %H:%M} to {newest:%Y-%m-%d %H:%M} UTC",
             "journalctl --rotate --vacuum-time=1s erases the host's whole journal"
             if residue.place == "the journal"
+            else "remove that container once it is no longer needed"
+            if residue.place.startswith(CONTAINER_LOG)
             else "delete it once it is no longer needed",
         )
     for place in sinks.keys_in:

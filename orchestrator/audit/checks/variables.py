@@ -27,7 +27,9 @@ def check(observed: WorkerObservation) -> Iterator[Finding]:
     for name, value in sorted(launch.env.items()):
         if observed.worker.settings.ignores(name):
             continue
-        if finding := judge(name, value, launch.rules):
+        finding = judge(name, value, launch.rules)
+        # An image has variables for its own build, such as SGLANG_BUILD_COMMIT.
+        if finding and not (finding.id in ("env.unknown", "env.typo") and observed.is_ambient(name)):
             yield finding
         for override in launch.rules.overrides:
             if override.name == name and _differs(value, override.value) and _applies(override, observed):

@@ -10,6 +10,7 @@ from orchestrator.bisect.search.space import Chosen
 from orchestrator.errors import BadInput, Refused
 from orchestrator.rollout.survey import ReleaseSource
 from orchestrator.stack import Platform, Release, Stack, build_release
+from orchestrator.stack.bases.imagebase import image_pins
 from orchestrator.stack.release.builder import Builder
 
 
@@ -43,4 +44,6 @@ class TrialReleases:
             raise DoesNotBuild(error.message) from error
 
     def source(self, chosen: Chosen) -> ReleaseSource:
-        return ReleaseSource(self.scope.stack, self.scope.base_version, partial(self.build, chosen))
+        return ReleaseSource(
+            self.scope.stack, self.scope.base_version, partial(self.build, chosen), None, image_pins(self.stack.folder)
+        )

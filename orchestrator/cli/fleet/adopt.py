@@ -105,6 +105,9 @@ def _say_changes(adoption: "Adoption", say: _Say) -> None:
     if checkout := code.checkout:
         say(f"the checkout {checkout.top} is SGLang {code.version} and {count(len(checkout.commits), 'commit')}")
     label = "not committed" if code.checkout else f"hand edits of SGLang {code.version}"
+    if container := code.container:
+        say(f"the image {container.reference} has SGLang {code.version}, and is {container.pin}")
+        label = "changed in the container"
     for edits in (revision for revision in code.revisions if not revision.commit):
         say(f"{label}: {some(list(edits.files), 20)}")
 

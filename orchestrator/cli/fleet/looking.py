@@ -31,7 +31,7 @@ def logs(
 ) -> None:
     """Show workers' logs, less the lines that may hold a prompt or a key."""
     declared = workspace.open_inventory(inventory)
-    bookmarks: dict[Worker, Bookmark | None] = dict.fromkeys(declared.named(workers))
+    bookmarks: dict[Worker, Bookmark | None] = dict.fromkeys(declared.named_nodes(workers))
     with workspace.connect(declared) as fleet:
         while True:
             pages = fleet.clock.each(bookmarks, lambda each: fleet.supervisor.log(each, lines, bookmarks[each]))

@@ -1,5 +1,6 @@
 """dsv4ops provision: the way in from bare hosts, and a unit for the router."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -34,7 +35,8 @@ def provision(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make bare hosts ready: the service's user, a runtime, and the router's unit."""
+    """Make bare hosts ready: the service's user, a runtime or an image, and the router's unit."""
+    from orchestrator.fleet.model import nodes_of
     from orchestrator.fleet.transport.ssh import Sessions
     from orchestrator.provision.undo import plan_undo
     from orchestrator.provision.work import plan_work
@@ -49,8 +51,11 @@ def provision(
             unchanged, question = "there is no provision to undo", "Put them back?"
             done = "done; the router uses these files from its next start"
         else:
-            source = workspace.release_source(declared, stack)
-            work = plan_work(declared, sessions, source.base_version, lambda on: source.build(on, ()), replace_unread)
+            source = cache(lambda: workspace.release_source(declared, stack))
+            # A base that is an image cannot be read before that is pulled.
+            version = "" if all(node.settings.image for node in nodes_of(declared.workers)) else source().base_version
+            pins = workspace.pinned_images(stack or declared.stack)
+            work = plan_work(declared, sessions, version, lambda on: source().build(on, ()), replace_unread, pins)
             unchanged, question = "every host is ready", "Provision?"
             done = "done; next: dsv4ops rollout --canary"
 

@@ -23,6 +23,8 @@ class LabShape(StrEnum):
     PAIRS = "pairs"
     BOX = "box"
     UNIFIED = "unified"
+    CONTAINER = "container"
+    MULTINODE = "multinode"
 
 
 def current_lab() -> "Lab":
@@ -44,7 +46,7 @@ def _lab_hosts(context: typer.Context) -> Iterable[str]:
 def up(
     shape: Annotated[
         LabShape,
-        typer.Option(help="Pairs behind a router; all on one box, from scripts and a checkout; or one server."),
+        typer.Option(help="Pairs behind a router; all on one box; or one server: a unit, a container, or two nodes."),
     ] = LabShape.PAIRS,
     pairs: Annotated[int, typer.Option(min=1, max=99, help="Prefill and decode pairs. A worker takes 2 GB.")] = 2,
     base: Annotated[str, typer.Option(metavar="VERSION", help="The SGLang to serve.")] = "0.5.13.post1",
@@ -59,22 +61,26 @@ def up(
         str | None, typer.Option(metavar="HUB_ID", help="A trained Llama, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
     ] = None,
 ) -> None:
-    """Start hosts that serve SGLang from hand-written units, and write inventories/lab/. The box gets no inventory."""
-    from orchestrator.lab import box
+    """Start hosts that serve a hand-run SGLang, and write inventories/lab/. The box gets no inventory."""
+    from orchestrator.lab import box, containers
     from orchestrator.lab.runtime import ensure_runtime
     from orchestrator.lab.serving import Layout, bring_up, front_url
 
     lab = current_lab()
+    if shape not in (LabShape.PAIRS, LabShape.UNIFIED) and (also or with_drift or by_hand):
+        raise BadInput(f"--also, --with-drift and --by-hand are not for the {shape}")
     if shape is LabShape.BOX:
-        if also or with_drift or by_hand:
-            raise BadInput("--also, --with-drift and --by-hand are not for the box")
         box.bring_up(lab, ensure_runtime(base, output.progress, model), output.progress)
         output.say(f"up: {box.HOST}; clients come in at {front_url(lab)}")
         output.say(f"try: dsv4ops adopt -F {lab.ssh_config} root@{box.HOST}")
         return
     layout = replace(Layout.of_pairs(pairs) if shape is LabShape.PAIRS else Layout.of_servers(1), by_hand=by_hand)
     runtimes = [ensure_runtime(version, output.progress, model) for version in dict.fromkeys([base, *(also or [])])]
-    bring_up(lab, layout, runtimes, Path("inventories/lab"), output.progress, with_drift)
+    inventory = Path("inventories/lab")
+    if shape in (LabShape.CONTAINER, LabShape.MULTINODE):
+        containers.bring_up(lab, runtimes[0], inventory, output.progress, spans=shape is LabShape.MULTINODE)
+    else:
+        bring_up(lab, layout, runtimes, inventory, output.progress, with_drift)
     output.say(f"up: {', '.join(lab.addresses)}; clients come in at {front_url(lab)}")
     output.say(f"try: dsv4ops {'verify' if model else 'audit'} -i lab")
 

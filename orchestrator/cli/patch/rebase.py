@@ -24,7 +24,7 @@ app = group("")
 @command
 def rebase(
     base: Annotated[
-        str | None, typer.Argument(metavar="[BASE]", help="sglang==VERSION, a wheel or GIT_URL@REF.")
+        str | None, typer.Argument(metavar="[BASE]", help="sglang==VERSION, a wheel, GIT_URL@REF or image:NAME.")
     ] = None,
     dry_run: DryRun = False,
     go_on: Annotated[bool, typer.Option("--continue", help="Go on after resolving a conflict.")] = False,
@@ -55,7 +55,9 @@ def rebase(
             ledger = rebase.resume(opened, skip)
         else:
             declared = rebase.Declared(*workspace.declared_settings(inventory))
-            ledger = rebase.rebase(opened, parse_source(base), declared, with_ or (), dry_run)
+            target = parse_source(base)
+            workspace.read_base(target, {}, inventory, output.progress)
+            ledger = rebase.rebase(opened, target, declared, with_ or (), dry_run)
     print_notes(ledger.notes)
     if as_json:
         _emit(ledger)

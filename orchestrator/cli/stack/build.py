@@ -1,5 +1,6 @@
 """`dsv4ops build`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -28,6 +29,9 @@ def build(
     with_: With = None,
     without: Without = None,
     wheel: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write wheels that pip installs.")] = None,
+    image: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write a build context: the base image and one layer.")
+    ] = None,
     platform: Annotated[
         str | None, typer.Option(metavar="PYTHON-CPU", help="As in 3.12-aarch64. Default: this machine.")
     ] = None,
@@ -38,9 +42,10 @@ def build(
 ) -> None:
     """Build a release: the base with the series applied."""
     from orchestrator.stack import Platform, build_release, open_stack
+    from orchestrator.stack.release.imagecontext import write_context
     from orchestrator.stack.release.wheelwriter import write_wheels
 
-    opened = open_stack(*find_stack(stack, inventory))
+    opened = open_stack(*find_stack(stack, inventory, needs_base=True))
     # Loading an inventory takes longer than a whole build on a wheel, which has nothing to compile.
     fleet = workspace.optional_inventory(inventory, opened.name) if opened.config.compiles else None
     if fleet and not gpu:
@@ -56,13 +61,16 @@ def build(
     )
     print_notes(release.notes)
     written = write_wheels(release, wheel.absolute()) if wheel else []
+    dockerfile = write_context(release, image.absolute()) if image else None
     if as_json:
-        output.emit_json(_as_json(release, written))
+        output.emit_json(_as_json(release, written) | ({"dockerfile": str(dockerfile)} if dockerfile else {}))
         return
     count = f"{len(release.patches)} of {len(opened.patches)} patches"
     output.say(f"release {release.id}: sglang {release.base_version} with {count}")
     for path in written:
         output.say(str(path))
+    if dockerfile:
+        output.say(f"{dockerfile}; next: docker build -t NAME:{release.id} {shlex.quote(str(dockerfile.parent))}")
 
 
 def _as_json(release: "Release", written: list[Path]) -> dict[str, Any]:

@@ -6,8 +6,10 @@ from typing import Protocol
 
 from orchestrator.fleet.model import Worker
 from orchestrator.remote.collect import Query, WorkerFacts
+from orchestrator.remote.containers.image import ImageRuntime
 from orchestrator.remote.releases.code import Location
 from orchestrator.remote.releases.export import SourceTree
+from orchestrator.remote.releases.in_image import ImageSglang
 from orchestrator.remote.releases.readiness import HostSurvey, StagedRelease
 from orchestrator.remote.sglang.pair import Answer, PairRoute, Request
 from orchestrator.remote.sglang.watch import Counters
@@ -22,7 +24,10 @@ class Hosts(Protocol):
     def tokenizer(self, worker: Worker, folder: str, digest: str | None) -> Path:
         """A local copy of the one in this model folder."""
 
-    def survey(self, worker: Worker, python: str) -> HostSurvey: ...
+    def survey(self, worker: Worker, python: str, runtime: ImageRuntime | None) -> HostSurvey: ...
+
+    def read_image(self, worker: Worker, engine: str, reference: str) -> ImageSglang | None:
+        """None if its host does not have it."""
 
     def staged(self, worker: Worker, release: Release) -> StagedRelease: ...
 

@@ -10,7 +10,8 @@ from orchestrator.fleet.libraries import MODULES
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.transport.ssh import Session, Sessions
 from orchestrator.remote import collect, discover, store
-from orchestrator.remote.releases import code, export, readiness, staging
+from orchestrator.remote.containers.image import ImageRuntime
+from orchestrator.remote.releases import code, export, in_image, readiness, staging
 from orchestrator.remote.sglang import pair, watch
 from orchestrator.stack.release.built import Release
 
@@ -29,9 +30,9 @@ class SshHosts:
         return self._on(worker).within(deadline, collect.collect, query)
 
     def tokenizer(self, worker: Worker, folder: str, digest: str | None) -> Path:
-        return fetch_tokenizer(self._on(worker), folder, digest)
+        return fetch_tokenizer(self._on(worker), worker.ref, folder, digest)
 
-    def survey(self, worker: Worker, python: str) -> readiness.HostSurvey:
+    def survey(self, worker: Worker, python: str, runtime: ImageRuntime | None) -> readiness.HostSurvey:
         settings = worker.settings
         model, program, folder = (
             settings.model_path or "",
@@ -39,9 +40,16 @@ class SshHosts:
             settings.working_folder,
         )
         tooling = readiness.Tooling(MODULES, {name: settings.env[name] for name in _PLACES if name in settings.env})
+        if runtime:
+            return self._on(worker).call(
+                readiness.survey_image, settings.root, runtime, python, model, program, folder, tooling
+            )
         return self._on(worker).call(
             readiness.survey, settings.root, python, settings.user, model, program, folder, tooling
         )
+
+    def read_image(self, worker: Worker, engine: str, reference: str) -> in_image.ImageSglang | None:
+        return self._on(worker).within(_EXPORT_SECONDS, in_image.read_image, engine, reference)
 
     def staged(self, worker: Worker, release: Release) -> readiness.StagedRelease:
         root = worker.settings.root
@@ -52,7 +60,7 @@ class SshHosts:
         return self._on(worker).call(store.read, folder, staging.MANIFEST, 1).get(staging.MANIFEST)
 
     def source_tree(self, worker: Worker, location: code.Location) -> export.SourceTree:
-        return self._on(worker).within(_EXPORT_SECONDS, export.source_tree, location)
+        return self._on(worker).within(_EXPORT_SECONDS, collect.source_tree, worker.ref, location)
 
     def base_archive(self, worker: Worker, location: code.Location) -> bytes:
         return base64.b64decode(self._on(worker).within(_EXPORT_SECONDS, export.base_archive, location))

@@ -12,12 +12,13 @@ from orchestrator.errors import CannotTell
 from orchestrator.fleet.transport.ssh import Session
 from orchestrator.paths import cache_dir
 from orchestrator.remote import collect
+from orchestrator.remote.process.server import ServerRef
 from orchestrator.userfiles import write_atomic
 
 _fetching = threading.Lock()
 
 
-def fetch_tokenizer(session: Session, folder: str, digest: str | None) -> Path:
+def fetch_tokenizer(session: Session, ref: ServerRef, folder: str, digest: str | None) -> Path:
     if not (digest and digest.isalnum()):
         raise CannotTell(f"{folder}/tokenizer.json cannot be read")
     path = cache_dir() / "tokenizers" / f"{digest}.json"
@@ -25,7 +26,7 @@ def fetch_tokenizer(session: Session, folder: str, digest: str | None) -> Path:
         return path
     with _turn():
         if not path.exists():
-            _fetch(session, folder, digest, path)
+            _fetch(session, ref, folder, digest, path)
     return path
 
 
@@ -40,8 +41,8 @@ def _turn() -> Iterator[None]:
             _fetching.release()
 
 
-def _fetch(session: Session, folder: str, digest: str, path: Path) -> None:
-    data = zlib.decompress(base64.b64decode(session.call(collect.tokenizer, folder)))
+def _fetch(session: Session, ref: ServerRef, folder: str, digest: str, path: Path) -> None:
+    data = zlib.decompress(base64.b64decode(session.call(collect.tokenizer, ref, folder)))
     if hashlib.sha256(data).hexdigest() != digest:
         raise CannotTell(f"{folder}/tokenizer.json changed while it was read")
     write_atomic(path, data)

@@ -1,13 +1,14 @@
 """Fleets as they were found running, each as an inventory. Nothing here touches a host or a file."""
 
 import ipaddress
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from orchestrator.fleet.inventory.logins import Login
+from orchestrator.fleet.inventory.spans import with_followers
 from orchestrator.fleet.model import Inventory, Router, Worker
 from orchestrator.fleet.settings import ROLES, read_settings
 from orchestrator.remote.discover import Discovery, Listener
@@ -27,7 +28,30 @@ class Sighting:
         started = "started by hand"
         if found.unit or found.other_unit:
             started = f"unit {found.unit}" if found.unit else f"run by {found.other_unit}, with no unit of its own"
-        return f"{self.login.host}: {found.role} on {found.bind}:{found.port}, {started}"
+        what = (
+            f"node {found.rank} of a {found.role} worker"
+            if found.rank
+            else f"{found.role} on {found.bind}:{found.port}"
+        )
+        return (
+            f"{self.login.host}: {what}, "
+            + (f"in the container {found.container}, " if found.container else "")
+            + started
+        )
+
+    def follows(self, leader: "Sighting") -> bool:
+        mine, theirs = self.listener, leader.listener
+        if not mine.rank or theirs.rank or (mine.role, mine.nodes) != (theirs.role, theirs.nodes):
+            return False
+        # A leader may spell its own address in any way.
+        where, there = (urlsplit(f"//{each.rendezvous}") for each in (mine, theirs))
+        return where.port == there.port and (
+            leader.has_name(where.hostname or "") or mine.rendezvous == theirs.rendezvous
+        )
+
+    def has_name(self, host: str) -> bool:
+        names = (*self.found_there.names, self.login.machine.address)
+        return host in names or host.partition(".")[0] in names
 
     def is_at(self, url: str, seen_from: "Sighting") -> bool:
         parts = urlsplit(url)
@@ -35,8 +59,7 @@ class Sighting:
             return False
         if _is_loopback(parts.hostname) or parts.hostname in _ANYWHERE:
             return self.login == seen_from.login
-        names = (*self.found_there.names, self.login.machine.address)
-        return parts.hostname in names or parts.hostname.partition(".")[0] in names
+        return self.has_name(parts.hostname)
 
 
 @dataclass
@@ -51,18 +74,20 @@ class FoundFleet:
     listening: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By host: ports, which `adopt` puts with the other settings."""
     notes: list[str] = field(default_factory=list)
+    incomplete: list[tuple[str, str]] = field(default_factory=list)
+    """By host, a worker of which not every node was found."""
 
     def inventory(self, name: str, path: Path) -> Inventory:
         def place(host: str, role: str | None) -> tuple[Any, Any]:
             return self.logins[host].machine, read_settings(host, self.variables[host] | self.listening[host], role)
 
-        workers = (
+        nodes = [
             Worker(host, role, *place(host, role), is_declared=False)
             for role in ROLES
             for host in self.groups.get(role, ())
-        )
+        ]
         routers = (Router(host, *place(host, None)) for host in self.groups.get("router", ()))
-        return Inventory(name, path, tuple(workers), tuple(routers), frozenset(self.logins))
+        return Inventory(name, path, tuple(with_followers(nodes)), tuple(routers), frozenset(self.logins))
 
     def document(self) -> dict[str, Any]:
         hosts = {host: variables or None for host, variables in self.variables.items()}
@@ -100,8 +125,11 @@ def _kind_of(router: Sighting, present: Sequence[str]) -> str:
 
 def _fleet(kind: str, workers: Sequence[Sighting], routers: Sequence[Sighting]) -> FoundFleet:
     fleet = FoundFleet(kind)
-    for worker in workers:
-        host, found = fleet.add(worker), worker.listener
+    hosts = [fleet.add(worker) for worker in workers]
+    for host, worker in zip(hosts, workers, strict=True):
+        found = worker.listener
+        if found.nodes > 1 and not found.rank:
+            _add_followers(fleet, host, worker, zip(hosts, workers, strict=True))
         # With no unit of its own it gets one at the first rollout, which must not be another server's.
         unit = found.unit or _new_unit(worker, workers)
         address = next(_listed_as(worker, routers), None) or (None if found.bind in _ANYWHERE else found.bind)
@@ -120,6 +148,32 @@ def _fleet(kind: str, workers: Sequence[Sighting], routers: Sequence[Sighting]) 
             if not any(worker.is_at(url, router) for worker in workers):
                 fleet.notes.append(f"the router on {host} also has {url}, which was not found: name its host too")
     return fleet
+
+
+def _add_followers(fleet: FoundFleet, host: str, leader: Sighting, nodes: Iterable[tuple[str, Sighting]]) -> None:
+    found = leader.listener
+    by_rank = {node.listener.rank: (name, node) for name, node in nodes if node.follows(leader)}
+    if missing := [str(rank) for rank in range(1, found.nodes) if rank not in by_rank]:
+        what = f"its server spans {found.nodes} machines, and node {', '.join(missing)} was not found"
+        fleet.incomplete.append((host, f"{what}: it is down, or its host was not named"))
+        return
+    fleet.variables[host][f"dsv4_{found.role}_nodes"] = [by_rank[rank][0] for rank in sorted(by_rank)]
+    fleet.variables[host][f"dsv4_{found.role}_rendezvous"] = by_rank[1][1].listener.rendezvous
+
+
+def without_strays(seen: Sequence[Sighting]) -> tuple[list[Sighting], list[tuple[str, str]]]:
+    """A further node is no worker. It is kept only with its leader and all the others."""
+
+    def is_whole(leader: Sighting) -> bool:
+        return {each.listener.rank for each in seen if each.follows(leader)} == set(range(1, leader.listener.nodes))
+
+    strays = [
+        each for each in seen if each.listener.rank and not any(each.follows(one) and is_whole(one) for one in seen)
+    ]
+    why = "of a server that spans machines, whose other nodes were not all found: name their hosts too"
+    return [each for each in seen if each not in strays], [
+        (each.login.host, f"node {each.listener.rank} {why}") for each in strays
+    ]
 
 
 def _declared(settings: Mapping[str, Any], sighting: Sighting) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from typing import Any
 
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.fleet.inventory.reading import InventoryReader
-from orchestrator.fleet.model import Inventory, Machine, Router, Worker
+from orchestrator.fleet.inventory.spans import with_followers
+from orchestrator.fleet.model import Inventory, Machine, Router, Worker, nodes_of
 from orchestrator.fleet.settings import ROLES, read_settings
 from orchestrator.userfiles import shown
 
@@ -26,11 +27,16 @@ def inventory_from(reading: InventoryReader) -> Inventory:
         if not resolved["matches"][term]:
             raise BadInput(f'--limit: no host or group matches "{term}"', did_you_mean(term, [*hosts, *groups]))
     machines = {host: machine_from(host, variables) for host, variables in hosts.items()}
-    workers = [
-        Worker(host, role, machines[host], read_settings(host, hosts[host], role))
-        for role in ROLES
-        for host in groups.get(role, ())
-    ]
+    workers = with_followers(
+        [
+            Worker(host, role, machines[host], read_settings(host, hosts[host], role))
+            for role in ROLES
+            for host in groups.get(role, ())
+        ]
+    )
+    selected = set(resolved["matches"][limit] if limit else hosts)
+    spanned = ({node.host for node in worker.nodes} for worker in workers)
+    selected = selected.union(*(nodes for nodes in spanned if nodes & selected))
     refuse_clashes(workers)
     stacks = {worker.settings.stack for worker in workers}
     if len(stacks) > 1:
@@ -42,7 +48,7 @@ def inventory_from(reading: InventoryReader) -> Inventory:
         routers=tuple(
             Router(host, machines[host], read_settings(host, hosts[host], None)) for host in groups.get("router", ())
         ),
-        selected=frozenset(resolved["matches"][limit] if limit else hosts),
+        selected=frozenset(selected),
         canaries=frozenset(groups.get("canary", ())),
         builders=tuple((host, machines[host]) for host in groups.get("builder", ())),
         stack=stacks.pop(),
@@ -104,10 +110,12 @@ def machine_from(host: str, variables: Mapping[str, Any]) -> Machine:
 
 def refuse_clashes(workers: Sequence[Worker]) -> None:
     seen: dict[tuple[object, ...], Worker] = {}
-    for worker in workers:
+    for worker in nodes_of(workers):
         machine = (worker.machine.address, worker.machine.port)
         claims = {f"the unit {worker.unit}": machine, f"the address {worker.url}": None}
-        if worker.role == "prefill":
+        if worker.span and worker.followers:
+            claims[f"the rendezvous {worker.span.rendezvous} (dsv4_rendezvous)"] = None
+        if worker.role == "prefill" and not worker.is_follower:
             claims[f"the bootstrap port {worker.settings.bootstrap_port}"] = machine
         for claim in claims.items():
             other = seen.setdefault(claim, worker)

@@ -14,7 +14,8 @@ from typing import Any
 
 _CONNECTION = ("ansible_host", "ansible_port", "ansible_user", "ansible_ssh_", "ansible_private_key_file")
 _WANTED = ("dsv4_", "ansible_become", "ansible_python_interpreter", "ansible_connection", *_CONNECTION)
-_GROUPS = ("prefill", "decode", "unified", "router", "canary", "builder")
+_ROLES = ("prefill", "decode", "unified")
+_GROUPS = (*_ROLES, "router", "canary", "builder")
 _NUMBER = re.compile(r"(?:&\S+\s+)?([-+]?[\d.:]+)(?!\w)")
 TYPED = "dsv4ops: a number as typed"
 
@@ -38,7 +39,7 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
     if stack:
         manager.extra_vars["dsv4_stack"] = stack
     HostVars(inventory, manager, loader)
-    groups = inventory.get_groups_dict()
+    groups = dict(inventory.get_groups_dict())
     configured = _configured_connection()
     hosts: dict[str, dict[str, Any]] = {}
     is_literal = True
@@ -47,7 +48,8 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
     def lines_of(path: str) -> list[str]:
         return str(loader.get_text_file_contents(path)).splitlines() if os.path.isfile(path) else []
 
-    for name in dict.fromkeys(name for group in _GROUPS for name in groups.get(group, [])):
+    names = list(dict.fromkeys(name for group in _GROUPS for name in groups.get(group, [])))
+    for name in names:  # grows as further nodes are found
         variables = manager.get_vars(host=inventory.get_host(name))
         templar = Templar(loader=loader, variables=variables)
         hosts[name] = dict(configured)
@@ -57,6 +59,10 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
                 hosts[name][key] = _plain(templar.template(value) if _has_template(value) else value, lines_of)
             except Exception as error:
                 return {"error": f"{name}: {key}: {_cause(error)}"}
+        for role, node in _further_nodes(name, hosts[name], groups):
+            inventory.add_host(node, group=role)  # so that it has that group's variables
+            groups[role] = [*groups[role], node]
+            names.append(node)
         is_literal &= "{" not in str(variables.get("dsv4_stack"))
     return {
         "groups": groups,
@@ -64,6 +70,17 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
         "stack_is_literal": is_literal,
         "matches": {term: [host.name for host in inventory.get_hosts(term)] for term in limit},
     }
+
+
+def _further_nodes(leader: str, variables: Mapping[str, Any], groups: Mapping[str, list[str]]) -> list[tuple[str, str]]:
+    """(role, host) of those that dsv4_nodes names, and that are in no group of workers."""
+    workers = {name for role in _ROLES for name in groups.get(role, [])}
+    found = []
+    for role in (role for role in _ROLES if leader in groups.get(role, [])):
+        nodes = variables.get(f"dsv4_{role}_nodes") or variables.get("dsv4_nodes")
+        listed = map(str, nodes if isinstance(nodes, list) else [nodes] if nodes else [])
+        found += [(role, node) for node in dict.fromkeys(listed) if node in groups["all"] and node not in workers]
+    return found
 
 
 def _has_template(value: Any) -> bool:

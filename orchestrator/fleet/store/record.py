@@ -56,6 +56,8 @@ class WorkerStep(BaseModel):
     """Whether any router sent it traffic."""
     was_healthy: bool = True
     set_aside: list[str] = []
+    followers: list[str] = []
+    """The hosts of its further nodes."""
     canary: bool = False
     stage: Stage = "pending"
 

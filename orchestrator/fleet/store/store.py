@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from orchestrator.errors import CannotTell, Dsv4Error, HostError, Unreachable
 from orchestrator.fleet.clock import Clock
-from orchestrator.fleet.model import Inventory, Place
+from orchestrator.fleet.model import Inventory, Place, Worker
 from orchestrator.fleet.store import record
 from orchestrator.fleet.store.copies import Keeper, LockHost, Witness, WorkerLockHost, newest_copies
 from orchestrator.fleet.store.record import Run
@@ -179,7 +179,8 @@ class Store(ABC):
 
 
 def _one_a_machine(places: Iterable[Place]) -> list[Place]:
-    return list({place.machine: place for place in places}.values())
+    nodes = (node for place in places for node in (place.nodes if isinstance(place, Worker) else [place]))
+    return list({node.machine: node for node in nodes}.values())
 
 
 def _lock_hosts(inventory: Inventory) -> Sequence[LockHost]:

@@ -14,6 +14,8 @@ from orchestrator.remote.releases import deploy, install, pruning
 # A smaller overlay rides along with the call: Ansible's copy sends some 300 kB of its own code for each file.
 _INLINE_BYTES = 2**20
 _IMPORT_SECONDS = 600
+_STAGE_SECONDS = 3600
+"""An image is many GB to pull."""
 _IMPORT = """
 import importlib, sys, traceback
 for name in sys.argv[1:]:
@@ -32,7 +34,7 @@ def stage(permit: Permit, shipments: Sequence[Shipment], sessions: Sessions) -> 
     for shipment in shipments:
         by_machine.setdefault(shipment.worker.machine, []).append(shipment)
     jobs = [_staging_job(machine, each) for machine, each in by_machine.items()]
-    play("stage", jobs, sessions, permit).require()
+    play("stage", jobs, sessions, permit, _STAGE_SECONDS).require()
 
 
 def _staging_job(machine: Machine, shipments: Sequence[Shipment]) -> Job:
@@ -56,12 +58,22 @@ def _release_parts(root: str, shipment: Shipment) -> tuple[install.Parts, list[P
     if not shipment.staged.has_base:
         files.append(release.base_wheel)
     overlay = release.overlay.read_bytes() if is_small else None
-    return install.Parts(root, release.id, release.base_sha256, release.base_wheel.name, python, overlay), files
+    return install.Parts(
+        root, release.id, release.base_sha256, release.base_wheel.name, python, overlay, shipment.deployment.runtime
+    ), files
 
 
 def _deployment_files(worker: Worker, deployment: Deployment) -> install.DeploymentFiles:
     user = worker.settings.user
-    return install.DeploymentFiles(worker.folder, deployment.id, deployment.release.id, user, deployment.files)
+    return install.DeploymentFiles(
+        worker.folder,
+        deployment.id,
+        deployment.release.id,
+        user,
+        deployment.files,
+        deployment.python,
+        deployment.runtime,
+    )
 
 
 def try_import(worker: Worker, deployment: Deployment, modules: Sequence[str], sessions: Sessions) -> str | None:

@@ -7,6 +7,7 @@ from typing import Protocol
 from orchestrator.fleet.model import Worker, WorkerResults
 from orchestrator.fleet.transport.permit import Permit
 from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.containers.image import ImageRuntime
 from orchestrator.remote.logs.tail import Bookmark, LogPage
 from orchestrator.remote.releases.deploy import KeptLaunch, PatchCheckResult
 from orchestrator.remote.releases.readiness import StagedRelease
@@ -26,6 +27,10 @@ class Deployment:
     files: dict[str, str] = field(repr=False)
     earlier_form: str = field(default="", repr=False)
     """Its launch as release 0.1.0 wrote it. That starts the same process, so it is no reason for a restart."""
+    runtime: ImageRuntime | None = None
+    """If it runs in a container."""
+    of_followers: Sequence["Deployment"] = ()
+    """Each has this one's id."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,8 @@ class Switch:
 class Supervisor(Protocol):
     """A method that returns no result for each worker raises HostError, and names every worker that failed."""
 
-    def render(self, worker: Worker, release: Release, python: str) -> Deployment: ...
+    def render(self, worker: Worker, release: Release, python: str, identifier: str | None = None) -> Deployment:
+        """`identifier` is for a node, whose id covers the other nodes of its worker too."""
 
     def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation: ...
 

@@ -5,13 +5,10 @@ back as JSON and are checked against the function's return type, so a host canno
 """
 
 import ast
-import base64
 import importlib.util
 import json
 import marshal
-import pickle
 import threading
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib.machinery import SourceFileLoader
@@ -23,7 +20,7 @@ from pydantic import TypeAdapter, ValidationError
 from orchestrator import remote
 from orchestrator.errors import HostError
 from orchestrator.remote import rpc
-from orchestrator.remote.rpc import REPLY
+from orchestrator.remote.rpc import PYTHON_ARGUMENTS, REPLY, call_line, pack
 
 R = TypeVar("R")
 # Every host's thread misses a cache at the same moment, and each would do the same work.
@@ -31,35 +28,9 @@ _preparing = threading.Lock()
 # These also travel compiled, for hosts whose Python is our version: compiling is a tenth of an audit's work on a host.
 _EVERY_AUDIT = ("code", "collect", "deploy", "launch", "model", "registry", "server", "sinks", "staging", "units")
 
-# Lines before ours are skipped: sudo leaves a password unread if it needs none.
-BOOT = """
-import gc
-gc.set_threshold(50_000)
-import binascii, importlib.util, marshal, sys, zlib
-words = next(line for line in sys.stdin.buffer if line.startswith(b"dsv4ops ")).split()
-modules = {}
-for packed in words[1::2] if words[2:3] == [importlib.util.MAGIC_NUMBER.hex().encode()] else words[1:2]:
-    modules.update(marshal.loads(zlib.decompress(binascii.a2b_base64(packed))))
-class Importer:
-    def find_spec(self, name, path=None, target=None):
-        if name in modules:
-            return importlib.util.spec_from_loader(name, self, is_package=True)
-    def create_module(self, spec):
-        pass
-    def exec_module(self, module):
-        code = modules[module.__name__]
-        exec(compile(code, module.__name__, "exec") if isinstance(code, bytes) else code, module.__dict__)
-sys.meta_path.insert(0, Importer())
-importlib.import_module("orchestrator.remote.rpc").main(sys.stdin.buffer.readline())
-"""
-
 
 def command(python: str) -> list[str]:
-    return [*python.split(), "-I", "-S", "-B", "-c", BOOT]
-
-
-def _pack(data: bytes) -> str:
-    return base64.b64encode(zlib.compress(data)).decode()
+    return [*python.split(), *PYTHON_ARGUMENTS]
 
 
 @cache
@@ -86,12 +57,6 @@ def _imported_by(module: str) -> set[str]:
     return names & _modules().keys()
 
 
-def call_line(
-    function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any], timeout: float
-) -> str:
-    return _pack(pickle.dumps((function, tuple(arguments), dict(options), timeout), protocol=4)) + "\n"
-
-
 def greeting(only_for: str | None = None) -> str:
     """What a new process must be sent before its first call: every module, or one and those that it imports."""
     with _preparing:
@@ -103,11 +68,11 @@ def _greeting(only_for: str | None) -> str:
     names = sorted(_needed_by(only_for) if only_for else _modules())
     sources = {name: _modules()[name].read_bytes() for name in names}
     packages = dict.fromkeys(["orchestrator", *(name.rpartition(".")[0] for name in names)], b"")
-    words = [_pack(marshal.dumps(packages | sources, 4))]
+    words = [pack(marshal.dumps(packages | sources, 4))]
     if not only_for:
         loaders = [SourceFileLoader(name, str(path)) for name, path in _modules().items() if path.stem in _EVERY_AUDIT]
         compiled = {loader.name: loader.get_code(loader.name) for loader in loaders}
-        words += [importlib.util.MAGIC_NUMBER.hex(), _pack(marshal.dumps(compiled))]
+        words += [importlib.util.MAGIC_NUMBER.hex(), pack(marshal.dumps(compiled))]
     return f"dsv4ops {' '.join(words)}\n"
 
 

@@ -19,7 +19,7 @@ from orchestrator.errors import HostError, Unreachable
 from orchestrator.fleet.model import Machine
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.sshconfig import SshRoute, known_keys, route_to
-from orchestrator.remote.rpc import REPLY, SILENCE_LIMIT
+from orchestrator.remote.rpc import REPLY, SILENCE_LIMIT, call_line
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -74,13 +74,13 @@ class Session:
 
     def within(self, seconds: float, function: Callable[P, R], /, *arguments: P.args, **options: P.kwargs) -> R:
         with self._channels:
-            channel, output = self._ask(rpc.call_line(function, arguments, options, seconds), seconds)
+            channel, output = self._ask(call_line(function, arguments, options, seconds), seconds)
             self._idle.append((time.monotonic(), channel))
         return rpc.reply(function, output)
 
     def hold(self, function: Callable[P, R], /, *arguments: P.args, **options: P.kwargs) -> tuple[R, paramiko.Channel]:
         """The remote process lives on until the channel closes, or this process dies or falls silent."""
-        channel, output = self._ask(rpc.call_line(function, arguments, options, 60), 60)
+        channel, output = self._ask(call_line(function, arguments, options, 60), 60)
 
         def beat() -> None:
             with contextlib.suppress(*_FAILURES):

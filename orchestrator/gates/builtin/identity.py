@@ -32,9 +32,10 @@ class LiveIdentity(Inspection[Claim]):
 
     def judge(self, measured: Claim, settings: Settings) -> GateResult:
         faults, pids = [], []
-        for observed in measured.observation.workers:
+        steps = {node: step for worker, step in measured.steps.items() for node in worker.nodes}
+        for observed in measured.observation.nodes:
             name, process = observed.worker.name, observed.facts.process
-            wanted = measured.steps[observed.worker].deployment
+            wanted = steps[observed.worker].deployment
             if process is None:
                 faults.append(f"{name} runs nothing, not deployment {wanted}")
             elif (process.release, process.deployment) != (measured.release, wanted):

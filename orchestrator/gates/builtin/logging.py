@@ -21,7 +21,7 @@ class PromptLogging(Inspection[FleetObservation]):
 
     def judge(self, measured: FleetObservation, settings: Settings) -> GateResult:
         faults, declared = [], set()
-        for observed in measured.workers:
+        for observed in measured.nodes:
             for leak in _leaks(observed):
                 if _is_declared(leak, observed):
                     declared.add(leak.subject)

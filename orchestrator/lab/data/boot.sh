@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs as PID 1 of a host's new namespaces: assembles its root file system, then becomes systemd.
-# Usage: boot.sh HOST_FOLDER PACKAGES [SOURCE TARGET]...
+# Usage: boot.sh HOST_FOLDER USR_LAYERS [SOURCE TARGET]...
 set -euo pipefail
 host=$1 packages=$2
 shift 2
@@ -27,7 +27,7 @@ share() {
   mkdir -p "$layer"/{upper,work} ".$2"
   mount -n -t overlay -o "lowerdir=$1,upperdir=$layer/upper,workdir=$layer/work" overlay ".$2"
 }
-share "$packages/usr:/usr" /usr
+share "$packages:/usr" /usr
 while (($#)); do
   share "$1" "$2"
   shift 2

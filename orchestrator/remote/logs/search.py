@@ -9,12 +9,14 @@ import tempfile
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 
-from orchestrator.remote.logs import lines, state
+from orchestrator.remote.containers import keeping, output
+from orchestrator.remote.containers.container import Container
+from orchestrator.remote.logs import lines, sources, state
 from orchestrator.remote.logs.join import Joiner, Logged, Search
 from orchestrator.remote.logs.lines import LogPiece, Tally
 from orchestrator.remote.logs.state import Logging
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.server import ServerRef, find_server
+from orchestrator.remote.process.server import Server, ServerRef, find_server
 from orchestrator.remote.systemd import journal
 
 _BUFFER = 1 << 20
@@ -59,18 +61,31 @@ def search(ref: ServerRef, wanted: Search, declared_folders: list[str]) -> Found
     with part():
         journal.require_access()
         journal.sync()
-        bounds = (("since", joiner.since), ("until", joiner.until))
-        window = [f"--{name}=@{when:.6f}" for name, when in bounds if when is not None]
-        joiner.read(lines.request_lines(_journal(unit, *window), tally), tally)
+        until = min(filter(None, (joiner.until, sources.journal_end(server))), default=None)
+        window = [f"--{name}=@{when:.6f}" for name, when in (("since", joiner.since), ("until", until)) if when]
+        if not (joiner.since and until and joiner.since > until):
+            joiner.read(lines.request_lines(_journal(unit, *window), tally), tally)
         if joiner.since and not joiner.found:
             with contextlib.closing(_journal(unit)) as whole:
                 first = next(whole, None)
             tally.oldest = min(filter(None, (tally.oldest, first and first.time)), default=None)
+    with part():
+        for container in _containers(ref, server):
+            pieces = (LogPiece(line, when, b"") for when, line in output.printed(container, joiner.since))
+            joiner.read(lines.request_lines(pieces, tally), tally)
     if server and not (joiner.found or tally.client_lines or found.gaps):
         with part():
             found.logging = state.current(unit, server)
     found.requests, found.omitted, found.since = joiner.found, joiner.omitted, joiner.since
     return found
+
+
+def _containers(ref: ServerRef, server: Server | None) -> list[Container]:
+    """The one that serves, or else the operator's own, which has the log from before a crash or a first rollout."""
+    if container := sources.logging_container(server):
+        return [container]
+    ended = [keeping.taken_over_by(ref.unit)] if server else keeping.operators_containers(ref.unit, ref.port)[:1]
+    return [container for container in ended if container and container.keeps_a_log]
 
 
 def _journal(unit: str, *window: str) -> Generator[LogPiece, None, None]:

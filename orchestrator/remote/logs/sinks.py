@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.remote.files import read_text
+from orchestrator.remote.logs.sources import logging_container, output_lines
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.process.table import open_files
@@ -20,9 +21,9 @@ from orchestrator.remote.process.vitals import WatchedWorker, watched
 from orchestrator.remote.systemd import journal
 
 OWN_RID = "dsv4ops-"
+"""Starts the id of every request that dsv4ops sends, so that none is taken for a user's."""
 OWN_USER = "dsv4ops-audit"
 """Marks a request of ours that goes through a router, which drops its rid."""
-"""Starts the id of every request that dsv4ops sends, so that none is taken for a user's."""
 FAKE_BOOTSTRAP_HOST = "2.2.2.2"
 """SGLang's sentinel for "no partner": it selects a transfer that does nothing, and is never contacted."""
 
@@ -88,8 +89,8 @@ def log_files(server: Server) -> list[str]:
         for descriptor, target in open_files(pid):
             with contextlib.suppress(FileNotFoundError):
                 mode = int(read_text(f"/proc/{pid}/fdinfo/{descriptor}").partition("flags:")[2].split()[0], 8)
-                if mode & os.O_ACCMODE == os.O_WRONLY and os.path.isfile(target):
-                    found.add(target)
+                if mode & os.O_ACCMODE == os.O_WRONLY and os.path.isfile(server.on_host(target)):
+                    found.add(server.on_host(target))
     # The metrics export holds prompts too, but it is a sink of its own and no sign of request logging.
     return sorted(path for path in found if not _FILES.search(os.path.basename(path)))
 
@@ -101,7 +102,9 @@ def _lines(path: str, offset: int = 0) -> Iterator[str]:
             yield line.decode(errors="replace")
 
 
-def _send_marker(unit: str, worker: WatchedWorker, effective: dict[str, Any], files: list[str]) -> Marker:
+def _send_marker(
+    unit: str, server: Server, worker: WatchedWorker, effective: dict[str, Any], files: list[str]
+) -> Marker:
     rid, text, control = (prefix + secrets.token_hex(8) for prefix in (OWN_RID, "marker", "control"))
     sizes, since = {path: os.path.getsize(path) for path in files}, int(time.time()) - 1
     body = {
@@ -121,7 +124,10 @@ def _send_marker(unit: str, worker: WatchedWorker, effective: dict[str, Any], fi
     has_access_log &= not effective.get("uvicorn_access_log_exclude_prefixes")
 
     def look() -> tuple[Marker, bool]:
-        places = {"the journal": "\n".join(entry.text for entry in journal.entries(unit, f"--since=@{since}"))}
+        logged: dict[str, list[str]] = {}
+        for line in output_lines(unit, server, since):
+            logged.setdefault(line.place, []).append(line.text)
+        places = {place: "\n".join(texts) for place, texts in logged.items()}
         places.update({path: "".join(_lines(path, size)) for path, size in sizes.items()})
         found = Marker(*([place for place, log in places.items() if word in log] for word in (rid, text)))
         return found, any(control in log for log in places.values())
@@ -183,29 +189,32 @@ class _Scan:
 
 def inspect(unit: str, invocation: str, server: Server, effective: dict[str, Any]) -> Sinks:
     scan, files = _Scan(server.keys), log_files(server)
-    for entry in journal.entries(unit, f"--grep={_WORTH_READING}", "--case-sensitive=true"):
-        scan.line("the journal", entry.text, entry.time, entry.invocation == invocation)
+    for line in output_lines(unit, server, None, _WORTH_READING):
+        is_current = line.time >= server.started - 1 if line.invocation is None else line.invocation == invocation
+        scan.line(line.place, line.text, line.time, is_current)
     for path in files:
         scan.file(path, server.started)
     scan.targets.update(effective.get("log_requests_target") or [])
     for target in scan.targets - {"stdout"}:
-        for log in Path(server.cwd, target).glob("*.log*"):
+        for log in Path(server.on_host(target)).glob("*.log*"):
             if str(log) not in files:
                 scan.file(str(log), server.started)
     scan.folders.update(filter(None, (effective.get(name) for name in _FOLDERS)))
     for folder in sorted(scan.folders):
         # Two levels are all that SGLang makes, and the folder might be /.
-        for dump in (found for pattern in ("*", "*/*") for found in Path(server.cwd, folder).glob(pattern)):
+        for dump in (found for pattern in ("*", "*/*") for found in Path(server.on_host(folder)).glob(pattern)):
             if _FILES.search(dump.name) and dump.is_file():
                 scan.add(folder, "dump file", dump.stat().st_size, dump.stat().st_mtime)
+    if server.rank:  # it takes no request
+        return scan.sinks
     worker = watched(server)
     if worker.has_died():
         raise Problem("the worker stopped before the marker was sent")
-    if not (server.has_unit or files):
+    if not (server.has_unit or files or logging_container(server)):
         scan.sinks.marker_problem = "it has no unit, and its output goes to no file that could be read"
         return scan.sinks
     try:
-        scan.sinks.marker = _send_marker(unit, worker, effective, files)
+        scan.sinks.marker = _send_marker(unit, server, worker, effective, files)
     except Problem as problem:
         scan.sinks.marker_problem = str(problem)
     scan.sinks.harm = worker.harm()

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from orchestrator.remote.logs.events import Damaged, parse_event
 from orchestrator.remote.logs.sinks import log_files
+from orchestrator.remote.logs.sources import output_lines
 from orchestrator.remote.process.server import Server
-from orchestrator.remote.systemd import journal
 
 _SWITCH = r"^\[[^\]]*\] (Config logging: obj=.*)"
 _DESTS = {f"--{dest}": dest.replace("-", "_") for dest in ("log-requests", "log-requests-level", "log-requests-target")}
@@ -28,7 +28,7 @@ def current(unit: str, server: Server) -> Logging:
     flags = server.flags(_DESTS)
     level = "".join(flags["log_requests_level"].values) if "log_requests_level" in flags else ""
     state = Logging("log_requests" in flags, int(level) if level.isdigit() else 2)
-    entries = journal.entries(unit, f"--since=@{int(server.started)}", f"--grep={_SWITCH}", "--case-sensitive=true")
+    entries = output_lines(unit, server, server.started, _SWITCH)
     lines = [entry.text for entry in sorted(entries, key=lambda entry: entry.time) if entry.time >= server.started]
     for path in log_files(server):
         with contextlib.suppress(FileNotFoundError), open(path, encoding="utf-8", errors="replace") as file:
@@ -53,12 +53,14 @@ def _since_start(lines: Iterable[str]) -> list[str]:
 
 def files(server: Server | None, declared_folders: list[str]) -> list[Path]:
     """Its log folders, and what its output is redirected to. Oldest first, with the rotated files."""
-    folders, written = [Path(folder) for folder in declared_folders if folder != "stdout"], []
+    names, written = [folder for folder in declared_folders if folder != "stdout"], []
     if server:
         target = server.flags(_DESTS).get("log_requests_target")
-        folders += [Path(server.cwd, name) for name in (target.values if target else ()) if name.lower() != "stdout"]
+        names += [name for name in (target.values if target else ()) if name.lower() != "stdout"]
         written = [Path(path) for path in log_files(server)]
+    folders = [Path(server.on_host(name) if server else name) for name in names]
     # Listing, unlike globbing, does not take a folder that we may not read for an empty one.
     found = {path for folder in folders if folder.is_dir() for path in folder.iterdir() if ".log" in path.name}
     found |= {path for live in written for path in live.parent.iterdir() if path.name.startswith(live.name)}
-    return sorted({path.resolve() for path in found if path.is_file()}, key=lambda path: path.stat().st_mtime)
+    by_inode = {(path.stat().st_dev, path.stat().st_ino): path for path in found if path.is_file()}
+    return sorted(by_inode.values(), key=lambda path: path.stat().st_mtime)

@@ -6,6 +6,9 @@ import os
 import re
 from dataclasses import dataclass, field
 
+from orchestrator.remote.containers import keeping, output
+from orchestrator.remote.containers.container import Container
+from orchestrator.remote.logs.sources import logging_container
 from orchestrator.remote.masking import is_credential, scrub
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import by_hand
@@ -22,7 +25,7 @@ _FURTHEST_BACK = 64 << 20
 @dataclass
 class Bookmark:
     cursor: str
-    """The journal's, or an offset in a file."""
+    """The journal's, an offset in a file, or a time in a container's log."""
     was_long: bool
     """Of the line there."""
     file: str | None = None
@@ -52,14 +55,21 @@ def read(ref: ServerRef, lines: int, after: Bookmark | None, secrets: list[str])
     if server:
         secrets = [*secrets, *server.keys, *(value for name, value in server.env.items() if is_credential(name, value))]
     path = server.output_file if server else _last_output(ref)
-    if not (path or units.unit_files(ref.unit)):
+    container = None if path else logging_container(server) if server else stopped_container(ref)
+    if container:
+        path = container.id
+    elif not (path or units.unit_files(ref.unit)):
         why = "its output goes to no file" if server else "it does not run, so where its output went is not known"
         raise Problem(f"there is no unit {ref.unit}, and {why}")
     # A rollout moves the output from a file to the journal, and a rollback moves it back.
     if after and after.file != path:
         after = None
     # One more, since the first may be the end of a long line.
-    if path:
+    if container:
+        since = float(after.cursor) if after else 0
+        printed = output.printed(container, since and since - 1, None if after else lines + 1)
+        entries = [(line.decode(errors="replace"), repr(when)) for when, line in printed if when > since]
+    elif path:
         entries = _file_lines(path, int(after.cursor)) if after else last_lines(path, lines + 1)
     else:
         window = f"--after-cursor={after.cursor}" if after else f"--lines={lines + 1}"
@@ -74,6 +84,12 @@ def read(ref: ServerRef, lines: int, after: Bookmark | None, secrets: list[str])
     if after is None:
         del page.lines[: max(len(entries) - lines, 0)]
     return page
+
+
+def stopped_container(ref: ServerRef) -> Container | None:
+    """The operator's own, of a worker that has no unit and no server."""
+    known = [] if units.unit_files(ref.unit) else keeping.operators_containers(ref.unit, ref.port)
+    return next((container for container in known if container.keeps_a_log), None)
 
 
 def _last_output(ref: ServerRef) -> str | None:

@@ -96,10 +96,10 @@ def _status(pid: int) -> dict[str, str]:
 
 def launch_prefix(pid: int) -> list[str]:
     """Programs such as numactl replace themselves with the server, so only their effects can be seen."""
-    return [word for program, *words in _effects(pid) for word in (shutil.which(program) or program, *words)]
+    return [word for program, *words in effects(pid) for word in (shutil.which(program) or program, *words)]
 
 
-def _effects(pid: int) -> Iterator[list[str]]:
+def effects(pid: int) -> Iterator[list[str]]:
     if niceness := int(table.stat(pid)[16]):
         yield ["nice", "-n", str(niceness)]
     with contextlib.suppress(FileNotFoundError, PermissionError), open(f"/proc/{pid}/numa_maps") as maps:
@@ -113,7 +113,7 @@ def _effects(pid: int) -> Iterator[list[str]]:
 def stop(ref: ServerRef) -> None:
     """As our units do it: only the main process is asked, so that it lets its schedulers finish."""
     server = without_unit(ref)
-    if server is None:
+    if server is None or server.container:
         return
     if owner := table.service_of(server.pid):
         raise Problem(f"the server on port {ref.port} belongs to {owner}, which may start it again")

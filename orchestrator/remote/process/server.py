@@ -9,9 +9,12 @@ import pwd
 import shutil
 import subprocess
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
+from orchestrator.remote.containers import owners, sandbox
+from orchestrator.remote.containers.container import Container
 from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import table
@@ -20,7 +23,11 @@ from orchestrator.remote.systemd import units
 from orchestrator.remote.web import Endpoint, url_of
 
 # Enough of SGLang's spellings to reach a server before its source has been read.
-_ACCESS = {f"--{dest.replace('_', '-')}": dest for dest in ("host", "port", "api_key", "admin_api_key", "config")}
+_ACCESS = {
+    f"--{dest.replace('_', '-')}": dest
+    for dest in ("host", "port", "api_key", "admin_api_key", "config", "nnodes", "node_rank", "dist_init_addr")
+} | {"--nccl-init-addr": "dist_init_addr"}
+R = TypeVar("R")
 _READ_CONFIG = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1])) or {}, default=str))"
 
 
@@ -43,10 +50,28 @@ class Server:
     unit_pids: list[int]
     """With no unit of its own, these are it and its descendants."""
     has_unit: bool = True
+    container: Container | None = None
+    """Its paths, its user and its Python are then that container's."""
     _config: list[str] | None = field(default=None, repr=False)
+
+    def on_host(self, path: str) -> str:
+        """For a file that it names."""
+        path = os.path.join(self.cwd, path)
+        return self.container.on_host(path) if self.container else path
+
+    def call(self, function: Callable[..., R], *arguments: Any) -> R:
+        """Where the server's files are. An argument that is this server is as it sees itself there."""
+        if self.container is None:
+            return function(*arguments)
+        inside = replace(self, container=None, argv=[self.python, *self.argv[1:]])
+        arguments = tuple(inside if each is self else each for each in arguments)
+        entry = ["exec", "--interactive", "--workdir=/", self.container.id, self.python]
+        return sandbox.call(self.container.engine, entry, function, *arguments)
 
     @property
     def user(self) -> str:
+        if self.container:
+            return str(self.uid or "root")
         try:
             return pwd.getpwuid(self.uid).pw_name
         except KeyError:
@@ -56,7 +81,13 @@ class Server:
     def python(self) -> str:
         """As it was called: /proc/PID/exe has the venv's link resolved, and so loses the venv."""
         called = self.argv[0]
-        found = os.path.join(self.cwd, called) if "/" in called else shutil.which(called, path=self.env.get("PATH"))
+        if "/" in called:
+            return os.path.join(self.cwd, called)
+        if self.container:
+            paths = (os.path.join(folder, called) for folder in self.env.get("PATH", os.defpath).split(":"))
+            found = next((path for path in paths if os.path.lexists(f"/proc/{self.pid}/root{path}")), None)
+        else:
+            found = shutil.which(called, path=self.env.get("PATH"))
         return found or os.readlink(f"/proc/{self.pid}/exe")
 
     @property
@@ -71,7 +102,7 @@ class Server:
 
     def flags(self, dests: dict[str, str], source: str = "") -> dict[str, Flag]:
         flags = parse_flags(self.arguments, dests, source)
-        if self.config_path and os.path.exists(self.config_path):
+        if self.config_path and os.path.exists(self.on_host(self.config_path)):
             flags = {**parse_flags(self._config_arguments(self.config_path), dests, self.config_path), **flags}
         return flags
 
@@ -95,8 +126,24 @@ class Server:
         return [key for key in found if key]
 
     @property
-    def port(self) -> int:
+    def rank(self) -> int:
+        """Above 0, it is a further node of a server that spans machines."""
+        return int(self.option("node_rank") or 0)
+
+    @property
+    def own_port(self) -> int:
         return int(self.option("port") or 30000)
+
+    @property
+    def port(self) -> int | None:
+        """On the host. None if its container does not publish it."""
+        return self.container.outer_port(self.own_port) if self.container else self.own_port
+
+    @property
+    def bind(self) -> str:
+        """On the host."""
+        published = self.container.binding(self.own_port) if self.container else None
+        return published.address if published else self.option("host") or "127.0.0.1"
 
     @property
     def output_file(self) -> str | None:
@@ -104,20 +151,22 @@ class Server:
         target: str | None = dict(table.open_files(self.pid)).get("2")
         if target and target.startswith("pipe:"):
             target = table.teed_to(target)
-        return target if target and os.path.isfile(target) else None
+        return self.on_host(target) if target and os.path.isfile(self.on_host(target)) else None
 
     def endpoint(self, admin: bool = False) -> Endpoint:
         key = (self.keys or [""])[-1] if admin else self.option("api_key")
-        return Endpoint(url_of(self.option("host") or "127.0.0.1", self.port), key, tuple(self.keys))
+        return Endpoint(url_of(self.bind, self.port or 0), key, tuple(self.keys))
 
     @property
     def first_path(self) -> str:
         """Where its Python looks for a module first: beside its script, or else in its working folder."""
-        script = next((word for word in self.argv[1:3] if os.path.isfile(os.path.join(self.cwd, word))), None)
+        script = next((word for word in self.argv[1:3] if os.path.isfile(self.on_host(word))), None)
         return os.path.dirname(os.path.realpath(os.path.join(self.cwd, script))) if script else self.cwd
 
     def run_python(self, source: str, *arguments: str, given: str = "", timeout: float = 60) -> str:
         """Run as the server does (its Python, user, folder and environment), and return the line printed last."""
+        if self.container:
+            return self.call(_run_python, self, source, arguments, given, timeout)
         result = run_as(self.uid, [self.python, "-B", "-c", source, *arguments], self.env, self.cwd, timeout, given)
         if result.returncode:
             # The rest of a traceback can quote a file that holds keys.
@@ -131,11 +180,15 @@ class Server:
         for protocol in ("tcp", "tcp6"):
             with contextlib.suppress(FileNotFoundError):
                 for row in map(str.split, read_text(f"/proc/{self.pid}/net/{protocol}").splitlines()[1:]):
-                    if row[3] == "0A" and int(row[1].rpartition(":")[2], 16) == self.port:
+                    if row[3] == "0A" and int(row[1].rpartition(":")[2], 16) == self.own_port:
                         listening.add(f"socket:[{row[9]}]")
             if listening & ours:  # the kernel takes long to list a table
                 return True
         return not listening
+
+
+def _run_python(server: Server, source: str, arguments: tuple[str, ...], given: str, timeout: float) -> str:
+    return server.run_python(source, *arguments, given=given, timeout=timeout)
 
 
 def identity_of(uid: int) -> dict[str, Any]:
@@ -180,7 +233,10 @@ def _server_at(pid: int, members: list[int]) -> Server | None:
 
 
 def all_servers() -> list[Server]:
-    """Oldest first, in containers too. A fork has its parent's command line, and is no server of its own."""
+    """Oldest first, in containers too. A fork has its parent's command line, and is no server of its own.
+
+    `in_its_container` completes each.
+    """
     found: list[Server] = []
     for pid in table.pids():
         with contextlib.suppress(PermissionError):
@@ -192,6 +248,22 @@ def all_servers() -> list[Server]:
     return servers
 
 
+def in_its_container(server: Server) -> Server:
+    """Raises if it is in one that cannot be seen into."""
+    if not table.is_in_container(server.pid):
+        return server
+    # Where the engine maps users, the kernel gives us the host's number for one.
+    rows = [list(map(int, line.split())) for line in read_text(f"/proc/{server.pid}/uid_map").splitlines()]
+    uids = (inner + server.uid - outer for inner, outer, count in rows if 0 <= server.uid - outer < count)
+    return replace(server, container=Container.of_process(server.pid), uid=next(uids, server.uid))
+
+
+def _reachable_servers() -> Iterator[Server]:
+    for server in all_servers():
+        with contextlib.suppress(Problem, *table.GONE):
+            yield in_its_container(server)
+
+
 def find_server(ref: ServerRef, state: units.UnitState | None = None) -> Server | None:
     """The oldest Python that runs SGLang. Its children are retitled, which wipes part of their environ."""
     state = state or units.state(ref.unit)
@@ -199,15 +271,27 @@ def find_server(ref: ServerRef, state: units.UnitState | None = None) -> Server 
         return without_unit(ref)
     members = table.in_cgroup(state.cgroup)
     servers = filter(None, (_server_at(pid, members) for pid in members))
-    return min(servers, key=lambda server: (server.started, server.pid), default=None)
+    server = min(servers, key=lambda server: (server.started, server.pid), default=None)
+    starts = owners.what_it_starts(ref.unit) if server is None or table.is_in_container(server.pid) else None
+    return _in_a_container_of(ref, starts == "ours") if starts else server
+
+
+def _in_a_container_of(ref: ServerRef, is_ours: bool) -> Server | None:
+    def is_the_one(server: Server) -> bool:
+        if server.container is None:
+            return False
+        return (
+            server.container.unit == ref.unit if is_ours else not server.container.is_ours and server.port == ref.port
+        )
+
+    return next((replace(server, has_unit=True) for server in _reachable_servers() if is_the_one(server)), None)
 
 
 def without_unit(ref: ServerRef) -> Server | None:
     """The server on the worker's port, if the worker has no unit."""
     if units.unit_files(ref.unit):
         return None
-    servers = (server for server in all_servers() if not table.is_in_container(server.pid))
-    return next((server for server in servers if server.port == ref.port), None)
+    return next((server for server in _reachable_servers() if server.port == ref.port), None)
 
 
 def require_server(ref: ServerRef) -> Server:

@@ -67,6 +67,13 @@ def is_in_container(pid: int) -> bool:
     return has_own_pids or any(map(_CONTAINER.search, _cgroups(pid)))
 
 
+def share_a_container(pid: int, other: int) -> bool:
+    try:
+        return os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink(f"/proc/{other}/ns/mnt")
+    except GONE:
+        return False
+
+
 def ancestors(pid: int) -> Iterator[int]:
     """Nearest first, without init."""
     while (pid := int(stat(pid)[1])) > 1:

@@ -81,7 +81,8 @@ class Repository:
         env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
         env["HOME"] = next((user.pw_dir for user in pwd.getpwall() if user.pw_uid == owner), "/")
         argv = ["git", "--git-dir=.git", "-c", "log.showSignature=false", *arguments]
-        done = subprocess.run(argv, cwd=self.top, env=env, input=stdin, capture_output=True, **identity_of(owner))
+        identity = {} if os.geteuid() else identity_of(owner)
+        done = subprocess.run(argv, cwd=self.top, env=env, input=stdin, capture_output=True, **identity)
         if done.returncode and not may_fail:
             raise Problem(f"git {arguments[0]} in {self.top}: {done.stderr.decode(errors='replace').strip()[:200]}")
         return bytes(done.stdout)

@@ -19,6 +19,9 @@ from orchestrator.remote.releases.checkout import Checkout, Repository, is_litte
 from orchestrator.remote.releases.staging import file_sha256, tree_digest
 
 RELEASE_VARIABLE = "DSV4OPS_RELEASE"
+DEPLOYMENT_VARIABLE = "DSV4OPS_DEPLOYMENT"
+BUILT_IN = "/opt/dsv4ops-release"
+"""Where an image from `build --image` has its manifest."""
 # Imports nothing of SGLang's, which would take many seconds and touch the GPU. Importing importlib.metadata would be
 # a third of an audit's work on a host, so it is left out where no distribution can have a plugin.
 _LOCATE = """
@@ -69,6 +72,8 @@ class Difference:
     kind: str
     """modified, missing or extra."""
     patches: list[str] = field(default_factory=list)
+    origin: str = ""
+    """In a container: how it came to differ."""
 
 
 @dataclass
@@ -80,6 +85,8 @@ class Code:
     checkout: Checkout | None = None
     own_files: dict[str, str | None] = field(default_factory=dict)
     """The SHA-256 of each file that people have changed, by a commit or by hand. None if they deleted it."""
+    in_image: list[str] = field(default_factory=list)
+    """Files in which a container's image itself differs from the upstream commit of its clone."""
 
 
 def locate(server: Server) -> Location:
@@ -97,6 +104,12 @@ def holds_sglang(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, "sglang/__init__.py"))
 
 
+def manifest_folder(server: Server, root: str) -> Path:
+    """Of the release that it runs. Only a rollout sets the deployment."""
+    is_deployed = DEPLOYMENT_VARIABLE in server.env or not os.path.isdir(BUILT_IN)
+    return Path(root, "releases", server.env[RELEASE_VARIABLE]) if is_deployed else Path(BUILT_IN)
+
+
 def read_manifest(release_dir: Path) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = json.loads(read_text(release_dir / "manifest.json"))
@@ -105,6 +118,15 @@ def read_manifest(release_dir: Path) -> dict[str, Any]:
     if manifest.get("format") != 1:
         raise Problem(f"{release_dir}/manifest.json has format {manifest.get('format')}: upgrade dsv4ops")
     return manifest
+
+
+def is_intact(manifest: dict[str, Any]) -> bool:
+    listed = {name: entry["sha256"] for name, entry in manifest["files"].items()}
+    return bool(tree_digest(listed) == manifest["tree_digest"])
+
+
+def running_digests(package: str) -> dict[str, str]:
+    return {name: file_sha256(path) for name, path in package_files(package).items()}
 
 
 def pip_record(dist_info: Path) -> dict[str, dict[str, Any]]:
@@ -145,13 +167,12 @@ def verify(server: Server, location: Location, root: str) -> Code:
     if not release and (repository := repository_of(location.package)):
         return _verify_checkout(server, repository)
     if not (release or is_pips(location)):
-        running = package_files(location.package)
-        location.copy_digest = tree_digest({name: file_sha256(path) for name, path in running.items()})
+        location.copy_digest = tree_digest(running_digests(location.package))
     if release:
         top = walk = Path(root, "releases", release)
         manifest = read_manifest(top)
         files = manifest["files"]
-        intact = tree_digest({name: entry["sha256"] for name, entry in files.items()}) == manifest["tree_digest"]
+        intact = is_intact(manifest)
     elif location.installed:
         top = Path(location.installed).parent
         files, walk = pip_record(Path(location.installed)), top / "sglang"
@@ -186,7 +207,7 @@ def _hashes(top: Path, names: list[str]) -> dict[str, str | None]:
 
 def base_version(server: Server, location: Location | None, root: str) -> str | None:
     """Of the release or the checkout that it runs. Its own word may be that of a build with commits on top."""
-    if release := server.env.get(RELEASE_VARIABLE):
-        return str(read_manifest(Path(root, "releases", release))["base"]["version"])
+    if server.env.get(RELEASE_VARIABLE):
+        return str(read_manifest(manifest_folder(server, root))["base"]["version"])
     repository = repository_of((location or locate(server)).package)
     return repository.base_version if repository else None

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import json
+import os
 import pwd
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from orchestrator.remote.containers import options
+from orchestrator.remote.containers.container import UNIT_LABEL
+from orchestrator.remote.containers.image import ImageRuntime
 from orchestrator.remote.files import read_text
 from orchestrator.remote.masking import is_secret, mask, scrub
 from orchestrator.remote.problems import Problem
@@ -33,8 +38,14 @@ class WorkerFolder:
 
     def patches(self, identifier: str) -> list[PatchInfo]:
         """From the deployment, not the manifest: a patch's name and Env: are no part of a release's id."""
-        described = json.loads(read_text(self.deployment(identifier) / "deployment.json"))
-        return [PatchInfo(patch["name"], patch["env"]) for patch in described["patches"]]
+        return [PatchInfo(patch["name"], patch["env"]) for patch in self._described(identifier)["patches"]]
+
+    def container_options(self, identifier: str) -> list[str]:
+        """Those that the inventory gave."""
+        return list(self._described(identifier)["container_args"])
+
+    def _described(self, identifier: str) -> dict[str, Any]:
+        return dict(json.loads(read_text(self.deployment(identifier) / "deployment.json")))
 
     def snapshot(self, run: str) -> Path:
         return Path(self.root, "workers", self.unit, "before", f"{run}.json")
@@ -62,10 +73,25 @@ class KeptLaunch:
     patch_env: dict[str, str]
     flags: dict[str, list[str]]
     """Those on the command line, where no secret one is."""
+    image: str | None = None
 
 
 def masked_values(flag: str, values: list[str], salt: str) -> list[str]:
     return [mask(flag.lstrip("-").replace("-", "_"), value, salt) for value in values]
+
+
+def _command(deployment: Path) -> list[str]:
+    line = next(value for _, key, value in unitsyntax.directives(read_text(deployment / "unit")) if key == "ExecStart")
+    return [word.replace("%%", "%").replace("$$", "$") for word in unitsyntax.words(line)]
+
+
+def image_runtime(command: list[str]) -> ImageRuntime | None:
+    """Of the command of a unit of ours, if that runs a container."""
+    if not any(word.startswith(f"--label={UNIT_LABEL}=") for word in command):
+        return None
+    given, rest = options.split(command[2:])
+    kept = [option for option in given if options.name_of(option) not in options.OURS.keys() - {"env", "workdir"}]
+    return ImageRuntime(command[0], rest[0], kept)
 
 
 def kept_launch(place: WorkerFolder, deployment: str, salt: str) -> KeptLaunch | None:
@@ -73,8 +99,7 @@ def kept_launch(place: WorkerFolder, deployment: str, salt: str) -> KeptLaunch |
     folder = place.deployment(deployment)
     if not folder.is_dir():
         return None
-    line = next(value for _, key, value in unitsyntax.directives(read_text(folder / "unit")) if key == "ExecStart")
-    argv = [word.replace("%%", "%").replace("$$", "$") for word in unitsyntax.words(line)]
+    argv = _command(folder)
     arguments = server_arguments(argv) or []
     patch_env = {name: value for patch in place.patches(deployment) for name, value in patch.env.items()}
     return KeptLaunch(
@@ -82,6 +107,7 @@ def kept_launch(place: WorkerFolder, deployment: str, salt: str) -> KeptLaunch |
         env={name: mask(name, value, salt) for name, value in unitsyntax.env_file(read_text(folder / "env")).items()},
         patch_env={name: mask(name, value, salt) for name, value in patch_env.items()},
         flags={flag.name: masked_values(flag.name, flag.values, salt) for flag in split_flags(arguments)},
+        image=runtime.image if (runtime := image_runtime(argv)) else None,
     )
 
 
@@ -97,10 +123,14 @@ def run_in_deployment(
 ) -> tuple[bool, str]:
     """Run a command as the worker would run. Returns its success and the end of its output."""
     env = unitsyntax.env_file(read_text(place.deployment(deployment) / "env"))
-    account = pwd.getpwnam(user)
-    cwd = f"{place.root}/cache/{env['DSV4OPS_RELEASE']}"
     try:
-        result = run_as(account.pw_uid, argv, {"HOME": account.pw_dir, "USER": user, **env}, cwd, timeout)
+        if runtime := image_runtime(_command(place.deployment(deployment))):
+            with runtime.beside("/bin/sh") as entry:
+                inside = ["-c", 'set -a; . "$0"; exec "$@"', str(place.deployment(deployment) / "env"), *argv]
+                result = run_as(os.geteuid(), [runtime.engine, *entry, *inside], dict(os.environ), "/", timeout)
+        else:
+            account, cwd = pwd.getpwnam(user), f"{place.root}/cache/{env['DSV4OPS_RELEASE']}"
+            result = run_as(account.pw_uid, argv, {"HOME": account.pw_dir, "USER": user, **env}, cwd, timeout)
     except Problem as problem:
         return False, str(problem)
     secrets = [value for name, value in env.items() if is_secret(name, value)]

@@ -15,6 +15,7 @@ from orchestrator.remote.releases.checkout import Repository, dumps_among, is_li
 from orchestrator.remote.releases.code import Location, is_pips, pip_record
 from orchestrator.remote.releases.staging import file_sha256
 
+VERSION_FILE = "sglang/_version.py"
 _Files = dict[str, tuple[bytes, bool]]
 """By installed path: the contents, and whether it is executable."""
 
@@ -54,11 +55,11 @@ def source_tree(location: Location) -> SourceTree:
     running = {name: file_sha256(path) for name, path in on_disk.items()}
     if repository := repository_of(location.package):
         base = {name: hashlib.sha256(data).hexdigest() for name, (data, _) in _checkout_base(repository).items()}
-        revisions = [*_commits(repository), _edits(on_disk, repository.uncommitted.keys() - left_out)]
+        revisions = [*commits(repository), edits(on_disk, repository.uncommitted.keys() - left_out)]
     elif location.installed and is_pips(location):
         recorded = pip_record(Path(location.installed))
         base = {name: entry["sha256"] for name, entry in recorded.items() if not is_litter(name)}
-        revisions = [_edits(on_disk, [name for name in {*base, *running} if base.get(name) != running.get(name)])]
+        revisions = [edits(on_disk, [name for name in {*base, *running} if base.get(name) != running.get(name)])]
     else:
         base, revisions = running, []
     return SourceTree(running, base, [revision for revision in revisions if revision.files], left_out)
@@ -83,10 +84,14 @@ def base_archive(location: Location) -> str:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, (data, executable) in sorted(files.items()):
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = (0o100755 if executable else 0o100644) << 16
-            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+            add_file(archive, name, data, executable)
     return base64.b64encode(packed.getvalue()).decode()
+
+
+def add_file(archive: zipfile.ZipFile, name: str, data: bytes, executable: bool) -> None:
+    entry = zipfile.ZipInfo(name)
+    entry.external_attr = (0o100755 if executable else 0o100644) << 16
+    archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
 
 
 def _read(paths: dict[str, Path]) -> _Files:
@@ -104,7 +109,7 @@ def _checkout_base(repository: Repository) -> _Files:
     return {**generated, **_from_git(repository, repository.blobs(repository.base))}
 
 
-def _commits(repository: Repository) -> Iterable[Revision]:
+def commits(repository: Repository) -> Iterable[Revision]:
     before = repository.blobs(repository.base)
     for commit in repository.own_commits:
         after = repository.blobs(commit)
@@ -113,7 +118,7 @@ def _commits(repository: Repository) -> Iterable[Revision]:
         before = after
 
 
-def _edits(on_disk: dict[str, Path], names: Iterable[str]) -> Revision:
+def edits(on_disk: dict[str, Path], names: Iterable[str]) -> Revision:
     edited = set(names)
     written = _read({name: on_disk[name] for name in edited & on_disk.keys()})
     return Revision(None, "", _sent(written, edited - on_disk.keys()))

@@ -9,10 +9,11 @@ import pwd
 import shutil
 import subprocess
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.remote import files
+from orchestrator.remote.containers.image import ImageRuntime, pull
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.releases import set_aside, staging
 from orchestrator.remote.releases.code import read_manifest
@@ -40,6 +41,7 @@ class Parts:
     python: str
     overlay: bytes | None = field(repr=False)
     """None if it was large, and was uploaded."""
+    runtime: ImageRuntime | None = None
 
 
 @dataclass
@@ -49,13 +51,20 @@ class DeploymentFiles:
     release: str
     user: str
     texts: dict[str, str] = field(repr=False)
+    python: str = ""
+    runtime: ImageRuntime | None = None
 
 
 def install(releases: list[Parts], deployments: list[DeploymentFiles]) -> None:
+    for runtime in filter(None, (deployment.runtime for deployment in deployments)):
+        pull(runtime)
     for parts in releases:
-        _compile(_assemble(parts), parts.python)
+        _compile(_assemble(parts), parts.python, parts.runtime)
     for deployment in deployments:
-        _write(deployment)
+        if deployment.runtime:
+            _write_for_a_container(deployment, deployment.runtime)
+        else:
+            _write(deployment)
 
 
 def _assemble(parts: Parts) -> Path:
@@ -97,28 +106,33 @@ def can_rebuild(root: str, release: str) -> bool:
         return False
 
 
-def rebuild(root: str, release: str, python: str) -> None:
+def rebuild(root: str, release: str, python: str, runtime: ImageRuntime | None = None) -> None:
     folder = Path(root, "releases", release)
     set_aside.keep_edits(folder)
     try:
         staging.stage(str(_base_of(root, release)), str(overlay_of(root, release)), str(folder))
     except staging.StagingError as error:
         raise Problem(str(error)) from None
-    _compile(folder, python)
+    _compile(folder, python, runtime)
 
 
-def _compile(folder: Path, python: str) -> None:
+def _compile(folder: Path, python: str, runtime: ImageRuntime | None) -> None:
     """The service cannot write bytecode there itself."""
     sources = {name for name in read_manifest(folder)["files"] if name.endswith(".py")}
     pending = sorted(name for name in sources - _borrow_bytecode(folder) if not name.startswith(_NEVER_SERVED))
     shares = max(1, min(8, (os.cpu_count() or 1) // 2))
-    compilers = [subprocess.Popen(["nice", python, "-I", "-c", _COMPILE], stdin=subprocess.PIPE) for _ in range(shares)]
-    for index, compiler in enumerate(compilers):
-        assert compiler.stdin
-        with compiler.stdin:
-            compiler.stdin.write("\n".join(str(folder / name) for name in pending[index::shares]).encode())
-    for compiler in compilers:
-        compiler.wait()
+    with contextlib.ExitStack() as running:
+        for index in range(shares):
+            argv = ["nice", python]
+            if runtime:
+                # Without the worker's own mounts of this folder, which are read-only.
+                plain = replace(runtime, options=[each for each in runtime.options if str(folder) not in each])
+                entry = running.enter_context(plain.beside("nice", "--user=0", f"--volume={folder}:{folder}"))
+                argv = [runtime.engine, *entry, python]
+            compiler = running.enter_context(subprocess.Popen([*argv, "-I", "-c", _COMPILE], stdin=subprocess.PIPE))
+            assert compiler.stdin
+            with contextlib.suppress(BrokenPipeError), compiler.stdin:
+                compiler.stdin.write("\n".join(str(folder / name) for name in pending[index::shares]).encode())
 
 
 def _borrow_bytecode(folder: Path) -> set[str]:
@@ -148,3 +162,19 @@ def _write(deployment: DeploymentFiles) -> None:
     cache.mkdir(parents=True, exist_ok=True)
     for path in filter(Path.exists, (cache, folder / "keys.yaml")):
         os.chown(path, account.pw_uid, account.pw_gid)
+
+
+def _write_for_a_container(deployment: DeploymentFiles, runtime: ImageRuntime) -> None:
+    """The container's user need not exist on the host. Its group may read what it needs, and change only its cache."""
+    group, folder = runtime.call(deployment.python, os.getgid), deployment.place.deployment(deployment.id)
+    for name, text in deployment.texts.items():
+        files.replace(folder / name, text.encode(), 0o600)
+        if name not in ("unit", "deployment.json"):
+            os.chown(folder / name, 0, group)
+            (folder / name).chmod(0o640)
+        elif not deployment.texts["unit"].endswith(PRIVATE_UNIT):
+            (folder / name).chmod(0o644)
+    cache = Path(deployment.place.root, "cache", deployment.release)
+    cache.mkdir(parents=True, exist_ok=True)
+    os.chown(cache, -1, group)
+    cache.chmod(0o775)

@@ -8,9 +8,13 @@ import pwd
 import shutil
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from orchestrator.remote.containers import options
+from orchestrator.remote.containers.container import variables
+from orchestrator.remote.containers.engine import Engine
+from orchestrator.remote.containers.image import ImageRuntime
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.start import SYSTEM_PATH
 from orchestrator.remote.releases.code import compare, holds_sglang, read_manifest
@@ -48,6 +52,8 @@ class HostSurvey:
     obstacles: list[str] = field(default_factory=list)
     """To its launch prefix and its working folder."""
     missing_compilers: list[str] = field(default_factory=list)
+    image_pin: str | None = None
+    """None for an image that the host has yet to pull."""
 
 
 @dataclass
@@ -107,14 +113,50 @@ def survey(
         has_user = bool(pwd.getpwnam(user))
     except KeyError:
         has_user = False
-    existing = next(filter(Path.exists, (Path(root), *Path(root).parents)))
     # A name that is no absolute path is a model hub's, which the server resolves.
     has_model = os.path.isdir(model) or not os.path.isabs(model)
     obstacles = list(_launch_obstacles(program, folder))
     tooling = tooling or Tooling()
     runtime = about_python(python, tooling)
     compilers = list(_missing_compilers(python, runtime, tooling.env))
-    return HostSurvey(runtime, has_user, has_model, shutil.disk_usage(existing).free, obstacles, compilers)
+    return HostSurvey(runtime, has_user, has_model, _free_bytes(root), obstacles, compilers)
+
+
+def survey_image(
+    root: str, runtime: ImageRuntime, python: str, model: str, program: str | None, folder: str | None, tooling: Tooling
+) -> HostSurvey:
+    """As `survey`, in a container like the worker's."""
+    found = HostSurvey(
+        None, True, True, _free_bytes(root), [f"{what} does not exist; {fix}" for what, fix in _missing(runtime)]
+    )
+    image = None if found.obstacles else runtime.find()
+    if image is None:
+        if runtime.image.startswith("sha256:") and not found.obstacles:
+            found.obstacles.append(runtime.why_not_pulled)
+        return found
+    found.image_pin, image_env = image.pin(runtime.image), variables(image.config)
+    places = replace(tooling, env={**image_env, **tooling.env})
+    try:
+        inside = runtime.call(python, survey, "/", python, "root", model, program, folder, places)
+    except Problem as problem:
+        found.obstacles.append(f"its image does not run {python} with dsv4_container_args: {problem}")
+        return found
+    if image_env.get("PYTHONPATH") and "PYTHONPATH" not in tooling.env:
+        inside.obstacles.append("its image sets PYTHONPATH, which the release's replaces; declare it in dsv4_env")
+    return replace(inside, has_user=True, free_bytes=found.free_bytes, image_pin=found.image_pin)
+
+
+def _missing(runtime: ImageRuntime) -> Iterator[tuple[str, str]]:
+    if not Engine(runtime.engine).is_installed:
+        yield f"the program {runtime.engine}", "install it, or set dsv4_container_engine"
+    # Docker would make an empty folder of it.
+    for source, _, _ in filter(None, map(options.mount_of, runtime.options)):
+        if source.startswith("/") and not os.path.exists(source):
+            yield f"{source}, which is to be mounted,", "correct dsv4_container_args"
+
+
+def _free_bytes(root: str) -> int:
+    return shutil.disk_usage(next(filter(Path.exists, (Path(root), *Path(root).parents)))).free
 
 
 def staged(root: str, release: str, base: str, digest: str) -> StagedRelease:

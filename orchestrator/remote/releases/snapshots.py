@@ -8,9 +8,9 @@ import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
 
 from orchestrator.remote import files
+from orchestrator.remote.containers.keeping import KeptContainer
 from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import by_hand
@@ -18,7 +18,7 @@ from orchestrator.remote.process.by_hand import HandStart
 from orchestrator.remote.process.server import without_unit
 from orchestrator.remote.releases import set_aside
 from orchestrator.remote.releases.deploy import WorkerFolder
-from orchestrator.remote.releases.hand_starts import keep_hand_start
+from orchestrator.remote.releases.hand_starts import keep_hand_start, operators_container
 from orchestrator.remote.systemd import units
 
 FORMAT = 1
@@ -37,22 +37,33 @@ class Snapshot:
     files: dict[Path, KeptFile | None]
     """None for one that did not exist."""
     hand_start: HandStart | None = None
+    container: KeptContainer | None = None
+    """The operator's own."""
 
 
-def remember(folder: WorkerFolder, run: str, drop_ins: list[str]) -> Literal["unit", "by hand", "nothing"]:
-    """Keep the worker's set-up as it is before this run, and say what there is to stop."""
+def remember(folder: WorkerFolder, run: str, drop_ins: list[str]) -> list[str]:
+    """Keep the worker's set-up as it is before this run, and say what there is to stop: "unit", "by hand"."""
     server = without_unit(folder.ref)
+    has_unit = units.read_unit(folder.unit) is not None or units.state(folder.unit).active == "active"
     # A resumed run must not overwrite the snapshot with its own work.
     if not folder.snapshot(run).exists():
         kept = {str(path): _stored_form(path) for path in (folder.unit_file, *map(Path, drop_ins))}
         snapshot = {"format": FORMAT, "enabled": units.state(folder.unit).enabled, "files": kept}
-        if server:
+        if container := operators_container(folder):
+            snapshot["container"] = asdict(container)
+        elif server:
             snapshot["hand_start"] = asdict(by_hand.describe(server))
             keep_hand_start(folder, server)
         files.replace(folder.snapshot(run), json.dumps(snapshot).encode(), 0o600)
-    if units.read_unit(folder.unit) is not None or units.state(folder.unit).active == "active":
-        return "unit"
-    return "by hand" if server else "nothing"
+    is_also_by_hand = server or load(folder.snapshot(run)).container
+    return [*(["unit"] if has_unit else []), *(["by hand"] if is_also_by_hand else [])]
+
+
+def stop_by_hand(folder: WorkerFolder, run: str) -> None:
+    """What stopping the unit, if there is one, has left."""
+    if container := load(folder.snapshot(run)).container:
+        container.stop(folder.unit)
+    by_hand.stop(folder.ref)
 
 
 def _stored_form(path: Path) -> dict[str, object] | None:
@@ -78,7 +89,9 @@ def load(path: Path) -> Snapshot:
                 kept[Path(name)] = KeptFile(link=file["link"])
             else:
                 kept[Path(name)] = file and KeptFile(base64.b64decode(file["data"]), file["mode"])
-        return Snapshot(stored["enabled"], kept, HandStart(**stored["hand_start"]) if "hand_start" in stored else None)
+        hand_start = HandStart(**stored["hand_start"]) if "hand_start" in stored else None
+        container = KeptContainer(**stored["container"]) if "container" in stored else None
+        return Snapshot(stored["enabled"], kept, hand_start, container)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Problem(f"{path} is damaged, so what it ran before is not known") from None
 
@@ -86,7 +99,7 @@ def load(path: Path) -> Snapshot:
 def put_back(folder: WorkerFolder, run: str) -> bool:
     """Stop the worker, restore its unit's files, and say whether there is a unit to start.
 
-    A server that was started by hand is started here.
+    A server or a container that was started by hand is started here.
     """
     snapshot, service = load(folder.snapshot(run)), f"{folder.unit}.service"
     for path, kept in snapshot.files.items():
@@ -105,6 +118,9 @@ def put_back(folder: WorkerFolder, run: str) -> bool:
     # It still runs if the run never got to stop it, or if an earlier try at this rollback started it.
     if snapshot.hand_start and not without_unit(folder.ref):
         by_hand.start(folder.ref, snapshot.hand_start, folder.spare_output)
+    if snapshot.container:
+        by_hand.last_output(folder.ref).unlink(missing_ok=True)
+        snapshot.container.start()
     return units.read_unit(folder.unit) is not None
 
 

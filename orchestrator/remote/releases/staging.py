@@ -73,7 +73,7 @@ def join_pieces(old: bytes, pieces: Sequence[str | Sequence[int]]) -> bytes:
 def stage(base_wheel: str, overlay: str, dest: str) -> None:
     """Make `dest` a verified, world-readable, full copy of the release, whatever it held before."""
     parent, name = os.path.split(os.path.abspath(dest))
-    _make_folders(parent)
+    make_folders(parent)
     fresh, old = (os.path.join(parent, f".{name}.{suffix}") for suffix in ("new", "old"))
     # With the parent locked the two names are ours alone, so a killed run's leftovers can be swept.
     lock = os.open(parent, os.O_RDONLY)
@@ -150,17 +150,17 @@ def _change(root: str, path: str, change: Mapping[str, Any], hashes: dict[str, s
 
 def _write(root: str, path: str, data: bytes, executable: bool) -> str:
     target = os.path.join(root, path)
-    _make_folders(os.path.dirname(target))
+    make_folders(os.path.dirname(target))
     with open(target, "wb") as file:
         file.write(data)
         os.fchmod(file.fileno(), 0o755 if executable else 0o644)
     return hashlib.sha256(data).hexdigest()
 
 
-def _make_folders(path: str) -> None:
+def make_folders(path: str) -> None:
     """Unlike os.makedirs, this leaves the umask no say."""
     if not os.path.isdir(path):
-        _make_folders(os.path.dirname(path))
+        make_folders(os.path.dirname(path))
         os.makedirs(path, exist_ok=True)
         os.chmod(path, 0o755)
 

@@ -5,19 +5,26 @@ from __future__ import annotations
 import glob
 import os
 import pwd
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from orchestrator.remote.containers import options, owners
+from orchestrator.remote.containers.container import Container
+from orchestrator.remote.containers.image import Image
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process import by_hand
+from orchestrator.remote.process import by_hand, table
 from orchestrator.remote.process.flags import Flag, server_arguments, split_flags
-from orchestrator.remote.process.server import without_unit
+from orchestrator.remote.process.server import Server, find_server, without_unit
 from orchestrator.remote.process.shellsyntax import UNKNOWN
 from orchestrator.remote.process.start import SERVER, read_start
 from orchestrator.remote.releases import install, snapshots
 from orchestrator.remote.releases.code import RELEASE_VARIABLE, compare, read_manifest
-from orchestrator.remote.releases.deploy import WorkerFolder
+from orchestrator.remote.releases.deploy import WorkerFolder, image_runtime
 from orchestrator.remote.systemd import units
+
+_IDLES = re.compile(r"(\S+ )?(\S*sh -c )?(\S*/)?((ba|z|da)?sh( -\w+)?|sleep \S+|tail -f /dev/null)")
+"""The command of a container that only waits for someone to work in it. The first word may be an entry point."""
 
 
 def obstacles(folder: WorkerFolder, run: str | None, edited: list[str] | None) -> list[str]:
@@ -26,17 +33,45 @@ def obstacles(folder: WorkerFolder, run: str | None, edited: list[str] | None) -
     `edited` are files of its release that it is known to have run with, though they differ from the manifest.
     If that is not known, only a missing file counts.
     """
-    unit = _unit(folder, run)
+    unit, of_a_container = _unit(folder, run), list(_of_the_operators_container(folder, run))
     if unit is None:
-        return [f"{what} {path} is gone" for what, path in _paths_by_hand(folder, run) if _is_gone(path)]
+        gone = [f"{what} {path} is gone" for what, path in _paths_by_hand(folder, run) if _is_gone(path)]
+        return [*of_a_container, *gone]
     if unit.path.startswith(units.TRANSIENT_FOLDER):
         return ["its unit is a transient one, which systemd forgets as soon as it is stopped"]
     needed = {path: what for what, path in _paths(folder, unit)}
-    found = [f"{what} {path} is gone" for path, what in needed.items() if _is_gone(path)]
+    found = [*of_a_container, *(f"{what} {path} is gone" for path, what in needed.items() if _is_gone(path))]
+    if (runtime := image_runtime(units.command(folder.unit, unit))) and not runtime.find():
+        found.append(f"the image {runtime.image} is gone")
     release = _release(unit)
     if release and (why := _damage(folder, release, edited)) and not install.can_rebuild(folder.root, release):
         found.append(why)
     return found
+
+
+def _of_the_operators_container(folder: WorkerFolder, run: str | None) -> Iterator[str]:
+    if run:
+        kept = snapshots.load(folder.snapshot(run)).container
+        container = kept and kept.find()
+        if kept and kept.was_up and not (container or kept.has_unit):
+            yield f"the container {kept.name} is gone"
+    else:
+        server = find_server(folder.ref)
+        container = server.container if server and server.container and not server.container.is_ours else None
+        if server and container:
+            yield from _of_its_start(server, container)
+    for mount in container.mounts if container else ():
+        if mount["Type"] == "bind" and not os.path.exists(mount["Source"]):
+            yield f"{mount['Source']}, which its container mounts, is gone"
+
+
+def _of_its_start(server: Server, container: Container) -> Iterator[str]:
+    is_descendant = container.pid in (server.pid, *table.ancestors(server.pid))
+    if _IDLES.fullmatch(" ".join(container.command)) or not is_descendant:
+        yield f"its server was started in the container {container.name} by hand, and would not start with it"
+    now = Image.named(container.engine, container.reference) if server.has_unit else None
+    if now and now.id != container.image_id:
+        yield f"{container.reference} now names another image, which its unit would start"
 
 
 def damage(folder: WorkerFolder, edited: list[str] | None) -> str | None:
@@ -55,7 +90,10 @@ def go_back(folder: WorkerFolder, run: str, edited: list[str] | None) -> bool:
 def _repair(folder: WorkerFolder, unit: units.Unit, edited: list[str] | None) -> None:
     release = _release(unit)
     if release and _damage(folder, release, edited) and install.can_rebuild(folder.root, release):
-        install.rebuild(folder.root, release, read_start(SERVER, folder.unit, unit).python or "")
+        command = units.command(folder.unit, unit)
+        runtime = image_runtime(command)
+        python = command[command.index("sglang.launch_server") - 2] if runtime else None
+        install.rebuild(folder.root, release, python or read_start(SERVER, folder.unit, unit).python or "", runtime)
     cache = _directive(unit, "WorkingDirectory").lstrip("-")
     if _is_our_cache(folder, cache) and not os.path.isdir(cache):
         account = pwd.getpwnam(_directive(unit, "User") or "root")
@@ -94,6 +132,12 @@ def _paths(folder: WorkerFolder, unit: units.Unit) -> Iterator[tuple[str, str]]:
         yield "the working folder", working_folder
     for path in unit.missing_env_files:
         yield "the environment file", path
+    if owners.starts_a_container(folder.unit, unit):  # the paths in its command are the container's
+        runtime = image_runtime(units.command(folder.unit, unit))
+        sources = [mount[0] for mount in map(options.mount_of, runtime.options if runtime else ()) if mount]
+        ours = (f"{folder.root}/releases/", f"{folder.root}/cache/")
+        yield from (("the mounted", source) for source in sources if not source.startswith(ours))
+        return
     start = read_start(SERVER, folder.unit, unit)
     for script in start.scripts:
         yield "the script", script
@@ -108,7 +152,7 @@ def _paths_by_hand(folder: WorkerFolder, run: str | None) -> Iterator[tuple[str,
         launch = snapshots.load(folder.snapshot(run)).hand_start
     else:
         server = without_unit(folder.ref)
-        launch = by_hand.describe(server) if server else None
+        launch = by_hand.describe(server) if server and not server.container else None
     if launch:
         yield "the working folder", launch.cwd
         yield "the runtime", launch.python

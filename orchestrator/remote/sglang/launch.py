@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.remote.files import read_text
+from orchestrator.remote.containers.container import Container, variables
 from orchestrator.remote.masking import is_credential, mask
 from orchestrator.remote.process import by_hand
 from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
@@ -15,11 +15,10 @@ from orchestrator.remote.process.server import Server
 from orchestrator.remote.process.start import SERVER, read_start
 from orchestrator.remote.releases.code import RELEASE_VARIABLE, holds_sglang
 from orchestrator.remote.sglang import registry
-from orchestrator.remote.systemd import units
+from orchestrator.remote.systemd import scripts, units
 from orchestrator.remote.systemd.units import Unit, UnitSetting
 
 _ASSIGNS = re.compile(r"(?:^|[\s;&])(?:unset\s+([A-Za-z_]\w*)|([A-Za-z_]\w*)=)", re.MULTILINE)
-_SOURCES = re.compile(r"""(?:^|[;&]|\bthen|\s-[a-z]*c)\s*(?:source|\.)\s+["']?(/[^\s"';&]+)""", re.MULTILINE)
 
 
 @dataclass
@@ -81,59 +80,74 @@ def _masked(flags: dict[str, Flag], salt: str) -> dict[str, Flag]:
     }
 
 
-def _wrapper_texts(command: list[str], source: str) -> dict[str, str]:
-    texts = {source: " ".join(command)}
-    pending = [word for words in units.shell_commands(command) for word in words[:2]]
-    pending += _SOURCES.findall(texts[source])
-    for path in pending:  # grows as scripts name the files that they source
-        if path not in texts and os.path.isabs(path) and os.path.isfile(path) and os.path.getsize(path) < 1 << 18:
-            text = read_text(path)
-            if "\0" not in text and "python" not in text.partition("\n")[0]:
-                texts[path] = re.sub(r"(?m)^\s*#.*", "", text)
-                pending += _SOURCES.findall(texts[path])
-    return texts
+def _registries(package: str, variables: list[str]) -> tuple[dict[str, dict[str, Any]], registry.EnvRules]:
+    return registry.flag_registry(package), registry.env_rules(package, variables)
+
+
+def _is_newer(server: Server, path: str) -> bool:
+    path = server.on_host(path) if path == server.config_path else path
+    return not os.path.exists(path) or os.path.getmtime(path) > server.started + 1
+
+
+def _given_env(server: Server) -> dict[str, str]:
+    """NVIDIA's runtime overwrites what it was asked for, and a container that asked for the result would get no GPU."""
+    asked = variables(server.container.config) if server.container else {}
+    return {**server.env, **{name: value for name, value in asked.items() if name.startswith("NVIDIA_")}}
+
+
+def _assigned(server: Server, texts: dict[str, str]) -> dict[str, str]:
+    """Where each variable comes from that no unit gives."""
+    container = server.container
+    if container is None or container.is_ours:
+        return {"".join(found): path for path, text in texts.items() for found in _ASSIGNS.findall(text)}
+    asked, place = variables(container.config), f"the container {container.name}"
+    return {name: place if asked.get(name) == value else f"a script in {place}" for name, value in server.env.items()}
 
 
 def describe(name: str, unit: Unit | None, server: Server, package: str, salt: str) -> Launch:
-    known = registry.flag_registry(package)
+    known, rules = server.call(
+        _registries, package, [variable for variable in server.env if "_" in variable.strip("_")]
+    )
     dests = {flag: entry["dest"] for flag, entry in known.items()}
     command = units.command(name, unit) if unit else []
     source = unit.service.get("ExecStart", UnitSetting("", "")).source if unit else ""
     is_ours = RELEASE_VARIABLE in (unit.env if unit else ()) and server_arguments(command) is not None
     wrapped = server_arguments(command[:4]) is None and not is_ours
-    texts = _wrapper_texts(command, source) if wrapped else {}
-    scripts = [path for path in texts if path != source]
+    texts = scripts.texts(command, source) if wrapped else {}
+    wrappers = [path for path in texts if path != source]
 
     disk_flags = None
     for words in units.shell_commands(command):
         arguments = server_arguments(words)
         if arguments is not None and not (words is not command and re.search("[$`]", " ".join(arguments))):
             disk_flags = parse_flags(arguments, dests, source)
-    flags = server.flags(dests, source if disk_flags is not None or not scripts else scripts[0])
+    flags = server.flags(dests, source if disk_flags is not None or not wrappers else wrappers[0])
     if disk_flags is not None:
         disk_flags = {**{dest: flag for dest, flag in flags.items() if flag.source == server.config_path}, **disk_flags}
-    watched = [*scripts, *filter(None, [server.config_path])]
+    watched = [*wrappers, *filter(None, [server.config_path])]
     in_argv = parse_flags(server.arguments, dests)
     return Launch(
-        env={variable: mask(variable, value, salt) for variable, value in server.env.items()},
+        env={variable: mask(variable, value, salt) for variable, value in _given_env(server).items()},
         flags=_masked(flags, salt),
         disk_flags=None if disk_flags is None else _masked(disk_flags, salt),
         flag_dests=dests,
         flag_defaults={entry["dest"]: entry["default"] for entry in known.values()},
-        rules=registry.env_rules(package, [variable for variable in server.env if "_" in variable.strip("_")]),
+        rules=rules,
         wrapped=wrapped,
-        wrapper_variables={"".join(found): path for path, text in texts.items() for found in _ASSIGNS.findall(text)},
-        manager_variables=units.manager_variables(),
-        newer_files=[
-            path for path in watched if not os.path.exists(path) or os.path.getmtime(path) > server.started + 1
-        ],
+        wrapper_variables=_assigned(server, texts),
+        manager_variables=[] if server.container else units.manager_variables(),
+        newer_files=[path for path in watched if _is_newer(server, path)],
         keys_in_argv=[flag.name for dest, flag in in_argv.items() if _is_exposed(dest, flag)],
         surroundings=_surroundings(name, unit, server, salt),
     )
 
 
 def _surroundings(name: str, unit: Unit | None, server: Server, salt: str) -> LaunchContext:
-    found = LaunchContext(server.cwd, holds_sglang(server.cwd))
+    found = LaunchContext(server.cwd, holds_sglang(server.on_host(server.cwd)))
+    if server.container:
+        found.folder_names = [server.cwd]
+        found.prefix = [mask("", word, salt) for word in _prefix_within(server, server.container)]
+        return found
     written = unit.service["WorkingDirectory"].value if unit and "WorkingDirectory" in unit.service else server.cwd
     found.folder_names = [name for name in (server.cwd, written) if os.path.realpath(name) == server.cwd]
     if unit is None:
@@ -156,3 +170,11 @@ def _surroundings(name: str, unit: Unit | None, server: Server, salt: str) -> La
         found.before_start = []
     found.exported = sorted(start.env)
     return found
+
+
+def _prefix_within(server: Server, container: Container) -> list[str]:
+    if container.is_ours:
+        return container.command[2 : container.command.index("sglang.launch_server") - 2]
+    # The engine's own --cpuset-cpus looks like taskset.
+    skipped = "taskset" if container.host_config.get("CpusetCpus") else ""
+    return [word for words in by_hand.effects(server.pid) if words[0] != skipped for word in words]

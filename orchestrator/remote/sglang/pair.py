@@ -78,7 +78,7 @@ def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: floa
             return [Answer(info.status, None, 0, f"{role}: {scrub(info.problem, server.keys)}")] * len(calls)
         infos[role] = info.body
     limits = {role: longest_prompt(info) for role, info in infos.items()}
-    vocabulary = vocabulary_size(server, next(iter(infos.values())))
+    vocabulary = server.call(vocabulary_size, server, next(iter(infos.values())))
     calls = [_within_vocabulary(call, vocabulary) for call in calls]
     for call in calls:
         if call.path != TOKENIZE:

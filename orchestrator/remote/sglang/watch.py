@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.remote.logs.tail import is_long, is_private, last_lines
+from orchestrator.remote.containers.output import printed
+from orchestrator.remote.logs.tail import is_long, is_private, last_lines, stopped_container
 from orchestrator.remote.masking import scrub
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process import by_hand
+from orchestrator.remote.process import by_hand, table
 from orchestrator.remote.process.server import Server, ServerRef, find_server, require_server
 from orchestrator.remote.systemd import journal, units
 from orchestrator.remote.web import Endpoint
@@ -42,6 +43,9 @@ class Condition:
     """Since it was last started on purpose."""
     release: str | None = None
     deployment: str | None = None
+    has_server: bool = True
+    fault: str | None = None
+    """Why it is not healthy, if more is known than that."""
 
 
 @dataclass
@@ -81,20 +85,35 @@ def await_start(ref: ServerRef, wait: float, secrets: list[str]) -> StartState:
             return StartState(False, _last_words(ref, secrets))
         if server is None or state.active == "inactive":
             server = find_server(ref, state)
-        if server is None and state.active == "inactive":
+        if state.active == "inactive" and _has_ended(ref, server):
             return StartState(False, _last_words(ref, secrets))
-        if server and server.endpoint().get("/health", timeout=25).ok and server.owns_port():
+        if server and _is_ready(server):
             return StartState(True)
         if time.monotonic() > deadline:
             return StartState(False)
         time.sleep(0.5)
 
 
+def _has_ended(ref: ServerRef, server: Server | None) -> bool:
+    """Of a worker with no active unit. A container's script may take long to come to the server."""
+    container = server.container if server else stopped_container(ref)
+    return not container.is_up or container.restarts > 0 if container else server is None
+
+
+def _is_ready(server: Server) -> bool:
+    try:
+        return server.endpoint().get("/health", timeout=25).ok and server.owns_port()
+    except Problem:
+        if table.is_running(server.pid):
+            raise
+        return False  # its container ended while its keys were read
+
+
 def condition(ref: ServerRef) -> Condition:
     state = units.state(ref.unit)
     server = find_server(ref, state)
     if server is None:
-        return Condition(health_without_server(state), state.invocation, _has_crashed(state))
+        return Condition(health_without_server(state), state.invocation, _has_crashed(state), has_server=False)
     reply = server.endpoint().get("/health", timeout=25)
     health = health_after(None if reply.ok else reply.problem)
     release, deployment = server.env.get("DSV4OPS_RELEASE"), server.env.get("DSV4OPS_DEPLOYMENT")
@@ -107,6 +126,8 @@ def _invocation(state: units.UnitState, server: Server) -> str:
 
 def _last_words(ref: ServerRef, secrets: list[str]) -> str:
     unit, output = ref.unit, by_hand.last_output(ref)
+    if not output.exists() and (container := stopped_container(ref)):
+        return excerpt([line.decode(errors="replace") for _, line in printed(container, last=300)], secrets)
     if output.exists() and not units.unit_files(unit):
         return excerpt([line for line, _ in last_lines(str(output), 300)], secrets)
     journal.sync()

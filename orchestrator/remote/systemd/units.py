@@ -18,12 +18,15 @@ from orchestrator.remote.systemd import unitsyntax
 
 UNIT_FOLDER = Path("/etc/systemd/system")
 TRANSIENT_FOLDER = "/run/systemd/transient"
+CONTAINER_ENV_FILE = "X-ContainerEnvironmentFile"
+"""In a unit of ours: the file that its container reads. systemd would give the variables to the engine's client."""
 _SEARCH_PATH = [
     "/etc/systemd/system.control",
     "/run/systemd/system.control",
     TRANSIENT_FOLDER,
     str(UNIT_FOLDER),
     "/run/systemd/system",
+    "/run/systemd/generator",
     "/usr/local/lib/systemd/system",
     "/usr/lib/systemd/system",
     "/lib/systemd/system",
@@ -133,6 +136,7 @@ def parse_unit(name: str, path: str, data: bytes, without: str = "") -> Unit:
         drop_in = DropIn(source, [], [])
         text = data.decode(errors="replace") if source == path else read_text(source)
         for section, key, value in unitsyntax.directives(text):
+            key = "EnvironmentFile" if key == CONTAINER_ENV_FILE else key
             drop_in.keys.append(key)
             if section == "Service" and key in lists:
                 items = [value] if key == "EnvironmentFile" else unitsyntax.words(value)

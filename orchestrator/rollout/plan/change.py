@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from orchestrator.fleet.model import Worker
+from orchestrator.fleet.supervisors.nodes import tagged
 from orchestrator.fleet.supervisors.supervisor import Deployment, Installation, Shipment
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.remote.releases.readiness import HostSurvey, StagedRelease
@@ -20,6 +21,11 @@ class Change:
     installation: Installation
     obstacles_to_return: Sequence[str] = ()
     """Why what it runs now would not start again, after a rollback."""
+    of_followers: Sequence["Change"] = ()
+
+    @property
+    def nodes(self) -> list["Change"]:
+        return [self, *self.of_followers]
 
     @property
     def worker(self) -> Worker:
@@ -28,7 +34,9 @@ class Change:
     @cached_property
     def reasons(self) -> list[str]:
         """Why it must be restarted. Empty if it need not be."""
-        return drift.reasons(self.observed, self.target, self.installation)
+        own = drift.reasons(self.observed, self.target, self.installation)
+        others = ((node.worker, reason) for node in self.of_followers for reason in node.reasons if reason not in own)
+        return [*own, *(f"on its node {node.host}: {reason}" for node, reason in others)]
 
     @property
     def is_repair(self) -> bool:
@@ -38,10 +46,13 @@ class Change:
     @property
     def edited(self) -> list[str]:
         """The files of its release that it runs with, though they are not the manifest's."""
-        code = self.observed.facts.code
-        if code is None or self.observed.release is None:
-            return []
-        return [difference.path for difference in code.differences if difference.kind != "missing"]
+        code = self.observed.facts.code if self.observed.release else None
+        own = [difference.path for difference in (code.differences if code else ()) if difference.kind != "missing"]
+        return [*tagged(self.worker, own), *(path for node in self.of_followers for path in node.edited)]
+
+    @property
+    def set_aside(self) -> list[str]:
+        return [path for node in self.nodes for path in tagged(node.worker, node.installation.set_aside)]
 
     @property
     def needs_way_back(self) -> bool:

@@ -28,7 +28,8 @@ def reasons(observed: WorkerObservation, target: Deployment, installation: Insta
         if installation.dropped:
             found.append(f"the unit loses {', '.join(f'{key}=' for key in installation.dropped)}")
         found += _change_of_env(observed, target)
-        found += [finding.message for finding in _drift(observed) if not _is_about_a_variable(finding)]
+        unsaid = [each for each in _drift(observed) if not (_is_about_a_variable(each) or each.subject == "the image")]
+        found += [finding.message for finding in unsaid]
         found = found or ["its unit changes"]
     return [*found, *set_aside]
 
@@ -40,7 +41,7 @@ def _drift(observed: WorkerObservation) -> list[Finding]:
 
 def _is_about_a_variable(finding: Finding) -> bool:
     """The audit holds those to the running release. The plan shows them against the target."""
-    return finding.check == "env" and not finding.id.startswith(("env.flag-", "env.service"))
+    return finding.check == "env" and not finding.id.startswith(("env.flag-", "env.service", "env.container"))
 
 
 def _drift_on_target(observed: WorkerObservation, installation: Installation) -> Iterator[str]:
@@ -56,7 +57,13 @@ def _drift_on_target(observed: WorkerObservation, installation: Installation) ->
 def _change_of_code(observed: WorkerObservation, process: Process, target: Deployment) -> Iterator[str]:
     if process.release != target.release.id:
         yield f"release {process.release or '(unmanaged)'} -> {target.release.id}"
-    if process.python != target.python:
+    container = observed.facts.container
+    image, wanted = container and container.pin, target.runtime and target.runtime.image
+    if container and not container.is_ours:
+        yield f"the container {container.name} is stopped, and kept for a rollback"
+    if image != wanted:
+        yield f"image {image or '(none)'} -> {wanted or '(none)'}"
+    if process.python != target.python and "/" in target.python:
         yield f"runtime {process.python} -> {target.python}"
     before = [patch.name for patch in observed.facts.patches]
     after = [patch.name for patch in target.release.patches]

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from orchestrator.audit.checks import flags
+from orchestrator.audit.checks.container import live_options, wanted_options
 from orchestrator.audit.checks.env import is_same_command
 from orchestrator.fleet.agreement import running_version
 from orchestrator.observe.values import plain
+from orchestrator.remote.contained import ContainerFacts
 from orchestrator.remote.masking import mask
 from orchestrator.remote.releases.code import Code
 from orchestrator.remote.releases.staging import tree_digest
@@ -41,7 +43,24 @@ def losses(change: Change, lineage: Lineage | None) -> list[Loss]:
         found += _code(change, facts.code, lineage)
     if facts.launch:
         found += _settings(change, facts.launch)
+    if facts.container:
+        found += _container(change, facts.container)
     return list(dict.fromkeys(found))
+
+
+def _container(change: Change, container: ContainerFacts) -> Iterator[Loss]:
+    def loss(what: str, variable: str) -> Loss:
+        return Loss(what, f"declare it in {variable}" if container.is_ours else ADOPT, variable)
+
+    if change.target.runtime is None:
+        yield loss(f"its container, of the image {container.reference}", "dsv4_image")
+        return
+    wanted = wanted_options(change.observed)
+    for subject, option in live_options(container).items():
+        if subject not in wanted:
+            yield loss(f"the container's {option}", "dsv4_container_args")
+    for what in container.uncarried:
+        yield Loss(what, "if it matters, say it in dsv4_container_args, dsv4_before_start or dsv4_service")
 
 
 def _left_out(name: str, lineage: Lineage | None) -> Loss:
@@ -66,6 +85,10 @@ def _unrecorded_code(change: Change) -> Iterator[Loss]:
     base = running_version(observed.facts) or ""
     if ("+" in base or ".dev" in base) and base != change.target.release.base_version:
         yield Loss(f"whatever its base, SGLang {base}, has and {change.target.release.base_version} lacks", ADOPT)
+    in_image = observed.facts.code.in_image if observed.facts.code else []
+    image, container = change.target.release.image, observed.facts.container
+    if in_image and container and not (image and image.pin == container.pin):
+        yield Loss(f"what its image changes in {some(in_image)}", ADOPT)
     if location and location.copy_digest:
         if location.copy_digest != tree_digest(package_digests(open_wheel(change.target.release.base_wheel))):
             yield Loss(f"any changes in {location.package}, which has no record of them", ADOPT)
@@ -93,7 +116,9 @@ def _code(change: Change, code: Code, lineage: Lineage | None) -> Iterator[Loss]
             yield Loss(f"the commit {commit.label}, in {some(files)}", ADOPT)
     edited = {each.path for each in code.differences}
     rest = [path for path in unknown if path in edited or not any(path in commit.files for commit in new)]
-    if not change.observed.release and rest:
+    if change.observed.release and not change.observed.deployment and rest:
+        yield Loss(f"the hand edits of {some(rest)}", "make a patch of them with dsv4ops patch edit")
+    elif not change.observed.release and rest:
         yield Loss(f"the {'uncommitted changes to' if code.checkout else 'hand edits of'} {some(rest)}", ADOPT)
     elif present := [path for path in rest if code.own_files[path]]:
         copy = f"the host keeps a copy in {change.worker.settings.root}/set-aside"
@@ -109,7 +134,7 @@ def _settings(change: Change, launch: Launch) -> Iterator[Loss]:
     by_patches = {name for patch in observed.facts.patches for name in patch.env}
     for name in sorted(observed.given_env.keys() - change.target.env.keys() - by_patches):
         yield loss(f"the environment variable {name}", "dsv4_env")
-    if "PATH" in observed.given_env and not observed.release:
+    if "PATH" in observed.given_env.keys() & change.target.env.keys() and not observed.release:
         kept = change.target.env["PATH"].split(":")
         if folders := [folder for folder in dict.fromkeys(launch.env["PATH"].split(":")) if folder not in kept]:
             yield loss(f"{some(folders)} in PATH", "dsv4_env")

@@ -40,7 +40,7 @@ class Plan:
     def losses(self) -> dict[Loss, list[Worker]]:
         """What runs now and would not afterwards, and where."""
         found: dict[Loss, list[Worker]] = {}
-        for change in self.restarts:
+        for change in (node for each in self.restarts for node in each.nodes):
             for loss in losses(change, self.lineage):
                 found.setdefault(loss, []).append(change.worker)
         return {self._kept_by(loss, workers): workers for loss, workers in found.items()}
@@ -48,7 +48,8 @@ class Plan:
     def _kept_by(self, loss: Loss, workers: Sequence[Worker]) -> Loss:
         """`adopt` declares only what the workers of a role agree on, and only while none of them is managed."""
         roles = {worker.role for worker in workers}
-        is_usual = all(change.worker in workers for change in self.changes if change.worker.role in roles)
+        nodes = (node.worker for change in self.changes for node in change.nodes)
+        is_usual = all(node in workers for node in nodes if node.role in roles)
         if loss.variable and not (is_usual and not any(change.observed.release for change in self.changes)):
             return loss._replace(keep=f"declare it in {loss.variable}" + ("" if is_usual else ", for those hosts"))
         return loss
@@ -86,7 +87,8 @@ class Plan:
             edited=change.edited,
             was_serving=change.worker in self.service.busy,
             was_healthy=change.observed.healthy,
-            set_aside=change.installation.set_aside,
+            set_aside=change.set_aside,
+            followers=[node.host for node in change.worker.followers],
             canary=change.worker in self.canary_workers,
         )
 

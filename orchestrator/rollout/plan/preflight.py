@@ -11,7 +11,7 @@ from orchestrator.audit.checks import variables
 from orchestrator.errors import Refused, did_you_mean
 from orchestrator.fleet import agreement, declared
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Inventory, by_role
+from orchestrator.fleet.model import Inventory, Worker, by_role
 from orchestrator.fleet.store.record import RolloutOptions
 from orchestrator.gates.registry import WAY_BACK, Suite
 from orchestrator.remote.masking import PLACEHOLDER
@@ -37,14 +37,15 @@ class _Accepted:
 
 def problems(plan: Plan, fleet: Fleet, options: RolloutOptions, suite: Suite) -> list[str]:
     package = str(plan.release.tree() / "sglang")
-    given = sorted({name for change in plan.restarts for name in change.target.env})
+    given = sorted({name for change in plan.restarts for node in change.nodes for name in node.target.env})
     accepted = _Accepted(registry.flag_registry(package), registry.env_rules(package, given))
 
     affected: dict[str, list[str]] = {}
     for change in plan.changes:
-        own = _of_a_worker(change, accepted) if change.reasons else ()
-        for problem in [*own, *_way_back(change, options)]:
-            affected.setdefault(problem, []).append(change.worker.name)
+        for node in change.nodes:
+            own = _of_a_worker(node, accepted) if change.reasons else ()
+            for problem in [*own, *_way_back(node, options)]:
+                affected.setdefault(problem, []).append(node.worker.name)
     to_withdraw = [change.worker for change in plan.restarts if change.observed.healthy]
     return [
         *(f"{some(workers)}: {problem}" for problem, workers in affected.items()),
@@ -68,6 +69,21 @@ def _of_a_worker(change: Change, accepted: _Accepted) -> Iterator[str]:
     yield from _placeholders(change)
     yield from _flags(change, accepted)
     yield from _env(change, accepted)
+    yield from _nodes(change, accepted)
+
+
+def _nodes(change: Change, accepted: _Accepted) -> Iterator[str]:
+    def shared(node: Worker) -> dict[str, str]:
+        return agreement.shared_by_nodes(parse_flags(declared.arguments(node), accepted.dests), node.settings.env)
+
+    worker, launch = change.worker, change.observed.facts.launch
+    for node in worker.followers:
+        ours, theirs = shared(worker), shared(node)
+        if differing := sorted(name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)):
+            yield f"its node {node.host} is declared to differ in {some(differing)}; set that for their group"
+    live = launch.flags["nnodes"].values if launch and "nnodes" in launch.flags else ["1"]
+    for size in {*live, *worker.settings.flags.get("--nnodes", ())} - {"1"} if not worker.span else ():
+        yield f"it spans {size} machines, and the others would be left as they are; name them in dsv4_nodes"
 
 
 def _way_back(change: Change, options: RolloutOptions) -> Iterator[str]:
@@ -119,6 +135,9 @@ def _placeholders(change: Change) -> Iterator[str]:
     flags = {flag: " ".join(values) for flag, values in settings.flags.items()}
     values = [*{**settings.env, **declared.keys(change.worker), **flags}.items()]
     values += [("a word of dsv4_launch_prefix", word) for word in settings.launch_prefix]
+    values += [
+        ("an option of dsv4_container_args", PLACEHOLDER) for each in settings.container_args if PLACEHOLDER in each
+    ]
     values += [("a line of dsv4_before_start", line) for line in settings.before_start]
     for name, value in values:
         if value == PLACEHOLDER:

@@ -31,6 +31,8 @@ class Look:
         """Why it is not capacity."""
         if worker in self.silent:
             return self.silent[worker]
+        if fault := self.conditions[worker].fault:
+            return fault
         if not self.is_healthy(worker):
             return "it is down" if self.conditions[worker].health == "down" else "its /health fails"
         if self.routing.routers and worker not in self.service.capacity:

@@ -15,13 +15,16 @@ from orchestrator.stack import Release
 def stage(fleet: Fleet, lease: Lease, changes: Sequence[Change]) -> None:
     permit = lease.permit(change.worker for change in changes)
     with interrupts.deferred():
-        fleet.supervisor.stage(permit, [change.shipment for change in changes])
+        fleet.supervisor.stage(permit, [node.shipment for change in changes for node in change.nodes])
 
 
 def check_imports(fleet: Fleet, changes: Sequence[Change]) -> None:
     """A patch can apply and still break every start. One host of each kind is enough to find that out."""
     untried = [change for change in changes if change.observed.release != change.target.release.id]
-    by_kind = {(change.target.python, change.target.release.tree_digest): change for change in untried}
+    by_kind = {
+        (change.target.python, repr(change.target.runtime), change.target.release.tree_digest): change
+        for change in untried
+    }
     samples = {change.worker: change.target for change in by_kind.values()}
 
     def check(worker: Worker) -> None:

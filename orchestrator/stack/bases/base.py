@@ -6,11 +6,12 @@ from pathlib import Path
 
 from orchestrator.errors import BadInput, Dsv4Error
 from orchestrator.stack.bases.gitbase import GitBase, is_fetched
+from orchestrator.stack.bases.imagebase import cached_base, image_base, pin_of
 from orchestrator.stack.bases.pins import LOCK, keeps_version_id, read_pins, record_pin
 from orchestrator.stack.bases.platforms import Platform
 from orchestrator.stack.bases.pypi import cached_wheels, fetch_base
 from orchestrator.stack.bases.wheelbase import WheelBase, open_wheel
-from orchestrator.stack.config import Config, GitSource, PypiSource, WheelSource
+from orchestrator.stack.config import Config, GitSource, ImageSource, PypiSource, WheelSource
 from orchestrator.stack.series.model import Stack
 from orchestrator.userfiles import shown
 
@@ -46,6 +47,8 @@ def find_base(config: Config, platform: Platform | None, pins: Mapping[str, str]
     source = config.base
     if isinstance(source, GitSource):
         return GitBase(source, config.components, pins)
+    if isinstance(source, ImageSource):
+        return image_base(source, pins)
     base = open_wheel(source.path) if isinstance(source, WheelSource) else _from_pypi(source.version, platform, pins)
     if not (base.paths and base.version):
         raise BadInput(f"{shown(base.path)} is not a wheel of SGLang: it lacks sglang/ or its metadata")
@@ -64,6 +67,8 @@ def is_at_hand(stack: Stack) -> bool:
         return any(Platform.local().runs(wheel.name) for wheel in cached_wheels(source.version))
     if isinstance(source, WheelSource):
         return source.path.is_file()
+    if isinstance(source, ImageSource):
+        return cached_base(source, pin_of(source, read_pins(stack.folder))) is not None
     return is_fetched(source, read_pins(stack.folder))
 
 

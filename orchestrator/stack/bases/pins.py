@@ -11,7 +11,7 @@ from orchestrator.userfiles import read_yaml, shown, write_atomic
 
 LOCK = "stack.lock"
 FORMAT = 1
-_HEAD = "# Each base wheel's SHA-256, or a git ref's commit, recorded on first use. Keep this under version control.\n"
+_HEAD = "# Each base's SHA-256, commit or digest, recorded on first use. Keep this under version control.\n"
 
 
 def read_pins(folder: Path) -> dict[str, str]:
@@ -50,7 +50,11 @@ def pin_file(folder: Path, name: str, value: str) -> dict[str, bytes]:
 
 def repinned(folder: Path, name: str, value: str) -> dict[str, bytes]:
     """The lock file for a new base: only other platforms' wheels of the same version stay in it."""
-    kept = {other: pin for other, pin in read_pins(folder).items() if _version(other) == _version(name)}
+    kept = {
+        other: pin
+        for other, pin in read_pins(folder).items()
+        if _version(other) == _version(name) and not other.startswith("image ")
+    }
     return _lock_file({**kept, name: value})
 
 

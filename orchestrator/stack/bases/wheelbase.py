@@ -1,6 +1,7 @@
 """A wheel as the base of a stack."""
 
 import copy
+import io
 import json
 import zipfile
 import zlib
@@ -115,6 +116,24 @@ def _dist_info(names: Iterable[str]) -> str:
         if folder.endswith(".dist-info") and inner == "METADATA":
             return folder
     return ""
+
+
+def wheel_name(version: str, digest: str) -> str:
+    # A wheel's name has room for the digest only in its build tag, which must start with a digit.
+    return f"sglang-{version}-0{digest[:12]}-py3-none-any.whl"
+
+
+def as_wheel(archive: bytes, version: str) -> bytes:
+    """Of a zip file that holds `sglang/`."""
+    packed = io.BytesIO(archive)
+    metadata = {
+        "METADATA": f"Metadata-Version: 2.1\nName: sglang\nVersion: {version}\n",
+        "WHEEL": "Wheel-Version: 1.0\nGenerator: dsv4ops\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    with zipfile.ZipFile(packed, "a") as wheel:
+        for name, text in metadata.items():
+            wheel.writestr(zipfile.ZipInfo(f"sglang-{version}.dist-info/{name}"), text)
+    return packed.getvalue()
 
 
 def open_wheel(path: Path) -> WheelBase:

@@ -1,18 +1,16 @@
 """A new stack that builds what a server runs: its base, and a patch for each change on top."""
 
-import io
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.remote.releases.export import Revision
+from orchestrator.remote.releases.export import VERSION_FILE, Revision
 from orchestrator.remote.releases.staging import tree_digest
 from orchestrator.stack import layout
 from orchestrator.stack.applying.differ import diff_files
 from orchestrator.stack.bases.base import pinned_base
 from orchestrator.stack.bases.pins import pin_file
-from orchestrator.stack.bases.wheelbase import WheelBase
+from orchestrator.stack.bases.wheelbase import WheelBase, as_wheel, wheel_name
 from orchestrator.stack.config import Source, WheelSource
 from orchestrator.stack.series.create import config_file, editing_or_creating, free_name
 from orchestrator.stack.series.listfile import Series, SeriesEntry
@@ -21,7 +19,6 @@ from orchestrator.stack.series.patchfile import render_patch
 from orchestrator.stack.series.transaction import commit
 from orchestrator.stack.tree import File, Tree
 
-VERSION_FILE = "sglang/_version.py"
 _LONGEST_NAME = 48
 
 
@@ -35,19 +32,10 @@ class HostBase:
 
     @property
     def file_name(self) -> str:
-        # A wheel's name has room for this only in its build tag, which must start with a digit.
-        return f"sglang-{self.version}-0{tree_digest(self.digests)[:12]}-py3-none-any.whl"
+        return wheel_name(self.version, tree_digest(self.digests))
 
     def wheel(self) -> bytes:
-        packed = io.BytesIO(self.archive)
-        metadata = {
-            "METADATA": f"Metadata-Version: 2.1\nName: sglang\nVersion: {self.version}\n",
-            "WHEEL": "Wheel-Version: 1.0\nGenerator: dsv4ops\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        }
-        with zipfile.ZipFile(packed, "a") as archive:
-            for name, text in metadata.items():
-                archive.writestr(zipfile.ZipInfo(f"sglang-{self.version}.dist-info/{name}"), text)
-        return packed.getvalue()
+        return as_wheel(self.archive, self.version)
 
 
 def package_digests(wheel: WheelBase) -> dict[str, str]:

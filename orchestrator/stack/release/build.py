@@ -13,6 +13,7 @@ from orchestrator.remote.releases import staging
 from orchestrator.stack.applying.apply import apply_in_full
 from orchestrator.stack.applying.outcome import Applied
 from orchestrator.stack.bases.base import Base
+from orchestrator.stack.bases.imagebase import ImageBase
 from orchestrator.stack.bases.platforms import Platform
 from orchestrator.stack.bases.wheelbase import WheelBase
 from orchestrator.stack.layout import installed_path
@@ -93,6 +94,7 @@ def _assemble(identity: str, applied: Applied, wheel: WheelBase, changes: Change
         manifest=folder / staging.MANIFEST,
         component_wheels=wheels,
         notes=tuple(applied.notes),
+        image=wheel.image if isinstance(wheel, ImageBase) else None,
     )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from orchestrator.paths import cache_dir
 from orchestrator.remote.releases import staging
+from orchestrator.stack.bases.imagebase import BaseImage
 from orchestrator.stack.locks import locked
 
 _TREE = "tree"
@@ -45,6 +46,7 @@ class Release:
     manifest: Path
     component_wheels: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()  # what the operator should be told: offsets, look-alikes, skipped files
+    image: BaseImage | None = None
 
     @property
     def components(self) -> list[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from orchestrator.errors import BadInput
-from orchestrator.stack.config import FORMAT, Config, PypiSource, Source, WheelSource
+from orchestrator.stack.config import FORMAT, Config, ImageSource, PypiSource, Source, WheelSource
 from orchestrator.stack.locks import locked
 from orchestrator.stack.series.listfile import Series
 from orchestrator.stack.series.model import CONFIG, Stack, load_stack
@@ -85,6 +85,8 @@ def _base_setting(source: Source, folder: Path, flow: bool = False) -> str:
         path = source.path.resolve()
         within = path.is_relative_to(folder.parent.parent.resolve())
         values = {"wheel": os.path.relpath(path, folder.resolve()) if within else str(path)}
+    elif isinstance(source, ImageSource):
+        values = {"image": source.reference}
     else:
         values = {"git": source.url, "ref": source.ref}
     pairs = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]

@@ -12,7 +12,7 @@ from orchestrator.stack.applying.outcome import Applied, PatchStatus
 from orchestrator.stack.applying.syntax import syntax_warnings
 from orchestrator.stack.bases.base import Base, find_base, hold_to_pin, open_base, pinned_base
 from orchestrator.stack.bases.pins import read_pins, repinned
-from orchestrator.stack.config import Config, GitSource, Source, WheelSource, parse_source
+from orchestrator.stack.config import Config, GitSource, ImageSource, Source, WheelSource, parse_source
 from orchestrator.stack.release.build import release_id
 from orchestrator.stack.series.create import with_base_setting
 from orchestrator.stack.series.model import CONFIG, Stack
@@ -125,9 +125,9 @@ def _under_way(stack: Stack) -> tuple[WorkTree, WorkState]:
 
 
 def _open_target(stack: Stack, target: Source, commit_id: str = "") -> Base:
-    """A branch is taken where it is now, whatever was pinned: that is how a stack follows one."""
+    """A branch or a tag is taken where it is now, whatever was pinned: that is how a stack follows one."""
     pins = read_pins(stack.folder)
-    if isinstance(target, GitSource):
+    if isinstance(target, GitSource | ImageSource):
         pins = {target.pin_name: commit_id} if commit_id else {}
     base = find_base(Config(target, stack.config.components), None, pins)
     return base if isinstance(target, WheelSource) else hold_to_pin(base, stack.folder, pins)

@@ -1,9 +1,11 @@
 import json
+import os
+import signal
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from .srt import kernel
+from .srt import kernel, nodes
 from .srt.server_args import parse
 from .srt.worker import Worker, log
 
@@ -11,6 +13,10 @@ from .srt.worker import Worker, log
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path = self.path.partition("?")[0]
+        if args.node_rank:
+            self.send(200 if path.startswith("/health") else 404, "")
+            return
+        nodes.hang_if_one_is_lost(others)
         if path.startswith("/kv/"):
             self.send(200, worker.rooms[path[4:]].get(timeout=15))
             worker.rooms.pop(path[4:], None)
@@ -29,6 +35,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         path = self.path.partition("?")[0]
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        nodes.hang_if_one_is_lost(others)
         if path in ("/configure_logging", "/flush_cache"):
             if self.is_allowed(args.admin_api_key or args.api_key):
                 if path == "/configure_logging":
@@ -82,9 +89,12 @@ class Server(ThreadingHTTPServer):
 
 if __name__ == "__main__":
     args = parse(sys.argv[1:])
+    if os.getpid() == 1:  # it then gets no signal that it has not asked for
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     worker = Worker(args)
     log(f"server_args=ServerArgs({', '.join(f'{key}={value!r}' for key, value in vars(args).items())})")
-    if args.disaggregation_mode == "prefill":
+    others = nodes.meet(args)
+    if args.disaggregation_mode == "prefill" and not args.node_rank:
         bootstrap = Server((args.host, args.disaggregation_bootstrap_port), Handler)
         threading.Thread(target=bootstrap.serve_forever, daemon=True).start()
     Server((args.host, args.port), Handler).serve_forever()

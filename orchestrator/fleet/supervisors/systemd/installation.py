@@ -11,13 +11,19 @@ from orchestrator.remote.systemd.unitsyntax import directives
 from orchestrator.wording import some
 
 _OVERRIDING = {"ExecStart", "User", "WorkingDirectory", "RootDirectory", "RootImage", "Type", "UnsetEnvironment"}
+_OF_ITS_CLIENT = {"User", "WorkingDirectory", "RemainAfterExit", "NotifyAccess", "Delegate", "PIDFile", "ExecStop"}
+_OF_ITS_CLIENT |= {"ExecReload", "TimeoutStartSec", "SyslogIdentifier", "LimitNOFILE", "LimitMEMLOCK"}
+"""In a unit that runs a container, these say nothing about the server."""
 
 
 def compare(worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation:
-    from_systemd = list(_manager_variables(worker, facts, target))
+    beyond_the_unit = [
+        *_manager_variables(worker, facts, target),
+        *(facts.container.obstacles if facts.container else ()),
+    ]
     unit = facts.unit
     if unit is None:
-        return Installation(is_target=False, obstacles=[*_other_owner(worker, facts), *from_systemd])
+        return Installation(is_target=False, obstacles=[*_other_owner(worker, facts), *beyond_the_unit])
     set_aside = [drop_in.path for drop_in in unit.drop_ins if _only_adds_variables(drop_in, worker, target)]
     staying = [drop_in for drop_in in unit.drop_ins if drop_in.path not in set_aside]
     overrides = [problem for drop_in in staying for problem in _overrides(drop_in, worker, target)]
@@ -25,7 +31,7 @@ def compare(worker: Worker, facts: WorkerFacts, target: Deployment) -> Installat
         is_target=unit.sha256 in (_sha256(target.files["unit"]), _sha256(target.earlier_form)),
         dropped=_lost_directives(worker, unit, target),
         set_aside=set_aside,
-        obstacles=[*overrides, *from_systemd],
+        obstacles=[*overrides, *beyond_the_unit],
     )
 
 
@@ -68,6 +74,8 @@ def _manager_variables(worker: Worker, facts: WorkerFacts, target: Deployment) -
 
 def _lost_directives(worker: Worker, unit: units.Unit, target: Deployment) -> list[str]:
     kept = {"Type", *(key for _, key, _ in directives(target.earlier_form))}
+    if target.runtime:
+        kept |= _OF_ITS_CLIENT
     folder = unit.service.get("WorkingDirectory")
     if folder and folder.value.startswith(f"-{worker.settings.root}/cache/"):
         kept.add("ExecStartPre")  # ours, which makes that folder

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shlex
 from functools import cache
 from typing import Any
 
@@ -13,8 +14,10 @@ from orchestrator.errors import BadInput
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.supervisors.supervisor import Deployment
-from orchestrator.fleet.supervisors.systemd import secrecy
+from orchestrator.fleet.supervisors.systemd import containers, secrecy
 from orchestrator.paths import shipped
+from orchestrator.remote.containers.container import own_name
+from orchestrator.remote.containers.image import ImageRuntime
 from orchestrator.remote.systemd.unitsyntax import quote_env, quote_word
 from orchestrator.stack.release.built import Release
 
@@ -27,7 +30,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(unit_word=quote_word, env_value=quote_env)
+    environment.filters.update(unit_word=quote_word, env_value=quote_env, shell_word=shlex.quote)
     return environment
 
 
@@ -35,20 +38,25 @@ def render(template: str, **values: Any) -> str:
     return _templates().get_template(f"{template}.j2").render(values)
 
 
-def deployment_for(worker: Worker, release: Release, python: str) -> Deployment:
+def deployment_for(worker: Worker, release: Release, python: str, identifier: str | None = None) -> Deployment:
     if not worker.settings.model_path:
         hint = "dsv4ops adopt reads it from a live fleet"
         raise BadInput(f"inventory: {worker.host}: dsv4_model_path is not set", hint)
     # The id covers every byte, but some of those bytes name the id: so render without it first.
-    _, draft = _launch(worker, release, python, "")
-    identifier = hashlib.sha256(json.dumps(draft).encode()).hexdigest()[:12]
-    env, files = _launch(worker, release, python, identifier)
+    runtime = declared.image_runtime(worker, {release.image.reference: release.image.pin} if release.image else {})
+    if identifier is None:
+        _, draft = _launch(worker, release, python, runtime, "")
+        identifier = hashlib.sha256(json.dumps(draft).encode()).hexdigest()[:12]
+    env, files = _launch(worker, release, python, runtime, identifier)
     patches = [{"name": patch.name, "env": dict(patch.env)} for patch in release.patches]
-    files["deployment.json"] = json.dumps({"format": 1, "release": release.id, "patches": patches}, indent=1)
+    described = {"format": 1, "release": release.id, "patches": patches}
+    files["deployment.json"] = json.dumps(
+        described | ({"container_args": runtime.options} if runtime else {}), indent=1
+    )
     earlier_form = files["unit"]
-    if not worker.settings.working_folder:
+    if not (worker.settings.working_folder or runtime):
         files["unit"] = _remaking_its_cache(earlier_form, worker.settings.user)
-    return Deployment(identifier, release, python, env, files, earlier_form)
+    return Deployment(identifier, release, python, env, files, earlier_form, runtime)
 
 
 def _remaking_its_cache(unit: str, user: str) -> str:
@@ -57,7 +65,9 @@ def _remaking_its_cache(unit: str, user: str) -> str:
     return re.sub(r"(?m)^WorkingDirectory=(.*)$", lines, unit, count=1)
 
 
-def _launch(worker: Worker, release: Release, python: str, identifier: str) -> tuple[dict[str, str], dict[str, str]]:
+def _launch(
+    worker: Worker, release: Release, python: str, runtime: ImageRuntime | None, identifier: str
+) -> tuple[dict[str, str], dict[str, str]]:
     """The environment, and the files by name."""
     settings = worker.settings
     folder = worker.folder.deployment(identifier)
@@ -68,8 +78,11 @@ def _launch(worker: Worker, release: Release, python: str, identifier: str) -> t
     command = [*settings.launch_prefix, python, "-m", "sglang.launch_server", *arguments]
     if keys:
         command += ["--config", f"{folder}/keys.yaml"]
+    if runtime:
+        command = [*containers.run_command(worker, release, runtime, env, folder), *command]
     unit = render(
-        "worker.service",
+        "container.service" if runtime else "worker.service",
+        container=own_name(worker.unit),
         role=worker.role,
         release=release.id,
         user=settings.user,
@@ -81,6 +94,8 @@ def _launch(worker: Worker, release: Release, python: str, identifier: str) -> t
         service=settings.service,
     )
     files = {"unit": unit + secrecy.unit_mark(worker), "env": render("env", env=env)}
+    if runtime:
+        files[containers.START] = render("start.sh", folder=folder, before_start=settings.before_start)
     if keys:
         files["keys.yaml"] = yaml.safe_dump(keys)
     return env, files

@@ -20,7 +20,7 @@ def split_arguments(worker: Worker) -> tuple[list[str], dict[str, str]]:
 def unit_mark(worker: Worker) -> str:
     """Ends a unit that has to hold a secret. Being part of the deployment, it also replaces one that all can read."""
     service = worker.settings.service
-    commands = [" ".join(worker.settings.launch_prefix), *worker.settings.before_start]
+    commands = [" ".join(worker.settings.launch_prefix), *worker.settings.before_start, *worker.settings.container_args]
     holds_a_secret = (
         bool(service.get("SetCredential"))
         or any(is_credential("", value) for value in (*service.values(), *commands))

@@ -16,7 +16,6 @@ from orchestrator.fleet.transport.permit import Permit
 from orchestrator.fleet.transport.ssh import Sessions
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.logs import tail
-from orchestrator.remote.process import by_hand
 from orchestrator.remote.releases import deploy, hand_starts, snapshots, wayback
 from orchestrator.remote.sglang import watch
 from orchestrator.stack.release.built import Release
@@ -26,8 +25,8 @@ from orchestrator.stack.release.built import Release
 class SystemdSupervisor:
     sessions: Sessions
 
-    def render(self, worker: Worker, release: Release, python: str) -> Deployment:
-        return deployment_for(worker, release, python)
+    def render(self, worker: Worker, release: Release, python: str, identifier: str | None = None) -> Deployment:
+        return deployment_for(worker, release, python, identifier)
 
     def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation:
         return compare(worker, facts, target)
@@ -65,7 +64,7 @@ class SystemdSupervisor:
                 "staged_unit": worker.folder.deployment(switch.deployment) / "unit",
                 "set_aside": set_aside,
                 "remember": rpc.request(snapshots.remember, (worker.folder, run, set_aside)),
-                "stop_by_hand": rpc.request(by_hand.stop, (worker.ref,)),
+                "stop_by_hand": rpc.request(snapshots.stop_by_hand, (worker.folder, run)),
                 "stop": stop,
                 "start": start,
             }
