@@ -53,6 +53,8 @@ class Counters:
     transfer_failures: float = 0
     """Requests whose KV did not arrive. A stream that fails so still has the status 200."""
     cancels: float = 0
+    arrivals: float | None = None
+    """Prompts, counted as they come in, where `requests` counts replies. None if it has no such counter."""
 
 
 def health_after(problem: str | None) -> Health:
@@ -184,6 +186,9 @@ def count(invocation: str, samples: list[tuple[str, str, float]]) -> Counters:
         if name == "http_responses_total" and _GENERATING.search(labels):
             found.requests += value
             found.errors += value * ('status_code="5' in labels)
+        elif name == "http_requests_total":
+            is_prompt = bool(_GENERATING.search(labels)) and 'method="POST"' in labels
+            found.arrivals = (found.arrivals or 0) + value * is_prompt
         elif name == "num_aborted_requests_total":
             found.cancels += value
         elif name in ("num_bootstrap_failed_reqs_total", "num_transfer_failed_reqs_total"):
