@@ -21,6 +21,7 @@ class Sighting:
     login: Login
     found_there: Discovery
     listener: Listener
+    notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         found = self.listener
@@ -99,7 +100,7 @@ def _kind_of(router: Sighting, present: Sequence[str]) -> str:
 
 
 def _fleet(kind: str, workers: Sequence[Sighting], routers: Sequence[Sighting]) -> FoundFleet:
-    fleet = FoundFleet(kind)
+    fleet = FoundFleet(kind, notes=[note for each in (*workers, *routers) for note in each.notes])
     for worker in workers:
         host, found = fleet.add(worker), worker.listener
         # With no unit of its own it gets one at the first rollout, which must not be another server's.
