@@ -7,6 +7,7 @@ from orchestrator.encoding.front import FrontCases, Passage
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import FrontDoor, Router
+from orchestrator.fleet.traffic.commands import front_of
 from orchestrator.observe.observation import FleetObservation
 from orchestrator.remote.sglang import front
 from orchestrator.remote.web import Endpoint
@@ -29,7 +30,9 @@ def passages(
             return sendable.judge(fleet.traffic.ask(door, model, requests, deadline))
         return sendable.judge(front.ask(Endpoint(door.url, door.key), model, requests, deadline))
 
-    doors: list[Router | FrontDoor] = [*(observed.router for observed in observation.routers), *inventory.front_doors]
+    # Where the front door is declared, a balancer need not say where it listens.
+    routers = [each.router for each in observation.routers if front_of(each.router) or not inventory.front_doors]
+    doors: list[Router | FrontDoor] = [*routers, *inventory.front_doors]
     results = fleet.clock.attempt(doors, ask)
     return {
         door: Passage(gap=each.in_one_line) if isinstance(each, Dsv4Error) else each for door, each in results.items()

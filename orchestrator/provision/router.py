@@ -1,5 +1,6 @@
 """The router's unit, which lists every worker."""
 
+import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -8,6 +9,7 @@ from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Router
 from orchestrator.fleet.supervisors.systemd.rendering import render
 from orchestrator.fleet.traffic.sglang_router import access_to
+from orchestrator.fleet.traffic.traffic import ForeignRouter
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.ansible import Job
 from orchestrator.fleet.transport.ssh import Sessions
@@ -16,11 +18,14 @@ from orchestrator.provision.keeping import refuse_losses, told
 from orchestrator.provision.runtimes import router_python, router_user
 from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.remote.process.start import Start
-from orchestrator.remote.routers import earlier, sglang_router
+from orchestrator.remote.routers import earlier, installed, sglang_router
 from orchestrator.remote.routers.comparison import KEY_VARIABLE, NewUnit, RouterComparison, RouterDifference, compare
 from orchestrator.remote.routers.facts import RouterFacts
 from orchestrator.remote.store import Fence
 from orchestrator.remote.systemd import units
+
+_SMG = re.compile(r"(\S*/)?smg(?![a-z_]|-[a-z])", re.IGNORECASE)
+"""A requirement, or the path of a wheel."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +67,10 @@ def plan_router(
     router: Router, inventory: Inventory, observation: FleetObservation, sessions: Sessions, replace_unread: bool
 ) -> RouterWork | None:
     """None if it runs, and its files are as they should be."""
-    unit = new_unit(router, inventory)
     facts = observation.routing.routers[router]
+    if facts.is_foreign:
+        raise ForeignRouter.on(router, facts)
+    unit = new_unit(router, inventory, _package(router, sessions))
     comparison = sessions[router.machine].call(compare, unit)
     _add_what_answers(comparison, router, inventory, facts)
     refuse_losses(router, inventory, comparison, replace_unread)
@@ -79,7 +86,26 @@ def plan_router(
     return RouterWork(router, unit, comparison, sorted(held))
 
 
-def new_unit(router: Router, inventory: Inventory) -> NewUnit:
+def _package(router: Router, sessions: Sessions) -> str:
+    """As Python imports it. The wrong one would show only at the router's next start, which may be months away."""
+    settings = router.settings
+    named = "smg" if _SMG.match(settings.router_package) else "sglang_router"
+    if not settings.router_python:
+        return named
+    present = sessions[router.machine].call(installed.packages_of, settings.router_python, settings.router_unit)
+    if not present:
+        return named
+    if "router_package" not in settings.model_fields_set:
+        return present[0]
+    if named not in present:
+        raise Refused(
+            f"{router.host}: dsv4_router_package names {named}, and {settings.router_python} has only {present[0]}",
+            "leave dsv4_router_python unset to have a runtime built, or name a Python that has it",
+        )
+    return named
+
+
+def new_unit(router: Router, inventory: Inventory, package: str = "sglang_router") -> NewUnit:
     settings, key = router.settings, router.settings.router_api_key
     directives = [(name, value) for name, values in settings.router_service.items() for value in values]
     texts = [key or "", *declared.flag_words(settings.router_flags), *settings.router_env.values()]
@@ -97,7 +123,7 @@ def new_unit(router: Router, inventory: Inventory) -> NewUnit:
         "router.service",
         user=user,
         env_file=env_path,
-        command=[python, "-m", "sglang_router.launch_router", *arguments],
+        command=[python, "-m", f"{package}.launch_router", *arguments],
         has_key=bool(key),
         directives=sections,
     )

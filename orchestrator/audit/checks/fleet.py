@@ -8,6 +8,7 @@ from orchestrator.fleet import agreement
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.store.record import AFTER_BISECT
 from orchestrator.fleet.traffic.routing import Routing
+from orchestrator.fleet.traffic.traffic import COMMANDS_WAY_OUT
 from orchestrator.observe.observation import LockHostObservation, RouterObservation, WorkerObservation
 from orchestrator.observe.values import plain
 from orchestrator.remote.routers.facts import Member
@@ -62,16 +63,29 @@ def check_router(
 ) -> Iterator[CheckOutcome]:
     router, facts = observed.router, observed.facts
     if facts.members is None:
-        unit = router.settings.router_unit
-        down = Finding("fleet.down", "fail", unit, f"{unit} is {facts.active}", f"see: journalctl -u {unit}")
-        yield at(router, down if facts.active != "active" else Unchecked("fleet", facts.problem or ""))
+        yield at(router, _unlisted(observed))
         return
+    if router.takes_commands:
+        message = "the balancer cannot be asked for its workers, so this goes by what dsv4ops last told it"
+        yield at(router, Finding("fleet.router-commands", "info", "workers", message))
     for url in routing.undeclared(router, declared) if declared[0].is_declared else ():
         message = f"it sends traffic to {url}, which is not in the inventory"
         yield at(router, Finding("fleet.stranger", "fail", url, message, "remove it, or correct dsv4_address"))
     for worker in audited:
         if finding := _check_entry(worker, routing.entry(router, worker), observed):
             yield at(worker, finding)
+
+
+def _unlisted(observed: RouterObservation) -> CheckOutcome:
+    facts, unit = observed.facts, observed.router.settings.router_unit
+    if facts.is_foreign:
+        return Unchecked("fleet", f"{facts.problem}, so its workers are not known; {COMMANDS_WAY_OUT}")
+    if facts.active == "active":
+        return Unchecked("fleet", facts.problem or "")
+    if observed.router.takes_commands:
+        fix = "start the balancer, or correct dsv4_router_port"
+        return Finding("fleet.down", "fail", "balancer", facts.problem or "", fix)
+    return Finding("fleet.down", "fail", unit, f"{unit} is {facts.active}", f"see: journalctl -u {unit}")
 
 
 def _check_entry(worker: Worker, member: Member | None, observed: RouterObservation) -> Finding | None:
@@ -83,6 +97,9 @@ def _check_entry(worker: Worker, member: Member | None, observed: RouterObservat
     if member.role != worker.member.role or len(ports) > 1:
         message = f"{subject} lists it as {member.role} with bootstrap port {member.bootstrap_port}"
         return Finding("fleet.router-entry", "fail", subject, message, "correct the router's unit")
+    if not member.healthy and observed.router.takes_commands:
+        message = f"the last command for it on {subject} did not end well, so it may be in the balancer or out"
+        return Finding("fleet.router-entry", "fail", subject, message, f"dsv4ops admit {worker.host}")
     if not member.healthy:
         message = f"{subject} holds it to be unhealthy, and sends it nothing"
         return Finding("fleet.router-entry", "fail", subject, message, "roll out, which admits it anew")

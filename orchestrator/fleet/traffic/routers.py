@@ -8,7 +8,7 @@ from orchestrator.fleet.clock import Clock
 from orchestrator.fleet.model import Inventory, Router, Worker, WorkerResults, by_role
 from orchestrator.fleet.store.store import Lease, LeaseLost
 from orchestrator.fleet.traffic.routing import Routing
-from orchestrator.fleet.traffic.traffic import RouterStopped
+from orchestrator.fleet.traffic.traffic import COMMANDS_WAY_OUT, RouterStopped
 from orchestrator.remote.routers.facts import ChangeReceipt, MembershipChange, RouterFacts
 from orchestrator.wording import some
 
@@ -34,7 +34,7 @@ class Routers(ABC):
         for router, facts in routing.routers.items():
             host = router.host
             if facts.members is None:
-                yield f"{host}: the router is {facts.active} ({facts.problem}); start it, or run dsv4ops provision"
+                yield f"{host}: {_why_unlisted(router, facts)}"
                 continue
             # With one worker of each role, a router that restarts has no other to send clients to, or to mix it with.
             has_others = any(len(workers) > 1 for workers in by_role(self.inventory.workers).values())
@@ -76,6 +76,15 @@ class Routers(ABC):
             if isinstance(receipt, ChangeReceipt) and not receipt.has_lease:
                 raise LeaseLost.on(router)
         return receipts
+
+
+def _why_unlisted(router: Router, facts: RouterFacts) -> str:
+    if facts.is_foreign:
+        return f"{facts.problem}, so no worker can be taken out of it; {COMMANDS_WAY_OUT}"
+    if router.takes_commands:
+        return f"{facts.problem}; start the balancer, or correct dsv4_router_port"
+    other = f"if it is neither sglang-router nor smg, {COMMANDS_WAY_OUT}"
+    return f"the router is {facts.active} ({facts.problem}); start it, or run dsv4ops provision; {other}"
 
 
 def _result(url: str, receipts: Mapping[Router, ChangeReceipt | Dsv4Error]) -> Dsv4Error | None:

@@ -34,11 +34,16 @@ class Routing:
     def membership(self, worker: Worker) -> Membership:
         """In the routers that answered."""
         listed = [worker.url in members for members in self._lists.values()]
-        if not listed:
+        if not listed or any(self.is_in_doubt(router, worker) for router in self._lists):
             return "unknown"
         if all(listed):
             return "in"
         return "partly" if any(listed) else "out"
+
+    def is_in_doubt(self, router: Router, worker: Worker) -> bool:
+        """Whether the operator's last command for it failed or was cut short, so that it may be in or out."""
+        entry = self.entry(router, worker)
+        return router.takes_commands and entry is not None and not entry.healthy
 
     def is_used_by_all(self, worker: Worker) -> bool:
         entries = [self.entry(router, worker) for router in self.routers]

@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterator
 from typing import Protocol
 
-from orchestrator.errors import CannotTell
+from orchestrator.errors import CannotTell, Refused
 from orchestrator.fleet.model import Router, Worker, WorkerResults
 from orchestrator.fleet.store.store import Lease
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.remote.routers.facts import RouterFacts
 from orchestrator.remote.sglang.front import FrontAnswers, FrontRequest
+
+COMMANDS_WAY_OUT = "set dsv4_withdraw_command and dsv4_admit_command for it, as docs/balancers.md shows"
 
 
 class RouterStopped(CannotTell):
@@ -16,7 +18,17 @@ class RouterStopped(CannotTell):
 
     @classmethod
     def on(cls, router: Router) -> "RouterStopped":
+        if router.takes_commands:
+            return cls(f"{router.host}: nothing listens at {router.url}", "start the balancer")
         return cls(f"{router.host}: the router ({router.settings.router_unit}) is stopped", "start it")
+
+
+class ForeignRouter(Refused):
+    """dsv4ops cannot drive it, and has been given no commands that do."""
+
+    @classmethod
+    def on(cls, router: Router, facts: RouterFacts) -> "ForeignRouter":
+        return cls(f"{router.host}: {facts.problem}", COMMANDS_WAY_OUT)
 
 
 class Traffic(Protocol):

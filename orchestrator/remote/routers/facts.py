@@ -26,6 +26,8 @@ class RouterFacts:
     key_in_unit: bool
     unread: list[str] = field(default_factory=list)
     """Lines of its script that could not be followed, which may give it more flags."""
+    is_foreign: bool = False
+    """What answers at its address is neither sglang-router nor smg."""
 
     @property
     def is_unit_down(self) -> bool:
@@ -34,7 +36,7 @@ class RouterFacts:
     @property
     def is_stopped(self) -> bool:
         """One that answers was started by hand, whatever its unit says."""
-        return self.is_unit_down and self.members is None
+        return self.is_unit_down and self.members is None and not self.is_foreign
 
 
 @dataclass

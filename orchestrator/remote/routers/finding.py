@@ -12,7 +12,7 @@ from orchestrator.remote.routers.facts import Member
 from orchestrator.remote.routers.listening import listeners
 from orchestrator.remote.web import Endpoint, url_of
 
-_ROUTER = re.compile(r"sglang::router|sglang_router(\.launch_router)?|(.*/)?(sglang-router|smg|amg)")
+_ROUTER = re.compile(r"(sglang|smg)::router|(sglang_router|smg)(\.launch_router)?|(.*/)?(sglang-router|smg|amg)")
 
 
 def router_pids() -> list[int]:

@@ -1,4 +1,4 @@
-"""Which workers a router sends traffic to: now, and after it restarts."""
+"""Which workers sglang-router or smg sends traffic to: now, and after it restarts."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ import math
 import os
 import re
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from orchestrator.remote import files, store
 from orchestrator.remote.files import read_text
@@ -17,6 +19,7 @@ from orchestrator.remote.masking import mask
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.flags import Flag, split_flags
 from orchestrator.remote.process.start import read_start
+from orchestrator.remote.routers import balancers
 from orchestrator.remote.routers.facts import ChangeReceipt, Member, MembershipChange, RouterFacts
 from orchestrator.remote.routers.start import ROUTER
 from orchestrator.remote.sglang import front
@@ -28,6 +31,7 @@ _PATIENCE = 60
 _ASK_AGAIN = 10
 _HEALTH_TIMEOUT = 25
 _AT_ONCE = 32
+_NO_SUCH_API = (404, 405, 501)
 
 
 @dataclass
@@ -76,17 +80,37 @@ class _Listing:
     url: str
     """As the router spells it."""
     member: Member
+    status: str | None
+    """Only smg gives one. A worker that it is removing stays listed for some seconds, as "draining"."""
+    ranks: int
+    """How many listings a whole worker has, if the router says."""
+
+
+class _Foreign(Problem):
+    pass
 
 
 def _listed(endpoint: Endpoint) -> list[_Listing]:
     reply = endpoint.get("/workers")
-    if not reply.ok or not isinstance(reply.body, dict):
+    if reply.status in _NO_SUCH_API:
+        raise _Foreign(f"it answers /workers with HTTP {reply.status}")
+    if not reply.ok:
         raise Problem(f"the router's /workers: {reply.problem}")
     listings = []
-    for each in reply.body["workers"]:
-        member = Member(_plain(each["url"]), each["worker_type"], each.get("bootstrap_port"), each["is_healthy"])
-        listings.append(_Listing(each["id"], each["url"], member))
+    try:
+        for each in reply.body["workers"]:
+            member = Member(_plain(each["url"]), each["worker_type"], each.get("bootstrap_port"), each["is_healthy"])
+            listings.append(_Listing(each["id"], each["url"], member, each.get("status"), each.get("dp_size") or 1))
+    except (KeyError, TypeError):
+        raise _Foreign("its answer to /workers is no list of workers") from None
     return listings
+
+
+def _in_place(listed: list[_Listing]) -> set[tuple[str, str]]:
+    """(URL, role). smg removes a worker rank by rank, and adds none to a worker that still has some."""
+    ranks = Counter(listing.member.url for listing in listed if listing.status != "draining")
+    whole = (listing.member for listing in listed if ranks[listing.member.url] >= listing.ranks)
+    return {(member.url, member.role) for member in whole if member.healthy}
 
 
 def _held(unit: str) -> list[str]:
@@ -108,6 +132,12 @@ def describe(access: RouterAccess, salt: str) -> RouterFacts:
         members = [listing.member for listing in _listed(endpoint)]
     except Problem as error:
         problem = str(error)
+        # A proxy may pass on a worker's 401, or speak only TLS.
+        program = None if flags and python else balancers.listening_on(urlsplit(access.url).port)
+        if program or isinstance(error, _Foreign):
+            why = f"{program or 'what listens'} at {access.url} is neither sglang-router nor smg"
+            why += f": {error}" if isinstance(error, _Foreign) else ""
+            return RouterFacts(units.state(access.unit).active, None, why, None, [], {}, None, False, is_foreign=True)
     listed = [_plain(flag.values[0]) for flag in flags if flag.name in ("--prefill", "--decode") and flag.values]
     listed += [_plain(url) for flag in flags if flag.name == "--worker-urls" for url in flag.values]
     return RouterFacts(
@@ -221,15 +251,15 @@ class _LiveChange:
         """Ask for what is not yet so, and return that, by URL."""
         listed = _listed(self.endpoint)
         members = [listing.member for listing in listed]
-        in_place = {(member.url, member.role) for member in members if member.healthy}
+        in_place = _in_place(listed)
         joining = {member.url: member for member in self.wanted.admit if (member.url, member.role) not in in_place}
         staying = {member.url for member in members if member.url in self.wanted.hold}
 
         may_ask = time.monotonic() - self.asked > _ASK_AGAIN
         # The router would take minutes to notice that a worker it marked unhealthy is well again.
         unwanted = {*staying, *(joining if may_ask else ())}
-        leaving = {self._id_to_delete(listing) for listing in listed if listing.member.url in unwanted}
-        for identifier in leaving:
+        leaving = [listing for listing in listed if listing.member.url in unwanted]
+        for identifier in {self._id_to_delete(listing) for listing in leaving if listing.status != "draining"}:
             self.endpoint.call("DELETE", f"/workers/{identifier}")
         if may_ask and not leaving:
             with ThreadPoolExecutor(_AT_ONCE) as pool:
@@ -240,9 +270,9 @@ class _LiveChange:
         return outstanding | {url: self.unfit.get(url, f"the router did not take in {url}") for url in joining}
 
     def _id_to_delete(self, listing: _Listing) -> str:
-        """Deleting a rank's id does nothing. Only a request to add the worker tells the id that removes them all."""
+        """sglang-router ignores a rank's id. Only a request to add the worker tells the id that removes them all."""
         url = re.sub(r"@\d+$", "", listing.url)
-        if url == listing.url:
+        if url == listing.url or listing.status:
             return listing.identifier
         if url not in self.shared_ids:
             # The router acts on this request in the background, and would wait half an hour for a worker that is down.

@@ -24,11 +24,14 @@ class Worker:
         self.running = set()
         self.cache = PrefixCache()
         self.responses = collections.Counter()
+        self.arrivals = collections.Counter()
 
     def info(self):
         backend = self.args.disaggregation_transfer_backend.removesuffix("_tcp")
         resolved = {"tokenizer_path": self.args.model_path, "disaggregation_transfer_backend": backend}
         limits = {"max_req_input_len": self.args.max_total_tokens - 6, "version": "0.5.13.post1"}
+        if ranks := os.environ.get("STANDIN_DP_SIZE"):
+            resolved["dp_size"] = int(ranks)
         return {**vars(self.args), **resolved, **limits, "max_total_num_tokens": self.args.max_total_tokens}
 
     def tokenize(self, body):
@@ -42,6 +45,9 @@ class Worker:
 
     def metrics(self):
         lines = ['sglang:http_requests_active{endpoint="/metrics",method="GET"} 1.0']
+        lines.append('sglang:http_requests_total{endpoint="/metrics",method="GET"} 1.0')
+        for path, count in list(self.arrivals.items()):
+            lines.append(f'sglang:http_requests_total{{endpoint="{path}",method="POST"}} {count}.0')
         for (path, status), count in list(self.responses.items()):
             labels = f'endpoint="{path}",method="POST",status_code="{status}"'
             lines.append(f"sglang:http_responses_total{{{labels}}} {count}.0")
@@ -49,6 +55,7 @@ class Worker:
 
     def generate(self, body):
         """Returns the prompt's ids, a row of top logprobs for each new token, and what prefill adds to meta_info."""
+        self.arrivals["/v1/chat/completions" if "messages" in body else "/generate"] += 1
         rid, sampling = body.get("rid") or uuid.uuid4().hex, body.get("sampling_params", {})
         text = body.get("text") or json.dumps(body.get("messages"))
         ids = body.get("input_ids") or self.tokenize(body)
