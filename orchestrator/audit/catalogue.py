@@ -10,7 +10,7 @@ _KINDS = {
     "reply": "misread no-parser not-applicable",
     "code": "modified missing extra manifest shadowed stale-process plugin behind commit",
     "fleet": "down unhealthy restart-loop restarted port-taken mismatch mixed-releases not-in-router stranger "
-    "router-entry router-unit gpu gpu-undeclared in-rollout unfinished-rollout",
+    "router-entry router-unit router-commands gpu gpu-undeclared in-rollout unfinished-rollout",
     "verify": "context consistency burst not-applicable",
 }
 VERIFY = "verify"

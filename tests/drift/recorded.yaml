@@ -351,6 +351,7 @@ clean_router:
     --prometheus-host: [127.0.0.1]
     --worker-startup-check-interval: ['1']
   held: []
+  is_foreign: false
   key_in_unit: false
   members:
     http://decode10:30000: {bootstrap_port: null, healthy: true, role: decode}

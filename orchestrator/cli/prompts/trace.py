@@ -81,7 +81,7 @@ def trace(
                 query,
                 sessions,
                 declared.chosen,
-                has_router=bool(declared.routers),
+                has_router=any(not router.takes_commands for router in declared.routers),
                 timeout=timeout,
                 consent=lambda question: output.consent(question, yes),
                 tell=output.progress,
