@@ -13,11 +13,12 @@ from orchestrator.fleet.store.record import Run, Stage, WorkerStep
 from orchestrator.fleet.store.store import Lease
 from orchestrator.fleet.supervisors.supervisor import Deployment, Switch
 from orchestrator.fleet.traffic.routing import Routing
-from orchestrator.fleet.traffic.traffic import RouterStopped
+from orchestrator.fleet.traffic.traffic import ForeignRouter, RouterStopped
 from orchestrator.fleet.transport import parallel
 from orchestrator.observe.service import Service
 from orchestrator.rollout.plan import capacity
 from orchestrator.rollout.run import interrupts, roster
+from orchestrator.rollout.run.arrivals import Arrivals
 from orchestrator.rollout.run.draining import await_idle
 from orchestrator.rollout.run.lookout import Look, Lookout
 from orchestrator.rollout.run.outage import Outage
@@ -44,6 +45,7 @@ class Transaction:
         self.is_direct = not fleet.inventory.routers
         """Clients then reach a worker for as long as it is up, whatever stage it is at."""
         self.outage = Outage(fleet.clock, self._report_gap)
+        self.arrivals = Arrivals(fleet, progress, run.events, goes_on_unseen=run.options.allow_downtime)
 
     # The record
 
@@ -82,6 +84,8 @@ class Transaction:
         for router, facts in routing.routers.items():
             if facts.is_stopped:
                 raise RouterStopped.on(router)
+            if facts.is_foreign:
+                raise ForeignRouter.on(router, facts)
         return routing
 
     def _routing_without_intruders(self) -> Routing:
@@ -140,6 +144,7 @@ class Transaction:
     def _have_admitted(self, workers: Collection[Worker]) -> None:
         self.progress.workers(workers, "serving")
         self.outage.back(workers)
+        self.arrivals.expect(workers)
 
     def require_routed(self, results: WorkerResults) -> None:
         for error in results.values():
@@ -171,8 +176,13 @@ class Transaction:
             self.dismiss(gone)
             self._are_leaving(evicted)
             self.withdraw(rivals)
+            self.await_eviction(evicted)
             self.admit(ready)
         self.progress.workers(evicted, "out of the router")
+
+    def await_eviction(self, evicted: Sequence[Worker]) -> None:
+        """A balancer that still used them would pair them with the other generation."""
+        parallel.require(self.arrivals.await_end(evicted, serving=()))
 
     def take_out(self, workers: Sequence[Worker]) -> None:
         """Drain them, if the fleet can spare them."""
@@ -191,11 +201,18 @@ class Transaction:
             results = self.await_idle(workers)
             self._are_leaving([worker for worker, error in results.items() if not error])
             return results
+        serving = self.lookout.last_seen.capacity
+        results = self.arrivals.await_cover(workers, serving)
+        results |= self._withdraw_until_idle(_without_error(results), serving)
+        return results | self.arrivals.require_still_ended(_without_error(results), serving.difference(workers))
+
+    def _withdraw_until_idle(self, workers: Sequence[Worker], serving: Collection[Worker]) -> WorkerResults:
         self._are_leaving(workers)
         for _ in range(_WITHDRAWALS):
             self.withdraw(workers)
             self.progress.workers(workers, "draining")
-            results = self.await_idle(workers)
+            results = self.arrivals.await_end(workers, serving)
+            results |= self.await_idle(_without_error(results))
             # A router that was restarting just then may have taken them in from its old command line.
             if not _any_listed(self.lookout.routing(), workers):
                 return results
@@ -240,6 +257,7 @@ class Transaction:
             self.require_spare(workers)
         if self.is_direct:
             parallel.require(self.drain(workers))
+        parallel.require(self.arrivals.require_still_ended(workers, self.lookout.last_seen.capacity))
         self.started.difference_update(workers)
         self.mark(workers, "switching")
 
@@ -269,6 +287,10 @@ class Transaction:
             if waited > timeout:
                 crashed.append(worker)
                 raise Refused(f"{worker.unit} is not healthy after {timeout:.0f} s (dsv4_start_timeout)")
+
+
+def _without_error(results: WorkerResults) -> list[Worker]:
+    return [worker for worker, error in results.items() if not error]
 
 
 def _any_listed(routing: Routing, workers: Iterable[Worker]) -> bool:
