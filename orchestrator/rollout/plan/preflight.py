@@ -17,7 +17,7 @@ from orchestrator.gates.registry import WAY_BACK, Suite
 from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.remote.process.flags import parse_flags
 from orchestrator.remote.sglang import registry
-from orchestrator.rollout.plan import runtime
+from orchestrator.rollout.plan import metrics, runtime
 from orchestrator.rollout.plan.change import Change
 from orchestrator.rollout.plan.plan import Plan
 from orchestrator.wording import some
@@ -50,6 +50,7 @@ def problems(plan: Plan, fleet: Fleet, options: RolloutOptions, suite: Suite) ->
         *(f"{some(workers)}: {problem}" for problem, workers in affected.items()),
         *(_disagreements(fleet.inventory, accepted) if fleet.inventory.routers else ()),
         *fleet.traffic.obstacles(plan.routing, to_withdraw),
+        *metrics.problems(plan, fleet.inventory, options),
         *_limit(plan, fleet.inventory),
         *_gates(plan, options, suite),
     ]

@@ -7,6 +7,7 @@ from orchestrator.errors import HostError
 from orchestrator.fleet.model import Worker, WorkerResults
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.fleet.traffic.traffic import RouterStopped
+from orchestrator.rollout.run.arrivals import RollbackArrivals
 from orchestrator.rollout.run.draining import await_idle
 from orchestrator.rollout.run.transaction import Transaction
 
@@ -14,10 +15,14 @@ from orchestrator.rollout.run.transaction import Transaction
 class Persevering(Transaction):
     """Goes on where a rollout would stop, since stopping would leave workers on the release that is being undone."""
 
-    def __init__(self, stopped: Transaction) -> None:
+    def __init__(self, stopped: Transaction, allow_downtime: bool = False) -> None:
         super().__init__(stopped.fleet, stopped.lease, stopped.run, stopped.progress)
         self.lookout.missing = stopped.lookout.missing
         self.outage = stopped.outage
+        goes_on_unseen = allow_downtime or self.run.options.allow_downtime
+        self.arrivals = RollbackArrivals(
+            self.fleet, self.progress, self.run.events, goes_on_unseen, may_cut=allow_downtime
+        )
 
     def save(self) -> None:
         with suppress(HostError):  # the disks may be full
@@ -35,6 +40,10 @@ class Persevering(Transaction):
         """One that a router does not take in is found at the end, and does not stop the others."""
         results = self.fleet.traffic.admit(self.lease, workers)
         self._have_admitted([worker for worker, error in results.items() if not error])
+
+    def await_eviction(self, evicted: Sequence[Worker]) -> None:
+        """To stop here would leave both generations withdrawn."""
+        self.arrivals.await_end(evicted, serving=())
 
     def await_idle(self, workers: Sequence[Worker]) -> WorkerResults:
         return await_idle(self.fleet, self.progress, dict.fromkeys(workers, False), default="cut")

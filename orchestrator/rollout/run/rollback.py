@@ -27,7 +27,7 @@ def roll_back(transaction: Transaction, cause: str, allow_downtime: bool = False
     with interrupts.handled(lambda: progress.step("the rollback goes on: stopping now would leave a mixed fleet")):
         progress.step(f"undoing the {run.kind}: {cause}")
         run.outcome, run.cause, run.finished, run.stuck = "undoing", cause, None, []
-        rollback = _Rollback(Persevering(transaction), allow_downtime)
+        rollback = _Rollback(Persevering(transaction, allow_downtime), allow_downtime)
         try:
             rollback.carry_out()
             _report_stopped_routers(transaction, needs_router)
