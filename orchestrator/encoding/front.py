@@ -18,6 +18,8 @@ _NONSENSE = [[0]]
 """No field takes this. A hop that lets it by without a complaint has not looked at the field."""
 _STRAINER = "marker rid"
 """Every worker refuses nonsense as a rid. So if that is served, the hop passes on only the fields that it knows."""
+_MESSAGE_STRAINER = "marker tool_call_id"
+"""The same for the fields of a message. smg strains those, and passes on any field of the request itself."""
 
 Sent = Mapping[str, Any]
 
@@ -139,6 +141,12 @@ SPELLINGS = (
 )
 
 
+def _markers(spelling: Spelling) -> dict[str, str]:
+    """The name of each request that carries its marker, and the strainer that must be served first."""
+    strainers = (_STRAINER, _MESSAGE_STRAINER) if spelling.name.startswith("messages[]") else (_STRAINER,)
+    return {f"{strainer}, then {spelling.name}": strainer for strainer in strainers if spelling.marker}
+
+
 @dataclass(frozen=True)
 class FieldLoss:
     spelling: str | None
@@ -186,14 +194,14 @@ class FrontCases:
 
     def requests(self) -> list[FrontRequest]:
         requests = [FrontRequest(_STRAINER, "chat", json.dumps({"messages": [_ASK], "rid": _NONSENSE}))]
+        requests.append(FrontRequest(_MESSAGE_STRAINER, "chat", json.dumps(_answered(tool_call_id=_NONSENSE))))
         for case in self._cases.values():
             after = None if case.name == _PLAINEST[case.api] else _PLAINEST[case.api]
             requests.append(FrontRequest(case.name, case.api, json.dumps(case.native or case.request), after))
-        markers = (spelling for spelling in SPELLINGS if spelling.marker)
-        return [
-            *requests,
-            *(FrontRequest(f"marker {each.name}", "chat", json.dumps(each.marker), _STRAINER) for each in markers),
-        ]
+        for spelling in SPELLINGS:
+            for name, strainer in _markers(spelling).items():
+                requests.append(FrontRequest(name, "chat", json.dumps(spelling.marker), strainer))
+        return requests
 
     def judge(self, answers: FrontAnswers) -> Passage:
         given = answers.by_name
@@ -224,11 +232,10 @@ class FrontCases:
         left = dict(wrong)
         # If even the plainest request is changed, the others say nothing about their fields.
         for spelling in () if _PLAINEST["chat"] in wrong else SPELLINGS:
-            marker = given.get(f"marker {spelling.name}")
             instead = spelling.instead if spelling.witness in given.keys() - wrong.keys() else ""
             if spelling.case in left:
                 evidence = f"{spelling.case}: {left[spelling.case]}"
-            elif marker and marker.status == 200:
+            elif any(given[name].status == 200 for name in _markers(spelling) if name in given):
                 evidence = "it passes on only the fields that it knows, and takes any nonsense in this one"
             else:
                 continue

@@ -1,9 +1,11 @@
-"""What sglang-router may have dropped from a request. Only the worker logs it, so the log cannot say that it did."""
+"""What sglang-router or smg may have dropped from a request. Only the worker logs it, so no log says that it did."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from orchestrator.encoding.chat import Chat
+
+_DROPPED_BY_SMG = ("prefix",)
 
 
 def possibly_dropped(request: Mapping[str, Any], chat: Chat, thinks: bool) -> Iterator[tuple[str, str]]:
@@ -18,7 +20,8 @@ def possibly_dropped(request: Mapping[str, Any], chat: Chat, thinks: bool) -> It
 
 
 def _note(received: str, field: str, instead: str) -> tuple[str, str]:
+    smg = "as smg does" if field in _DROPPED_BY_SMG else "which smg does not"
     return field, (
-        f'the worker received {received}. sglang-router drops the key "{field}" on the way: '
+        f'the worker received {received}. sglang-router drops the key "{field}" on the way, {smg}: '
         f'if the client sends that, have it send "{instead}"'
     )

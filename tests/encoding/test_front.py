@@ -31,6 +31,8 @@ def patched(body):
     try:
         if not isinstance(body.get("rid", ""), str):
             raise BadInput("rid")
+        if any(isinstance(message.get("tool_call_id"), list) for message in body.get("messages", ())):
+            raise BadInput("tool_call_id")
         return list(render(body).encode())
     except BadInput as error:
         raise Refused(400) from error
@@ -127,6 +129,23 @@ def test_dropped_fields_are_named_with_what_survives_even_if_workers_ignore_them
         ("messages[].prefix", "continue_final_message"),
     }
     assert None not in found
+
+
+def test_a_hop_that_strains_only_messages_as_smg_does_is_found_out_though_workers_ignore_the_field(through):
+    def smg(body):
+        messages = [
+            {
+                key: value
+                for key, value in each.items()
+                if each["role"] == "tool" or key not in ("prefix", "tool_call_id")
+            }
+            for each in body["messages"]
+        ]
+        if any(isinstance(each.get("reasoning"), list) for each in messages):
+            raise Refused(400)
+        return {**body, "messages": messages}
+
+    assert lost(through(smg, stock, apis=["chat"])) == {"messages[].prefix": "continue_final_message"}
 
 
 def test_a_spelling_that_is_lost_too_is_not_advised(through):
