@@ -1,4 +1,4 @@
-"""Taking data-parallel workers out of the real router, which runs on loopback."""
+"""Taking data-parallel workers out of the real sglang-router and smg, which run on loopback."""
 
 import json
 import socket
@@ -15,6 +15,7 @@ from orchestrator.lab.runtime import ensure_router
 from orchestrator.remote.routers import sglang_router
 from orchestrator.remote.routers.facts import ChangeReceipt, Member, MembershipChange
 from orchestrator.remote.web import Endpoint
+from tests.routers.packages import smg_venv
 
 pytestmark = pytest.mark.runtime
 ROLES = ("prefill", "decode", "decode")
@@ -38,8 +39,9 @@ def free_port():
         return str(server.getsockname()[1])
 
 
-@pytest.fixture
-def fleet(monkeypatch, tmp_path):
+# smg takes 5 s over each withdrawal.
+@pytest.fixture(params=["sglang_router", pytest.param("smg", marks=pytest.mark.full)])
+def fleet(request, monkeypatch, tmp_path):
     monkeypatch.setattr(sglang_router, "_PATIENCE", 20)
     workers = [ThreadingHTTPServer(("127.0.0.1", 0), TwoRanks) for _ in ROLES]
     urls = [f"http://127.0.0.1:{worker.server_port}" for worker in workers]
@@ -48,7 +50,8 @@ def fleet(monkeypatch, tmp_path):
         threading.Thread(target=worker.serve_forever, daemon=True).start()
 
     port = free_port()
-    command = [ensure_router() / "bin/python", "-m", "sglang_router.launch_router", "--pd-disaggregation", "--dp-aware"]
+    python = (smg_venv() if request.param == "smg" else ensure_router()) / "bin/python"
+    command = [python, "-m", f"{request.param}.launch_router", "--pd-disaggregation", "--dp-aware"]
     command += ["--host", "127.0.0.1", "--port", port]
     command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", free_port()]
     for role, url in zip(ROLES, urls, strict=True):
@@ -67,7 +70,7 @@ def fleet(monkeypatch, tmp_path):
     with subprocess.Popen(command, env=env) as router:
         try:
             assert wait_until(lambda: ranks() == ranks_of(urls), 90, 0.2)
-            yield SimpleNamespace(workers=workers, urls=urls, ranks=ranks, change=change)
+            yield SimpleNamespace(workers=workers, urls=urls, ranks=ranks, change=change, api=Endpoint(access.url))
         finally:
             router.kill()
             for worker in workers:
@@ -87,6 +90,17 @@ def test_a_worker_leaves_with_all_its_ranks_and_comes_back(fleet):
         assert fleet.ranks() == ranks_of(others)
         assert fleet.change(admit=[Member(url, "decode")]) == ChangeReceipt()
         assert wait_until(lambda: fleet.ranks() == ranks_of(fleet.urls), 5, 0.1)
+
+
+@pytest.mark.parametrize("fleet", ["smg"], indirect=True)
+def test_smg_gets_back_every_rank_of_a_worker_whose_withdrawal_was_cut_short(fleet):
+    url = fleet.urls[-1]
+    rank = next(each for each in fleet.api.get("/workers").body["workers"] if each["url"] == f"{url}@0")
+    fleet.api.call("DELETE", f"/workers/{rank['id']}")
+    assert wait_until(lambda: "draining" in str(fleet.api.get("/workers").body), 5)
+    assert fleet.change(admit=[Member(url, "decode")]) == ChangeReceipt()
+    listed = fleet.api.get("/workers").body["workers"]
+    assert {each["url"] for each in listed if each["is_healthy"]} == ranks_of(fleet.urls)
 
 
 def test_a_worker_that_left_while_it_was_down_stays_out_when_it_is_up_again(fleet):
