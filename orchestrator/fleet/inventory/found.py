@@ -22,6 +22,7 @@ class Sighting:
     login: Login
     found_there: Discovery
     listener: Listener
+    notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         found = self.listener
@@ -124,7 +125,7 @@ def _kind_of(router: Sighting, present: Sequence[str]) -> str:
 
 
 def _fleet(kind: str, workers: Sequence[Sighting], routers: Sequence[Sighting]) -> FoundFleet:
-    fleet = FoundFleet(kind)
+    fleet = FoundFleet(kind, notes=[note for each in (*workers, *routers) for note in each.notes])
     hosts = [fleet.add(worker) for worker in workers]
     for host, worker in zip(hosts, workers, strict=True):
         found = worker.listener
