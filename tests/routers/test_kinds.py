@@ -68,6 +68,7 @@ def python_with(folder, *packages):
     [("smg==1.13.0", "smg"), ("/wheels/smg-1.13.0-py3-none-any.whl", "smg"), ("sglang-router", "sglang_router")],
 )
 def test_provision_starts_the_package_that_it_installs(host, package, module):
+    host.stop()
     assert f" -m {module}.launch_router " in host.plan(router_python=None, router_package=package).unit.text
 
 
@@ -105,7 +106,7 @@ def test_the_pools_of_haproxy_are_read_from_a_folder(host):
 
 
 def found_behind(*pool, port=80):
-    login, there = Login("box", Machine("box.example"), {}), Discovery([], ["box"], [], [])
+    login, there = Login("box", {}, Machine("box.example")), Discovery([], ["box"], [], [])
     seen = [Sighting(login, there, Listener("unified", "127.0.0.1", each, None)) for each in (30000, 30001)]
     balancer = balancers.Balancer("nginx", "nginx", "0.0.0.0", port, [[f"http://127.0.0.1:{each}" for each in pool]])
     (fleet,) = fleets_of(with_balancer(seen, login, there, balancer))

@@ -78,7 +78,7 @@ def test_text_stays_text_in_the_unit(host, tmp_path):
         before_start=[f"cat <<'END' >{tmp_path}/written\n{text}\nEND"],
         working_folder="/srv/50% off",
     )
-    release = SimpleNamespace(id="abc", env={}, patches=[])
+    release = SimpleNamespace(id="abc", env={}, patches=[], image=None)
     host.write(host.unit_file, deployment_for(worker, release, "/venv/bin/python").files["unit"])
     unit = units.read_unit(UNIT)
     assert units.command(UNIT, unit)[:3] == ["env", f"NOTE={text}", "/venv/bin/python"]

@@ -1,4 +1,4 @@
-"""Play seeded schedules, or replay one: python -m tests.simulation [--seeds N] [--first N] [--replay SCHEDULE]"""
+"""Play seeded schedules, or replay one: python -m tests.simulation"""
 
 import argparse
 import sys
@@ -16,10 +16,10 @@ def replay(built, text):
     return bool(story.problems)
 
 
-def explore(built, seeds):
+def explore(built, seeds, nodes):
     started, endings, failed = time.monotonic(), Counter(), 0
     for seed in seeds:
-        story = play(built, from_seed(seed))
+        story = play(built, from_seed(seed, nodes=nodes))
         endings[f"{story.schedule.command} {story.endings[0].outcome if story.endings else 'endless'}"] += 1
         if story.problems:
             failed += 1
@@ -33,12 +33,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--nodes", type=int, default=1, help="the machines of each worker")
     parser.add_argument("--replay", metavar="SCHEDULE")
     options = parser.parse_args()
     with stacks.opened() as built:
         if options.replay:
             return replay(built, options.replay)
-        return explore(built, range(options.first, options.first + options.seeds))
+        return explore(built, range(options.first, options.first + options.seeds), options.nodes)
 
 
 if __name__ == "__main__":

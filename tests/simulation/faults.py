@@ -54,7 +54,7 @@ class Injector:
         world.say(f"FAULT: {fault.kind} {fault.host}")
         if fault.kind not in TO_THE_CONTROLLER:
             world.news.add(f"condition {fault.host}" if fault.kind in _SHOW_IN_A_LOOK else None)
-        worker, router = world.workers.get(fault.host), world.routers.get(fault.host)
+        worker, router = world.nodes.get(fault.host), world.routers.get(fault.host)
         match fault.kind:
             case "kill":
                 controller.die()
@@ -79,14 +79,14 @@ class Injector:
                 worker.crash("a fault")
             case "hang" if worker.process:
                 worker.process.is_hung = True
-            case "long-request" if worker.is_ready and world.reaches(worker):
-                worker.process.in_flight.append(world.now + 3 * worker.worker.settings.drain_timeout)
+            case "long-request" if worker.leader.is_ready and world.reaches(worker.leader):
+                worker.leader.process.in_flight.append(world.now + 3 * worker.worker.settings.drain_timeout)
             case "stop":
                 worker.stop()
             case "leave-routers":
                 for each in world.routers.values():
-                    each.members.pop(worker, None)
-                worker.process.is_admitted = False
+                    each.members.pop(worker.leader, None)
+                worker.leader.process.is_admitted = False
             case "stop-router":
                 router.stop()
             case "restart-router":
@@ -133,7 +133,7 @@ class Injector:
         world.full.clear()
         for worker, release in self._deleted:
             worker.releases.add(release)
-        for worker in world.workers.values():
+        for worker in world.nodes.values():
             worker.is_failing = worker.has_damaged_snapshots = False
             if worker.process and (worker.process.is_hung or worker.process.lacks_files):
                 worker.crash("its watchdog")

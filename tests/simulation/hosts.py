@@ -32,15 +32,18 @@ class SimulatedHosts:
                 facts.gaps["process"] = f"the unit {worker.unit} is {facts.state.active} and runs no SGLang server"
                 return facts
             _describe_process(host, facts)
-            if host.is_ready:
+            if worker.is_follower:
+                _describe_files_and_logs(host, facts)
+            elif host.is_ready:
                 _describe_server(host, facts)
+                _describe_files_and_logs(host, facts)
             else:
                 facts.gaps["effective"] = "/server_info: no answer"
-                problem = "timed out" if host.process.is_hung else "Connection refused"
+                problem = "timed out" if host.is_hung else "Connection refused"
                 facts.health_problem = problem if "health" in query.parts else None
             return facts
 
-    def survey(self, worker, python):
+    def survey(self, worker, python, runtime):
         with self._call("survey", worker.host):
             listed = {each for router in self._world.routers.values() for each in router.members}
             self._world.served_before = Counter(each.worker.role for each in listed if each.serves)
@@ -57,7 +60,7 @@ class SimulatedHosts:
 
     def await_idle(self, worker, seconds, must_answer):
         with self._call("await-idle", worker.host) as host:
-            if host.process and host.process.is_hung:
+            if host.is_hung:
                 self._world.advance(10)
                 if must_answer:
                     raise HostError("/v1/loads: timed out")
@@ -142,6 +145,7 @@ def _describe_process(host, facts):
     facts.process = collect.Process(
         process.pid, process.started, age, user, launch.python, launch.release, launch.deployment, owns_port=True
     )
+    facts.process.rank = host.nodes.index(host)
     facts.patches = [PatchInfo(name, {}) for name in launch.patches]
     facts.launch = Launch(dict(launch.env), launch.flags, host.unit.flags, {}, {}, EnvRules(), wrapped=False)
     is_shadowed = "shadowed" in launch.patches or process.lacks_files
@@ -159,6 +163,9 @@ def _describe_server(host, facts):
         "served_model_name": "deepseek-v4-flash",
         "max_req_input_len": 8186,
     }
+
+
+def _describe_files_and_logs(host, facts):
     facts.model = collect.Model("/model", ["DeepseekV4ForCausalLM"], {})
-    leaks = ["the journal"] if "logs-prompts" in launch.patches else []
+    leaks = ["the journal"] if "logs-prompts" in host.process.launch.patches else []
     facts.sinks = Sinks(Marker(leaks, leaks), saw_startup=True)

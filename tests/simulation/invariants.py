@@ -52,7 +52,7 @@ def before_rollback(world, worker, run):
 
 def on_put_back(world, worker, run):
     if (
-        worker.serves
+        worker.leader.serves
         and world.stranded.get(worker)
         and _is_stranded(worker, run)
         and _served_before(world, worker, run)
@@ -67,7 +67,7 @@ def _records(world):
 
 def _served_before(world, worker, run):
     steps = [step for record in _records(world) if record["id"] == run for step in record["steps"]]
-    return any(step["was_serving"] for step in steps if step["host"] == worker.name)
+    return any(step["was_serving"] for step in steps if step["host"] == worker.leader.name)
 
 
 def on_change(connection, what):
@@ -106,5 +106,5 @@ def on_success(world, run):
         release = run.release if run.outcome == "done" else step.previous
         if not (worker.serves and all(worker in router.members for router in routers)):
             world.violate(f"it says {run.outcome}, and {worker.name} does not serve")
-        elif worker.process.launch.release != release or worker.process.lacks_files:
+        elif any(node.process.launch.release != release or node.process.lacks_files for node in worker.nodes):
             world.violate(f"it says {run.outcome}, and {worker.name} does not run the files of {release}")

@@ -2,7 +2,7 @@
 
 import json
 import random
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from tests.simulation import faults
 from tests.simulation.faults import Fault
@@ -44,10 +44,10 @@ class Schedule:
         return cls(**given)
 
 
-def from_seed(seed, commands=("rollout",) * 7 + ("rollback",) * 2 + ("bisect",)):
+def from_seed(seed, commands=("rollout",) * 7 + ("rollback",) * 2 + ("bisect",), nodes=1):
     chance = random.Random(seed)
     command = chance.choice(commands)
-    shape = _shape(chance, needs_spare=command == "bisect" and chance.random() < 0.7)
+    shape = replace(_shape(chance, needs_spare=command == "bisect" and chance.random() < 0.7), nodes=nodes)
     story = (
         _bisect(chance, shape) if command == "bisect" else _rollout(chance, shape, may_be_faulty=command == "rollout")
     )
@@ -66,7 +66,7 @@ def from_seed(seed, commands=("rollout",) * 7 + ("rollback",) * 2 + ("bisect",))
 def _beforehand(chance, shape):
     if not shape.has_spare or chance.random() > 0.2:
         return ()
-    return (Fault(chance.choice(faults.BEFOREHAND), 0, chance.choice(list(shape.worker_hosts))),)
+    return (Fault(chance.choice(faults.BEFOREHAND), 0, chance.choice(list(shape.node_hosts))),)
 
 
 def _shape(chance, needs_spare):
@@ -107,14 +107,14 @@ def _bisect(chance, shape):
 
 def _fault(chance, shape, command, story):
     """Most strike while the command runs. One that would come after its last call does not strike."""
-    calls = 30 * sum(shape.workers) + 30 * shape.routers
+    calls = 30 * len(shape.node_hosts) + 30 * shape.routers
     calls += 400 if command == "bisect" else 120 * story["options"]["canary"]
     kinds, hosts = chance.choice(
         [
             (faults.TO_THE_CONTROLLER, [""]),
-            (faults.TO_A_WORKER, list(shape.worker_hosts)),
-            (faults.TO_A_WORKER, list(shape.worker_hosts)),
-            (faults.TO_A_DISK, list(shape.worker_hosts)),
+            (faults.TO_A_WORKER, list(shape.node_hosts)),
+            (faults.TO_A_WORKER, list(shape.node_hosts)),
+            (faults.TO_A_DISK, list(shape.node_hosts)),
             (faults.TO_A_ROUTER, shape.router_hosts) if shape.routers else (faults.TO_THE_CONTROLLER, [""]),
         ]
     )

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from orchestrator.errors import Dsv4Error, HostError, Unreachable
 from orchestrator.fleet.clock import Clock
 from orchestrator.fleet.fleet import Fleet
+from orchestrator.fleet.supervisors.nodes import EveryNode
 from orchestrator.fleet.traffic.direct import DirectTraffic
 from tests.simulation.faults import Killed
 from tests.simulation.hosts import SimulatedHosts
@@ -37,7 +38,7 @@ class Connection:
             inventory=inventory,
             topology=world.topology,
             hosts=SimulatedHosts(self),
-            supervisor=SimulatedSupervisor(self, clock),
+            supervisor=EveryNode(SimulatedSupervisor(self, clock), clock),
             traffic=SimulatedRouters(self, inventory, clock) if inventory.routers else DirectTraffic(),
             store=SimulatedStore(self, inventory, clock),
             clock=clock,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from orchestrator.fleet.inventory.spans import with_followers
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker
 from orchestrator.fleet.settings import read_settings
 from orchestrator.fleet.topology import PrefillDecode, Unified
@@ -18,6 +19,8 @@ class Shape:
     wave_size: int = 1
     min_serving: int = 1
     soak_seconds: int = 30
+    nodes: int = 1
+    """The machines of each worker."""
 
     @property
     def topology(self):
@@ -27,6 +30,13 @@ class Shape:
     def worker_hosts(self):
         counts = zip(self.topology.roles, self.workers, strict=True)
         return {f"{role}{number}": role for role, count in counts for number in range(1, count + 1)}
+
+    def followers_of(self, host):
+        return [f"{host}-n{rank}" for rank in range(1, self.nodes)]
+
+    @property
+    def node_hosts(self):
+        return {node: role for host, role in self.worker_hosts.items() for node in (host, *self.followers_of(host))}
 
     @property
     def router_hosts(self):
@@ -52,9 +62,10 @@ def inventory(shape, page_size=None):
     }
 
     def place(host, role=None):
-        return Machine(f"{host}.example"), read_settings(host, variables, role)
+        own = {"dsv4_nodes": shape.followers_of(host)} if host in shape.worker_hosts else {}
+        return Machine(f"{host}.example"), read_settings(host, variables | own, role)
 
-    workers = tuple(Worker(host, role, *place(host, role)) for host, role in shape.worker_hosts.items())
+    workers = tuple(with_followers([Worker(host, role, *place(host, role)) for host, role in shape.node_hosts.items()]))
     routers = tuple(Router(host, *place(host)) for host in shape.router_hosts)
-    hosts = frozenset([*shape.worker_hosts, *shape.router_hosts])
+    hosts = frozenset([*shape.node_hosts, *shape.router_hosts])
     return Inventory("simulated", Path("/simulated"), workers, routers, hosts, stack="simulated")

@@ -129,8 +129,9 @@ class Simulation:
         if status.lock or status.rollout:
             yield f"the fleet is still locked, or its run is still {status.rollout_state}"
         for worker in status.workers:
+            has_note = worker.note and not worker.note.startswith("with ")
             if (
-                not (worker.healthy and (worker.in_router or not status.has_router) and not worker.note)
+                not (worker.healthy and (worker.in_router or not status.has_router) and not has_note)
                 and worker.host not in outsiders
             ):
                 yield f"{worker.host} does not serve: {worker}"
@@ -146,7 +147,7 @@ class Simulation:
     @property
     def running(self):
         """The release of each worker's process. None is SGLang as it was started by hand."""
-        workers = self.world.workers.values()
+        workers = self.world.nodes.values()
         return {worker.name: worker.process.launch.release if worker.process else "down" for worker in workers}
 
     def members(self, router="router1"):

@@ -101,7 +101,7 @@ def _outsiders(story):
     found_out = {
         step.host for run in runs if run.outcome == "rolled-back" for step in run.steps if not step.was_serving
     }
-    return found_out | {fault.host for fault in story.schedule.beforehand}
+    return found_out | {story.simulation.world.nodes[each.host].leader.name for each in story.schedule.beforehand}
 
 
 def _harm(story):

@@ -33,10 +33,10 @@ class SimulatedSupervisor:
             invariants.on_task(self._connection, f"{what} {worker.host}")
             yield host
 
-    def render(self, worker, release, python):
+    def render(self, worker, release, python, identifier=None):
         env = declared.environment(worker, release.id, python, release.env)
         text = json.dumps([declared.arguments(worker), env, python])
-        identifier = hashlib.sha256(text.encode()).hexdigest()[:12]
+        identifier = identifier or hashlib.sha256(text.encode()).hexdigest()[:12]
         env[declared.DEPLOYMENT_VARIABLE] = identifier
         return Deployment(identifier, release, python, env, {"launch": text})
 
@@ -89,7 +89,7 @@ class SimulatedSupervisor:
             self._connection.need_space(host.name)
             host.snapshots.setdefault(run, host.unit)
         with self._task(permit, "stop", switch.worker) as host:
-            invariants.on_stop(self._world, host, is_switch=True)
+            invariants.on_stop(self._world, host.leader, is_switch=True)
             host.stop()
 
     def _activate(self, permit, switch):
@@ -108,7 +108,7 @@ class SimulatedSupervisor:
         invariants.on_change(self._connection, "a stop")
         for worker in workers:
             with self._task(permit, "stop", worker) as host:
-                invariants.on_stop(self._world, host, is_switch=True)
+                invariants.on_stop(self._world, host.leader, is_switch=True)
                 host.stop()
 
     def await_start(self, worker, seconds):
@@ -122,12 +122,12 @@ class SimulatedSupervisor:
 
     def condition(self, worker):
         with self._call("condition", worker.host) as host:
-            if host.process and host.process.is_hung:
+            if host.is_hung:
                 self._world.advance(_HEALTH_TIMEOUT)
             process = host.process
             if process is None:
-                return Condition("down", "", host.has_crashed)
-            health = "healthy" if host.is_ready else "doubtful" if process.is_hung else "down"
+                return Condition("down", "", host.has_crashed, has_server=False)
+            health = "healthy" if host.is_ready else "doubtful" if host.is_hung else "down"
             launch = process.launch
             return Condition(health, str(process.pid), host.has_crashed, launch.release, launch.deployment)
 
@@ -161,7 +161,7 @@ class SimulatedSupervisor:
         with self._task(permit, "put-back", worker) as host:
             earlier = self._snapshot(host, run)
             host.releases |= host.overlays & {earlier.release}
-            invariants.on_stop(self._world, host, is_switch=False)
+            invariants.on_stop(self._world, host.leader, is_switch=False)
             invariants.on_put_back(self._world, host, run)
             host.stop()
             if host.unit != earlier:

@@ -1,4 +1,7 @@
-"""A worker in memory: a unit that restarts what crashes, and a process that takes time to start."""
+"""A worker in memory: a unit that restarts what crashes, and a process that takes time to start.
+
+The nodes of one worker wait for each other at their start. When one ends the others hang, until a watchdog ends them.
+"""
 
 import math
 from collections import Counter
@@ -9,6 +12,7 @@ from orchestrator.fleet import declared
 from orchestrator.remote.process.flags import parse_flags
 
 RESTART_SECONDS = 5
+_WATCHDOG_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,8 @@ class Process:
     is_admitted: bool = False
     """Whether it served from the beginning, or a controller has put it in a router."""
     is_hung: bool = False
+    has_met: bool = True
+    """Whether it is past the rendezvous."""
     in_flight: list[float] = field(default_factory=list)
     """When each of its clients' requests will end."""
     responses: Counter = field(default_factory=Counter)
@@ -68,6 +74,7 @@ class SimulatedWorker:
     def __init__(self, world, worker, launch, start_seconds):
         self.world = world
         self.worker = worker
+        self.nodes = [self]
         self.unit = launch
         self.start_seconds = start_seconds
         self.process = Process(launch, world.new_pid(), started=-3600, ready_at=-3600, is_admitted=True)
@@ -92,9 +99,20 @@ class SimulatedWorker:
         return self.worker.host
 
     @property
+    def leader(self):
+        return self.nodes[0]
+
+    @property
+    def is_hung(self):
+        """A further node answers whatever has become of the others."""
+        if self.process is None or self is not self.leader:
+            return False
+        is_split = self.process.has_met and any(node.name in self.world.cut_off for node in self.nodes[1:])
+        return is_split or any(node.process and node.process.is_hung for node in self.nodes)
+
+    @property
     def is_ready(self):
-        process = self.process
-        return process is not None and not process.is_hung and process.ready_at <= self.world.now
+        return self.process is not None and not self.is_hung and self.process.ready_at <= self.world.now
 
     @property
     def serves(self):
@@ -116,11 +134,21 @@ class SimulatedWorker:
         if self.process or self.restart_at is not None:
             return
         world, patches = self.world, self.unit.patches
-        seconds = math.inf if "never-healthy" in patches else self.start_seconds
-        process = self.process = Process(self.unit, world.new_pid(), world.now, world.now + seconds)
+        process = self.process = Process(self.unit, world.new_pid(), world.now, math.inf, has_met=False)
         process.lacks_files = self.lacks(self.unit.release)
+        self._meet()
         if "crashes-at-start" in patches or self.is_failing:
             world.later(self.start_seconds / 2, lambda: self.process is process and self.crash("it cannot start"))
+
+    def _meet(self):
+        processes = [node.process for node in self.nodes]
+        if not all(process and not process.has_met for process in processes):
+            return
+        if len({process.launch.deployment for process in processes}) > 1:
+            self.world.violate(f"the nodes of {self.leader.name} met, and they run different deployments")
+        seconds = math.inf if "never-healthy" in self.unit.patches else self.leader.start_seconds
+        for process in processes:
+            process.has_met, process.ready_at = True, self.world.now + seconds
 
     def stop(self):
         self._end()
@@ -141,6 +169,14 @@ class SimulatedWorker:
         self.start()
 
     def _end(self):
-        if self.in_flight:
-            self.world.clients.fail(f"{self.name} ended with {self.in_flight} requests in flight")
-        self.process = None
+        if self.process and self.leader.in_flight:
+            self.world.clients.fail(f"{self.name} ended with {self.leader.in_flight} requests in flight")
+            self.leader.process.in_flight.clear()
+        had_met, self.process = self.process and self.process.has_met, None
+        for node in self.nodes if had_met else ():
+            node._be_left()
+
+    def _be_left(self):
+        if (process := self.process) and process.has_met:
+            process.is_hung = True
+            self.world.later(_WATCHDOG_SECONDS, lambda: self.process is process and self.crash("its watchdog"))

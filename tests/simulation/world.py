@@ -6,6 +6,7 @@ import random
 from collections import Counter
 
 from orchestrator.fleet import declared
+from orchestrator.fleet.model import nodes_of
 from tests.simulation import stacks
 from tests.simulation.clients import Clients
 from tests.simulation.router import SimulatedRouter
@@ -43,10 +44,14 @@ class World:
         self._numbers = itertools.count(100)
         self._ticks = 0
         self.clients = Clients(self)
-        self.workers = {
-            worker.host: SimulatedWorker(self, worker, _by_hand(worker), self.random.uniform(15, 60))
-            for worker in inventory.workers
+        self.nodes = {
+            node.host: SimulatedWorker(self, node, _by_hand(node), self.random.uniform(15, 60))
+            for node in nodes_of(inventory.workers)
         }
+        self.workers = {worker.host: self.nodes[worker.host] for worker in inventory.workers}
+        for worker in inventory.workers:
+            for node in worker.nodes:
+                self.nodes[node.host].nodes = [self.nodes[each.host] for each in worker.nodes]
         self.routers = {router.host: SimulatedRouter(self, router) for router in inventory.routers}
         self.lock_hosts = self.routers or {
             name: self.workers[name] for name in sorted(self.workers, key="{}.".format)[:3]
@@ -58,7 +63,7 @@ class World:
 
     def host(self, name):
         name = self.renamed.get(name, name)
-        return self.workers.get(name) or self.routers[name]
+        return self.nodes.get(name) or self.routers[name]
 
     def reaches(self, worker):
         return not self.routers or any(worker in router.members for router in self.routers.values())
@@ -101,8 +106,8 @@ class World:
         self.advance(1)
 
     def _is_steady(self):
-        for worker in self.workers.values():
-            if worker.restart_at or (worker.process and not worker.is_ready):
+        for node in self.nodes.values():
+            if node.restart_at or (node.process and not node.leader.is_ready):
                 return False
         for router in self.routers.values():
             is_mistaken = any(worker.serves != is_healthy for worker, is_healthy in router.members.items())

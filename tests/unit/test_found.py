@@ -129,7 +129,9 @@ def test_only_what_nothing_would_start_again_counts_as_started_by_hand(monkeypat
 def test_a_plan_names_a_nightly_base_that_it_would_replace(running, is_lost):
     observed = kit.observed()
     observed.facts.effective["version"], observed.facts.base_version = "0.5.13.post2.dev2+g0a33939", running
-    target = Deployment("id", SimpleNamespace(id="r", base_version="0.5.13.post1", patches=[]), "/python", {}, {})
+    target = Deployment(
+        "id", SimpleNamespace(id="r", base_version="0.5.13.post1", patches=[], image=None), "/python", {}, {}
+    )
     change = Change(observed, None, target, None, Installation(is_target=False))
     assert bool(losses(change, None)) == is_lost
     assert bool(incompatibility(PrefillDecode(), [change], [observed])) == is_lost

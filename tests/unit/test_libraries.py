@@ -75,7 +75,9 @@ def problems(tmp_path):
         change = SimpleNamespace(
             worker=kit.worker(**settings),
             host=readiness.survey(str(tmp_path), sys.executable, "root", "", tooling=tooling),
-            target=SimpleNamespace(python="/py", release=SimpleNamespace(base_requirements=(), components=())),
+            target=SimpleNamespace(
+                python="/py", runtime=None, release=SimpleNamespace(base_requirements=(), components=())
+            ),
             observed=SimpleNamespace(facts=SimpleNamespace(gpus=gpus)),
         )
         return list(runtime.problems(change))

@@ -28,7 +28,7 @@ def logged(monkeypatch):
 
     monkeypatch.setattr(journal, "entries", entries)
     monkeypatch.setattr(units, "unit_files", lambda name: ["/unit"])
-    server = SimpleNamespace(keys=[], env={"HF_TOKEN": "correct-horse"}, output_file=None)
+    server = SimpleNamespace(keys=[], env={"HF_TOKEN": "correct-horse"}, output_file=None, container=None)
     monkeypatch.setattr(tail, "find_server", lambda ref: server)
     return lines
 

@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator.audit.checks import check_worker
 from orchestrator.remote import collect
+from orchestrator.remote.process.server import Server
 from orchestrator.remote.systemd.units import Unit, UnitSetting
 from orchestrator.remote.web import HttpReply
 from tests.unit import kit
@@ -56,7 +57,8 @@ def test_a_host_works_with_the_true_settings_and_returns_the_masked_ones(tmp_pat
         "preferred_sampling_params": json.dumps({"temperature": 0.6, "custom_params": {"token": "hunter2"}}),
     }
     endpoint = SimpleNamespace(get=lambda path, timeout: HttpReply(200, info))
-    server = SimpleNamespace(keys=[], env={}, cwd="/", endpoint=lambda: endpoint)
+    server = Server(1, ["python", "-m", "sglang.launch_server"], {}, 0, 0, "/", [])
+    server.endpoint = lambda: endpoint
     usual, used = kit.observed().facts, []
     monkeypatch.setattr(collect.units, "state", lambda unit: usual.state)
     monkeypatch.setattr(collect.units, "read_unit", lambda unit: None)

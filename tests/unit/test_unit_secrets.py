@@ -19,7 +19,7 @@ from orchestrator.remote.sglang import launch, registry
 from orchestrator.remote.systemd import units, unitsyntax
 from tests.unit import kit
 
-RELEASE = SimpleNamespace(id="release", env={}, patches=())
+RELEASE = SimpleNamespace(id="release", env={}, patches=(), image=None)
 SECRET_FLAGS = [
     {"ssl-keyfile-password": "hunter2"},
     {"hicache-storage-backend-extra-config": {"host": "cache.example", "password": "hunter2"}},
