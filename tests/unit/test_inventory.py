@@ -9,6 +9,7 @@ from orchestrator.errors import BadInput
 from orchestrator.fleet import declared
 from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.inventory.locate import find_inventory
+from orchestrator.fleet.model import nodes_of
 from orchestrator.fleet.settings import Settings, read_settings
 from orchestrator.lab.runtime import DEFAULT_BASE, STACKS, ensure_runtime
 from orchestrator.paths import shipped
@@ -128,11 +129,11 @@ def test_the_only_inventory_is_found_and_the_examples_do_not_count(tmp_path):
 
 
 @pytest.mark.runtime
-@pytest.mark.parametrize("name", ["example", "example-rtx"])
+@pytest.mark.parametrize("name", ["example", "example-image", "example-rtx"])
 def test_the_examples_use_only_what_their_sglang_has(name):
     package = str(ensure_runtime().package)
     flags, variables = registry.flag_registry(package), registry.env_registry(package)
-    for worker in load_inventory(shipped("inventories") / name).workers:
+    for worker in nodes_of(load_inventory(shipped("inventories") / name).workers):
         assert worker.address.endswith(".example")
         assert worker.settings.flags.keys() <= flags.keys()
         assert {each for each in worker.settings.env if each.startswith("SGLANG")} <= variables.keys()
@@ -151,9 +152,10 @@ for words in json.load(sys.stdin):
 @pytest.mark.runtime
 def test_the_examples_can_be_provisioned_and_pass_their_sglangs_own_parser():
     inventories = [load_inventory(path.parent) for path in shipped("inventories").glob("example*/hosts.yml")]
-    workers = [worker for inventory in inventories for worker in inventory.workers]
+    workers = [node for inventory in inventories for node in nodes_of(inventory.workers)]
     assert {inventory.stack for inventory in inventories} == {STACKS[DEFAULT_BASE]}
-    assert all("mooncake" in with_libraries([worker], [])[-1] for worker in workers)
+    assert all("mooncake" in with_libraries([worker], [])[-1] for worker in workers if not worker.is_unified)
+    assert {worker.settings.image for worker in workers} == {None, f"lmsysorg/sglang:v{DEFAULT_BASE}"}
     commands = json.dumps([declared.arguments(worker) for worker in workers])
     parsed = subprocess.run([ensure_runtime().python, "-c", PARSE], input=commands, text=True, capture_output=True)
     assert parsed.returncode == 0, parsed.stderr[-500:]
