@@ -120,7 +120,8 @@ class Store(ABC):
         granted = self._clock.attempt(_one_a_machine(places), lambda place: self.grant_on(place, token))
         # In this order: a permit that was granted after a successor had revoked the others is then never used.
         self.confirm(token)
-        return Permit(token, {place.machine: error for place, error in granted.items() if error})
+        refusals = {place.machine: error for place, error in granted.items() if error}
+        return Permit(token, refusals, lambda: self.confirm(token))
 
     def confirm(self, token: str) -> None:
         for place, holder in self._clock.attempt(self.lock_hosts, self.holder_on).items():

@@ -63,6 +63,7 @@ class EveryNode:
     def restart(self, permit: Permit, run: str, switches: Sequence[Switch]) -> None:
         if any(switch.worker.followers for switch in switches):
             self.stop(permit, run, switches)
+            permit.confirm()
             self.activate(permit, run, switches)
         else:
             self.inner.restart(permit, run, switches)
@@ -71,10 +72,12 @@ class EveryNode:
         if single := [worker for worker in workers if not worker.followers]:
             self.inner.start_anew(permit, single)
         if spanning := [worker for worker in workers if worker.followers]:
+            permit.confirm()
             # Between the stop and the start, only a snapshot knows how a node was started by hand.
             run = f"restart-{permit.token[:12]}"
             for error in filter(None, self.restore(permit, run, dict.fromkeys(spanning)).values()):
                 raise error
+            permit.confirm()
             self.prune(permit, spanning, [run])
 
     def retire(self, permit: Permit, workers: Sequence[Worker]) -> None:
@@ -121,6 +124,7 @@ class EveryNode:
                 self.stop(permit, run, [Switch(worker, "", ())])
             except Dsv4Error as error:
                 results[worker] = error
+            permit.confirm()
         stopped = {worker: paths for worker, paths in edited.items() if not results[worker]}
         by_node = {node: paths and _own(node, paths) for worker, paths in stopped.items() for node in worker.nodes}
         restored = self.inner.restore(permit, run, by_node)
