@@ -36,7 +36,10 @@ def service_of(workers: Iterable[Worker], routing: Routing, health: Mapping[Work
 
 
 def service_in(observation: FleetObservation, workers: Iterable[Worker]) -> Service:
-    health = {observed.worker: health_in(observed) for observed in observation.workers}
+    health = {observed.worker: health_in(observed) for observed in observation.nodes}
+    for worker in list(health):
+        if any(health.get(node) == "down" for node in worker.followers):
+            health[worker] = "down"
     return service_of(workers, observation.routing, health)
 
 

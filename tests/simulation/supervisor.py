@@ -89,7 +89,10 @@ class SimulatedSupervisor:
             self._connection.need_space(host.name)
             host.snapshots.setdefault(run, host.unit)
         with self._task(permit, "stop", switch.worker) as host:
-            invariants.on_stop(self._world, host.leader, is_switch=True)
+            # With no deployment to switch to, it is a rollback that stops all nodes before it restores any.
+            invariants.on_stop(self._world, host.leader, is_switch=bool(switch.deployment))
+            if not switch.deployment:
+                invariants.on_put_back(self._world, host, run)
             host.stop()
 
     def _activate(self, permit, switch):

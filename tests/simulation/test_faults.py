@@ -21,9 +21,9 @@ CANARY = {"canary": True}
 SHORT_SOAK = Shape(soak_seconds=9)
 
 
-def moments(stacks, **schedule):
+def moments(stacks, shape=SHORT_SOAK, **schedule):
     """The calls of an undisturbed story. Of a run of polls, the first stands for all."""
-    story = play(stacks, Schedule(shape=SHORT_SOAK, **schedule))
+    story = play(stacks, Schedule(shape=shape, **schedule))
     verbs = [label.split()[0] for label in story.calls]
     polls = (
         "write",

@@ -97,7 +97,7 @@ class EveryNode:
         found = replace(conditions[worker], has_crashed=any(each.has_crashed for each in conditions.values()))
         for node in worker.followers:
             if not conditions[node].has_server:
-                health = "doubtful" if found.health == "healthy" else found.health
+                health = "down" if found.health == "down" else conditions[node].health
                 return replace(found, health=health, fault=dead_follower(node))
         return found
 

@@ -81,4 +81,7 @@ def introduce(transaction: Transaction, workers: Sequence[Worker]) -> None:
     if transaction.run.incompatible:
         partners -= set(old_generation(transaction))
     groups = fleet.topology.introductions(workers, fleet.inventory.in_order(partners))
+    if transaction.run.incompatible:
+        # A successor may have put some of them back on the other generation, and the request would crash those.
+        transaction.lease.confirm()
     decide(transaction, Generation().through(fleet, groups))
