@@ -35,7 +35,7 @@ for folder in sorted(glob.glob("/proc/[0-9]*"), key=lambda folder: int(folder[6:
         argv = open(folder + "/cmdline").read().split("\\0")[:-1]
     except OSError:
         continue
-    if "sglang.launch_server" in argv and sys.argv[1] in argv:
+    if "sglang.launch_server" in argv and sys.argv[1] in argv and "python" in os.path.basename(argv[0]):
         status = dict(line.split(":", 1) for line in open(folder + "/status"))
         print(json.dumps({
             "argv": argv,

@@ -64,7 +64,7 @@ def show_rollback(run: Run, inventory: Inventory, as_json: bool) -> None:
         if not step.restart or step.stage in ("pending", "out", "restored"):
             continue
         if (step.host, step.role) in declared:
-            earlier = f"release {step.previous}" if step.previous else "its earlier unit"
+            earlier = f"release {step.previous}" if step.previous else "what ran there before"
             say(f"  {step.host} ({step.role}) goes back to {earlier}")
         else:
             say(f"  {step.host} ({step.role}) is no longer in the inventory, and cannot be restored", "yellow")
