@@ -155,7 +155,10 @@ def read_base(
     from orchestrator.fleet.images import read_image_base
     from orchestrator.fleet.model import Inventory, nodes_of
 
-    opened = inventory if isinstance(inventory, Inventory) else open_inventory(inventory)
+    try:
+        opened = inventory if isinstance(inventory, Inventory) else open_inventory(inventory)
+    except BadInput as error:
+        raise BadInput(f"the base {source} must be read on a worker's host, and {error.message}", error.hint) from error
     announce(f"reading the image {source.reference} on a host")
     with connect(opened) as fleet:
         read_image_base(nodes_of([*opened.chosen, *opened.workers]), fleet.hosts, source, pin)

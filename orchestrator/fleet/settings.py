@@ -125,7 +125,9 @@ def _container_args(value: Any) -> list[str]:
     """Text, and each entry of a list that has a space after its option, is split as a shell would split it."""
     if not isinstance(value, str | list):
         raise ValueError(f"must be options, as text or as a list, not a {type(value).__name__}")
-    entries = [as_text(entry) for entry in (value if isinstance(value, list) else shlex.split(value))]
+    entries = [
+        as_text(entry) for entry in (value if isinstance(value, list) else shlex.split(value.replace("\\\n", " ")))
+    ]
     words = [word for entry in entries for word in (shlex.split(entry) if re.match(r"-[\w-]+\s", entry) else [entry])]
     given, rest = options.split([f"--{PLACEHOLDER}=" if word == PLACEHOLDER else word for word in words])
     if rest:

@@ -1,11 +1,16 @@
 """A container that `docker run` started and that was patched in every way, on a real engine."""
 
+import shlex
+
 import pytest
 
 from orchestrator.lab import serving, system
 from orchestrator.lab.containers import IMAGE, NAME
 from orchestrator.lab.hosts import wait_until
 from orchestrator.lab.serving import start_router
+from orchestrator.remote.containers.carrying import options_of
+from orchestrator.remote.containers.container import Container
+from orchestrator.remote.containers.engine import Engine
 from tests.conftest import lab_name
 from tests.containers.labs import ALONE, HOST, MANAGED, PACKAGE, engine_hosts
 from tests.fleetkit import KERNEL
@@ -175,9 +180,11 @@ def test_replicas_in_containers_roll_with_no_failed_request_and_a_bad_release_is
 
 
 @pytest.mark.full
-def test_an_image_with_sglang_in_site_packages_is_a_base_too(fleet):
+def test_an_image_that_has_sglang_elsewhere_is_a_base_too(fleet):
     fleet.sh(HOST, f"mkdir -p /srv/build && id=$(docker create {IMAGE}) && docker export $id | tar -C /srv/build -x")
     move = "mkdir -p app && mv sgl-workspace/sglang/python/sglang app/ && rm -r sgl-workspace"
+    python = "/usr/bin/python3 /usr/lib/python3.11 $(ldd /usr/bin/python3 | grep -o '/[^ ]*')"
+    move += f" && mkdir usr/lib usr/lib64 && cp -rL --parents {python} ."
     changes = f"--change 'ENV PATH={serving.venv_of(fleet.runtime)}/bin:/usr/bin' --change 'ENV PYTHONPATH=/app'"
     fleet.sh(HOST, f"cd /srv/build && {move} && tar c . | docker import {changes} - other:1")
     fleet.start_container(image="other:1")
@@ -186,3 +193,26 @@ def test_an_image_with_sglang_in_site_packages_is_a_base_too(fleet):
     fleet.add_harmless_patch()
     fleet.run("rollout", "--canary", *ALONE)
     assert fleet.findings() == {}
+
+
+@pytest.mark.full
+def test_the_options_that_are_carried_make_the_same_container(fleet):
+    """The engine takes GPUs and limits at `create`, though this host could not start with them."""
+    options = """--gpus '"device=0,1"' --device /dev/infiniband --device /dev/a:/dev/b:r --ipc host --privileged
+        --shm-size 32g --ulimit memlock=-1 --ulimit stack=67108864:67108865 --cap-add IPC_LOCK --group-add video
+        --cpuset-cpus 0 --pids-limit 4096 -u 1000:1000 --add-host db:192.0.2.1 --sysctl kernel.shmmax=1 -h gpu
+        --security-opt seccomp=unconfined --tmpfs /scratch:size=1g -v /srv:/models:ro -v cache:/root/.cache
+        --mount type=bind,src=/etc,dst=/host-etc,readonly -p 127.0.0.1:30000:8080 -p 9000:9000/udp -l team=search"""
+    fleet.sh(HOST, f"docker create --name one {' '.join(options.split())} {IMAGE}")
+    one = Container(Engine("docker"), fleet.described("one"))
+    carried, left = options_of(one, {})
+    fleet.sh(HOST, f"docker create --name two {shlex.join(carried)} {IMAGE}")
+    two = Container(Engine("docker"), fleet.described("two"))
+
+    def described(container):
+        mounts = [(mount["Source"], mount["Destination"], mount["RW"]) for mount in container.mounts]
+        settings = {key: value for key, value in container.host_config.items() if key not in ("Binds", "Mounts")}
+        settings["Ulimits"].sort(key=str)
+        return mounts, settings, [container.config[key] for key in ("User", "Hostname", "Labels")]
+
+    assert (described(two), left) == (described(one), [])

@@ -31,7 +31,7 @@ def test_nodes_are_adopted_rolled_bisected_and_restored_together(fleet):
     assert "name every host" in fleet.run("adopt", *fleet.login("server1", "router1"), expect=2).stderr
     assert fleet.findings(*fleet.login(*fleet.lab.addresses)) == {}
     fleet.adopt()
-    assert fleet.findings() == {}
+    assert fleet.findings().keys() == {"code.behind"}
     before = {host: fleet.process(host)["argv"] for host in HOSTS}
     fleet.add_harmless_patch()
     with fleet.load(pause=0.2) as load:

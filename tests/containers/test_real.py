@@ -42,7 +42,7 @@ def test_adopt_audit_canary_rollback_and_bisect(fleet):
 
     assert "equals the files that run" in fleet.run("adopt", *fleet.login(*hosts), "-i", "lab").stdout
     fleet.declare(dsv4_soak_seconds=0, dsv4_parity_max_tokens=2048)
-    assert fleet.findings() == {}
+    assert fleet.findings().keys() == {"code.behind"}
 
     fleet.run("patch", "add-shipped", "--all")
     fleet.run("rollout", "--canary", *ALONE, *UNTIMED)

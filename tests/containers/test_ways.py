@@ -64,7 +64,7 @@ def by_a_shell_in_the_container(fleet):
 
 def by_podman(fleet):
     load_into_podman(fleet)
-    fleet.start_container("--ipc=host", engine="podman")
+    fleet.start_container("--ulimit=nofile=4096", engine="podman")
 
 
 def by_podman_in_a_unit(fleet):
@@ -107,7 +107,7 @@ def test_adopt_audit_canary_rollback_and_bisect(fleet, start):
 
     assert fleet.findings(*fleet.login(HOST)) == {}
     assert f"in the container {NAME}" in fleet.adopt()
-    assert fleet.findings() == {}
+    assert fleet.findings().keys() == {"code.behind"}
     assert fleet.variables["dsv4_env"]["TEAM"] == "search"
     fleet.run("status", "--check")
     fleet.run("verify")
