@@ -158,7 +158,8 @@ def read_base(
     try:
         opened = inventory if isinstance(inventory, Inventory) else open_inventory(inventory)
     except BadInput as error:
-        raise BadInput(f"the base {source} must be read on a worker's host, and {error.message}", error.hint) from error
+        why = f"the base image {source.reference} must be read on a worker's host"
+        raise BadInput(f"{why}, and {error.message}", error.hint) from error
     announce(f"reading the image {source.reference} on a host")
     with connect(opened) as fleet:
         read_image_base(nodes_of([*opened.chosen, *opened.workers]), fleet.hosts, source, pin)

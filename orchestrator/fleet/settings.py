@@ -100,7 +100,7 @@ def _prefix(value: Any) -> list[str]:
     """Text is split as a shell would split it, and nothing in it is expanded."""
     if not isinstance(value, str | list):
         raise ValueError(f"must be a command, as text or as a list of words, not a {type(value).__name__}")
-    words = [as_text(word) for word in (shlex.split(value) if isinstance(value, str) else value)]
+    words = [as_text(word) for word in (_shell_words(value) if isinstance(value, str) else value)]
     if words and not re.fullmatch(r"(/[\w+@.-]+)+|\w[\w+.-]*", words[0]):
         raise ValueError(f'"{words[0].partition("=")[0]}" is not a program\'s name or absolute path')
     return words
@@ -121,13 +121,16 @@ def _router_service(value: Any) -> dict[str, list[str]]:
     return directives
 
 
+def _shell_words(text: str) -> list[str]:
+    """It may have been pasted from a script, with a backslash at the end of each line."""
+    return shlex.split(text.replace("\\\n", " "))
+
+
 def _container_args(value: Any) -> list[str]:
     """Text, and each entry of a list that has a space after its option, is split as a shell would split it."""
     if not isinstance(value, str | list):
         raise ValueError(f"must be options, as text or as a list, not a {type(value).__name__}")
-    entries = [
-        as_text(entry) for entry in (value if isinstance(value, list) else shlex.split(value.replace("\\\n", " ")))
-    ]
+    entries = [as_text(entry) for entry in (value if isinstance(value, list) else _shell_words(value))]
     words = [word for entry in entries for word in (shlex.split(entry) if re.match(r"-[\w-]+\s", entry) else [entry])]
     given, rest = options.split([f"--{PLACEHOLDER}=" if word == PLACEHOLDER else word for word in words])
     if rest:

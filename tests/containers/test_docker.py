@@ -183,8 +183,8 @@ def test_replicas_in_containers_roll_with_no_failed_request_and_a_bad_release_is
 def test_an_image_that_has_sglang_elsewhere_is_a_base_too(fleet):
     fleet.sh(HOST, f"mkdir -p /srv/build && id=$(docker create {IMAGE}) && docker export $id | tar -C /srv/build -x")
     move = "mkdir -p app && mv sgl-workspace/sglang/python/sglang app/ && rm -r sgl-workspace"
-    python = "/usr/bin/python3 /usr/lib/python3.11 $(ldd /usr/bin/python3 | grep -o '/[^ ]*')"
-    move += f" && mkdir usr/lib usr/lib64 && cp -rL --parents {python} ."
+    python = "/usr/bin/python3 $(ldd /usr/bin/python3 | grep -o '/[^ ]*')"
+    move += f" && mkdir usr/lib usr/lib64 && cp -rL --parents {python} . && cp -a /usr/lib/python3.11 usr/lib/"
     changes = f"--change 'ENV PATH={serving.venv_of(fleet.runtime)}/bin:/usr/bin' --change 'ENV PYTHONPATH=/app'"
     fleet.sh(HOST, f"cd /srv/build && {move} && tar c . | docker import {changes} - other:1")
     fleet.start_container(image="other:1")
