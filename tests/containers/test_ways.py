@@ -79,6 +79,11 @@ def with_a_published_port(fleet):
     fleet.sh(HOST, fleet.run_line("--detach", "--network=llm", "--publish=30000:8080", command=command))
 
 
+def launch_of(described):
+    options = [described["HostConfig"][key] for key in ("RestartPolicy", "IpcMode", "Ulimits", "PortBindings")]
+    return described["Path"], described["Args"], sorted(described["HostConfig"]["Binds"]), options
+
+
 WAYS = [
     by_compose,
     by_compose_in_a_unit,
@@ -100,9 +105,9 @@ def test_adopt_audit_canary_rollback_and_bisect(fleet, start):
 
     def is_as_it_was():
         now = fleet.described(engine=engine)
-        same = ("Path", "Args", "HostConfig") if before["HostConfig"]["AutoRemove"] is False else ("Path", "Args")
-        assert fleet.running(engine) == [NAME]
-        assert {key: now[key] for key in same} == {key: before[key] for key in same}
+        assert (fleet.running(engine), launch_of(now)) == ([NAME], launch_of(before))
+        is_made_anew = "unit" in start.__name__ or before["HostConfig"]["AutoRemove"]
+        assert is_made_anew or now["Id"] == before["Id"]
         return fleet.worker(HOST).get("/health").ok
 
     assert fleet.findings(*fleet.login(HOST)) == {}

@@ -59,11 +59,12 @@ def vocabulary_size(server: Server, info: Mapping[str, Any]) -> int | None:
 def folder_of(server: Server, info: Mapping[str, Any], name: str) -> str | None:
     """`name` is a path, or an id on the Hub."""
     home = server.env.get("HF_HOME") or os.path.join(server.env.get("HOME", "/root"), ".cache/huggingface")
-    cached = Path(server.env.get("HF_HUB_CACHE") or f"{home}/hub", "models--" + name.replace("/", "--"))
+    hub = server.env.get("HF_HUB_CACHE") or f"{home}/hub"
+    cached = Path(server.on_host(f"{hub}/models--{name.replace('/', '--')}"))
     revision = info.get("revision") or "main"
     if (cached / "refs" / revision).is_file():
         revision = read_text(cached / "refs" / revision).strip()
-    candidates = [os.path.join(server.cwd, name), *glob.glob(glob.escape(f"{cached}/snapshots/{revision}") + "*")]
+    candidates = [server.on_host(name), *glob.glob(glob.escape(f"{cached}/snapshots/{revision}") + "*")]
     return next(filter(os.path.isdir, candidates), None)
 
 

@@ -78,7 +78,9 @@ def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: floa
             return [Answer(info.status, None, 0, f"{role}: {scrub(info.problem, server.keys)}")] * len(calls)
         infos[role] = info.body
     limits = {role: longest_prompt(info) for role, info in infos.items()}
-    vocabulary = server.call(vocabulary_size, server, next(iter(infos.values())))
+    described = next(iter(infos.values()))
+    # To start a Python in a container takes longer than most batches. But a link may lead somewhere only in there.
+    vocabulary = vocabulary_size(server, described) or server.call(vocabulary_size, server, described)
     calls = [_within_vocabulary(call, vocabulary) for call in calls]
     for call in calls:
         if call.path != TOKENIZE:
