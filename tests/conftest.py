@@ -26,6 +26,7 @@ LONGEST_FIRST = (
     "tests/stack/test_components.py",
     "tests/stack/test_real_wheels.py",
     "tests/trace/test_on_hosts.py",
+    "tests/containers/test_docker.py",
     "tests/lab/test_installed.py",
     "tests/lab/test_ways_in.py",
     "tests/lab/test_nightly.py",

@@ -100,9 +100,12 @@ class Report:
     strict: bool = False
     undecided: set[tuple[str, str, str]] = field(default_factory=set)
     """(host, role, id) of findings that this audit could not have made, though their check ran there."""
+    followers: int = 0
+    """How many of `places` are further nodes, and no workers of their own."""
 
     def include(self, other: "Report") -> None:
         self.places += other.places
+        self.followers += other.followers
         self.findings += other.findings
         self.unchecked += other.unchecked
         self.undecided |= other.undecided

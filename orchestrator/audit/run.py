@@ -42,6 +42,7 @@ def judge(
         time=now(),
         checks=tuple(checks),
         places=[*map(where, nodes_of(inventory.chosen)), *hops],
+        followers=sum(len(worker.followers) for worker in inventory.chosen),
         findings=sorted(
             findings,
             key=lambda each: (

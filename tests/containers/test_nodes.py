@@ -49,6 +49,7 @@ def test_nodes_are_adopted_rolled_bisected_and_restored_together(fleet):
 
 def test_a_node_that_differs_or_is_dead_is_named_and_a_restart_brings_it_back(fleet):
     fleet.adopt()
+    assert "on 2 workers" in fleet.run("audit", "--only", "env").stdout
     fleet.sh("node1", f"docker exec {NAME} sh -c 'echo >>{PACKAGE}/srt/kernel.py'")
     assert [each["host"] for each in fleet.findings()["fleet.nodes-differ"]] == ["node1"]
 

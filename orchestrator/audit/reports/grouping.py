@@ -30,6 +30,6 @@ def summary(report: Report) -> str:
     labels = [label(finding) for finding, _ in grouped(report.findings)]
     counts = {name.lower(): labels.count(name) for name in ("FAIL", "WARN", "WAIVED", "INFO")}
     counts |= {"unchecked": len(report.unchecked), "resolved": len(grouped(report.resolved))}
-    workers = sum(role not in CHECKS_OF_A_HOP for _, role in report.places)
+    workers = sum(role not in CHECKS_OF_A_HOP for _, role in report.places) - report.followers
     totals = ", ".join(f"{number} {name}" for name, number in counts.items() if number) or "nothing found"
     return f"{report.verdict}: {totals} ({', '.join(report.checks)} on {workers} worker{'s' * (workers != 1)})"
