@@ -216,3 +216,16 @@ def test_the_options_that_are_carried_make_the_same_container(fleet):
         return mounts, settings, [container.config[key] for key in ("User", "Hostname", "Labels")]
 
     assert (described(two), left) == (described(one), [])
+
+
+@pytest.mark.full
+def test_a_server_that_was_started_with_exec_is_audited_and_not_replaced_unasked(fleet):
+    fleet.sh(HOST, fleet.run_line("--detach", "--network=host", command="sleep infinity"))
+    fleet.sh(HOST, f"docker exec --detach {NAME} sh -c 'exec {fleet.server()} >>/tmp/server.log 2>&1'")
+    fleet.await_health()
+    fleet.adopt()
+    assert fleet.findings().keys() == {"code.behind"}
+    fleet.trace_a_conversation()
+    refused = fleet.run("rollout", *ALONE, expect=1)
+    assert "would not start with it" in refused.stdout + refused.stderr
+    assert fleet.running() == [NAME]

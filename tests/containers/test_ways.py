@@ -9,6 +9,7 @@ from orchestrator.lab.containers import IMAGE, NAME
 from tests.containers.labs import ALONE, HOST, MANAGED
 
 pytestmark = [pytest.mark.lab, pytest.mark.full, pytest.mark.timeout(900)]
+KILLED = 137
 
 
 def in_a_unit(fleet, service):
@@ -120,6 +121,11 @@ def test_adopt_audit_canary_rollback_and_bisect(fleet, start):
 
     fleet.add_harmless_patch()
     fleet.run("rollout", "--canary", *ALONE)
+    assert (
+        "unit" in start.__name__
+        or start is by_docker_with_rm
+        or fleet.described(engine=engine)["State"]["ExitCode"] != KILLED
+    )
     (managed,) = fleet.running(engine)
     assert managed == ("dsv4ops-llm" if "unit" in start.__name__ else MANAGED)
     assert fleet.findings().keys() <= {"logging.residue"}

@@ -6,7 +6,7 @@ import contextlib
 import json
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from orchestrator.remote.problems import Problem
 _NOTES = Path("/var/lib/dsv4ops/containers")
 """By unit, the container that it took over from. A snapshot is pruned in time, and the container stays."""
 TIME_TO_STOP = 120
+_TIME_FOR_THE_REST = 10
 _COPY_SECONDS = 1800
 _SERVES = re.compile(r"sglang\.launch_server|sglang serve")
 
@@ -45,8 +46,8 @@ class KeptContainer:
         engine = Engine(self.engine)
         return Container.named(engine, self.name) or Container.named(engine, self._copy_name)
 
-    def stop(self, unit: str) -> None:
-        """Each step can be taken again after a crash."""
+    def stop(self, unit: str, end_server: Callable[[Container], bool]) -> None:
+        """Each step can be taken again after a crash. `end_server` says whether it has ended the server in there."""
         files.replace(_NOTES / unit, json.dumps([self.engine, self.name]).encode())
         engine = Engine(self.engine)
         if container := Container.named(engine, self.name):
@@ -54,7 +55,7 @@ class KeptContainer:
                 self._copy(container)
             _set_restart_policy(container, "no")
             if container.is_up:
-                engine.run("stop", f"--time={TIME_TO_STOP}", container.id, timeout=TIME_TO_STOP + 60)
+                _halt(container, _TIME_FOR_THE_REST if end_server(container) else TIME_TO_STOP)
             if container.is_removed_at_exit:
                 with contextlib.suppress(Problem):  # the engine is removing it too
                     engine.run("rm", "--force", container.id)
@@ -85,6 +86,14 @@ class KeptContainer:
         _set_restart_policy(container, self.restart_policy)
         if self.was_up and not (self.has_unit or container.is_up):
             container.engine.run("start", container.id)
+
+
+def _halt(container: Container, seconds: int) -> None:
+    try:
+        container.engine.run("stop", f"--time={seconds}", container.id, timeout=seconds + 60)
+    except Problem:
+        if Container.named(container.engine, container.id):  # with --rm, it goes as soon as its server has
+            raise
 
 
 def _set_restart_policy(container: Container, policy: str) -> None:

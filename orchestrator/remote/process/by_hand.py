@@ -17,10 +17,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from orchestrator.remote.containers.container import Container
 from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import table
-from orchestrator.remote.process.server import Server, ServerRef, without_unit
+from orchestrator.remote.process.server import Server, ServerRef, all_servers, without_unit
 
 _OUTPUTS = Path("/run/dsv4ops-by-hand")
 _TIME_TO_STOP = 120
@@ -125,6 +126,17 @@ def stop(ref: ServerRef) -> None:
             os.kill(pid, signal.SIGKILL)
     if not _wait(lambda: not any(map(table.is_running, server.unit_pids)), _TIME_TO_STOP):
         raise Problem(f"the server on port {ref.port} does not end, even when it is killed")
+
+
+def end_behind_a_shell(container: Container) -> bool:
+    """A shell as process 1 passes no signal on, so the engine would wait its whole time, in which nobody serves."""
+    below = table.family(container.pid)[1:] if container.pid else []
+    pid = next((server.pid for server in all_servers() if server.pid in below), None)
+    if pid:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
+        _wait(lambda: not table.is_running(pid), _TIME_TO_STOP)
+    return pid is not None
 
 
 def start(ref: ServerRef, launch: HandStart, spare_output: Path) -> None:

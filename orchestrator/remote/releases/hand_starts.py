@@ -40,7 +40,7 @@ def tend_by_hand(folder: WorkerFolder, start: bool) -> bool:
         if start and (container := kept.find()):
             container.engine.run("restart", f"--time={TIME_TO_STOP}", container.id, timeout=TIME_TO_STOP + 60)
         else:
-            kept.stop(folder.unit)
+            kept.stop(folder.unit, by_hand.end_behind_a_shell)
         return True
     if server:
         launch = by_hand.describe(server)

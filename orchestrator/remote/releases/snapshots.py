@@ -62,7 +62,7 @@ def remember(folder: WorkerFolder, run: str, drop_ins: list[str]) -> list[str]:
 def stop_by_hand(folder: WorkerFolder, run: str) -> None:
     """What stopping the unit, if there is one, has left."""
     if container := load(folder.snapshot(run)).container:
-        container.stop(folder.unit)
+        container.stop(folder.unit, by_hand.end_behind_a_shell)
     by_hand.stop(folder.ref)
 
 
