@@ -65,7 +65,7 @@ def by_a_shell_in_the_container(fleet):
 
 def by_podman(fleet):
     load_into_podman(fleet)
-    fleet.start_container("--ulimit=nofile=4096", engine="podman")
+    fleet.start_container("--ulimit=nofile=4096", "--ulimit=nproc=4096", engine="podman")
 
 
 def by_podman_in_a_unit(fleet):
