@@ -10,6 +10,8 @@ from io import BufferedReader, RawIOBase
 from pathlib import Path
 from typing import cast
 
+import pyzstd
+
 from orchestrator.encoding import bundled, probe_plan
 from orchestrator.encoding.oracle import revision_of
 from orchestrator.encoding.vocabulary import Vocabulary, load_vocabulary
@@ -19,13 +21,15 @@ from orchestrator.fleet.model import Worker
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Session, Sessions
 from orchestrator.remote import collect
-from orchestrator.remote.logs import lines
+from orchestrator.remote.logs import lines, packing
 from orchestrator.remote.logs import search as logsearch
 from orchestrator.remote.logs.join import Joiner, Search
 from orchestrator.remote.logs.search import Found
 from orchestrator.trace.served import read_served
 from orchestrator.trace.traced import Copy, Traced, merged
 from orchestrator.trace.verdict import Reference, judge
+
+_ZSTD = replace(packing.ZSTD, open=pyzstd.open, errors=(pyzstd.ZstdError,))
 
 
 @dataclass(frozen=True)
@@ -97,18 +101,22 @@ def _in_file(path: Path, search: Search) -> LogSource:
     try:
         for file in _oldest_first(path) if path.is_dir() else [path]:
             with _opened(file) as stream:
-                joiner.read(lines.request_lines(lines.saved(stream, tally), tally), tally)
+                pieces = lines.saved(stream, tally, "" if file == path else str(file.relative_to(path)), _ZSTD)
+                joiner.read(lines.request_lines(pieces, tally), tally)
     except OSError as error:
         raise BadInput(f"{error.filename or name}: {error.strerror}") from error
     joiner.finish()
-    gaps = ["the gzip stream is cut short or damaged; only its start was searched"] if tally.cut_short else []
+    gaps = list(tally.unread)
     if tally.withheld:
         gaps.append(f"journalctl left out {tally.withheld} long entries; save it again with: journalctl -o json --all")
     return LogSource(name, Found(joiner.found, joiner.omitted, tally, gaps, joiner.since))
 
 
 def _oldest_first(folder: Path) -> list[Path]:
-    files = filter(Path.is_file, folder.iterdir())
+    """An engine keeps each container's log in a folder of its own."""
+    entries = list(folder.iterdir())
+    files = [file for entry in entries if entry.is_dir() and not entry.is_symlink() for file in _oldest_first(entry)]
+    files += filter(Path.is_file, entries)
     return sorted(files, key=lambda file: (file.stat().st_mtime, file.name))
 
 

@@ -10,7 +10,7 @@ from orchestrator.trace.wording import clock
 def reasons(place: LogSource) -> Iterator[str]:
     """Beside the place's gaps, which say what could not be searched at all."""
     found, tally = place.found, place.found.tally
-    if found.gaps and not tally.entries:
+    if found.gaps and not (tally.request_lines if tally.unread else tally.entries):
         return
     if found.logging and not found.logging.on:
         yield "request logging is off; --capture 10m turns it on for a while"

@@ -1,12 +1,18 @@
 """Finding a request in every form of log, and joining its lines."""
 
+import bz2
 import gzip
+import io
 import json
+import lzma
+import zipfile
 
 import pytest
+import pyzstd
 
 from orchestrator.encoding import render
-from orchestrator.remote.logs import join
+from orchestrator.remote.logs import join, packing
+from orchestrator.remote.logs import lines as loglines
 from orchestrator.remote.logs.events import Cut, Damaged, parse_event
 from orchestrator.remote.logs.lines import LINE_MAX
 from tests.trace.kit import (
@@ -46,7 +52,46 @@ def export(lines):
     )
 
 
+WHEN = "2027-01-15T08:00:09.123456789Z"
+
+
+def by_an_engine(lines, size=16384):
+    """Each piece, and whether it is its line's last. Docker would spoil a character that it split."""
+    for line in lines:
+        for start in range(0, len(line), size):
+            yield line[start : start + size], start + size >= len(line)
+
+
+def docker_json(lines):
+    rows = []
+    for text, is_last in by_an_engine(lines):
+        rows += [{"log": text + "\n" * is_last, "stream": "stderr"}, {"log": "other output\n", "stream": "stdout"}]
+    return as_bytes(json.dumps({**row, "time": WHEN}, separators=(",", ":")) for row in rows)
+
+
+def cri(lines):
+    pieces = by_an_engine([line.encode() for line in lines], 8191)
+    return b"".join(b"%s stderr %s %s\n" % (WHEN.encode(), b"F" if last else b"P", data) for data, last in pieces)
+
+
+def docker_to_journal(lines):
+    partial = {True: {}, False: {"CONTAINER_PARTIAL_MESSAGE": "true"}}
+    return as_bytes(json.dumps({"MESSAGE": text, **partial[is_last]}) for text, is_last in by_an_engine(lines))
+
+
+COMPRESSORS = {"gzip": gzip.compress, "xz": lzma.compress, "bzip2": bz2.compress, "zstd": pyzstd.compress}
 PACKINGS = {
+    "xz": lambda lines: lzma.compress(as_bytes(lines), preset=0),
+    "bzip2": lambda lines: bz2.compress(cri(lines), 1),
+    "zstd, in several frames": lambda lines: b"".join(pyzstd.compress(as_bytes([line])) for line in lines),
+    "docker": docker_json,
+    "cri": cri,
+    "docker's journald driver": docker_to_journal,
+    "docker logs -t": lambda lines: "".join(
+        f"{WHEN} {text}" + "\n" * last for text, last in by_an_engine(lines)
+    ).encode(),
+    "compose": lambda lines: as_bytes(f"sglang-1  | {line}" for line in lines),
+    "truncated under its writer": lambda lines: bytes(3 << 20) + as_bytes(lines),
     "raw": as_bytes,
     "gzip": lambda lines: gzip.compress(journal_json(lines), 1),
     "crlf-bom": lambda lines: b"\xef\xbb\xbf" + as_bytes(lines).replace(b"\n", b"\r\n"),
@@ -153,7 +198,42 @@ def test_requests_that_never_finish_do_not_pile_up(monkeypatch):
 def test_a_copy_made_without_all_or_cut_short_is_incomplete():
     for log in (b'{"MESSAGE": null, "_PID": "1"}\n', b"Jan 15 08:00:00 gpu1 bash[1]: [48.0K blob data]\n"):
         assert "journalctl -o json --all" in run(log, PHRASE, code=3).stdout
-    assert "gzip stream is cut short" in run(gzip.compress(as_bytes(logged(chat())))[:-30], PHRASE, code=3).stdout
+
+
+@pytest.mark.parametrize("name", COMPRESSORS)
+def test_a_damaged_stream_is_never_nothing_matched(name):
+    packed = COMPRESSORS[name](as_bytes(logged(chat())))
+    for damaged in (packed[:-30], packed[:12] + bytes(range(200))):
+        said = run(damaged, "absent words", code=3).stdout
+        assert (f"{name} stream is cut short" in said, "nothing matched" in said) == (True, False)
+
+
+def test_a_file_that_is_no_text_is_named_among_those_that_are(tmp_path):
+    (tmp_path / "id").mkdir()
+    (tmp_path / "id/id-json.log").write_bytes(docker_json(logged(chat())))
+    assert "1 intact" in run(b"", PHRASE, "--file", tmp_path).stdout
+    with zipfile.ZipFile(tmp_path / "older.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("worker.log", as_bytes(logged(chat())))
+    assert "older.zip: it is not text" in run(b"", "absent words", "--file", tmp_path, code=3).stdout
+
+
+def test_a_host_says_that_it_cannot_read_zstd():
+    tally = loglines.Tally()
+    assert list(loglines.saved(io.BufferedReader(io.BytesIO(pyzstd.compress(b"x"))), tally, "a.zst")) == []
+    assert tally.unread == ["a.zst: zstd cannot be read on a host; copy the file, and give it to --file"]
+
+
+@pytest.mark.parametrize("pack", [as_bytes, cri])
+def test_a_line_past_the_limit_is_passed_over_and_the_rest_is_read(pack):
+    endless = "[2027-01-15 08:00:00] Receive OpenAI: obj={'messages': '" + "x" * (packing.LONGEST_LINE + (4 << 20))
+    said = run(pack([endless, *logged(chat())]), PHRASE, code=3).stdout
+    assert ("1 intact" in said, "a line of more than 64 MiB" in said) == (True, True)
+
+
+def test_a_character_that_docker_split_is_not_blamed_on_the_encoder():
+    rows = [json.loads(row) for row in docker_json(logged(BIG)).splitlines()]
+    next(row for row in reversed(rows) if not row["log"].endswith("\n"))["log"] += "\ufffd"
+    assert one(as_bytes(json.dumps(row, separators=(",", ":")) for row in rows), code=3)["verdict"] == "unknown"
 
 
 def test_log_text_is_parsed_and_never_evaluated(tmp_path):

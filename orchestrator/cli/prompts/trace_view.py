@@ -76,7 +76,8 @@ def _print(report: TraceReport, view: View) -> None:
         for line, colour in block:
             output.say(line, colour)
         output.say()
-    output.say(text.verdict_counts(trace.requests) if trace.requests else "nothing matched")
+    nothing = "no answer: not everything could be searched" if trace.gaps else "nothing matched"
+    output.say(text.verdict_counts(trace.requests) if trace.requests else nothing)
     if trace.has_older:
         output.say("  older matches were left out; see them with --until or --max")
     _by_reason(report.why_nothing, "", None)

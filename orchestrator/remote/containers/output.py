@@ -21,6 +21,12 @@ def printed(container: Container, since: float | None = None, last: int | None =
     return heapq.merge(*(_stream(container, window, name) for name in ("stdout", "stderr")), key=lambda line: line[0])
 
 
+def without_inner_stamps(line: bytes) -> bytes:
+    """Of `docker logs --timestamps`. The engine keeps a long line in pieces, and stamps each."""
+    stamp = _STAMP.match(line)
+    return stamp[0] + re.sub(re.escape(stamp[1]) + _REST_OF_A_STAMP, b"", line[stamp.end() :]) if stamp else line
+
+
 def _stream(container: Container, window: list[str], name: str) -> Iterator[tuple[float, bytes]]:
     argv = [container.engine.name, "logs", "--timestamps", *window, container.id]
     stdout, stderr = (subprocess.PIPE if name == each else subprocess.DEVNULL for each in ("stdout", "stderr"))
@@ -28,9 +34,7 @@ def _stream(container: Container, window: list[str], name: str) -> Iterator[tupl
     with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr) as process:
         for line in process.stdout or process.stderr or ():
             if stamp := _STAMP.match(line):
-                # The engine keeps a long line in pieces, and stamps each.
-                text = re.sub(re.escape(stamp[1]) + _REST_OF_A_STAMP, b"", line[stamp.end() :])
-                yield seconds(stamp[0].decode().rstrip()), text.rstrip(b"\r\n")
+                yield seconds(stamp[0].decode().rstrip()), without_inner_stamps(line)[stamp.end() :].rstrip(b"\r\n")
             else:
                 complaint = line
     if process.returncode and name == "stderr":

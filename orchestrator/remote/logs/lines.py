@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import codecs
 import contextlib
-import gzip
 import io
 import json
 import re
 import time
-import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
+from orchestrator.remote.containers.container import seconds
+from orchestrator.remote.containers.output import without_inner_stamps
+from orchestrator.remote.logs.packing import LONGEST_LINE, TOO_LONG, ZSTD, Packing, bounded_lines, is_binary, packing_of
+
 LINE_MAX = 49152
 """Where journald splits a line, unless LineMax= says otherwise."""
-FIELDS = "MESSAGE,_LINE_BREAK,_PID,_HOSTNAME"
+FIELDS = "MESSAGE,_LINE_BREAK,_PID,_HOSTNAME,CONTAINER_PARTIAL_MESSAGE"
+_SAMPLE = 4096
+_BY_AN_ENGINE = b"engine"
 _PREFIX_MAX = 512
 _STAMP = re.compile(rb"\[(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)[^\]]{0,60}\] ")
 _EVENT = re.compile(rb'(Receive OpenAI|Receive|Finish): obj=|\{"timestamp": "[^"]*", "event": "request\.([a-z.]+)"')
@@ -32,6 +36,7 @@ _KINDS = {
 _SUPPRESSED = re.compile(rb"Suppressed (\d{1,12}) messages from ")
 _BLOB = re.compile(rb"\[[\d.]+[BKM] blob data\]$")
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
+_OF_CRI = re.compile(rb"(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)) (stdout|stderr) ([FP])(?::\S*)? ?")
 _WRITER = re.compile(rb"(\S+) \S+\[(\d+)\]: $")
 
 
@@ -43,7 +48,7 @@ class LogPiece(NamedTuple):
     writer: bytes
     """The host and process, where the log tells them."""
     split: bytes = b""
-    """journald's _LINE_BREAK."""
+    """journald's _LINE_BREAK, or that a container's engine split the line here."""
 
 
 @dataclass
@@ -70,7 +75,12 @@ class Tally:
     withheld: int = 0
     """Entries that journalctl left out of a copy made without --all."""
     oldest: float | None = None
-    cut_short: bool = False
+    unread: list[str] = field(default_factory=list)
+    """What could not be read, and why."""
+
+    def note_unread(self, why: str) -> None:
+        if why not in self.unread:
+            self.unread.append(why)
 
 
 def exported(stream: IO[bytes]) -> Iterator[LogPiece]:
@@ -93,23 +103,34 @@ def _entry(fields: dict[bytes, bytes]) -> LogPiece:
         fields.get(b"MESSAGE", b""),
         int(micros) / 1e6 if micros.isdigit() and len(micros) < 18 else None,
         fields.get(b"_HOSTNAME", b"") + b" " + fields.get(b"_PID", b""),
-        fields.get(b"_LINE_BREAK", b""),
+        _BY_AN_ENGINE if fields.get(b"CONTAINER_PARTIAL_MESSAGE") == b"true" else fields.get(b"_LINE_BREAK", b""),
     )
 
 
-def saved(file: io.BufferedReader, tally: Tally) -> Iterator[LogPiece]:
-    """A log in any form in which people keep one."""
+def saved(file: io.BufferedReader, tally: Tally, name: str = "", zstd: Packing = ZSTD) -> Iterator[LogPiece]:
+    """A log in any form in which people keep one. What of it cannot be read goes in the tally."""
+
+    def unread(why: str) -> None:
+        tally.note_unread(f"{name}: {why}" if name else why)
+
+    packing = packing_of(file, zstd)
+    if packing and not packing.open:
+        unread(f"{packing.name} cannot be read on a host; copy the file, and give it to --file")
+        return
+    damage: tuple[type[Exception], ...] = (EOFError, *packing.errors) if packing else ()
     try:
-        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-        start = stream.peek(16)
+        stream: Any = packing.open(file) if packing and packing.open else file
+        start = stream.peek(_SAMPLE)[:_SAMPLE]
         if start.startswith(b"__CURSOR="):
             yield from exported(stream)
         elif start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             yield from _printed((line.encode() for line in io.TextIOWrapper(stream, "utf-16", "replace")), tally)
         else:
-            yield from _printed(stream, tally)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        tally.cut_short = True
+            if is_binary(start):
+                unread("it is not text; unpack an archive first, and read a journal's file with journalctl -o export")
+            yield from _printed(bounded_lines(stream, lambda: unread(TOO_LONG)), tally)
+    except damage:
+        unread(f"the {packing and packing.name} stream is cut short or damaged; only its start was searched")
 
 
 def _rows(lines: Iterable[bytes]) -> Iterator[bytes]:
@@ -131,6 +152,11 @@ def _rows(lines: Iterable[bytes]) -> Iterator[bytes]:
 def _printed(lines: Iterable[bytes], tally: Tally) -> Iterator[LogPiece]:
     unfinished: dict[bytes, re.Pattern[bytes]] = {}
     for row in _rows(lines):
+        if row[:1] in b"{2":
+            if wrapped := _of_an_engine(row):
+                yield wrapped
+                continue
+            row = without_inner_stamps(row)
         if row.lstrip(b"\x1e \t").startswith((b"{", b"data: {")) and b'"MESSAGE"' in row:
             with contextlib.suppress(ValueError, TypeError, RecursionError):
                 yield _json_entry(json.loads(row[row.index(b"{") :]), tally)
@@ -154,6 +180,19 @@ def _printed(lines: Iterable[bytes], tally: Tally) -> Iterator[LogPiece]:
         else:
             unfinished.pop(piece.writer, None)
             yield piece
+
+
+def _of_an_engine(row: bytes) -> LogPiece | None:
+    """A row of Docker's json-file, or of the CRI format that Podman and Kubernetes write. Each holds up to 16 KiB."""
+    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        if cri := _OF_CRI.match(row):
+            return LogPiece(row[cri.end() :], seconds(cri[1].decode()), cri[2], _BY_AN_ENGINE * (cri[3] == b"P"))
+        if row.startswith(b'{"log":'):
+            entry = json.loads(row)
+            text = entry["log"].encode(errors="replace")
+            split = _BY_AN_ENGINE * (not text.endswith(b"\n"))
+            return LogPiece(text.rstrip(b"\r\n"), seconds(entry["time"]), entry["stream"].encode(), split)
+    return None
 
 
 def _looks_split(data: bytes) -> bool:
@@ -215,9 +254,13 @@ def request_lines(pieces: Iterable[LogPiece], tally: Tally) -> Iterator[LogLine]
                 for line, _ in unfinished.values():
                     line.exact = False
             continue
-        if split == b"pid-change":
+        # Docker's json-file loses a character that it splits.
+        if split == b"pid-change" or (split == _BY_AN_ENGINE and data.endswith("\ufffd".encode())):
             line.exact = False
-        elif split != b"line-max":
+        if len(parts) % 256 == 0 and sum(map(len, parts)) > LONGEST_LINE:
+            tally.note_unread(TOO_LONG)
+            del unfinished[writer]
+        elif split not in (b"pid-change", b"line-max", _BY_AN_ENGINE):
             yield _joined(*unfinished.pop(writer))
     for line, parts in unfinished.values():
         yield _joined(line, parts)

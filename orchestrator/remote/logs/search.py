@@ -57,7 +57,8 @@ def search(ref: ServerRef, wanted: Search, declared_folders: list[str]) -> Found
                 tally.outside += 1
                 continue
             with open(path, "rb", _BUFFER) as file:
-                joiner.read(lines.request_lines(lines.saved(file, tally), tally), tally)  # type: ignore[arg-type]
+                pieces = lines.saved(file, tally, str(path))  # type: ignore[arg-type]
+                joiner.read(lines.request_lines(pieces, tally), tally)
     with part():
         journal.require_access()
         journal.sync()
@@ -73,6 +74,7 @@ def search(ref: ServerRef, wanted: Search, declared_folders: list[str]) -> Found
         for container in _containers(ref, server):
             pieces = (LogPiece(line, when, b"") for when, line in output.printed(container, joiner.since))
             joiner.read(lines.request_lines(pieces, tally), tally)
+    found.gaps += tally.unread
     if server and not (joiner.found or tally.client_lines or found.gaps):
         with part():
             found.logging = state.current(unit, server)
