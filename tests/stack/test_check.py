@@ -168,9 +168,33 @@ def test_one_file_may_hold_several_commits(ws):
     assert ws.files() == {"sglang/srt/a.py": sha256(edited(A, 10, 12))}
 
 
-def test_check_warns_of_broken_python_and_of_files_that_the_series_forgot(ws):
-    ws.put(broken=diff(A, edited(A, 10, to="(")))
+def test_check_warns_of_a_new_file_that_does_not_compile_and_of_files_that_the_series_forgot(ws):
+    ws.put(new=diff("", "x = (\n", "python/sglang/template.py"))
     (ws.stack / "forgotten.patch").write_text(OTHER)
     said = ws.run("patch", "check").stderr
-    assert "sglang/srt/a.py does not compile after broken" in said
+    assert "sglang/template.py does not compile after new" in said
     assert "forgotten.patch is not in the series" in said
+
+
+def test_a_file_that_compiled_and_no_longer_does_fails_the_patch_that_broke_it(ws):
+    broken = edited(A, 10, to="(")
+    ws.put(far=FAR, opens=diff(A, broken), later=diff(broken, edited(broken, 20)))
+    assert ws.statuses(code=1) == {"far": "applied", "opens": "broken", "later": "applied"}
+    assert "sglang/srt/a.py does not compile: line 10" in ws.refuses("build", code=1)
+    ws.put(opens=diff(A, broken), closes=diff(broken, edited(broken, 10, to="()")))
+    ws.run("build")
+
+
+def test_a_rebase_that_applies_cleanly_and_does_not_compile_fails(ws, tmp_path):
+    call = "f(\n" + "".join(f"    a{number}=1,\n" for number in range(12)) + ")\n"
+    old, new = (
+        make_wheel(tmp_path, {"sglang/srt/a.py": text}, version)
+        for text, version in ((call, "2"), (call.replace("a11", "mine"), "3"))
+    )
+    ws.rebased_by_hand(f"base: {{wheel: {old}}}")
+    ws.put(mine=diff(call, call.replace("    a1=1,\n", "    a1=1,\n    mine=2,\n")))
+    for options in (["--dry-run"], []):
+        ledger = ws.json("patch", "rebase", new, *options, code=1)
+        (row,) = ledger["patches"]
+        assert (ledger["release"], row["status"], "argument repeated" in row["cause"]) == (None, "broken", True)
+    ws.run("build", code=1)

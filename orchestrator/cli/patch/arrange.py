@@ -115,24 +115,30 @@ def import_(
     source: Annotated[str, typer.Argument(metavar="SOURCE")],
     base: Annotated[
         str | None,
-        typer.Option("--base", metavar="BASE", help="For a new stack: sglang==VERSION, a wheel, or GIT_URL@REF."),
+        typer.Option(
+            "--base", metavar="BASE", help="For a new stack: sglang==VERSION, a wheel, GIT_URL@REF or image:NAME."
+        ),
     ] = None,
     order: Annotated[
         str | None,
         typer.Option(metavar="FILE|NAMES", help="Names with commas, or a file that mentions them, like a Dockerfile."),
     ] = None,
     repo: Annotated[Path | None, typer.Option(metavar="DIR", help="The repository of a commit range.")] = None,
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="Leave out a patch that is corrupt, and import the rest.")
+    ] = False,
     stack: StackName = None,
     inventory: InventoryName = None,
 ) -> None:
     """Bring in patches as they are kept today.
 
-    SOURCE is a folder, a quilt or StGit series, a mailbox or a commit range. A stack that is new is created.
+    SOURCE is a folder of patches or of whole files, a quilt or StGit series, a mailbox or a commit range.
+    A stack that is new is created.
     """
     from orchestrator.stack.imports.importing import import_patches
 
     workspace, name = find_stack(stack, inventory)
-    imported = import_patches(workspace, name, source, base=base, repository=repo, order=order)
+    imported = import_patches(workspace, name, source, base=base, repository=repo, order=order, keep_going=keep_going)
     print_outcomes(imported.outcomes)
     for note in imported.notes:
         output.say(note)

@@ -24,7 +24,7 @@ class Effect:
 
 def apply_diffs(tree: Tree, diffs: Sequence[FileDiff], scratch: Git) -> Effect:
     """What the diffs would write. `tree` is left alone."""
-    draft, effect = Tree(tree), Effect()
+    draft, effect = Tree(tree), Effect(notes=[diff.repair for diff in diffs if diff.repair])
     try:
         for batch in _batches(diffs):
             sources = [_source(draft, diff, batch) for diff in batch]
@@ -33,6 +33,7 @@ def apply_diffs(tree: Tree, diffs: Sequence[FileDiff], scratch: Git) -> Effect:
     except DoesNotApply as error:
         if error.status is PatchStatus.CONFLICT and all(is_present(tree, diff) for diff in diffs):
             raise _already_there() from error
+        error.detail = "\n".join([*(diff.repair for diff in diffs if diff.repair), error.detail]).strip("\n")
         raise
     effect.written = draft.changes()
     if not effect.written:

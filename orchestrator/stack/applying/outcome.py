@@ -19,6 +19,7 @@ class PatchStatus(StrEnum):
     OUTSIDE_BASE = "outside-base"
     CORRUPT = "corrupt"
     BLOCKED = "blocked"
+    BROKEN = "broken"
 
 
 class DoesNotApply(Exception):

@@ -1,7 +1,7 @@
 """A unified diff as data, and as the text that git and quilt read."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 NO_NEWLINE = "\\ No newline at end of file\n"
@@ -64,6 +64,8 @@ class FileDiff:
     copy: bool = False
     blobs: str = ""  # "old..new" object ids, by which git checks a binary patch
     binary: str | None = None  # git's payload; empty where the diff says only that the files differ
+    is_link: bool = False  # its text is then where the symlink leads
+    repair: str = field(default="", compare=False)  # what had to be put right to read it
 
     @property
     def path(self) -> str:

@@ -9,10 +9,12 @@ from orchestrator.stack.diffs.paths import git_names, marker_name, strip_prefix,
 
 MAX_BINARY_BYTES = 256 << 20
 
+_CONTEXT = 3
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@(.*)")
 _GIT_FIELD = re.compile(
     r"((?:old|new|deleted file|new file) mode|(?:rename|copy) (?:from|to)|(?:dis)?similarity index|index) (.*)"
 )
+_LINK = re.compile(r"(^| )120000$")
 _STRUCTURE = re.compile(r"^(?:diff --git |\+\+\+ [^\s]|@@ -\d).*", re.MULTILINE)
 _BINARY_NOTICE = re.compile(r"Binary files (.+) and (.+) differ")
 _TOOL_LINE = re.compile(r"Index: |={10,}$|diff -|$")
@@ -41,9 +43,9 @@ def clean_text(data: bytes) -> str:
     return "\n".join(line.removesuffix(padding) for line in text.split("\n")) if padding else text
 
 
-def parse_diff(text: str, strip: int | None = None) -> tuple[str, tuple[FileDiff, ...]]:
+def parse_diff(text: str, strip: int | None = None, takes_links: bool = False) -> tuple[str, tuple[FileDiff, ...]]:
     """The text above the diff, and each file's changes."""
-    parser = _Parser(text.removesuffix("\n").split("\n"), strip)
+    parser = _Parser(text, strip, takes_links)
     try:
         return parser.parse()
     except ValueError as error:
@@ -51,10 +53,13 @@ def parse_diff(text: str, strip: int | None = None) -> tuple[str, tuple[FileDiff
 
 
 class _Parser:
-    def __init__(self, lines: list[str], strip: int | None) -> None:
-        self.lines = lines
+    def __init__(self, text: str, strip: int | None, takes_links: bool) -> None:
+        self.lines = text.removesuffix("\n").split("\n")
+        self.ends_in_a_line = not text.endswith("\n")
+        self.takes_links = takes_links
         self.strip = strip
         self.at = 0
+        self.repair = ""
 
     def peek(self, ahead: int = 0) -> str:
         return self.lines[self.at + ahead] if self.at + ahead < len(self.lines) else ""
@@ -67,10 +72,13 @@ class _Parser:
         diffs = []
         while self.at < len(self.lines):
             line = self.peek()
-            if line.startswith("diff --git "):
-                diffs.append(self.git_file())
-            elif self.at_markers():
-                diffs.append(self.bare_file())
+            if line.startswith("diff --git ") and self.peek(1).startswith("diff --git "):
+                self.repair = f"line {self.at + 1}, a header with no changes under it, was passed over"
+                self.at += 1
+            elif line.startswith("diff --git ") or self.at_markers():
+                diff = self.bare_file() if self.at_markers() else self.git_file()
+                diffs.append(replace(diff, repair=self.repair))
+                self.repair = ""
             elif notice := _BINARY_NOTICE.fullmatch(line.rstrip()):
                 path = strip_prefix(notice[2], self.strip)
                 diffs.append(FileDiff(path, path, binary=""))
@@ -105,8 +113,11 @@ class _Parser:
         fields = {}
         while field := _GIT_FIELD.fullmatch(self.peek().rstrip()):
             fields[field[1]] = field[2]
-            if re.search(r"(^| )1[26]0000$", field[2]):
-                raise ValueError(f'"{names[1]}" is a symlink or a submodule, which could escape the tree')
+            if re.search(r"(^| )160000$", field[2]):
+                raise ValueError(f'"{names[1]}" is a submodule, which could escape the tree')
+            if _LINK.search(field[2]) and not self.takes_links:
+                way = "`dsv4ops patch import` makes copies for one that stays inside the package"
+                raise ValueError(f'"{names[1]}" is a symlink, which no release can hold; {way}')
             self.at += 1
         source, target = (fields.get(f"rename {end}") or fields.get(f"copy {end}") for end in ("from", "to"))
         if source and target:
@@ -122,6 +133,7 @@ class _Parser:
             executable=mode.endswith("755") if mode else None,
             copy="copy from" in fields,
             blobs=fields.get("index", "").split(" ")[0],
+            is_link=any(map(_LINK.search, fields.values())),
         )
         return self.git_body(diff)
 
@@ -185,7 +197,10 @@ class _Parser:
         lines: list[str] = []
         while old or new:
             if self.at >= len(self.lines):
-                raise ValueError("the patch ends within a hunk")
+                # As patch(1) does. Were these lines anything but blank, the hunk would fit nowhere.
+                if old != new or old > _CONTEXT or self.ends_in_a_line:
+                    raise ValueError("the patch ends within a hunk")
+                self.repair = "its last hunk ends early; the missing lines were taken as blank"
             line = self.peek() or " "  # editors strip the space off an empty context line
             old, new = old - (line[0] in " -"), new - (line[0] in " +")
             if line[0] not in " +-" or old < 0 or new < 0:

@@ -8,6 +8,7 @@ from orchestrator.stack.layout import repository_path
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _TOP_FOLDERS = {"python", "sglang", "srt", "sgl-kernel", "sgl-model-gateway", "test", "benchmark", "docs", "scripts"}
+_OF_AN_INSTALLATION = re.compile(r"(?:.*/)?(?:(?:site|dist)-packages/(?=sglang/)|sgl-workspace/sglang/)(.+)")
 _EPOCH = re.compile(r"1970-01-01 |1969-12-31 |Thu Jan  1 00:00:00 1970")
 
 
@@ -33,6 +34,8 @@ def git_names(line: str) -> tuple[str, str]:
 
 def strip_prefix(name: str, strip: int | None) -> str:
     """Drop `strip` leading folders. By default drop one, unless the name visibly has none to spare."""
+    if installed := _OF_AN_INSTALLATION.fullmatch(name):
+        name, strip = installed[1], 0
     parts = _safe_parts(name)
     if strip is None:
         checkout = parts[:2] in (["sglang", "python"], ["sglang", "sgl-kernel"])

@@ -11,8 +11,11 @@ from orchestrator.stack.bases.pins import pin_file
 from orchestrator.stack.config import parse_source
 from orchestrator.stack.diffs.diff import encode
 from orchestrator.stack.diffs.parser import CorruptDiff, clean_text, parse_diff
+from orchestrator.stack.imports import overlays
+from orchestrator.stack.imports.links import with_links_as_copies
 from orchestrator.stack.imports.ordering import in_given_order, order_that_applies
 from orchestrator.stack.imports.sources import Incoming, IncomingPatches, read_source
+from orchestrator.stack.layout import installed_path
 from orchestrator.stack.series.create import config_file, editing_or_creating
 from orchestrator.stack.series.header import BadHeader, fields, parse_header
 from orchestrator.stack.series.listfile import Series, SeriesEntry
@@ -42,21 +45,26 @@ def import_patches(
     base: str | None = None,
     repository: Path | None = None,
     order: str | None = None,
+    keep_going: bool = False,
 ) -> Imported:
     """Append to the stack, or create it on `base`. Patches that do not apply are taken too; corrupt ones are not."""
     name = name or stack_folder(workspace, None).name
     base_source = parse_source(base) if base else None
     found = read_source(source, repository)
-    notes = [f"left out: {item}" for item in found.left_out]
-    if not found.patches:
-        raise BadInput("there are no patches there", "\n".join(notes[:20]))
-    if order:
-        found = _as_ordered(found, order, notes)
+    if not (found.patches or found.whole_files):
+        raise _no_patches(found)
     with editing_or_creating(workspace, name, base_source) as stack:
-        lines, patches = _take(stack, found, notes)
+        pinned = pinned_base(stack)
+        if found.whole_files:
+            found = overlays.as_patch(found.folder, found.whole_files, apply_series(stack.patches, pinned).tree)
+        if not found.patches:
+            raise _no_patches(found)
+        notes = [f"left out: {item}" for item in found.left_out]
+        if order:
+            found = _as_ordered(found, order, notes)
+        lines, patches = _take(stack, pinned, found, notes, keep_going)
         edited = stack.edited(Series((*stack.series.lines, *lines)), patches)
         check_requirements(edited.patches)
-        pinned = pinned_base(stack)
         applied = apply_series(edited.patches, pinned)
         if applied.failures and not found.ordered:
             edited, applied = _in_best_order(stack, edited, applied, pinned, notes)
@@ -68,6 +76,10 @@ def import_patches(
         }
         commit(stack.folder, files)
     return Imported(name, [patch.name for patch in patches], notes, applied)
+
+
+def _no_patches(found: IncomingPatches) -> BadInput:
+    return BadInput("there are no patches there", "\n".join(f"left out: {item}" for item in found.left_out[:20]))
 
 
 def _as_ordered(found: IncomingPatches, order: str, notes: list[str]) -> IncomingPatches:
@@ -97,7 +109,9 @@ def _in_best_order(
     return reordered, again
 
 
-def _take(stack: Stack, found: IncomingPatches, notes: list[str]) -> tuple[list[SeriesEntry | str], list[Patch]]:
+def _take(
+    stack: Stack, base: Base, found: IncomingPatches, notes: list[str], keep_going: bool
+) -> tuple[list[SeriesEntry | str], list[Patch]]:
     lines: list[SeriesEntry | str] = []
     patches = []
     present = {patch.name: patch for patch in stack.patches}
@@ -105,14 +119,22 @@ def _take(stack: Stack, found: IncomingPatches, notes: list[str]) -> tuple[list[
     in_place = all(incoming.origin.resolve().parent == stack.folder.resolve() for incoming in found.patches)
     if (stack.folder / SERIES).exists() and not (stack.folder / CONFIG).exists() and not in_place:
         raise BadInput(f"{shown(stack.folder)} has a series of its own", "import that folder, or choose another stack")
+    parsed = [_parse(incoming, names, notes) for incoming in found.patches]
+    without_links = {patch.name: patch for patch in with_links_as_copies(parsed, stack.patches, base)}
+    for patch in parsed:
+        for link in (diff.new for diff in patch.diffs if diff.is_link and diff.new):
+            notes.append(
+                f"{patch.name}: the symlink {installed_path(link)} is taken as copies, which no rebase updates"
+            )
     for line in found.lines:
         if isinstance(line, str):
             lines.append(line)
             continue
-        patch = _parse(line, names, notes)
+        patch = without_links[line.name]
         target = stack.folder / f"{patch.name}.patch"
-        if patch.fault and patch.enabled:
-            raise BadInput(f"{patch.name} is corrupt: {patch.fault}", "fix or remove it; nothing was imported")
+        if patch.fault and patch.enabled and not keep_going:
+            hint = "nothing was imported; fix or remove it, or import the rest with --keep-going"
+            raise BadInput(f"{patch.name} is corrupt: {patch.fault}", hint)
         if patch.fault:
             notes.append(f"left out: {patch.fault}")
         elif patch.name in present and present[patch.name].data == canonical(patch):
@@ -132,7 +154,7 @@ def _parse(incoming: Incoming, names: set[str], notes: list[str]) -> Patch:
     """Prose that was written with no thought of our header may look like it. Quoted, it is prose again."""
     text = clean_text(incoming.data)
     try:
-        count = parse_diff(text, incoming.strip)[0].count("\n")
+        count = parse_diff(text, incoming.strip, takes_links=True)[0].count("\n")
     except CorruptDiff:
         count = 0
     lines = text.split("\n")
@@ -140,7 +162,9 @@ def _parse(incoming: Incoming, names: set[str], notes: list[str]) -> Patch:
         lines[flaw.line - 1] = f"> {lines[flaw.line - 1]}"
         notes.append(f"{shown(incoming.origin)}:{flaw.line}: kept as prose: {flaw}")
         incoming = replace(incoming, data=encode("\n".join(lines)))
-    return parse_patch(incoming.name, incoming.origin, incoming.data, incoming.enabled, incoming.strip)
+    return parse_patch(
+        incoming.name, incoming.origin, incoming.data, incoming.enabled, incoming.strip, takes_links=True
+    )
 
 
 def _header_flaw(lines: list[str], names: set[str]) -> BadHeader | None:

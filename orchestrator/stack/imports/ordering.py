@@ -1,5 +1,6 @@
 """The order of a folder's patches, where no series gives it."""
 
+import fnmatch
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +16,12 @@ from orchestrator.stack.tree import Tree
 from orchestrator.userfiles import read_text
 
 _MAX_ROUNDS = 100
-_APPLYING = re.compile(r"\bgit\b.*\b(apply|am)\b|\bpatch +-")
+_APPLYING = re.compile(r"\bgit\b.*\b(apply|am)\b|\bpatch +[-<]")
+_WORD = re.compile(r"[\w.+@-]+")
+_NAMING = re.compile(r"\$\{?(?P<variable>\w+)(?:\[[@*]\])?|(?P<word>[\w.+@*-]+)(?!\S*/)")
+_STATEMENT = re.compile(r"""(?:=\([^)]*\)|="[^"]*"|[^;&\n])+""")
+_LOOP = re.compile(r"\bfor +(\w+) +in\b(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(r"""(\w+)(\+?)=(\([^)]*\)|"[^"]*"|'[^']*'|\S*)""")
 
 
 def in_given_order(patches: Sequence[Incoming], order: str) -> list[Incoming]:
@@ -37,11 +43,39 @@ def in_given_order(patches: Sequence[Incoming], order: str) -> list[Incoming]:
 
 def _mentions(text: str, known: dict[str, Incoming]) -> list[str]:
     lines = [re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines()]
-    found = [[word for word in re.findall(r"[\w.+@-]+", line) if word in known] for line in lines]
-    # A Dockerfile may copy the files in one order and apply them in another.
-    applying = [word for line, words in zip(lines, found, strict=True) if _APPLYING.search(line) for word in words]
+    script = re.sub(r"\\[ \t]*\n", " ", "\n".join(lines))
     listed = [line.strip() for line in lines if re.fullmatch(r"\s*[\w.+@-]+\.(patch|diff)\s*", line)]
-    return applying or [*(word for words in found for word in words), *listed]
+    # A Dockerfile may copy the files in one order and apply them in another.
+    return _applied_by(script, known) or [*(word for word in _WORD.findall(script) if word in known), *listed]
+
+
+def _applied_by(script: str, known: dict[str, Incoming]) -> list[str]:
+    """The patches that its commands apply: by name, by a glob, or through a variable, an array or a loop."""
+    files = sorted({patch.origin.name for patch in known.values()})
+    variables: dict[str, list[str]] = {}
+
+    def names_in(text: str) -> list[str]:
+        names = []
+        for match in _NAMING.finditer(text):
+            word = match["word"]
+            if word is None:
+                names += variables.get(match["variable"], [])
+            elif "*" in word:
+                names += fnmatch.filter(files, word)
+            elif word in known:
+                names.append(word)
+        return names
+
+    applied = []
+    for statement in _STATEMENT.findall(script):
+        if loop := _LOOP.search(statement):
+            variables[loop[1]] = names_in(loop[2])
+        elif _APPLYING.search(statement):
+            applied += names_in(statement)
+        else:
+            for name, appends, value in _ASSIGNMENT.findall(statement):
+                variables[name] = [*(variables.get(name, []) if appends else []), *names_in(value)]
+    return applied
 
 
 def order_that_applies(patches: Sequence[Patch], applied: Applied, base: Base) -> list[Patch] | None:

@@ -2,6 +2,7 @@
 
 import email
 import email.policy
+import os
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -37,6 +38,8 @@ class IncomingPatches:
     lines: list[Incoming | str] = field(default_factory=list)  # strings are a series' comments
     left_out: list[str] = field(default_factory=list)
     ordered: bool = True  # False where the order is only that of the file names
+    whole_files: dict[str, Path] = field(default_factory=dict)  # of a folder that holds no patch
+    folder: Path = Path()
 
     @property
     def patches(self) -> list[Incoming]:
@@ -47,7 +50,7 @@ class IncomingPatches:
 
 
 def read_source(source: str, repository: Path | None) -> IncomingPatches:
-    path = Path(source).expanduser().absolute()
+    path = Path(os.path.abspath(Path(source).expanduser()))
     if repository:
         return _from_git(repository, source)
     if not path.exists() and re.search(r"[^./]\.\.(?!/)", source):
@@ -81,6 +84,8 @@ def _from_folder(folder: Path) -> IncomingPatches:
             stem += f"-{match[2]}"
         comment = f" # was .{free_name(match[2])}" if match[2] else ""
         incoming.lines.append(Incoming(incoming.name(stem), path, path.read_bytes(), not match[2], comment=comment))
+    if not incoming.lines:
+        incoming.folder, incoming.whole_files = folder, {str(path.relative_to(folder)): path for path in entries}
     return incoming
 
 

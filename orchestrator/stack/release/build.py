@@ -12,6 +12,7 @@ from orchestrator.errors import BadInput
 from orchestrator.remote.releases import staging
 from orchestrator.stack.applying.apply import apply_in_full
 from orchestrator.stack.applying.outcome import Applied
+from orchestrator.stack.applying.syntax import with_syntax_judged
 from orchestrator.stack.bases.base import Base
 from orchestrator.stack.bases.imagebase import ImageBase
 from orchestrator.stack.bases.platforms import Platform
@@ -43,6 +44,7 @@ def build_release(
     `builder`, `gpus` and `announce` matter only on a git base, where a component's build may take hours.
     """
     base, applied = apply_in_full(stack, stack.selection(with_, without), platform)
+    with_syntax_judged(applied).require_success()
     identity = release_id(base, applied)
     if isinstance(base, WheelBase):
         return _assemble(identity, applied, base, applied.changes, ())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.stack.applying.apply import apply_series
 from orchestrator.stack.applying.outcome import Applied
-from orchestrator.stack.applying.syntax import syntax_warnings
+from orchestrator.stack.applying.syntax import syntax_warnings, with_syntax_judged
 from orchestrator.stack.bases.base import open_base
 from orchestrator.stack.release.build import release_id
 from orchestrator.stack.series.model import Stack
@@ -24,7 +24,7 @@ def check_stack(stack: Stack, with_: Iterable[str] = (), without: Iterable[str] 
     """Goes on after a patch that fails. Raises, as a build would, if two patches' `Env:` lines disagree."""
     selection = stack.selection(with_, without)
     base = open_base(stack)
-    applied = apply_series(stack.patches, base, selection)
+    applied = with_syntax_judged(apply_series(stack.patches, base, selection))
     env = applied.env()
     release = None if applied.failures else release_id(base, applied)
     notes = [f"{file} is not in the series" for file in stack.unlisted()]

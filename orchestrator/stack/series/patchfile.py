@@ -42,22 +42,24 @@ def read_patch(name: str, path: Path, enabled: bool = True, strip: int | None = 
     return parse_patch(name, path, data, enabled, strip)
 
 
-def parse_patch(name: str, path: Path, data: bytes, enabled: bool = True, strip: int | None = None) -> Patch:
+def parse_patch(
+    name: str, path: Path, data: bytes, enabled: bool = True, strip: int | None = None, takes_links: bool = False
+) -> Patch:
     patch = Patch(name, path, enabled, data)
     if len(data) > MAX_PATCH_BYTES:
         return replace(patch, fault=f"{shown(path)}: over the limit of {MAX_PATCH_BYTES >> 20} MiB for one patch")
     try:
-        preamble, diffs = parse_diff(clean_text(data), strip)
+        preamble, diffs = parse_diff(clean_text(data), strip, takes_links)
         return replace(patch, preamble=preamble, header=parse_header(preamble), diffs=diffs)
     except (CorruptDiff, BadHeader) as error:
         return replace(patch, fault=f"{shown(path)}:{error.line}: {error}")
 
 
 def canonical(patch: Patch) -> bytes:
-    """The patch as quilt can apply it: byte for byte, unless its line ends or its paths must change."""
+    """The patch as quilt can apply it: byte for byte, unless its line ends, its paths or a slip must be put right."""
     text = clean_text(patch.data)
     names = re.findall(r"^(?:\+\+\+|---|diff --git) [^/\s]+/([^\t\n]+?)(?: b/.*|\t.*)?$", text, re.MULTILINE)
-    if {diff.old or diff.path for diff in patch.diffs} <= set(names):
+    if {diff.old or diff.path for diff in patch.diffs} <= set(names) and not any(diff.repair for diff in patch.diffs):
         return encode(text if text.endswith("\n") else text + "\n")
     return render_patch(patch.preamble, patch.diffs)
 

@@ -9,7 +9,7 @@ from orchestrator.errors import BadInput
 from orchestrator.stack.applying.apply import apply_series
 from orchestrator.stack.applying.dependencies import infer_needs
 from orchestrator.stack.applying.outcome import Applied, PatchStatus
-from orchestrator.stack.applying.syntax import syntax_warnings
+from orchestrator.stack.applying.syntax import syntax_warnings, with_syntax_judged
 from orchestrator.stack.bases.base import Base, find_base, hold_to_pin, open_base, pinned_base
 from orchestrator.stack.bases.pins import read_pins, repinned
 from orchestrator.stack.config import Config, GitSource, ImageSource, Source, WheelSource, parse_source
@@ -40,9 +40,13 @@ class Row:
     name: str
     fate: Fate
     requires: tuple[str, ...]
+    is_broken: bool = False
+    """It was carried, and leaves a file that does not compile."""
 
     @property
     def status(self) -> PatchStatus:
+        if self.is_broken:
+            return PatchStatus.BROKEN
         return _STATUS.get(self.fate.verdict) or PatchStatus(self.fate.verdict)
 
 
@@ -179,10 +183,14 @@ def _ledger(replay: Replay, rewrite: Rewrite, old: Base) -> RebaseLedger:
         if patch.header.env and patch.name in fates and fates[patch.name].verdict is RebaseVerdict.UPSTREAMED:
             detail = f"off, it no longer sets {', '.join(patch.header.env)}: declare that in the inventory if needed"
             fates[patch.name] = replace(fates[patch.name], detail=detail)
+    applied = with_syntax_judged(apply_series(rewrite.stack.patches, replay.base))
+    broken = {each.patch.name: each for each in applied.outcomes if each.status is PatchStatus.BROKEN}
+    for name in broken.keys() & fates.keys():
+        fates[name] = replace(fates[name], cause=broken[name].cause, detail=broken[name].detail)
     rows = [
-        Row(patch.name, fates.get(patch.name, Fate(RebaseVerdict.OFF)), needs[patch.name]) for patch in stack.patches
+        Row(patch.name, fates.get(patch.name, Fate(RebaseVerdict.OFF)), needs[patch.name], patch.name in broken)
+        for patch in stack.patches
     ]
-    applied = apply_series(rewrite.stack.patches, replay.base)
     settled = (PatchStatus.APPLIED, PatchStatus.OFF, PatchStatus.UPSTREAMED)
     complete = not applied.failures and all(row.status in settled for row in rows)
     release = release_id(replay.base, applied) if complete else None
