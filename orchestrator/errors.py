@@ -17,6 +17,10 @@ class Dsv4Error(Exception):
         return self.message + (f" ({self.hint})" if self.hint else "")
 
 
+class Doubt(UserWarning):
+    """Input that is valid, and likely not what was meant. The command goes on."""
+
+
 class Refused(Dsv4Error):
     """The answer is no, as for a patch that does not apply."""
 

@@ -69,6 +69,8 @@ def _load(path: Path, loader: type[yaml.SafeLoader]) -> Any:
         raise BadInput(f"{shown(path)}{line}: not valid YAML: {error.problem}") from error
     except (yaml.YAMLError, ValueError) as error:
         raise BadInput(f"{shown(path)}: not valid YAML: {str(error).splitlines()[0]}") from error
+    except RecursionError:
+        raise BadInput(f"{shown(path)}: its mappings and lists are nested hundreds deep, too deep to read") from None
 
 
 def write_atomic(path: Path, data: str | bytes, mode: int | None = None) -> None:

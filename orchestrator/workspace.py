@@ -3,13 +3,14 @@
 Every command imports this, `--help` included, so what is slow to import is imported where it is used.
 """
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.errors import BadInput, CannotTell, Dsv4Error, HostError, did_you_mean
+from orchestrator.errors import BadInput, CannotTell, Doubt, Dsv4Error, HostError, did_you_mean
 
 if TYPE_CHECKING:
     from orchestrator.audit.checks.code import Target
@@ -41,7 +42,10 @@ def open_inventory(
         import_module(module)
     from orchestrator.fleet.inventory.load import inventory_from
 
-    return inventory_from(reader)
+    inventory = inventory_from(reader)
+    for doubt in inventory.doubts:
+        warnings.warn(doubt, Doubt, stacklevel=1)
+    return inventory
 
 
 def optional_inventory(name: str | None, stack: str | None = None) -> "Inventory | None":

@@ -2,14 +2,16 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Annotated, Any, get_args
 
 import typer
 
 from orchestrator.cli import output
-from orchestrator.errors import BadInput, CannotTell, Dsv4Error, NeedsPerson, Refused
+from orchestrator.errors import BadInput, CannotTell, Doubt, Dsv4Error, NeedsPerson, Refused
 
 
 class Exit(IntEnum):
@@ -46,7 +48,8 @@ def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
         if "limit" in options:
             options["limit"] = _one_pattern(options["limit"])
         try:
-            code = function(**options) or Exit.OK
+            with _showing_doubts(is_quiet=options.get("quiet", False)):
+                code = function(**options) or Exit.OK
         except KeyboardInterrupt:
             output.progress("interrupted")
             code = Exit.INTERRUPTED
@@ -67,6 +70,23 @@ def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+@contextmanager
+def _showing_doubts(is_quiet: bool) -> Iterator[None]:
+    """Each once. Cron would mail them every night."""
+    usual, seen = warnings.showwarning, set()
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if category is not Doubt:
+            usual(message, category, *where, **more)
+        elif not is_quiet and str(message) not in seen:
+            seen.add(str(message))
+            output.progress(f"warning: {message}", "yellow")
+
+    with warnings.catch_warnings(action="always", category=Doubt):
+        warnings.showwarning = show
+        yield
 
 
 def _show_handled_faults() -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ValidationError, model_validator
 
-from orchestrator.encoding.chat import PROMPT_FIELDS, ClientModel, describe
+from orchestrator.encoding.chat import PROMPT_FIELDS, ClientModel, describe, require_shallow
 from orchestrator.errors import BadInput
 
 _MESSAGES_BLOCKS = ("thinking", "redacted_thinking", "tool_use", "tool_result")
@@ -33,6 +33,7 @@ def prompt_fields(api: Api) -> tuple[str, ...]:
 
 def as_chat(request: Mapping[str, Any], api: Api | None = None) -> dict[str, Any]:
     """A chat request comes back as it is."""
+    require_shallow(request)
     api = api or api_of(request)
     try:
         if api == "responses":

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from orchestrator.encoding.apis import Api, api_of, as_chat, prompt_fields
-from orchestrator.encoding.chat import Chat, describe, parse
+from orchestrator.encoding.chat import TOO_DEEP, Chat, describe, parse, require_shallow
 from orchestrator.encoding.rules import RULES
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.userfiles import read_text, read_yaml, shown
@@ -120,6 +120,8 @@ def _document(path: Path) -> Any:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise BadInput(f"{shown(path)}:{error.lineno}: not valid JSON: {error.msg}") from error
+    except RecursionError:
+        raise BadInput(f"{shown(path)}: {TOO_DEEP}") from None
 
 
 def _read(path: Path) -> list[Case]:
@@ -152,6 +154,7 @@ def _entries(document: dict[str, Any]) -> Iterator[Case]:
 def _case(entry: _Entry, synthetic: bool) -> Case:
     if entry.rule not in RULES:
         raise BadInput(f'unknown rule "{entry.rule}"', did_you_mean(entry.rule, RULES) or "leave it out")
+    require_shallow(entry.request)
     api = entry.api or api_of(entry.request)
     if entry.by_id and not (api == "responses" and isinstance(entry.request.get("input"), list)):
         raise BadInput('by_id needs a Responses request whose "input" is a list of turns')

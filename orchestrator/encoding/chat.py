@@ -107,6 +107,9 @@ class _Request(ClientModel):
 
 
 PROMPT_FIELDS = tuple(_Request.model_fields)
+DEEPEST = 128
+"""The reference encoder takes no more."""
+TOO_DEEP = f"its objects and lists are nested more than {DEEPEST} deep, which is the limit"
 
 
 @dataclass(frozen=True)
@@ -124,7 +127,17 @@ class Chat:
     task: str | None
 
 
+def require_shallow(request: Mapping[str, Any]) -> None:
+    level: list[Any] = [request]
+    for _ in range(DEEPEST):
+        inner = (item for each in level for item in (each.values() if isinstance(each, Mapping) else each))
+        level = list({id(item): item for item in inner if isinstance(item, dict | list)}.values())
+    if level:
+        raise BadInput(TOO_DEEP)
+
+
 def parse(request: Mapping[str, Any]) -> Chat:
+    require_shallow(request)
     try:
         wire = _Request.model_validate(dict(request))
     except ValidationError as error:

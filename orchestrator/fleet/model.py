@@ -178,6 +178,8 @@ class Inventory:
     canaries: frozenset[str] = frozenset()
     builders: tuple[tuple[str, Machine], ...] = ()
     stack: str | None = None
+    doubts: tuple[str, ...] = ()
+    """Where its files are likely not read as they were meant."""
 
     @property
     def chosen(self) -> list[Worker]:

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from orchestrator.cli.prompts.encode import app
-from orchestrator.encoding import NoReference, render
+from orchestrator.encoding import NoReference, load_request, render
 from orchestrator.encoding.controls import ASSISTANT, BOS, END_THINK, EOS, THINK, USER
 from orchestrator.errors import BadInput
 
@@ -112,3 +112,19 @@ def test_encode_names_what_is_wrong_with_a_request(tmp_path, text, cause):
     result = encode(tmp_path, text)
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr
+
+
+def nested_tool(depth):
+    """A request that is this deep, as JSON text."""
+    schema = '{"type": "object", "a": ' + '{"a": ' * (depth - 6) + "{}" + "}" * (depth - 5)
+    tool = f'{{"type": "function", "function": {{"name": "f", "parameters": {schema}}}}}'
+    return f'{{"messages": [{{"role": "user", "content": "x"}}], "tools": [{tool}]}}'
+
+
+@pytest.mark.parametrize(("name", "depth"), [("a.json", 129), ("a.json", 900), ("a.json", 10**5), ("a.yaml", 900)])
+def test_nesting_is_taken_up_to_the_limit_and_refused_past_it(tmp_path, name, depth):
+    (tmp_path / name).write_text(nested_tool(128))
+    assert render(load_request(tmp_path / name)).count('{"a": ') == 122
+    (tmp_path / name).write_text(nested_tool(depth))
+    with pytest.raises(BadInput, match=f"{name}: .* deep"):
+        load_request(tmp_path / name)

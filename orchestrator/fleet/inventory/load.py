@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.fleet.inventory.doubts import doubts_about
 from orchestrator.fleet.inventory.reading import InventoryReader
 from orchestrator.fleet.inventory.spans import with_followers
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker, nodes_of
@@ -52,6 +53,7 @@ def inventory_from(reading: InventoryReader) -> Inventory:
         canaries=frozenset(groups.get("canary", ())),
         builders=tuple((host, machines[host]) for host in groups.get("builder", ())),
         stack=stacks.pop(),
+        doubts=tuple(doubts_about(path, resolved)),
     )
     if reading.stack is None:
         reading.memo.keep([*hosts, *filter(groups.get, groups)], inventory.stack, resolved["stack_is_literal"])

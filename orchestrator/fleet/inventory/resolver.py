@@ -17,6 +17,7 @@ _WANTED = ("dsv4_", "ansible_become", "ansible_python_interpreter", "ansible_con
 _ROLES = ("prefill", "decode", "unified")
 _GROUPS = (*_ROLES, "router", "canary", "builder")
 _NUMBER = re.compile(r"(?:&\S+\s+)?([-+]?[\d.:]+)(?!\w)")
+_LAYER = re.compile(r"dsv4_(\w+_)?(env|flags|service)")
 TYPED = "dsv4ops: a number as typed"
 
 
@@ -29,6 +30,7 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
     from ansible.template import Templar
     from ansible.vars.hostvars import HostVars
     from ansible.vars.manager import VariableManager
+    from ansible.vars.plugins import get_vars_from_inventory_sources
 
     init_plugin_loader()
     loader = DataLoader()
@@ -48,6 +50,13 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
     def lines_of(path: str) -> list[str]:
         return str(loader.get_text_file_contents(path)).splitlines() if os.path.isfile(path) else []
 
+    @functools.cache
+    def layers_of(group: Any) -> dict[str, Mapping[str, Any]]:
+        given = {**group.get_vars(), **get_vars_from_inventory_sources(loader, [source], [group], "task")}
+        return {key: value for key, value in given.items() if _LAYER.fullmatch(key) and isinstance(value, Mapping)}
+
+    misspelled: dict[str, None] = {}
+    replaced = []
     names = list(dict.fromkeys(name for group in _GROUPS for name in groups.get(group, [])))
     for name in names:  # grows as further nodes are found
         variables = manager.get_vars(host=inventory.get_host(name))
@@ -59,6 +68,11 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
                 hosts[name][key] = _plain(templar.template(value) if _has_template(value) else value, lines_of)
             except Exception as error:
                 return {"error": f"{name}: {key}: {_cause(error)}"}
+        misspelled |= dict.fromkeys(key for key in variables if key[:4].lower() == "dsv4" and key[:5] != "dsv4_")
+        for group in inventory.get_host(name).get_groups():
+            for key, layer in layers_of(group).items():
+                if isinstance(final := hosts[name].get(key), dict) and (lost := _lost(layer, final)):
+                    replaced.append([name, key, group.name, lost])
         for role, node in _further_nodes(name, hosts[name], groups):
             inventory.add_host(node, group=role)  # so that it has that group's variables
             groups[role] = [*groups[role], node]
@@ -67,9 +81,20 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
     return {
         "groups": groups,
         "hosts": hosts,
+        "misspelled": list(misspelled),
+        "replaced": replaced,
         "stack_is_literal": is_literal,
         "matches": {term: [host.name for host in inventory.get_hosts(term)] for term in limit},
     }
+
+
+def _lost(layer: Mapping[str, Any], final: Mapping[str, Any]) -> list[str]:
+    def spelled(name: object) -> str:
+        return str(name).lstrip("-").replace("_", "-")
+
+    return [
+        str(name) for name, value in layer.items() if value is not None and spelled(name) not in map(spelled, final)
+    ]
 
 
 def _further_nodes(leader: str, variables: Mapping[str, Any], groups: Mapping[str, list[str]]) -> list[tuple[str, str]]:
