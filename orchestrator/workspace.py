@@ -106,12 +106,12 @@ def stored_readings(fleet: "Fleet", release: str) -> "StoredReadings":
 
 
 def declared_settings(inventory: str | None) -> tuple[set[str], set[str]]:
-    """The names of the environment variables and of the flags that any worker is given."""
+    """The names of the environment variables that any worker is given; and its flags, alone and with their values."""
     opened = optional_inventory(inventory)
     settings = [worker.settings for worker in opened.workers] if opened else []
     variables = {name for each in settings for name in each.env}
-    flags = {flag for each in settings for flag in each.flags}
-    return variables, flags
+    given = [(flag, values) for each in settings for flag, values in each.flags.items()]
+    return variables, {text for flag, values in given for text in (flag, " ".join([flag, *values]))}
 
 
 # The stack and its releases

@@ -77,7 +77,7 @@ class Controller:
         if plan.restarts:
             self.progress.step(f"staging release {plan.release.id}; every worker keeps serving")
             staging.stage(self.fleet, lease, plan.restarts)
-            self.progress.step("importing the patched modules")
+            self.progress.step("importing the patched modules, and parsing the command lines")
             staging.check_imports(self.fleet, plan.restarts)
 
     def resume(self, more: RolloutOptions, confirm: Confirm) -> Run:

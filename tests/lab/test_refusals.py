@@ -146,3 +146,20 @@ def test_the_preflight_lists_every_problem(fleet):
 def test_a_patched_module_that_does_not_import(fleet):
     fleet.add_patch("typo", KERNEL, "import hashlib", "import hashlibb")
     assert "kernel.py:4: ModuleNotFoundError" in refusal(fleet, expect=1)
+
+
+def test_a_value_that_the_releases_own_parser_refuses(fleet):
+    fleet.declare(dsv4_decode_flags={"max-running-requests": "many"})
+    assert "the release refuses its command line: argument --max-running-requests" in refusal(fleet, expect=1)
+
+
+def test_a_flag_a_value_and_a_variable_that_the_release_removed(fleet):
+    tables = 'REMOVED_FLAGS = {"--enable-met": "drop it"}\nREMOVED_CHOICES = {"device": {"cpu": "a GPU"}}\n'
+    check = 'REFUSES = lambda name: name.startswith("SGL_")\n'
+    fleet.add_patch("strict", "sglang/srt/server_args.py", "import yaml\n", f"import yaml\n{tables}{check}")
+    fleet.declare(dsv4_flags={"enable-met": True}, dsv4_env={"SGL_DEFAULT_THINKING": 1, "SGLANG_WARM": "/srv"})
+    fleet.declare(dsv4_before_start=['ls "$SGLANG_WARM"'])
+    said = refusal(fleet, "--dry-run", expect=1)
+    for cause in ("refuses --enable-met; drop it", "refuses --device cpu; use a GPU", "use SGLANG_DEFAULT_THINKING"):
+        assert cause in said
+    assert "SGLANG_WARM" not in said

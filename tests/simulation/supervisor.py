@@ -60,7 +60,7 @@ class SimulatedSupervisor:
             host.overlays.add(release.id)
             host.staged[deployment.id] = launch
 
-    def try_import(self, worker, deployment, modules):
+    def try_import(self, worker, deployment, modules, alike):
         with self._call("import", worker.host):
             return "sglang.bad_import: ModuleNotFoundError" if "sglang.bad_import" in modules else None
 

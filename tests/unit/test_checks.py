@@ -17,6 +17,7 @@ from orchestrator.remote.logs.sinks import Marker
 from orchestrator.remote.routers.facts import Member, RouterFacts
 from orchestrator.remote.sglang.registry import Override
 from orchestrator.remote.store import LeaseHolder
+from orchestrator.remote.systemd.scripts import expanded_in
 from tests.unit import kit
 
 ALL = ["env", "logging", "code", "fleet"]
@@ -188,3 +189,16 @@ def test_of_workers_that_disagree_the_wrong_ones_are_named_even_if_they_are_more
     workers = [conforming("prefill1"), conforming("decode1", "fail", "b"), conforming("decode2", "fail", "b")]
     found = report(fleet_of(*workers), list(CHECKS)).findings
     assert [each.host for each in found if each.id == "encoding.workers-disagree"] == ["decode1", "decode2"]
+
+
+def test_a_variable_that_the_start_itself_uses_is_not_one_to_remove():
+    script = "exec python -m x $SGLANG_EXTRA\nexport SGLANG_PASSED=${SGLANG_PASSED:-1}\n# $SGLANG_OLD\n"
+    observed = kit.observed(env=dict.fromkeys(["SGLANG_EXTRA", "SGLANG_PASSED", "SGLANG_OLD"], "1"))
+    observed.facts.launch.expanded = expanded_in(script)
+    assert [each.subject for each in check_worker(observed, ["env"])] == ["SGLANG_OLD", "SGLANG_PASSED"]
+
+
+def test_flags_are_unchecked_where_the_source_does_not_tell_them():
+    observed = kit.observed()
+    observed.facts.launch.flag_dests = {}
+    assert ["cannot tell" in each.reason for each in check_worker(observed, ["env"])] == [True]

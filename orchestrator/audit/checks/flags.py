@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestrator.audit.finding import CheckOutcome, Finding, gap
+from orchestrator.audit.finding import CheckOutcome, Finding, Unchecked, gap
 from orchestrator.fleet import declared
 from orchestrator.fleet.settings import as_text
 from orchestrator.observe.observation import WorkerObservation
@@ -78,6 +78,9 @@ def _live(launch: Launch, effective: Mapping[str, Any], wanted: Mapping[str, Fla
 def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     launch, effective = observed.facts.launch, observed.facts.effective
     if launch is None:
+        return
+    if not launch.flag_dests:
+        yield Unchecked("env", "cannot tell from its SGLang's source which flags it has, so none was compared")
         return
     is_follower = observed.worker.is_follower
     if not is_follower and (effective is None or (observed.worker.settings.sampling and observed.facts.model is None)):

@@ -16,6 +16,7 @@ _SUCCESSORS = {
     "SGLANG_REASONING_EFFORT": "SGLANG_DSV4_REASONING_EFFORT",
     "SGLANG_SM120_TRITON_FLASHMLA": "SGLANG_SM120_FLASHMLA_BACKEND",
 }
+_NEGATIONS = {"DISABLE", "DISABLED", "NO", "SKIP"}
 TRUE = ("true", "1", "yes", "y", "on")
 _CHOICES = {"SGLANG_DSV4_REASONING_EFFORT": ("", "none", "minimal", "low", "medium", "high", "xhigh", "max")}
 
@@ -27,9 +28,8 @@ def check(observed: WorkerObservation) -> Iterator[Finding]:
     for name, value in sorted(launch.env.items()):
         if observed.worker.settings.ignores(name):
             continue
-        finding = judge(name, value, launch.rules)
         # An image has variables for its own build, such as SGLANG_BUILD_COMMIT.
-        if finding and not (finding.id in ("env.unknown", "env.typo") and observed.is_ambient(name)):
+        if finding := judge(name, value, launch.rules, name in launch.expanded or observed.is_ambient(name)):
             yield finding
         for override in launch.rules.overrides:
             if override.name == name and _differs(value, override.value) and _applies(override, observed):
@@ -39,12 +39,14 @@ def check(observed: WorkerObservation) -> Iterator[Finding]:
                 yield Finding("env.overridden", "warn", name, message, "remove it", override.value, plain(value))
 
 
-def judge(name: str, value: str, rules: EnvRules) -> Finding | None:
+def judge(name: str, value: str, rules: EnvRules, has_another_reader: bool = False) -> Finding | None:
     if name in rules.types:
         return _unparsable(name, value, rules)
     if name in rules.renamed:
         message = f"{name} is the old name of {rules.renamed[name]}, and a later SGLang will ignore it"
-        return Finding("env.renamed", "warn", name, message, f"use {rules.renamed[name]}")
+        return Finding(
+            "env.renamed", "warn", name, message, f"use {rules.renamed[name]}{_caution(name, rules.renamed[name])}"
+        )
     if name in rules.removed or (name in _SUCCESSORS and _SUCCESSORS[name] in rules.types):
         fix = rules.removed.get(name) or (f"use {_SUCCESSORS[name]}" if name in _SUCCESSORS else "remove it")
         return Finding("env.removed", "fail", name, f"{name} was removed from this SGLang", fix)
@@ -54,14 +56,26 @@ def judge(name: str, value: str, rules: EnvRules) -> Finding | None:
     if name.startswith("SGL_") and modern in rules.types:
         message = f"{name} is the old name of {modern}: SGLang 0.5 lets it win, and 1.0 refuses to start"
         return Finding("env.renamed", "warn", name, message, f"use {modern}")
+    if has_another_reader:
+        return None
     # Any other program's variable is none of our business, unless it is nearly one of SGLang's.
     ours = name.upper().startswith("SGL")
     if suggestion := _suggestion(name.upper(), (*rules.types, *rules.read_directly), 0.88 if ours else 0.93):
-        return Finding("env.typo", "fail", name, f"this SGLang never reads {name}; {suggestion}", "correct the name")
+        caution = _caution(name.upper(), suggestion.split('"')[1])
+        fix = f"use that{caution}" if caution else "correct the name"
+        return Finding("env.typo", "fail", name, f"this SGLang never reads {name}; {suggestion}", fix)
     if ours:
         fix = "remove it; or, if another library reads it, add it to dsv4_env_ignore"
         return Finding("env.unknown", "warn", name, f"this SGLang never reads {name}", fix)
     return None
+
+
+def _caution(old: str, new: str) -> str:
+    """To carry the value over unchanged would then do harm."""
+    old_words, new_words = (set(name.split("_")) for name in (old, new))
+    if bool(old_words & _NEGATIONS) != bool(new_words & _NEGATIONS):
+        return ", and turn the value round: its sense is the opposite"
+    return ", in seconds and not in milliseconds" if "MS" in old_words - new_words else ""
 
 
 @cache

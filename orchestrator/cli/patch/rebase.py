@@ -100,8 +100,10 @@ def _print(ledger: "RebaseLedger", dry_run: bool) -> None:
         print_row(row.fate.verdict, row.status, row.name, row.fate.cause, row.fate.detail)
     for setting in ledger.settings:
         line = f"{setting.change:<12}  {setting.name}"
-        if setting.change != "dropped":
+        if setting.change == "new-default":
             line += f": {json.dumps(setting.old)} is now {json.dumps(setting.new)}"
+        elif setting.advice:
+            line += f": {setting.advice}"
         output.say(line, "yellow")
     verdicts = Counter(row.fate.verdict for row in ledger.rows)
     counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())

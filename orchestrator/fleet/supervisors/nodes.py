@@ -148,8 +148,10 @@ class EveryNode:
     def stage(self, permit: Permit, shipments: Sequence[Shipment]) -> None:
         self.inner.stage(permit, shipments)
 
-    def try_import(self, worker: Worker, deployment: Deployment, modules: Sequence[str]) -> str | None:
-        return self.inner.try_import(worker, deployment, modules)
+    def try_import(
+        self, worker: Worker, deployment: Deployment, modules: Sequence[str], alike: Sequence[Worker]
+    ) -> str | None:
+        return self.inner.try_import(worker, deployment, modules, alike)
 
     def run_checks(
         self, worker: Worker, deployment: str, python: str, checks: Mapping[str, str]

@@ -1,5 +1,6 @@
 """Releases and deployments as folders on hosts: sending them, trying them, and removing them."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -17,15 +18,30 @@ _IMPORT_SECONDS = 600
 _STAGE_SECONDS = 3600
 """An image is many GB to pull."""
 _IMPORT = """
-import importlib, sys, traceback
-for name in sys.argv[1:]:
+import argparse, importlib, json, sys, traceback
+modules, command_lines = json.loads(sys.argv[1])
+def fail(*words):
+    print(*words, flush=True)
+    sys.stderr = sys.stdout = None
+    raise SystemExit(1)
+for name in [*modules, "sglang.srt.server_args"]:
     try:
-        importlib.import_module(name)
+        module = importlib.import_module(name)
     except BaseException as error:
         where = [frame for frame in traceback.extract_tb(error.__traceback__) if "/sglang/" in frame.filename][-1:]
-        print(name + ":", *(f"{frame.filename}:{frame.lineno}:" for frame in where), type(error).__name__ + ":", error)
-        sys.stderr = sys.stdout = None
-        raise SystemExit(1)
+        places = (f"{frame.filename}:{frame.lineno}:" for frame in where)
+        fail("a module does not import:", name + ":", *places, type(error).__name__ + ":", error)
+parser = argparse.ArgumentParser()
+parser.error = lambda message: fail("the release refuses its command line:", message)
+add_flags = getattr(getattr(module, "ServerArgs", None), "add_cli_args", None)
+if add_flags is None:  # an SGLang that is laid out anew must still be able to roll out
+    raise SystemExit(0)
+add_flags(parser)
+for words in command_lines:
+    try:
+        parser.parse_args(words)
+    except Exception as error:
+        parser.error(error)
 """
 
 
@@ -76,8 +92,14 @@ def _deployment_files(worker: Worker, deployment: Deployment) -> install.Deploym
     )
 
 
-def try_import(worker: Worker, deployment: Deployment, modules: Sequence[str], sessions: Sessions) -> str | None:
-    argv = [deployment.python, "-W", "ignore", "-c", _IMPORT, *modules]
+def try_import(
+    worker: Worker,
+    deployment: Deployment,
+    modules: Sequence[str],
+    command_lines: Sequence[list[str]],
+    sessions: Sessions,
+) -> str | None:
+    argv = [deployment.python, "-W", "ignore", "-c", _IMPORT, json.dumps([modules, command_lines])]
     passed, output = sessions[worker.machine].within(
         _IMPORT_SECONDS + 60,
         deploy.run_in_deployment,

@@ -77,8 +77,13 @@ class Supervisor(Protocol):
     def stage(self, permit: Permit, shipments: Sequence[Shipment]) -> None:
         """Put deployments on their hosts. No worker notices."""
 
-    def try_import(self, worker: Worker, deployment: Deployment, modules: Sequence[str]) -> str | None:
-        """Import modules as this staged deployment would. Returns what went wrong."""
+    def try_import(
+        self, worker: Worker, deployment: Deployment, modules: Sequence[str], alike: Sequence[Worker]
+    ) -> str | None:
+        """Import modules as this staged deployment would, and have its parser read the command line of each of `alike`.
+
+        Returns what went wrong.
+        """
 
     def run_checks(
         self, worker: Worker, deployment: str, python: str, checks: Mapping[str, str]

@@ -56,6 +56,8 @@ class Launch:
     """Wrapper scripts and the config file, if written after the process started."""
     keys_in_argv: list[str] = field(default_factory=list)
     surroundings: LaunchContext = field(default_factory=LaunchContext)
+    expanded: list[str] = field(default_factory=list)
+    """Of its variables, those that its unit's commands or its scripts use themselves."""
 
 
 def belongs_in_config(flag: str, values: list[str]) -> bool:
@@ -139,7 +141,15 @@ def describe(name: str, unit: Unit | None, server: Server, package: str, salt: s
         newer_files=[path for path in watched if _is_newer(server, path)],
         keys_in_argv=[flag.name for dest, flag in in_argv.items() if _is_exposed(dest, flag)],
         surroundings=_surroundings(name, unit, server, salt),
+        expanded=[
+            variable for variable in scripts.expanded_in(_start_text(unit, server, texts)) if variable in server.env
+        ],
     )
+
+
+def _start_text(unit: Unit | None, server: Server, texts: dict[str, str]) -> str:
+    commands = [each.value for key, each in unit.service.items() if key.startswith("Exec")] if unit else []
+    return "\n".join([*commands, *texts.values(), *(server.container.command if server.container else ())])
 
 
 def _surroundings(name: str, unit: Unit | None, server: Server, salt: str) -> LaunchContext:

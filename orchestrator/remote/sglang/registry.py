@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 _COMPUTED = object()
+_FEWEST_FLAGS = 150
+"""Every SGLang since 0.5.12 has over 400."""
 _QUOTED_NAME = re.compile(rb"""["'](SGL(?:ANG)?_[A-Z0-9_a-z]+)["']""")
 
 
@@ -33,6 +35,15 @@ class EnvRules:
     """Names that do nothing or stop the server, each with upstream's advice if it gives any."""
     overrides: list[Override] = field(default_factory=list)
     read_directly: list[str] = field(default_factory=list)
+
+
+@dataclass
+class RemovedOptions:
+    """What stops this SGLang at its start, each with upstream's advice."""
+
+    flags: dict[str, str] = field(default_factory=dict)
+    values: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By the field that the flag sets."""
 
 
 def _parse(path: Path) -> ast.Module:
@@ -108,6 +119,9 @@ def env_rules(package_dir: str, names: list[str]) -> EnvRules:
     _read_retirements(tree, rules)
     for path in [*package.glob("srt/entrypoints/engine.py"), *_argument_sources(package)]:
         source = path.read_bytes()
+        if b'startswith("SGL_")' in source:  # it checks for the old prefix only to refuse it
+            modern = {name: f"SGLANG_{name[4:]}" for name in names if name.startswith("SGL_")}
+            rules.removed.update({name: f"use {new}" for name, new in modern.items() if new in rules.types})
         if any(name.encode() in source for name in names):
             rules.overrides += [found for found in _overrides(_parse(path), None) if found.name in names]
     strangers = {name for name in names if name.startswith("SGL") and name not in rules.types}
@@ -121,15 +135,29 @@ def _read_retirements(tree: ast.Module, rules: EnvRules) -> None:
     for node in ast.walk(tree):
         name, value = _assigned(node) if isinstance(node, (ast.Assign, ast.AnnAssign)) else ("", None)
         if value and name in ("REMOVED_ENVS", "_DEPRECATED_ENVS"):
-            advice = _literal(value, {})
-            for text in (getattr(inner, "value", None) for inner in ast.walk(value)):
-                if isinstance(text, str) and re.fullmatch(r"SGL\w+", text) and (not advice or text in advice):
-                    rules.removed[text] = advice.get(text, "")
+            for old, fate in _entries(value):
+                options = _keywords(fate) if isinstance(fate, ast.Call) else {"note": fate}
+                if new := _literal(options.get("replacement"), None):
+                    rules.renamed[old] = new
+                else:
+                    rules.removed[old] = _literal(options.get("note"), "")
         elif name == "_deprecated_ms_to_s":
             rules.renamed.update(_literal(value, {}))
         elif isinstance(node, ast.Call) and ast.unparse(node.func) == "_print_deprecated_env":
             old, new = ([_literal(argument, "") for argument in node.args] + [""])[:2]
             (rules.renamed if new else rules.removed)[old] = new
+
+
+def _entries(table: ast.expr) -> Iterator[tuple[str, ast.expr]]:
+    """Of a mapping by variables, which may be put together from several, and by comprehensions."""
+    for node in ast.walk(table):
+        if isinstance(node, ast.Dict):
+            pairs = [(_literal(key, ""), value) for key, value in zip(node.keys, node.values)]
+        elif isinstance(node, ast.DictComp):
+            pairs = [(name, node.value) for name in _literal(node.generators[0].iter, ())]
+        else:
+            continue
+        yield from ((name, value) for name, value in pairs if str(name).startswith("SGL"))
 
 
 def _overrides(node: ast.AST, when: list[str] | None) -> Iterator[Override]:
@@ -158,8 +186,20 @@ def _argument_sources(package: Path) -> list[Path]:
     return [package / "srt/server_args.py", *sorted(package.glob("srt/arg_groups/*.py"))]
 
 
+def removed_options(package_dir: str) -> RemovedOptions:
+    removed = RemovedOptions()
+    for path in _argument_sources(Path(package_dir)):
+        if path.is_file() and re.search(rb"(?m)^REMOVED_(FLAGS|CHOICES)\b", path.read_bytes()):
+            tables = dict(map(_assigned, _parse(path).body))
+            removed.flags.update(_literal(tables.get("REMOVED_FLAGS"), {}))
+            choices = tables.get("REMOVED_CHOICES")
+            for key, value in zip(choices.keys, choices.values) if isinstance(choices, ast.Dict) else ():
+                removed.values[_literal(key)] = _literal(tables.get(getattr(value, "id", ""), value), {})
+    return removed
+
+
 def flag_registry(package_dir: str) -> dict[str, dict[str, Any]]:
-    """Every spelling of every flag. One that was removed is left out."""
+    """Every spelling of every flag, but for removed ones. Empty if this SGLang declares them in a way that is new."""
     package = Path(package_dir)
     tree = _parse(package / "srt/server_args.py")
     defaults = {name: _literal(value) for name, value in map(_assigned, _class_body(tree, "ServerArgs"))}
@@ -170,13 +210,14 @@ def flag_registry(package_dir: str) -> dict[str, dict[str, Any]]:
         entry = {"dest": dest, "default": _plain(default), "switch": switch, "needs_value": needs_value}
         flags.update(dict.fromkeys(names, entry))
 
-    # From 1.0 on, most flags are annotated fields.
-    for path in sorted(package.glob("srt/arg_groups/fields/*.py")):
-        for node in ast.walk(_parse(path)):
+    # From 0.5.14 on, most flags are annotated fields. From 0.5.20 on, those are in files of their own.
+    node: ast.AST
+    for source in (tree, *map(_parse, sorted(package.glob("srt/arg_groups/fields/*.py")))):
+        for node in (each for holder in source.body if isinstance(holder, ast.ClassDef) for each in holder.body):
             if isinstance(node, ast.AnnAssign) and ast.unparse(node.annotation).startswith("A["):
                 dest, value = _assigned(node)
                 calls = [call for call in ast.walk(node.annotation) if isinstance(call, ast.Call)]
-                options = _keywords(calls[0]) if calls else {}
+                options = next((_keywords(call) for call in calls if ast.unparse(call.func) == "Arg"), {})
                 defaults[dest] = _literal(value)
                 if not _literal(options.get("no_cli"), False):
                     name = _literal(options.get("cli_name"), None) or "--" + dest.replace("_", "-")
@@ -199,4 +240,4 @@ def flag_registry(package_dir: str) -> dict[str, dict[str, Any]]:
                 add(names, dest, defaults.get(dest, _literal(options.get("default"))), switch, options)
                 if "BooleanOptional" in action:
                     add([f"--no-{name[2:]}" for name in names], f"no_{dest}", False, True)
-    return flags
+    return {} if len(flags) < _FEWEST_FLAGS and (package / "srt/managers/scheduler.py").exists() else flags

@@ -23,3 +23,10 @@ def texts(command: list[str], source: str) -> dict[str, str]:
                 found[path] = re.sub(r"(?m)^\s*#.*", "", text)
                 pending += _SOURCES.findall(found[path])
     return found
+
+
+def expanded_in(text: str) -> list[str]:
+    """The variables that a unit's command or a script uses. One that is only passed on, as in X=${X:-1}, is not."""
+    lines = (re.sub(r"^\s*#.*", "", line) for line in text.splitlines())
+    used = (name for line in lines for name in re.findall(r"\$\{?(\w+)", line) if not re.search(rf"\b{name}=", line))
+    return sorted(set(used))

@@ -1,5 +1,6 @@
 """Reasons not to start, found before anything restarts. Each names the workers that have it, and the way out."""
 
+import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.audit.checks import variables
-from orchestrator.errors import Refused, did_you_mean
+from orchestrator.errors import Doubt, Refused, did_you_mean
 from orchestrator.fleet import agreement, declared
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Inventory, Worker, by_role
@@ -17,6 +18,7 @@ from orchestrator.gates.registry import WAY_BACK, Suite
 from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.remote.process.flags import parse_flags
 from orchestrator.remote.sglang import registry
+from orchestrator.remote.systemd.scripts import expanded_in
 from orchestrator.rollout.plan import metrics, runtime
 from orchestrator.rollout.plan.change import Change
 from orchestrator.rollout.plan.plan import Plan
@@ -28,7 +30,9 @@ class _Accepted:
     """The flags and the environment variables that the release's own source knows."""
 
     flags: Mapping[str, Mapping[str, Any]]
+    """Empty if they could not be read."""
     env: registry.EnvRules
+    removed: registry.RemovedOptions
 
     @property
     def dests(self) -> dict[str, str]:
@@ -38,7 +42,13 @@ class _Accepted:
 def problems(plan: Plan, fleet: Fleet, options: RolloutOptions, suite: Suite) -> list[str]:
     package = str(plan.release.tree() / "sglang")
     given = sorted({name for change in plan.restarts for node in change.nodes for name in node.target.env})
-    accepted = _Accepted(registry.flag_registry(package), registry.env_rules(package, given))
+    accepted = _Accepted(
+        registry.flag_registry(package), registry.env_rules(package, given), registry.removed_options(package)
+    )
+
+    if not accepted.flags:
+        why = "cannot tell from its source which flags the release has; its own parser judges them once it is staged"
+        warnings.warn(why, Doubt, stacklevel=1)
 
     affected: dict[str, list[str]] = {}
     for change in plan.changes:
@@ -147,8 +157,14 @@ def _placeholders(change: Change) -> Iterator[str]:
 
 def _flags(change: Change, accepted: _Accepted) -> Iterator[str]:
     known = accepted.flags
-    for flag in parse_flags(declared.flag_words(change.worker.settings.flags), accepted.dests).values():
-        if not flag.known:
+    given, removed = change.worker.settings.flags, accepted.removed
+    yield from (f"the release refuses {name}; {removed.flags[name]}" for name in given if name in removed.flags)
+    # One that was removed could pass as the abbreviation of another.
+    words = declared.flag_words({name: values for name, values in given.items() if name not in removed.flags})
+    for dest, flag in parse_flags(words, accepted.dests).items() if known else ():
+        if better := removed.values.get(dest, {}).get(" ".join(flag.values)):
+            yield f"the release refuses {flag.name} {flag.values[0]}; use {better}"
+        elif not flag.known:
             yield f"the release has no flag {flag.name}; {did_you_mean(flag.name, known) or 'remove it'}"
         elif known[flag.name]["switch"] and flag.values:
             yield f"{flag.name} is a switch and takes no value; write true or false, without quotes"
@@ -157,10 +173,11 @@ def _flags(change: Change, accepted: _Accepted) -> Iterator[str]:
 
 
 def _env(change: Change, accepted: _Accepted) -> Iterator[str]:
+    used = expanded_in("\n".join(change.worker.settings.before_start))
     for name, value in change.target.env.items():
         if change.worker.settings.ignores(name):
             continue
-        finding = variables.judge(name, value, accepted.env)
+        finding = variables.judge(name, value, accepted.env, has_another_reader=name in used)
         if finding and finding.id != "env.renamed":
             yield f"{finding.message} ({finding.fix})"
 

@@ -19,19 +19,21 @@ def stage(fleet: Fleet, lease: Lease, changes: Sequence[Change]) -> None:
 
 
 def check_imports(fleet: Fleet, changes: Sequence[Change]) -> None:
-    """A patch can apply and still break every start. One host of each kind is enough to find that out."""
-    untried = [change for change in changes if change.observed.release != change.target.release.id]
-    by_kind = {
-        (change.target.python, repr(change.target.runtime), change.target.release.tree_digest): change
-        for change in untried
-    }
-    samples = {change.worker: change.target for change in by_kind.values()}
+    """A patch can apply and still break every start, and so can a flag's value. One host of each kind will do."""
+    kinds: dict[tuple[str, ...], list[Change]] = {}
+    for node in (node for change in changes for node in change.nodes):
+        target = node.target
+        kinds.setdefault((target.python, repr(target.runtime), target.release.tree_digest), []).append(node)
+    samples = {kind[-1].worker: kind for kind in kinds.values()}
 
     def check(worker: Worker) -> None:
-        modules = _patched_modules(samples[worker].release)
-        problem = fleet.supervisor.try_import(worker, samples[worker], modules) if modules else None
-        if problem is not None:
-            raise Refused(f"a patched module does not import: {problem}", "no worker was restarted")
+        kind = samples[worker]
+        target = kind[-1].target
+        is_new = any(change.observed.release != target.release.id for change in kind)
+        by_flags = {(change.worker.role, repr(change.worker.settings.flags)): change.worker for change in kind}
+        modules = _patched_modules(target.release) if is_new else []
+        if (problem := fleet.supervisor.try_import(worker, target, modules, list(by_flags.values()))) is not None:
+            raise Refused(problem, "no worker was restarted")
 
     fleet.clock.each(samples, check)
 

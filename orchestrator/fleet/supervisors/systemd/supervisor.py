@@ -9,7 +9,7 @@ from orchestrator.fleet.supervisors import shipping
 from orchestrator.fleet.supervisors.supervisor import Deployment, Installation, Shipment, Switch
 from orchestrator.fleet.supervisors.systemd.installation import compare
 from orchestrator.fleet.supervisors.systemd.rendering import deployment_for
-from orchestrator.fleet.supervisors.systemd.secrecy import secrets_of
+from orchestrator.fleet.supervisors.systemd.secrecy import secrets_of, split_arguments
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.permit import Permit
@@ -37,8 +37,11 @@ class SystemdSupervisor:
     def stage(self, permit: Permit, shipments: Sequence[Shipment]) -> None:
         shipping.stage(permit, shipments, self.sessions)
 
-    def try_import(self, worker: Worker, deployment: Deployment, modules: Sequence[str]) -> str | None:
-        return shipping.try_import(worker, deployment, modules, self.sessions)
+    def try_import(
+        self, worker: Worker, deployment: Deployment, modules: Sequence[str], alike: Sequence[Worker]
+    ) -> str | None:
+        command_lines = [split_arguments(each)[0] for each in alike]
+        return shipping.try_import(worker, deployment, modules, command_lines, self.sessions)
 
     def run_checks(
         self, worker: Worker, deployment: str, python: str, checks: Mapping[str, str]
