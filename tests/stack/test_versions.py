@@ -17,18 +17,19 @@ from tests.stack.kit import Workspace, write_files
 pytestmark = pytest.mark.runtime
 HOSTS = "[unified]\na.example\n"
 PARSER = """
-import argparse, json
+import argparse, json, sys
+sys.path.append(sys.argv[1])
 from sglang.srt.server_args import ServerArgs
 parser = argparse.ArgumentParser()
 ServerArgs.add_cli_args(parser)
 actions = parser._actions[1:]
-print(json.dumps({name: each.nargs == 0 for each in actions for name in each.option_strings if name[1] == "-"}))
+print(json.dumps({name: each.nargs for each in actions for name in each.option_strings if name[1] == "-"}))
 """
 
 
 def unpacked(version, folder):
     with zipfile.ZipFile(fetch_base(version, Platform.local())) as wheel:
-        wheel.extractall(folder, [name for name in wheel.namelist() if name.endswith(".py")])
+        wheel.extractall(folder, [name for name in wheel.namelist() if not name.endswith(".so")])
     return str(folder / "sglang")
 
 
@@ -42,20 +43,27 @@ def published():
 
 @pytest.mark.full
 def test_every_published_version_is_read_as_its_own_parser_reads_it(tmp_path):
-    """The lab's runtimes can import the parser of each."""
+    """The lab's two runtimes together can import the parser of each."""
+    older, newer = ensure_runtime(), ensure_runtime("1.0.1")
     differences = {}
     for version in published():
         package = unpacked(version, tmp_path / version)
-        python = ensure_runtime("1.0.1" if version.startswith(("1.", "0.5.2")) else "0.5.13.post1").python
-        asked = subprocess.run([python, "-W", "ignore", "-c", PARSER], cwd=tmp_path / version, capture_output=True)
+        own, other = (newer, older) if version.startswith(("1.", "0.5.2")) else (older, newer)
+        command = [own.python, "-B", "-W", "ignore", "-c", PARSER, other.package.parent]
+        asked = subprocess.run(command, cwd=tmp_path / version, capture_output=True)
         assert not asked.returncode, (version, asked.stderr[-300:])
         true = json.loads(asked.stdout.splitlines()[-1])
-        read = {name: entry["switch"] for name, entry in registry.flag_registry(package).items()}
-        read |= {name: true[name] for name in registry.removed_options(package).flags}
-        differences[version] = sorted(set(true.items()) ^ set(read.items()))
+        read = registry.flag_registry(package)
+        wrong = true.keys() ^ {*read, *registry.removed_options(package).flags}
+        for name in read.keys() & true.keys():
+            if (read[name]["switch"] and true[name] != 0) or (
+                read[name]["needs_value"] and true[name] in (0, "?", "*")
+            ):
+                wrong.add(name)
+        print(version, len(true), "flags; misread:", differences.setdefault(version, sorted(wrong)))
         rules = registry.env_rules(package, [])
         assert len(rules.types) > 250
-        assert not rules.removed.keys() & {*rules.types, *rules.renamed}, version
+        assert not rules.removed.keys() & rules.renamed.values(), version
     assert {version: found for version, found in differences.items() if found} == {}
 
 

@@ -198,6 +198,23 @@ def removed_options(package_dir: str) -> RemovedOptions:
     return removed
 
 
+def _annotated_fields(
+    package: Path, server_args: ast.Module
+) -> Iterator[tuple[str, ast.expr | None, str, dict[str | None, ast.expr] | None]]:
+    """Each one's name, default and type, and the options of its flag. With no help text it has no flag.
+
+    From 0.5.14 on, most flags are such fields. From 0.5.20 on they are in files of their own, a few beside a model.
+    """
+    of_models = (path for path in package.glob("srt/configs/*.py") if b"_NS_PATH" in path.read_bytes())
+    for source in (server_args, *map(_parse, sorted([*package.glob("srt/arg_groups/fields/*.py"), *of_models]))):
+        for node in (each for holder in source.body if isinstance(holder, ast.ClassDef) for each in holder.body):
+            if isinstance(node, ast.AnnAssign) and ast.unparse(node.annotation).startswith("A["):
+                kind, *notes = getattr(getattr(node.annotation, "slice", None), "elts", [node.annotation])
+                described = [note for note in notes if not ast.unparse(note).startswith("NS(")]
+                calls = [_keywords(note) for note in described if isinstance(note, ast.Call)]
+                yield (*_assigned(node), ast.unparse(kind), (calls or [{}])[0] if described else None)
+
+
 def flag_registry(package_dir: str) -> dict[str, dict[str, Any]]:
     """Every spelling of every flag, but for removed ones. Empty if this SGLang declares them in a way that is new."""
     package = Path(package_dir)
@@ -210,22 +227,15 @@ def flag_registry(package_dir: str) -> dict[str, dict[str, Any]]:
         entry = {"dest": dest, "default": _plain(default), "switch": switch, "needs_value": needs_value}
         flags.update(dict.fromkeys(names, entry))
 
-    # From 0.5.14 on, most flags are annotated fields. From 0.5.20 on, those are in files of their own.
-    node: ast.AST
-    for source in (tree, *map(_parse, sorted(package.glob("srt/arg_groups/fields/*.py")))):
-        for node in (each for holder in source.body if isinstance(holder, ast.ClassDef) for each in holder.body):
-            if isinstance(node, ast.AnnAssign) and ast.unparse(node.annotation).startswith("A["):
-                dest, value = _assigned(node)
-                calls = [call for call in ast.walk(node.annotation) if isinstance(call, ast.Call)]
-                options = next((_keywords(call) for call in calls if ast.unparse(call.func) == "Arg"), {})
-                defaults[dest] = _literal(value)
-                if not _literal(options.get("no_cli"), False):
-                    name = _literal(options.get("cli_name"), None) or "--" + dest.replace("_", "-")
-                    switch = bool(re.match(r"A\[(Optional\[)?bool", ast.unparse(node.annotation)))
-                    names = [name, *_literal(options.get("aliases"), [])]
-                    if "action" in options and "BooleanOptional" in ast.unparse(options["action"]):
-                        add([f"--no-{name[2:]}"], f"no_{dest}", False, True)
-                    add(names, dest, defaults[dest], switch, options)
+    for dest, value, kind, options in _annotated_fields(package, tree):
+        defaults[dest] = _literal(value)
+        if options is not None and not _literal(options.get("no_cli"), False):
+            name = _literal(options.get("cli_name"), None) or "--" + dest.replace("_", "-")
+            action = ast.unparse(options["action"]) if "action" in options else ""
+            if "BooleanOptional" in action:
+                add([f"--no-{name[2:]}"], f"no_{dest}", False, True)
+            switch = kind in ("bool", "Optional[bool]", "bool | None") and action != "'store'"
+            add([name, *_literal(options.get("aliases"), [])], dest, defaults[dest], switch, options)
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "add_argument":
             names = [name for name in (_literal(argument, "") for argument in node.args) if name.startswith("--")]
