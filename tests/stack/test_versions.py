@@ -11,6 +11,7 @@ from orchestrator.audit.checks.variables import judge
 from orchestrator.fleet.supervisors import shipping
 from orchestrator.lab.runtime import ensure_runtime
 from orchestrator.remote.sglang import registry
+from orchestrator.remote.sglang.arguments import flag_registry, removed_options
 from orchestrator.stack import Platform, fetch_base
 from tests.stack.kit import Workspace, write_files
 
@@ -53,8 +54,8 @@ def test_every_published_version_is_read_as_its_own_parser_reads_it(tmp_path):
         asked = subprocess.run(command, cwd=tmp_path / version, capture_output=True)
         assert not asked.returncode, (version, asked.stderr[-300:])
         true = json.loads(asked.stdout.splitlines()[-1])
-        read = registry.flag_registry(package)
-        wrong = true.keys() ^ {*read, *registry.removed_options(package).flags}
+        read = flag_registry(package)
+        wrong = true.keys() ^ {*read, *removed_options(package).flags}
         for name in read.keys() & true.keys():
             if (read[name]["switch"] and true[name] != 0) or (
                 read[name]["needs_value"] and true[name] in (0, "?", "*")
@@ -69,7 +70,7 @@ def test_every_published_version_is_read_as_its_own_parser_reads_it(tmp_path):
 
 def test_flags_that_are_annotated_fields_are_read_and_a_new_form_is_not_taken_for_few_flags(tmp_path):
     package = unpacked("0.5.19", tmp_path)
-    flags = registry.flag_registry(package)
+    flags = flag_registry(package)
     assert (flags["--tensor-parallel-size"]["dest"], flags["--enable-metrics"]["switch"]) == ("tp_size", True)
     finding = judge("SGLANG_QUEUED_TIMEOUT_MS", "5", registry.env_rules(package, []))
     assert (finding.id, finding.fix) == (
@@ -78,7 +79,7 @@ def test_flags_that_are_annotated_fields_are_read_and_a_new_form_is_not_taken_fo
     )
     source = tmp_path / "sglang/srt/server_args.py"
     source.write_text(source.read_text().replace(": A[", ": Option["))
-    assert registry.flag_registry(package) == {}
+    assert flag_registry(package) == {}
 
 
 def test_advice_on_1_0_keeps_a_variables_sense_and_knows_what_stops_the_server():

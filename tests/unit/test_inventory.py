@@ -15,6 +15,7 @@ from orchestrator.lab.runtime import DEFAULT_BASE, STACKS, ensure_runtime
 from orchestrator.paths import shipped
 from orchestrator.provision.runtimes import with_libraries
 from orchestrator.remote.sglang import registry
+from orchestrator.remote.sglang.arguments import flag_registry
 from tests.unit import kit
 
 HOSTS = "[prefill]\na.example\n[decode]\nb.example\n[router]\na.example\n"
@@ -132,7 +133,7 @@ def test_the_only_inventory_is_found_and_the_examples_do_not_count(tmp_path):
 @pytest.mark.parametrize("name", ["example", "example-image", "example-rtx"])
 def test_the_examples_use_only_what_their_sglang_has(name):
     package = str(ensure_runtime().package)
-    flags, variables = registry.flag_registry(package), registry.env_registry(package)
+    flags, variables = flag_registry(package), registry.env_registry(package)
     for worker in nodes_of(load_inventory(shipped("inventories") / name).workers):
         assert worker.address.endswith(".example")
         assert worker.settings.flags.keys() <= flags.keys()

@@ -15,6 +15,7 @@ from orchestrator.remote.process.server import Server
 from orchestrator.remote.process.start import SERVER, read_start
 from orchestrator.remote.releases.code import RELEASE_VARIABLE, holds_sglang
 from orchestrator.remote.sglang import registry
+from orchestrator.remote.sglang.arguments import flag_registry
 from orchestrator.remote.systemd import scripts, units
 from orchestrator.remote.systemd.units import Unit, UnitSetting
 
@@ -83,7 +84,7 @@ def _masked(flags: dict[str, Flag], salt: str) -> dict[str, Flag]:
 
 
 def _registries(package: str, variables: list[str]) -> tuple[dict[str, dict[str, Any]], registry.EnvRules]:
-    return registry.flag_registry(package), registry.env_rules(package, variables)
+    return flag_registry(package), registry.env_rules(package, variables)
 
 
 def _is_newer(server: Server, path: str) -> bool:

@@ -18,6 +18,7 @@ from orchestrator.gates.registry import WAY_BACK, Suite
 from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.remote.process.flags import parse_flags
 from orchestrator.remote.sglang import registry
+from orchestrator.remote.sglang.arguments import RemovedOptions, flag_registry, removed_options
 from orchestrator.remote.systemd.scripts import expanded_in
 from orchestrator.rollout.plan import metrics, runtime
 from orchestrator.rollout.plan.change import Change
@@ -32,7 +33,7 @@ class _Accepted:
     flags: Mapping[str, Mapping[str, Any]]
     """Empty if they could not be read."""
     env: registry.EnvRules
-    removed: registry.RemovedOptions
+    removed: RemovedOptions
 
     @property
     def dests(self) -> dict[str, str]:
@@ -42,9 +43,7 @@ class _Accepted:
 def problems(plan: Plan, fleet: Fleet, options: RolloutOptions, suite: Suite) -> list[str]:
     package = str(plan.release.tree() / "sglang")
     given = sorted({name for change in plan.restarts for node in change.nodes for name in node.target.env})
-    accepted = _Accepted(
-        registry.flag_registry(package), registry.env_rules(package, given), registry.removed_options(package)
-    )
+    accepted = _Accepted(flag_registry(package), registry.env_rules(package, given), removed_options(package))
 
     if not accepted.flags:
         why = "cannot tell from its source which flags the release has; its own parser judges them once it is staged"

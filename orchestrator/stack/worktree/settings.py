@@ -8,6 +8,7 @@ from typing import Any
 
 from orchestrator.errors import CannotTell
 from orchestrator.remote.sglang import registry
+from orchestrator.remote.sglang.arguments import flag_registry, removed_options
 from orchestrator.stack.bases.base import Base
 from orchestrator.stack.layout import PACKAGE
 
@@ -88,7 +89,7 @@ def _add_variables(known: _Known, package: str, variables: Collection[str]) -> N
 
 
 def _add_flags(known: _Known, package: str) -> None:
-    flags, removed = registry.flag_registry(package), registry.removed_options(package)
+    flags, removed = flag_registry(package), removed_options(package)
     known.has_flags = bool(flags)
     known.refused |= removed.flags
     for flag, entry in flags.items():
