@@ -52,7 +52,7 @@ def command_line(folder):
 def audited_with(argv, observed, monkeypatch):
     """The ids of what the audit finds in a server that was started so."""
     known = {flag: {"dest": dest, "default": None} for flag, dest in observed.facts.launch.flag_dests.items()}
-    monkeypatch.setattr(registry, "flag_registry", lambda package: known)
+    monkeypatch.setattr(launch, "flag_registry", lambda package: known)
     monkeypatch.setattr(registry, "env_rules", lambda package, names: registry.EnvRules())
     monkeypatch.setattr(units, "manager_variables", list)
     server = Server(1, argv, {}, float("inf"), os.geteuid(), "/", [])

@@ -35,7 +35,7 @@ class RemovedOptions:
 def removed_options(package_dir: str) -> RemovedOptions:
     removed = RemovedOptions()
     for path in argument_sources(Path(package_dir)):
-        if path.is_file() and re.search(rb"(?m)^REMOVED_(FLAGS|CHOICES)\b", path.read_bytes()):
+        if re.search(rb"(?m)^REMOVED_(FLAGS|CHOICES)\b", path.read_bytes()):
             tables = dict(map(assigned, parse(path).body))
             removed.flags.update(literal(tables.get("REMOVED_FLAGS"), {}))
             choices = tables.get("REMOVED_CHOICES")

@@ -45,4 +45,4 @@ def class_body(tree: ast.Module, name: str) -> list[ast.stmt]:
 
 
 def argument_sources(package: Path) -> list[Path]:
-    return [package / "srt/server_args.py", *sorted(package.glob("srt/arg_groups/*.py"))]
+    return [*package.glob("srt/server_args.py"), *sorted(package.glob("srt/arg_groups/*.py"))]
