@@ -15,6 +15,7 @@ from orchestrator.remote.process.server import Server
 from orchestrator.remote.process.start import SERVER, read_start
 from orchestrator.remote.releases.code import RELEASE_VARIABLE, holds_sglang
 from orchestrator.remote.sglang import registry
+from orchestrator.remote.sglang.arguments import flag_registry
 from orchestrator.remote.systemd import scripts, units
 from orchestrator.remote.systemd.units import Unit, UnitSetting
 
@@ -56,6 +57,8 @@ class Launch:
     """Wrapper scripts and the config file, if written after the process started."""
     keys_in_argv: list[str] = field(default_factory=list)
     surroundings: LaunchContext = field(default_factory=LaunchContext)
+    expanded: list[str] = field(default_factory=list)
+    """Of its variables, those that its unit's commands or its scripts use themselves."""
 
 
 def belongs_in_config(flag: str, values: list[str]) -> bool:
@@ -81,7 +84,7 @@ def _masked(flags: dict[str, Flag], salt: str) -> dict[str, Flag]:
 
 
 def _registries(package: str, variables: list[str]) -> tuple[dict[str, dict[str, Any]], registry.EnvRules]:
-    return registry.flag_registry(package), registry.env_rules(package, variables)
+    return flag_registry(package), registry.env_rules(package, variables)
 
 
 def _is_newer(server: Server, path: str) -> bool:
@@ -139,7 +142,15 @@ def describe(name: str, unit: Unit | None, server: Server, package: str, salt: s
         newer_files=[path for path in watched if _is_newer(server, path)],
         keys_in_argv=[flag.name for dest, flag in in_argv.items() if _is_exposed(dest, flag)],
         surroundings=_surroundings(name, unit, server, salt),
+        expanded=[
+            variable for variable in scripts.expanded_in(_start_text(unit, server, texts)) if variable in server.env
+        ],
     )
+
+
+def _start_text(unit: Unit | None, server: Server, texts: dict[str, str]) -> str:
+    commands = [each.value for key, each in unit.service.items() if key.startswith("Exec")] if unit else []
+    return "\n".join([*commands, *texts.values(), *(server.container.command if server.container else ())])
 
 
 def _surroundings(name: str, unit: Unit | None, server: Server, salt: str) -> LaunchContext:
