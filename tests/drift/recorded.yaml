@@ -58,19 +58,22 @@ clean_prefill:
     checkout: null
     differences: []
     expected_package: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/sglang
+    in_image: []
     manifest_intact: true
     newer_than_process: []
     own_files: {}
+  container: null
   effective: {admin_api_key: null, api_key: null, attention_backend: torch_native, chunked_prefill_size: 4096, config: null,
     crash_dump_folder: null, device: cpu, disable_overlap_schedule: true, disaggregation_bootstrap_port: 8998, disaggregation_mode: prefill,
-    disaggregation_transfer_backend: mooncake, enable_metrics: true, export_metrics_to_file: false, grammar_backend: none,
-    host: <address>, kv_cache_dtype: auto, kv_events_config: null, log_level: info, log_requests: false, log_requests_level: 2,
-    max_req_input_len: 8186, max_running_requests: 8, max_total_num_tokens: 8192, max_total_tokens: 8192, mem_fraction_static: 0.9,
-    model_path: /srv/models/dsv4-lab, num_reserved_decode_tokens: 512, page_size: 1, port: 30000, preferred_sampling_params: null,
-    reasoning_parser: deepseek-v4, sampling_backend: pytorch, sampling_defaults: model, served_model_name: deepseek-v4-flash,
-    sleep_on_idle: true, tokenizer_path: /srv/models/dsv4-lab, tokenizer_worker_num: 1, tool_call_parser: deepseekv4, version: 0.5.13.post1,
-    weight_version: default}
+    disaggregation_transfer_backend: mooncake, dist_init_addr: null, enable_metrics: true, export_metrics_to_file: false,
+    grammar_backend: none, host: <address>, kv_cache_dtype: auto, kv_events_config: null, log_level: info, log_requests: false,
+    log_requests_level: 2, max_req_input_len: 8186, max_running_requests: 8, max_total_num_tokens: 8192, max_total_tokens: 8192,
+    mem_fraction_static: 0.9, model_path: /srv/models/dsv4-lab, nnodes: 1, node_rank: 0, num_reserved_decode_tokens: 512,
+    page_size: 1, port: 30000, preferred_sampling_params: null, reasoning_parser: deepseek-v4, sampling_backend: pytorch,
+    sampling_defaults: model, served_model_name: deepseek-v4-flash, sleep_on_idle: true, tokenizer_path: /srv/models/dsv4-lab,
+    tokenizer_worker_num: 1, tool_call_parser: deepseekv4, tp_size: 1, version: 0.5.13.post1, weight_version: default}
   encoding: null
+  files_digest: null
   gaps: {}
   gpus: []
   health_problem: null
@@ -165,24 +168,26 @@ clean_prefill:
       LANG: C.UTF-8, LOGNAME: sglang, MC_TCP_BIND_ADDRESS: <address>, MOONCAKE_PROTOCOL: tcp, OMP_NUM_THREADS: '1', PATH: '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
       PWD: /, SGLANG_DISABLED_MODEL_ARCHS: '', SGLANG_HOST_IP: <address>, SGLANG_USE_CPU_ENGINE: '1', SHLVL: '1', SYSTEMD_EXEC_PID: '100',
       TORCHDYNAMO_DISABLE: '1', USER: sglang, _: /opt/sglang/0.5.13.post1/bin/python}
+    expanded: []
     flag_defaults: {admin_api_key: null, api_key: null, attention_backend: null, chunked_prefill_size: 4096, config: null,
       crash_dump_folder: null, device: null, disable_overlap_schedule: null, disaggregation_bootstrap_port: 8998, disaggregation_mode: 'null',
-      disaggregation_transfer_backend: mooncake, enable_metrics: null, export_metrics_to_file: null, grammar_backend: null,
-      host: 127.0.0.1, kv_cache_dtype: auto, kv_events_config: null, log_level: info, log_requests: null, log_requests_level: 2,
-      max_running_requests: 8, max_total_tokens: 8192, mem_fraction_static: 0.9, model_path: null, num_reserved_decode_tokens: 512,
-      page_size: 1, port: 30000, preferred_sampling_params: null, reasoning_parser: null, sampling_backend: null, sampling_defaults: model,
-      served_model_name: null, sleep_on_idle: null, tokenizer_worker_num: 1, tool_call_parser: null, weight_version: default}
+      disaggregation_transfer_backend: mooncake, dist_init_addr: null, enable_metrics: null, export_metrics_to_file: null,
+      grammar_backend: null, host: 127.0.0.1, kv_cache_dtype: auto, kv_events_config: null, log_level: info, log_requests: null,
+      log_requests_level: 2, max_running_requests: 8, max_total_tokens: 8192, mem_fraction_static: 0.9, model_path: null,
+      nnodes: 1, node_rank: 0, num_reserved_decode_tokens: 512, page_size: 1, port: 30000, preferred_sampling_params: null,
+      reasoning_parser: null, sampling_backend: null, sampling_defaults: model, served_model_name: null, sleep_on_idle: null,
+      tokenizer_worker_num: 1, tool_call_parser: null, tp_size: 1, weight_version: default}
     flag_dests: {--admin-api-key: admin_api_key, --api-key: api_key, --attention-backend: attention_backend, --chunked-prefill-size: chunked_prefill_size,
       --config: config, --crash-dump-folder: crash_dump_folder, --device: device, --disable-overlap-schedule: disable_overlap_schedule,
       --disaggregation-bootstrap-port: disaggregation_bootstrap_port, --disaggregation-mode: disaggregation_mode, --disaggregation-transfer-backend: disaggregation_transfer_backend,
-      --enable-metrics: enable_metrics, --export-metrics-to-file: export_metrics_to_file, --grammar-backend: grammar_backend,
-      --host: host, --kv-cache-dtype: kv_cache_dtype, --kv-events-config: kv_events_config, --log-level: log_level, --log-requests: log_requests,
-      --log-requests-level: log_requests_level, --max-running-requests: max_running_requests, --max-total-tokens: max_total_tokens,
-      --mem-fraction-static: mem_fraction_static, --model-path: model_path, --num-reserved-decode-tokens: num_reserved_decode_tokens,
-      --page-size: page_size, --port: port, --preferred-sampling-params: preferred_sampling_params, --reasoning-parser: reasoning_parser,
-      --sampling-backend: sampling_backend, --sampling-defaults: sampling_defaults, --served-model-name: served_model_name,
-      --sleep-on-idle: sleep_on_idle, --tokenizer-worker-num: tokenizer_worker_num, --tool-call-parser: tool_call_parser,
-      --weight-version: weight_version}
+      --dist-init-addr: dist_init_addr, --enable-metrics: enable_metrics, --export-metrics-to-file: export_metrics_to_file,
+      --grammar-backend: grammar_backend, --host: host, --kv-cache-dtype: kv_cache_dtype, --kv-events-config: kv_events_config,
+      --log-level: log_level, --log-requests: log_requests, --log-requests-level: log_requests_level, --max-running-requests: max_running_requests,
+      --max-total-tokens: max_total_tokens, --mem-fraction-static: mem_fraction_static, --model-path: model_path, --nnodes: nnodes,
+      --node-rank: node_rank, --num-reserved-decode-tokens: num_reserved_decode_tokens, --page-size: page_size, --port: port,
+      --preferred-sampling-params: preferred_sampling_params, --reasoning-parser: reasoning_parser, --sampling-backend: sampling_backend,
+      --sampling-defaults: sampling_defaults, --served-model-name: served_model_name, --sleep-on-idle: sleep_on_idle, --tokenizer-worker-num: tokenizer_worker_num,
+      --tool-call-parser: tool_call_parser, --tp-size: tp_size, --weight-version: weight_version}
     flags:
       attention_backend:
         known: true
@@ -305,8 +310,9 @@ clean_prefill:
     folder: /srv/models/dsv4-lab
     sampling: {}
   patches: []
-  process: {age: 60.0, deployment: null, has_unit: true, other_unit: null, owns_port: true, pid: 100, python: /opt/sglang/0.5.13.post1/bin/python,
-    release: null, started: 1800000000.0, user: sglang}
+  process: {age: 60.0, deployment: null, has_unit: true, log_command: null, other_unit: null, owns_port: true, pid: 100, python: /opt/sglang/0.5.13.post1/bin/python,
+    rank: 0, release: null, started: 1800000000.0, user: sglang}
+  rivals: []
   sinks:
     harm: null
     keys_in: []
@@ -478,6 +484,7 @@ rows:
     code:
       differences:
       - kind: missing
+        origin: ''
         patches: []
         path: sglang/srt/entrypoints/engine.py
       own_files: {sglang/srt/entrypoints/engine.py: null}
@@ -490,6 +497,7 @@ rows:
     code:
       differences:
       - kind: modified
+        origin: ''
         patches: [rounding]
         path: sglang/srt/kernel.py
       expected_package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang
@@ -552,6 +560,7 @@ rows:
     code:
       differences:
       - kind: modified
+        origin: ''
         patches: []
         path: sglang/srt/kernel.py
       own_files: {sglang/srt/kernel.py: dd7e20641340aaa5b77b504dd6ddee7502c8285d44f94006c42317f2f2b48af5}
@@ -559,6 +568,7 @@ rows:
     code:
       differences:
       - kind: extra
+        origin: ''
         patches: []
         path: sitecustomize.py
       expected_package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang
@@ -842,7 +852,7 @@ rows:
         folder: /srv
         folder_holds_sglang: true
         folder_names: [/srv, /srv]
-    location: {copy_digest: a6fe597577a8ff1fb554ebf373fa658740bb4297bcf305813bc7e0a35feed6c9, package: /srv/sglang}
+    location: {copy_digest: 4a2ef5643ac0f0f72933f7be0aea5cb4237bd6de6fa3a334bf6004e9abac4dfa, package: /srv/sglang}
     unit:
       drop_ins:
       - keys: [WorkingDirectory]
