@@ -2,10 +2,10 @@
 
 import secrets
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from io import BufferedReader, RawIOBase
 from pathlib import Path
 from typing import cast
@@ -29,7 +29,8 @@ from orchestrator.trace.served import read_served
 from orchestrator.trace.traced import Copy, Traced, merged
 from orchestrator.trace.verdict import Reference, judge
 
-_ZSTD = replace(packing.ZSTD, open=pyzstd.open, errors=(pyzstd.ZstdError,))
+_ANY_WINDOW: dict[int, int] = {pyzstd.DParameter.windowLogMax: 31}
+_ZSTD = replace(packing.ZSTD, open=partial(pyzstd.open, level_or_option=_ANY_WINDOW), errors=(pyzstd.ZstdError,))
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,7 @@ def _in_file(path: Path, search: Search) -> LogSource:
     joiner = Joiner(replace(search, most=2 * search.most))
     tally = lines.Tally()
     try:
-        for file in _oldest_first(path) if path.is_dir() else [path]:
-            with _opened(file) as stream:
-                pieces = lines.saved(stream, tally, "" if file == path else str(file.relative_to(path)), _ZSTD)
-                joiner.read(lines.request_lines(pieces, tally), tally)
+        joiner.read(lines.request_lines(_pieces(path, tally), tally), tally)
     except OSError as error:
         raise BadInput(f"{error.filename or name}: {error.strerror}") from error
     joiner.finish()
@@ -112,12 +110,24 @@ def _in_file(path: Path, search: Search) -> LogSource:
     return LogSource(name, Found(joiner.found, joiner.omitted, tally, gaps, joiner.since))
 
 
-def _oldest_first(folder: Path) -> list[Path]:
-    """An engine keeps each container's log in a folder of its own."""
-    entries = list(folder.iterdir())
-    files = [file for entry in entries if entry.is_dir() and not entry.is_symlink() for file in _oldest_first(entry)]
-    files += filter(Path.is_file, entries)
-    return sorted(files, key=lambda file: (file.stat().st_mtime, file.name))
+def _pieces(path: Path, tally: lines.Tally) -> Iterator[lines.LogPiece]:
+    files = sorted(_below(path, tally), key=lambda file: (file.stat().st_mtime, file.name)) if path.is_dir() else [path]
+    for file in files:
+        with _opened(file) as stream:
+            yield from lines.saved(stream, tally, "" if file == path else str(file.relative_to(path)), _ZSTD)
+
+
+def _below(top: Path, tally: lines.Tally) -> list[Path]:
+    """Each file once. An engine keeps each container's log in a folder of its own, and links to it."""
+    found, seen = [top], {top.resolve()}
+    for folder in filter(Path.is_dir, found):  # grows as entries are found
+        for entry in sorted(folder.iterdir()):
+            if not entry.exists():
+                tally.note_unread(f"{entry.relative_to(top)}: it is a link that leads nowhere")
+            elif entry.resolve() not in seen:
+                seen.add(entry.resolve())
+                found.append(entry)
+    return list(filter(Path.is_file, found))
 
 
 def _opened(path: Path) -> AbstractContextManager[BufferedReader]:

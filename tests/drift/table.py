@@ -127,6 +127,9 @@ DRIFTS = {
     "crash loop": Drift("dropin RestartSec=1h; flag --no-such-flag; crash", "fleet.restart-loop"),
     "out of the router": Drift("true", "fleet.not-in-router"),
     "wrong GPU": Drift("gpu 'NVIDIA GB200, 10.0, 580.65.06'", "fleet.gpu", "GB200", B200),
+    "a variable that only the start uses": Drift(
+        "var SGLANG_EXTRA=; flag '$$SGLANG_EXTRA'; restart", "", "", {"dsv4_host_env": {"SGLANG_EXTRA": ""}}
+    ),
     "no drift, with a GPU": Drift("gpu 'NVIDIA B200, 10.0, 580.65.06'", "", "", B200),
 }
 DEAD = ("stopped worker", "crash loop")

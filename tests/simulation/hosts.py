@@ -147,7 +147,8 @@ def _describe_process(host, facts):
     )
     facts.process.rank = host.nodes.index(host)
     facts.patches = [PatchInfo(name, {}) for name in launch.patches]
-    facts.launch = Launch(dict(launch.env), launch.flags, host.unit.flags, {}, {}, EnvRules(), wrapped=False)
+    dests = {flag.name: dest for dest, flag in launch.flags.items()}
+    facts.launch = Launch(dict(launch.env), launch.flags, host.unit.flags, dests, {}, EnvRules(), wrapped=False)
     is_shadowed = "shadowed" in launch.patches or process.lacks_files
     facts.location = Location("/elsewhere/sglang" if is_shadowed else _PACKAGE)
     facts.code = Code(_PACKAGE, True, [], [])

@@ -148,6 +148,9 @@ def test_a_whole_file_is_laid_over_the_stack_and_a_doubtful_one_is_left_out(ws, 
         'for p in "${ALL[@]}"\ndo\n git apply $p\ndone\n',
         'ARG PATCHES="c b a"\nCOPY d.patch /p/\n'
         "RUN for p in $PATCHES; do git apply --check $p.patch && git apply $p.patch; done",
+        "git apply --check a.patch d.patch\ngit apply c.patch d.patch b.patch\n"
+        "git apply -R d.patch\ngit apply [a].patch",
+        'one() { patch -p1 <"$1"; }\none c.patch\none b.patch || echo d.patch\ncat a.patch | git apply\n',
         "git apply /a/d/c.patch\r\ngit apply \\\r\n b.patch\r\nfor p in /p/a*.patch; do git apply $p; done\r\n",
     ],
 )
@@ -156,3 +159,41 @@ def test_a_script_gives_the_order_through_loops_arrays_and_globs(ws, tmp_path, s
     write_files(tmp_path, {"script": script})
     ws.run("patch", "import", write_files(tmp_path / "theirs", texts), "--order", tmp_path / "script")
     assert ws.series == "c.patch\nb.patch\na.patch\n#off d.patch\n"
+
+
+def test_a_patch_that_the_script_applies_and_the_folder_lacks_is_named(ws, tmp_path):
+    write_files(tmp_path, {"script": "git apply /p/a.patch\ngit apply /p/gone.patch\n", "theirs/a.patch": FIRST})
+    said = ws.run("patch", "import", tmp_path / "theirs", "--order", tmp_path / "script").stdout
+    assert "names gone.patch, which is not among the patches" in said
+
+
+def test_two_whole_files_for_one_place_are_refused_and_the_folders_above_do_not_count(ws, tmp_path):
+    mine = write_files(tmp_path / "srt/mine", {"a.py": edited(A, 10), "backup/srt/a.py": A, "srt/a.py.bak2": A})
+    assert "a.py and backup/srt/a.py would both be sglang/srt/a.py" in ws.refuses("patch", "import", mine)
+    (mine / "backup/srt/a.py").unlink()
+    assert "a.py replaces sglang/srt/a.py" in ws.run("patch", "import", mine).stdout
+    assert ws.files() == {"sglang/srt/a.py": sha256(edited(A, 10))}
+
+
+MARKERS, HUNK = FIRST[: FIRST.index("@@")], FIRST[FIRST.index("@@") :]
+GIT_HEAD = "diff --git a/python/sglang/srt/a.py b/python/sglang/srt/a.py\nindex 1111111..2222222 100644\n"
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        MARKERS * 2,
+        GIT_HEAD * 2 + MARKERS,
+        "--- /v/site-packages/sglang/srt/a.py\n+++ /tmp/new.py\n",
+        "--- /tmp/old.py\n+++ /v/site-packages/sglang/srt/a.py\n",
+    ],
+)
+def test_other_headers_that_people_have(ws, head):
+    ws.put(first=head + HUNK)
+    assert ws.files() == {"sglang/srt/a.py": sha256(edited(A, 10))}
+
+
+def test_a_link_may_lead_to_a_link_and_an_import_tells_of_a_broken_file(ws, tmp_path):
+    files = {"1.patch": link("l.py", "z.py") + link("z.py", "srt/a.py"), "2.patch": diff(B, "(\n", "sglang/srt/b.py")}
+    assert "broken        2" in ws.run("patch", "import", write_files(tmp_path / "theirs", files)).stdout
+    assert ws.files("--without", "2") == dict.fromkeys(["sglang/l.py", "sglang/z.py"], sha256(A))

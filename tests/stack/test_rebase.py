@@ -169,7 +169,7 @@ def test_the_ledger_names_settings_that_are_dropped_or_have_a_new_default(ws, tm
     declared = {"SGLANG_A", "SGLANG_B", "SGLANG_C", "NCCL_DEBUG"}, {"--x", "--y"}
     monkeypatch.setattr(workspace, "declared_settings", lambda inventory: declared)
     result = ws.json("patch", "rebase", make_wheel(tmp_path, BASE | new, "2.0"), "--dry-run")
-    assert [tuple(row.values()) for row in result["settings"]] == [
+    assert [(row["name"], row["change"], row["old"], row["new"]) for row in result["settings"]] == [
         ("--x", "dropped", None, None),
         ("--y", "new-default", 1, 2),
         ("SGLANG_A", "dropped", None, None),

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import zipfile
 
 import pytest
@@ -90,6 +91,10 @@ PACKINGS = {
     "docker logs -t": lambda lines: "".join(
         f"{WHEN} {text}" + "\n" * last for text, last in by_an_engine(lines)
     ).encode(),
+    "pzstd": lambda lines: b"\x50\x2a\x4d\x18\x04\0\0\0size" + pyzstd.compress(as_bytes(lines)),
+    "compose -t": lambda lines: as_bytes(
+        "sglang-1  | " + "".join(f"{WHEN} {text}" for text, _ in by_an_engine([line])) for line in lines
+    ),
     "compose": lambda lines: as_bytes(f"sglang-1  | {line}" for line in lines),
     "truncated under its writer": lambda lines: bytes(3 << 20) + as_bytes(lines),
     "raw": as_bytes,
@@ -215,6 +220,20 @@ def test_a_file_that_is_no_text_is_named_among_those_that_are(tmp_path):
     with zipfile.ZipFile(tmp_path / "older.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("worker.log", as_bytes(logged(chat())))
     assert "older.zip: it is not text" in run(b"", "absent words", "--file", tmp_path, code=3).stdout
+
+
+def test_a_line_is_joined_across_a_rotation_and_links_are_followed_or_named(tmp_path):
+    rows = cri(logged(BIG)).splitlines(keepends=True)
+    for folder in ("pod", "logs"):
+        (tmp_path / folder).mkdir()
+    for age, (name, part) in enumerate({"0.log.1": rows[:1], "0.log": rows[1:]}.items()):
+        (tmp_path / "pod" / name).write_bytes(b"".join(part))
+        os.utime(tmp_path / "pod" / name, (age, age))
+    for name, target in {"pod": "../pod", "again": "../pod/0.log", "round": "."}.items():
+        (tmp_path / "logs" / name).symlink_to(target)
+    assert "1 request: 1 intact" in run(b"", PHRASE, "--file", tmp_path / "logs").stdout
+    (tmp_path / "logs/gone.log").symlink_to("nowhere")
+    assert "gone.log: it is a link that leads nowhere" in run(b"", PHRASE, "--file", tmp_path / "logs", code=3).stdout
 
 
 def test_a_host_says_that_it_cannot_read_zstd():

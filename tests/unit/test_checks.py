@@ -201,4 +201,5 @@ def test_a_variable_that_the_start_itself_uses_is_not_one_to_remove():
 def test_flags_are_unchecked_where_the_source_does_not_tell_them():
     observed = kit.observed()
     observed.facts.launch.flag_dests = {}
-    assert ["cannot tell" in each.reason for each in check_worker(observed, ["env"])] == [True]
+    (outcome,) = check_worker(observed, ["env"])
+    assert "cannot tell" in outcome.reason

@@ -22,6 +22,9 @@ MISREAD = {
 AS_MEANT = {
     "group_vars/all/vars.yml": f"{ENV}dsv4_flags: {{tp_size: 2}}\ndsv4_api_key: |-\n  hunter2\nDSV4_OF_MY_OWN: 1\n",
     "group_vars/all.yml.1~": ENV,
+    "group_vars/all/keys.yml": "DSV4_MODEL_PATH: /m\ndsv4_model_path: '{{ DSV4_MODEL_PATH }}'\n",
+    "group_vars/README": "dsv4_port is set in all/\n",
+    "group_vars/canary.yml": "dsv4_soak_seconds: 1\n",
     "group_vars/web.yml": "nginx_port: 80\n",
     "group_vars/decode.yml": 'dsv4_env: {A: null, B: 3, LINES: "a\\nb\\n"}\ndsv4_flags: {tp-size: 4}\n',
     "host_vars/p1.example": "dsv4_host_env: {C: 1}\n",
@@ -67,3 +70,20 @@ def test_a_command_warns_and_goes_on(tmp_path, monkeypatch):
     warning, error = result.stderr.splitlines()[:2]
     assert warning.startswith("warning: inventories/a/group_vars/decoder is never read")
     assert "nobody" in error
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"ansible.cfg": "", "site.yml": "- hosts: all", "host_vars/web7.yml": ENV}, "web7.yml is never read"),
+        ({"group_vars/all/env.yml.j2": ENV}, "env.yml.j2 is never read"),
+        ({"group_vars/all/a.yml": ENV, "group_vars/all/b.yml": "dsv4_env: {C: 1}"}, "replaces that in a.yml"),
+        ({"group_vars/all.yml": ENV, "group_vars/prefill.yml": "dsv4_env:\n"}, "p1.example: another dsv4_env"),
+        ({"hosts": f'{HOSTS}[all:vars]\ndsv4_model_path="/m" ; c\n'}, "the comment after dsv4_model_path"),
+        ({"group_var/all.yml": ENV}, "group_var is never read"),
+        ({"host_vars/p1.exmple.yml": "ansible_host: 192.0.2.1"}, 'did you mean "p1.example"'),
+    ],
+)
+def test_other_forms_of_them(tmp_path, files, words):
+    (doubt,) = load_inventory(write_files(tmp_path, {"hosts": HOSTS, **files}) / "hosts").doubts
+    assert words in doubt

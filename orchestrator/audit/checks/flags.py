@@ -80,8 +80,9 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     if launch is None:
         return
     if not launch.flag_dests:
-        yield Unchecked("env", "cannot tell from its SGLang's source which flags it has, so none was compared")
-        return
+        yield Unchecked(
+            "env", "cannot tell from its SGLang's source which flags it has, so they were compared only as spelled"
+        )
     is_follower = observed.worker.is_follower
     if not is_follower and (effective is None or (observed.worker.settings.sampling and observed.facts.model is None)):
         yield gap(observed, "env", "effective")

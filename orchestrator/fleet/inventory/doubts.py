@@ -1,28 +1,32 @@
 """What Ansible reads without a word, and not as it was meant."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import did_you_mean
-from orchestrator.fleet.settings import KNOWN_VARIABLES
+from orchestrator.fleet.settings import KNOWN_VARIABLES, ROLES
 from orchestrator.userfiles import shown
 from orchestrator.wording import some
 
 _ENDINGS = ("", ".yml", ".yaml", ".json")
 """In the order in which Ansible tries them. It reads the first that it finds."""
-_SET_ASIDE = re.compile(r"^\.|(~|\.(bak|orig|old|md|example|sample))$")
-_COMMENTED = re.compile(r"""(?m)^\s*((?:dsv4|ansible)_\w+)\s*=\s*[^\s"'].*?(\s[#;].*?)\s*$""")
+_SET_ASIDE = re.compile(r"^\.|^README|(~|\.(bak|orig|old|md|example|sample))$")
+_COMMENTED = re.compile(r"""(?m)^\s*((?:dsv4|ansible)_\w+)\s*=\s*\S.*?(\s[#;].*?)\s*$""")
 
 
 def doubts_about(path: Path, resolved: Mapping[str, Any]) -> list[str]:
     """`resolved` is the resolver's answer. No value is quoted, since it may be a key."""
     groups, folder = resolved["groups"], path if path.is_dir() else path.parent
     found = [
-        *_unread_files(folder / "group_vars", "group", [*groups], _is_shared(path, "group_vars")),
+        *_misnamed_folders(folder),
+        *_unread_files(
+            folder / "group_vars", "group", [*{*groups, *ROLES, "canary", "builder"}], _is_shared(path, "group_vars")
+        ),
         *_unread_files(folder / "host_vars", "host", groups["all"], _is_shared(path, "host_vars")),
-        *_misspelled(resolved["misspelled"]),
+        *_misspelled(resolved["misspelled"], [path, *folder.glob("*_vars")]),
         *_replaced(resolved["replaced"]),
         *_kept_comments(path, resolved["hosts"]),
         *_line_ends(resolved["hosts"]),
@@ -34,7 +38,14 @@ def _is_shared(path: Path, name: str) -> bool:
     """Its files may then be for the hosts of another inventory."""
     if path.is_dir():
         return (path / name).is_symlink()
-    return sum(each.is_file() and not _SET_ASIDE.search(each.name) for each in path.parent.iterdir()) > 1
+    beside = (each for each in path.parent.iterdir() if each.suffix in (*_ENDINGS, ".ini") and each != path)
+    return any(each.is_file() and _holds(each, rb"(?m)^\W*(decode|unified)\b\W") for each in beside)
+
+
+def _misnamed_folders(folder: Path) -> Iterator[str]:
+    for entry in sorted(folder.iterdir()):
+        if re.fullmatch(r"(?i)(group|host)s?[-_]?vars?", entry.name) and entry.name not in ("group_vars", "host_vars"):
+            yield f"{shown(entry)} is never read; Ansible knows only group_vars and host_vars"
 
 
 def _unread_files(folder: Path, kind: str, names: list[str], is_shared: bool) -> Iterator[str]:
@@ -42,23 +53,39 @@ def _unread_files(folder: Path, kind: str, names: list[str], is_shared: bool) ->
     for name in names:
         first, *others = [name + ending for ending in _ENDINGS if name + ending in unread] or [""]
         unread -= {first, *others}
+        yield from _within(folder / first) if first else ()
         yield from (
             f"{shown(folder / other)} is never read, since {first} is beside it; merge them" for other in others
         )
     for entry in (folder / name for name in sorted(unread)):
         near = did_you_mean(entry.stem, names)
-        if _has_settings(entry) and (near or not is_shared):
+        if _holds(entry, b"dsv4_|ansible_") if near else not is_shared and _holds(entry, b"dsv4_"):
             yield f"{shown(entry)} is never read, since it has the name of no {kind}" + (f"; {near}" if near else "")
 
 
-def _has_settings(entry: Path) -> bool:
-    return any(b"dsv4_" in file.read_bytes() for file in [entry, *entry.rglob("*")] if file.is_file())
+def _within(entry: Path) -> Iterator[str]:
+    """Of a group's or a host's folder."""
+    first_in: dict[bytes, Path] = {}
+    for file in sorted(each for each in entry.rglob("*") if each.is_file() and not _SET_ASIDE.search(each.name)):
+        if file.suffix not in _ENDINGS:
+            if _holds(file, b"dsv4_"):
+                yield f"{shown(file)} is never read; Ansible takes only the endings .yml, .yaml and .json"
+            continue
+        for name in re.findall(rb"(?m)^(dsv4_\w*(?:env|flags|service)):", file.read_bytes()):
+            if first_in.setdefault(name, file) != file:
+                yield f"{name.decode()} in {shown(file)} replaces that in {first_in[name].name}; merge them"
 
 
-def _misspelled(names: list[str]) -> Iterator[str]:
+def _holds(entry: Path, pattern: bytes) -> bool:
+    files = (file for file in [entry, *entry.rglob("*")] if file.is_file() and os.access(file, os.R_OK))
+    return any(re.search(pattern, file.read_bytes()) for file in files)
+
+
+def _misspelled(names: list[str], sources: list[Path]) -> Iterator[str]:
     for name in names:
         meant = re.sub(r"^dsv4(ops)?_?", "dsv4_", name.lower().replace("-", "_"))
-        if meant in KNOWN_VARIABLES:
+        is_used = any(_holds(source, rb"\{[{%][^}]*" + re.escape(name.encode())) for source in sources)
+        if meant in KNOWN_VARIABLES and not is_used:
             yield f"the inventory variable {name} does nothing; write {meant}"
 
 

@@ -71,7 +71,7 @@ def resolve(source: str, limit: list[str], stack: str | None) -> dict[str, Any]:
         misspelled |= dict.fromkeys(key for key in variables if key[:4].lower() == "dsv4" and key[:5] != "dsv4_")
         for group in inventory.get_host(name).get_groups():
             for key, layer in layers_of(group).items():
-                if isinstance(final := hosts[name].get(key), dict) and (lost := _lost(layer, final)):
+                if isinstance(final := hosts[name].get(key) or {}, dict) and (lost := _lost(layer, final)):
                     replaced.append([name, key, group.name, lost])
         for role, node in _further_nodes(name, hosts[name], groups):
             inventory.add_host(node, group=role)  # so that it has that group's variables

@@ -23,8 +23,10 @@ def printed(container: Container, since: float | None = None, last: int | None =
 
 def without_inner_stamps(line: bytes) -> bytes:
     """Of `docker logs --timestamps`. The engine keeps a long line in pieces, and stamps each."""
-    stamp = _STAMP.match(line)
-    return stamp[0] + re.sub(re.escape(stamp[1]) + _REST_OF_A_STAMP, b"", line[stamp.end() :]) if stamp else line
+    stamp = _STAMP.search(line, 0, 200)  # compose puts the service's name before it
+    if stamp is None:
+        return line
+    return line[: stamp.end()] + re.sub(re.escape(stamp[1]) + _REST_OF_A_STAMP, b"", line[stamp.end() :])
 
 
 def _stream(container: Container, window: list[str], name: str) -> Iterator[tuple[float, bytes]]:

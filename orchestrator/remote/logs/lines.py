@@ -20,7 +20,7 @@ from orchestrator.remote.logs.packing import LONGEST_LINE, TOO_LONG, ZSTD, Packi
 LINE_MAX = 49152
 """Where journald splits a line, unless LineMax= says otherwise."""
 FIELDS = "MESSAGE,_LINE_BREAK,_PID,_HOSTNAME,CONTAINER_PARTIAL_MESSAGE"
-_SAMPLE = 4096
+_SAMPLE, _SMALLEST_PIECE = 4096, 8000
 _BY_AN_ENGINE = b"engine"
 _PREFIX_MAX = 512
 _STAMP = re.compile(rb"\[(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)[^\]]{0,60}\] ")
@@ -152,10 +152,10 @@ def _rows(lines: Iterable[bytes]) -> Iterator[bytes]:
 def _printed(lines: Iterable[bytes], tally: Tally) -> Iterator[LogPiece]:
     unfinished: dict[bytes, re.Pattern[bytes]] = {}
     for row in _rows(lines):
-        if row[:1] in b"{2":
-            if wrapped := _of_an_engine(row):
-                yield wrapped
-                continue
+        if row[:1] in b"{2" and (wrapped := _of_an_engine(row)):
+            yield wrapped
+            continue
+        if len(row) > _SMALLEST_PIECE:
             row = without_inner_stamps(row)
         if row.lstrip(b"\x1e \t").startswith((b"{", b"data: {")) and b'"MESSAGE"' in row:
             with contextlib.suppress(ValueError, TypeError, RecursionError):

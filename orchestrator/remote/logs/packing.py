@@ -20,13 +20,13 @@ _CHUNK = 1 << 20
 @dataclass(frozen=True)
 class Packing:
     name: str
-    magic: bytes
+    magic: bytes | tuple[bytes, ...]
     open: Callable[[Any], Any] | None
     """None where there is no library for it."""
     errors: tuple[type[Exception], ...] = ()
 
 
-ZSTD = Packing("zstd", b"\x28\xb5\x2f\xfd", None)
+ZSTD = Packing("zstd", (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"), None)
 STANDARD = (
     Packing("gzip", b"\x1f\x8b", gzip.open, (zlib.error, gzip.BadGzipFile)),
     Packing("xz", b"\xfd7zXZ\0", lzma.open, (lzma.LZMAError,)),

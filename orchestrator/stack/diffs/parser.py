@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from orchestrator.stack.diffs.diff import FileDiff, Hunk, decode
-from orchestrator.stack.diffs.paths import git_names, marker_name, strip_prefix, unquote
+from orchestrator.stack.diffs.paths import both_installed, git_names, marker_name, strip_prefix, unquote
 
 MAX_BINARY_BYTES = 256 << 20
 
@@ -67,14 +67,20 @@ class _Parser:
     def at_markers(self, ahead: int = 0) -> bool:
         return self.peek(ahead).startswith("--- ") and self.peek(ahead + 1).startswith("+++ ")
 
+    def is_doubled(self) -> bool:
+        return (self.peek(), self.peek(1)) == (self.peek(2), self.peek(3))
+
+    def pass_over_header(self, lines: int) -> None:
+        self.repair = f"line {self.at + 1}, a header with no changes under it, was passed over"
+        self.at += lines
+
     def parse(self) -> tuple[str, tuple[FileDiff, ...]]:
         above: list[str] = []
         diffs = []
         while self.at < len(self.lines):
             line = self.peek()
-            if line.startswith("diff --git ") and self.peek(1).startswith("diff --git "):
-                self.repair = f"line {self.at + 1}, a header with no changes under it, was passed over"
-                self.at += 1
+            if line.startswith("diff --git ") and (self.peek(1).startswith("diff --git ") or self.is_doubled()):
+                self.pass_over_header(1 if self.peek(1).startswith("diff --git ") else 2)
             elif line.startswith("diff --git ") or self.at_markers():
                 diff = self.bare_file() if self.at_markers() else self.git_file()
                 diffs.append(replace(diff, repair=self.repair))
@@ -98,7 +104,10 @@ class _Parser:
         return "".join(f"{line}\n" for line in above), tuple(diffs)
 
     def bare_file(self) -> FileDiff:
-        old, new = (name and strip_prefix(name, self.strip) for name in map(marker_name, (self.peek(), self.peek(1))))
+        if self.is_doubled():
+            self.pass_over_header(2)
+        names = both_installed(marker_name(self.peek()), marker_name(self.peek(1)))
+        old, new = (name and strip_prefix(name, self.strip) for name in names)
         if not (old or new):
             raise ValueError("neither side names a file")
         if old and new:

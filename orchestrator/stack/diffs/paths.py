@@ -32,6 +32,12 @@ def git_names(line: str) -> tuple[str, str]:
     return names[: len(names) // 2], names[len(names) // 2 + 1 :]
 
 
+def both_installed(old: str | None, new: str | None) -> tuple[str | None, str | None]:
+    """A diff between an installed file and a copy of it somewhere else is about the installed one."""
+    installed = [name for name in (old, new) if name and _OF_AN_INSTALLATION.fullmatch(name)]
+    return (installed[0], installed[0]) if old and new and len(installed) == 1 else (old, new)
+
+
 def strip_prefix(name: str, strip: int | None) -> str:
     """Drop `strip` leading folders. By default drop one, unless the name visibly has none to spare."""
     if installed := _OF_AN_INSTALLATION.fullmatch(name):

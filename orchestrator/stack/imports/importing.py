@@ -6,6 +6,7 @@ from pathlib import Path
 from orchestrator.errors import BadInput
 from orchestrator.stack.applying.apply import apply_series
 from orchestrator.stack.applying.outcome import Applied, PatchOutcome
+from orchestrator.stack.applying.syntax import with_syntax_judged
 from orchestrator.stack.bases.base import Base, pinned_base
 from orchestrator.stack.bases.pins import pin_file
 from orchestrator.stack.config import parse_source
@@ -59,7 +60,7 @@ def import_patches(
             found = overlays.as_patch(found.folder, found.whole_files, apply_series(stack.patches, pinned).tree)
         if not found.patches:
             raise _no_patches(found)
-        notes = [f"left out: {item}" for item in found.left_out]
+        notes = [*found.notes, *(f"left out: {item}" for item in found.left_out)]
         if order:
             found = _as_ordered(found, order, notes)
         lines, patches = _take(stack, pinned, found, notes, keep_going)
@@ -75,7 +76,7 @@ def import_patches(
             SERIES: edited.series.render(),
         }
         commit(stack.folder, files)
-    return Imported(name, [patch.name for patch in patches], notes, applied)
+    return Imported(name, [patch.name for patch in patches], notes, with_syntax_judged(applied))
 
 
 def _no_patches(found: IncomingPatches) -> BadInput:
@@ -83,11 +84,11 @@ def _no_patches(found: IncomingPatches) -> BadInput:
 
 
 def _as_ordered(found: IncomingPatches, order: str, notes: list[str]) -> IncomingPatches:
-    ordered = in_given_order(found.patches, order)
+    ordered = in_given_order(found.patches, order, notes)
     was_on = {patch.name for patch in found.patches if patch.enabled}
     for patch in ordered:
         if patch.name in was_on and not patch.enabled:
-            notes.append(f"{patch.name}: off, as --order does not name it")
+            notes.append(f"{patch.name}: off, as --order was not seen to apply it")
     return IncomingPatches([*ordered])
 
 

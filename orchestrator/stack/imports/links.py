@@ -54,6 +54,12 @@ def _links_after(patch: Patch, before: dict[str, str], tree: Tree) -> dict[str, 
     for diff in patch.diffs:
         if diff.is_link and diff.new:
             links[diff.new] = _target(diff, tree, before)
+    for new in links.keys() - before.keys():
+        for _ in links:  # it may lead to another link
+            links[new] = links.get(links[new], links[new])
+        if not _below(tree, links[new]):
+            name, target = installed_path(new), installed_path(links[new])
+            raise _BadLink(f'the symlink "{name}" leads to "{target}", which does not exist at that point')
     for path in (path for diff in patch.diffs if not diff.is_link for path in diff.paths):
         if link := next((link for link in links if link in before and is_under(path, link)), None):
             raise _BadLink(f'it changes "{installed_path(path)}" through the symlink "{installed_path(link)}"')
@@ -65,8 +71,6 @@ def _target(diff: FileDiff, tree: Tree, known: dict[str, str]) -> str:
     target, name = posixpath.normpath(posixpath.join(posixpath.dirname(diff.path), text)), installed_path(diff.path)
     if not (text and target.startswith(PACKAGE)) or is_under(diff.path, target):
         raise _BadLink(f'the symlink "{name}" leads out of the package, or to a folder that holds it')
-    if not _below(tree, target):
-        raise _BadLink(f'the symlink "{name}" leads to "{installed_path(target)}", which does not exist')
     if diff.path not in known and _below(tree, diff.path):
         raise _BadLink(f'the symlink "{name}" has the name of something that exists')
     return target

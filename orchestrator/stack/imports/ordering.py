@@ -17,18 +17,27 @@ from orchestrator.userfiles import read_text
 
 _MAX_ROUNDS = 100
 _APPLYING = re.compile(r"\bgit\b.*\b(apply|am)\b|\bpatch +[-<]")
+_ONLY_LOOKS = re.compile(r" --(check|dry-run|stat|numstat|summary)\b")
+_FUNCTION = re.compile(r"(\w+) *\(\) *\{(.*?)[;\n] *\}", re.DOTALL)
 _WORD = re.compile(r"[\w.+@-]+")
-_NAMING = re.compile(r"\$\{?(?P<variable>\w+)(?:\[[@*]\])?|(?P<word>[\w.+@*-]+)(?!\S*/)")
-_STATEMENT = re.compile(r"""(?:=\([^)]*\)|="[^"]*"|[^;&\n])+""")
+_NAMING = re.compile(r"\$\{?(?P<variable>\w+)(?:\[[@*]\])?|(?P<word>[\w.+@*?\[\]!-]+)(?!\S*/)")
+_STATEMENT = re.compile(r"""(?:=\([^)]*\)|="[^"]*"|[^;&|\n]|\|(?!\|))+""")
 _LOOP = re.compile(r"\bfor +(\w+) +in\b(.*)", re.DOTALL)
 _ASSIGNMENT = re.compile(r"""(\w+)(\+?)=(\([^)]*\)|"[^"]*"|'[^']*'|\S*)""")
 
 
-def in_given_order(patches: Sequence[Incoming], order: str) -> list[Incoming]:
+def in_given_order(patches: Sequence[Incoming], order: str, notes: list[str]) -> list[Incoming]:
     """`order` is names with commas, or a file that mentions them, such as a Dockerfile. The others go last, off."""
     known = {key: patch for patch in patches for key in (patch.name, patch.origin.name)}
     if len(order) < 256 and Path(order).is_file():
-        words = _mentions(read_text(Path(order)), known)
+        text = read_text(Path(order))
+        words = _mentions(text, known)
+        if _APPLYING.search(text):
+            notes.append(
+                f"{order} was read and not run, so its conditions and folders were not followed: check the series"
+            )
+        absent = sorted(set(re.findall(r"(?m)^[^#\n]*?[\s/<\"']([\w.+@-]+\.(?:patch|diff))\b", text)) - known.keys())
+        notes += (f"{order} names {name}, which is not among the patches" for name in absent if _APPLYING.search(text))
     else:
         words = [word.strip() for word in order.split(",") if word.strip()]
     for word in words:
@@ -60,18 +69,22 @@ def _applied_by(script: str, known: dict[str, Incoming]) -> list[str]:
             word = match["word"]
             if word is None:
                 names += variables.get(match["variable"], [])
-            elif "*" in word:
+            elif re.search(r"[*?\[]", word):
                 names += fnmatch.filter(files, word)
             elif word in known:
                 names.append(word)
         return names
 
-    applied = []
+    functions = {name for name, body in _FUNCTION.findall(script) if _APPLYING.search(body)}
+    applied: list[str] = []
     for statement in _STATEMENT.findall(script):
         if loop := _LOOP.search(statement):
             variables[loop[1]] = names_in(loop[2])
-        elif _APPLYING.search(statement):
-            applied += names_in(statement)
+        elif _APPLYING.search(statement) and re.search(r" (-R|--reverse)\b", statement):
+            undone = {known[name].name for name in names_in(statement) if not _ONLY_LOOKS.search(statement)}
+            applied = [name for name in applied if known[name].name not in undone]
+        elif _APPLYING.search(statement) or functions.intersection(statement.split()[:2]):
+            applied += [] if _ONLY_LOOKS.search(statement) else names_in(statement)
         else:
             for name, appends, value in _ASSIGNMENT.findall(statement):
                 variables[name] = [*(variables.get(name, []) if appends else []), *names_in(value)]

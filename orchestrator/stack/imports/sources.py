@@ -40,6 +40,7 @@ class IncomingPatches:
     ordered: bool = True  # False where the order is only that of the file names
     whole_files: dict[str, Path] = field(default_factory=dict)  # of a folder that holds no patch
     folder: Path = Path()
+    notes: list[str] = field(default_factory=list)
 
     @property
     def patches(self) -> list[Incoming]:
