@@ -348,12 +348,12 @@ clean_prefill:
 clean_router:
   active: active
   flags:
-    --decode: ['http://decode22:30000']
+    --decode: ['http://decode23:30000']
     --host: [router1]
     --pd-disaggregation: []
     --policy: [round_robin]
     --port: ['8000']
-    --prefill: ['http://prefill22:30000', '8998']
+    --prefill: ['http://prefill23:30000', '8998']
     --prometheus-host: [127.0.0.1]
     --worker-startup-check-interval: ['1']
   held: []
@@ -374,6 +374,7 @@ clean_router:
     http://decode20:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode21:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode22:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode23:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode2:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode3:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode4:30000: {bootstrap_port: null, healthy: true, role: decode}
@@ -396,6 +397,7 @@ clean_router:
     http://prefill20:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill21:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill22:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill23:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill2:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill3:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill4:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
@@ -410,15 +412,29 @@ clean_router:
     'http://prefill6:30000', 'http://prefill7:30000', 'http://prefill8:30000', 'http://prefill9:30000', 'http://prefill10:30000',
     'http://prefill11:30000', 'http://prefill12:30000', 'http://prefill13:30000', 'http://prefill14:30000', 'http://prefill15:30000',
     'http://prefill16:30000', 'http://prefill17:30000', 'http://prefill18:30000', 'http://prefill19:30000', 'http://prefill20:30000',
-    'http://prefill21:30000', 'http://prefill22:30000', 'http://decode1:30000', 'http://decode2:30000', 'http://decode3:30000',
-    'http://decode4:30000', 'http://decode5:30000', 'http://decode6:30000', 'http://decode7:30000', 'http://decode8:30000',
-    'http://decode9:30000', 'http://decode10:30000', 'http://decode11:30000', 'http://decode12:30000', 'http://decode13:30000',
-    'http://decode14:30000', 'http://decode15:30000', 'http://decode16:30000', 'http://decode17:30000', 'http://decode18:30000',
-    'http://decode19:30000', 'http://decode20:30000', 'http://decode21:30000', 'http://decode22:30000']
+    'http://prefill21:30000', 'http://prefill22:30000', 'http://prefill23:30000', 'http://decode1:30000', 'http://decode2:30000',
+    'http://decode3:30000', 'http://decode4:30000', 'http://decode5:30000', 'http://decode6:30000', 'http://decode7:30000',
+    'http://decode8:30000', 'http://decode9:30000', 'http://decode10:30000', 'http://decode11:30000', 'http://decode12:30000',
+    'http://decode13:30000', 'http://decode14:30000', 'http://decode15:30000', 'http://decode16:30000', 'http://decode17:30000',
+    'http://decode18:30000', 'http://decode19:30000', 'http://decode20:30000', 'http://decode21:30000', 'http://decode22:30000',
+    'http://decode23:30000']
   unread: []
 drifted_router:
   members: {'http://decode21:30000': <absent>}
 rows:
+  a variable that only the start uses:
+    launch:
+      disk_flags: null
+      env: {SGLANG_EXTRA: ''}
+      expanded: [SGLANG_EXTRA]
+      rules:
+        read_directly: [SGLANG_NSA_FUSE_TOPK]
+      surroundings:
+        exported: [GLOO_SOCKET_IFNAME, HF_HUB_OFFLINE, MC_TCP_BIND_ADDRESS, MOONCAKE_PROTOCOL, OMP_NUM_THREADS, SGLANG_DISABLED_MODEL_ARCHS,
+          SGLANG_EXTRA, SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, TORCHDYNAMO_DISABLE]
+    unit:
+      env:
+        SGLANG_EXTRA: {source: /etc/default/sglang, value: ''}
   abbreviated flag:
     effective: {mem_fraction_static: 0.5}
     launch:
