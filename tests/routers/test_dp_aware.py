@@ -92,6 +92,7 @@ def test_a_worker_leaves_with_all_its_ranks_and_comes_back(fleet):
         assert wait_until(lambda: fleet.ranks() == ranks_of(fleet.urls), 5, 0.1)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fleet", ["smg"], indirect=True)
 def test_smg_gets_back_every_rank_of_a_worker_whose_withdrawal_was_cut_short(fleet):
     url = fleet.urls[-1]

@@ -40,7 +40,9 @@ def removed_options(package_dir: str) -> RemovedOptions:
             removed.flags.update(literal(tables.get("REMOVED_FLAGS"), {}))
             choices = tables.get("REMOVED_CHOICES")
             for key, value in zip(choices.keys, choices.values) if isinstance(choices, ast.Dict) else ():
-                removed.values[literal(key)] = literal(tables.get(getattr(value, "id", ""), value), {})
+                removed.values[literal(key)] = literal(
+                    tables.get(value.id) if isinstance(value, ast.Name) else value, {}
+                )
     return removed
 
 
