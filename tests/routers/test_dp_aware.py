@@ -24,7 +24,7 @@ HELD_LEASE = SimpleNamespace(holds=lambda: True)
 
 class TwoRanks(BaseHTTPRequestHandler):
     def do_GET(self):
-        body = json.dumps({"dp_size": 2, "data": [{"id": "model"}]}).encode()
+        body = json.dumps({"dp_size": 2, "data": [{"id": "model", "owned_by": "sglang"}]}).encode()
         self.send_response(200 if self.server.is_up else 503)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
