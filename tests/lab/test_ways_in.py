@@ -111,7 +111,8 @@ def test_bare_hosts_with_a_jump_host_sudo_keys_two_routers_and_both_roles_on_one
     fleet.declare(dsv4_packages=["mooncake-transfer-engine==0.3"])
     assert "build the runtime" in fleet.run("provision", "--yes").stdout
     first = fleet.json("rollout", "--canary", "--yes")
-    assert {gate["verdict"] for gate in first["gates"] if gate["name"] in ("parity", "latency")} == {"not-applicable"}
+    verdicts = {gate["name"]: gate["verdict"] for gate in first["gates"]}
+    assert (verdicts["parity"], verdicts["latency"]) == ("pass", "not-applicable")  # parity's probes need no baseline
     assert all(each["healthy"] and each["in_router"] for each in fleet.json("status")["workers"])
     results.append(fleet.run("audit", "--only", "env,logging,code,fleet", "--html", "audit.html", "-v"))
     assert "key-in-argv" not in results[-1].stdout

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from orchestrator.audit.checks.encoding import OTHER_MODEL
-from orchestrator.encoding import CaseResult
+from orchestrator.encoding import CaseResult, load_cases
 from orchestrator.errors import CannotTell
 from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult
@@ -64,6 +64,7 @@ class PromptEncoding(Comparison[CaseStatuses]):
         if now.workers and all(worker.is_other_model for worker in now.workers):
             return self.says("fail" if had_cases else "not-applicable", OTHER_MODEL)
         broken: dict[str, CaseResult] = {}
+        newer: set[str] = set()
         unknown, sound_before, sound_now = [], [], []
         for worker in now.workers:
             earlier = baseline.statuses.get(worker.role, {})
@@ -85,7 +86,10 @@ class PromptEncoding(Comparison[CaseStatuses]):
                     broken[result.case] = result
             # A case that the baseline could not judge may well have passed then.
             unjudged = [result for result in worker.results if earlier.get(result.case, "unknown") == "unknown"]
-            if failing := [result.case for result in unjudged if result.status == "fail"]:
+            failing = [result.case for result in unjudged if result.status == "fail"]
+            # A stored baseline must stay usable when an upgrade of dsv4ops brings more cases.
+            newer |= {case.name for case in load_cases() if case.name in failing and case.name not in earlier}
+            if failing := [name for name in failing if name not in newer]:
                 unknown.append(f"{worker.name}: the baseline did not judge cases that fail now: {some(failing)}")
             sound_before.append(len(watched))
             sound_now.append(sum(result.status != "fail" for result in worker.results))
@@ -102,6 +106,8 @@ class PromptEncoding(Comparison[CaseStatuses]):
         if not min(sound_before):
             return self.says("not-applicable", "no case passed before")
         text = f"{min(sound_now)} of {total} cases pass, {min(sound_before)} did before, and none of those fails now"
+        if newer:
+            text += f"\nthe baseline is older than these cases, which fail: {some(sorted(newer))}"
         return self.says("pass", text)
 
 
