@@ -147,6 +147,16 @@ def test_cases_that_the_baseline_could_not_judge_do_not_pass_when_they_fail_now(
     assert gate.judge(measured("pass", "pass", "pass"), baseline, SETTINGS).verdict == "pass"
 
 
+@pytest.mark.parametrize(("name", "verdict"), [("thinking-disabled-despite-effort", "pass"), ("mine", "inconclusive")])
+def test_only_a_shipped_case_may_be_newer_than_the_baseline(name, verdict):
+    def measured(*results):
+        results = [CaseResult("old", "rule", "pass"), *results]
+        return encoding.summarise([encoding.WorkerCases(name="decode1", role="decode", results=results, gap="")])
+
+    result = encoding.PromptEncoding().judge(measured(CaseResult(name, "rule", "fail")), measured(), SETTINGS)
+    assert (result.verdict, name in result.evidence) == (verdict, True)
+
+
 def test_a_failed_transfer_is_counted_once_for_all_ranks_of_a_replica():
     def ranks(replica, failures):
         labels = (f'{{dp_rank="{replica}",tp_rank="{rank}"}}' for rank in range(4))
