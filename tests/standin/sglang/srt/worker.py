@@ -20,7 +20,7 @@ class Worker:
     def __init__(self, args):
         self.args = args
         self.logging = {"log_requests": args.log_requests, "log_requests_level": args.log_requests_level}
-        self.rooms = collections.defaultdict(queue.Queue)
+        self.rooms = collections.defaultdict(queue.SimpleQueue)  # made in C, so two threads cannot make one each
         self.running = set()
         self.cache = PrefixCache()
         self.responses = collections.Counter()
