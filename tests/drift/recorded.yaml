@@ -868,7 +868,7 @@ rows:
         folder: /srv
         folder_holds_sglang: true
         folder_names: [/srv, /srv]
-    location: {copy_digest: 4a2ef5643ac0f0f72933f7be0aea5cb4237bd6de6fa3a334bf6004e9abac4dfa, package: /srv/sglang}
+    location: {copy_digest: 6e0e1d67b0aac6d47881c11cb27bcd47b881e268c142b9ad5d0940e599ca1c9f, package: /srv/sglang}
     unit:
       drop_ins:
       - keys: [WorkingDirectory]
