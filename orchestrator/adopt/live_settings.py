@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from orchestrator.errors import BadInput, CannotTell
-from orchestrator.fleet.settings import OWN_FLAGS, SPAN_FLAGS, Settings
+from orchestrator.fleet.settings import OWN_FLAGS, OWN_ROUTER_FLAGS, SPAN_FLAGS, Settings
 from orchestrator.observe.observation import FleetObservation, RouterObservation, WorkerObservation
 from orchestrator.observe.values import plain
 from orchestrator.remote.masking import MASKED, PLACEHOLDER
@@ -100,17 +100,17 @@ def of_worker(observed: WorkerObservation, image_names: Mapping[str, str]) -> di
 
 def of_router(observed: RouterObservation) -> Mapping[str, Any]:
     facts, settings = observed.facts, observed.router.settings
-    own = ("--prefill", "--decode", "--worker-urls", "--pd-disaggregation", "--port", "--api-key")
     flags = {
         name[2:]: True if not values else plain(values[0]) if len(values) == 1 else list(map(plain, values))
         for name, values in facts.flags.items()
-        if name not in own and (name, values) != ("--host", [observed.router.address])
+        if name not in OWN_ROUTER_FLAGS and (name, values) != ("--host", [observed.router.address])
     }
     # With no unit to read, where it listens is all that is known.
     flags = flags if facts.flags else {name[2:]: values[0] for name, values in settings.router_flags.items() if values}
     port = facts.flags.get("--port", [""])[0]
     variables = {
         "dsv4_router_flags": flags,
+        "dsv4_router_env": {name: plain(value) for name, value in facts.env.items() if not settings.ignores(name)},
         "dsv4_router_python": facts.python if facts.python and facts.python.startswith("/") else None,
         "dsv4_router_port": int(port) if port.isdigit() and int(port) != settings.router_port else None,
         "dsv4_router_api_key": PLACEHOLDER if "--api-key" in facts.flags and not settings.router_api_key else None,

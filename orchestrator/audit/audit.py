@@ -16,7 +16,7 @@ from orchestrator.encoding import Case
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.observe.front import passages
-from orchestrator.observe.gather import DEADLINE, gather
+from orchestrator.observe.gather import DEADLINE, Depth, gather
 from orchestrator.observe.observation import FleetObservation
 from orchestrator.stack.imports.remedies import Remedies
 from orchestrator.userfiles import write_atomic
@@ -38,6 +38,7 @@ class AuditScope:
     """By host, what was asked for and is in no inventory."""
     verification: "Verification | None" = None
     remedies: Remedies = field(default_factory=Remedies)
+    depth: Depth = "sampled"
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ def run_audit(
 
 def _judged(fleet: Fleet, scope: AuditScope) -> Report:
     inventory = fleet.inventory
-    observation = gather(fleet, inventory.chosen, scope.checks, inventory.routers, scope.cases, scope.deadline)
+    observation = gather(
+        fleet, inventory.chosen, scope.checks, inventory.routers, scope.cases, scope.deadline, scope.depth
+    )
     if "encoding" in scope.checks:
         observation = replace(observation, passages=passages(fleet, observation, scope.cases, scope.deadline))
     report = judge(inventory, observation, scope.checks, scope.target, scope.remedies)

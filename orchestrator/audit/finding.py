@@ -87,6 +87,17 @@ def at(place: Place | FrontDoor, result: CheckOutcome) -> CheckOutcome:
     return replace(result, host=host, role=role)
 
 
+@dataclass(frozen=True)
+class RunningCode:
+    release: str | None
+    deployment: str | None
+    version: str | None
+
+    def __str__(self) -> str:
+        base = f"SGLang {self.version}" if self.version else "SGLang"
+        return f"release {self.release} ({base})" if self.release else f"unmanaged {base}"
+
+
 @dataclass
 class Report:
     inventory: str
@@ -102,10 +113,13 @@ class Report:
     """(host, role, id) of findings that this audit could not have made, though their check ran there."""
     followers: int = 0
     """How many of `places` are further nodes, and no workers of their own."""
+    running: dict[tuple[str, str], RunningCode] = field(default_factory=dict)
+    """By (host, role). A worker that is down, or was not reached, has none."""
 
     def include(self, other: "Report") -> None:
         self.places += other.places
         self.followers += other.followers
+        self.running |= other.running
         self.findings += other.findings
         self.unchecked += other.unchecked
         self.undecided |= other.undecided

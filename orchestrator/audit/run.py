@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from orchestrator.audit.checks import check_worker, code, encoding, fleet, front, logging, nodes
+from orchestrator.audit.checks import check_worker, code, encoding, fleet, front, logging, neighbours, nodes, router
 from orchestrator.audit.checks.code import Target
 from orchestrator.audit.coverage import undecided
-from orchestrator.audit.finding import CheckOutcome, Finding, Report, Unchecked, at, is_due, where
+from orchestrator.audit.finding import CheckOutcome, Finding, Report, RunningCode, Unchecked, at, is_due, where
 from orchestrator.fleet.model import FrontDoor, Inventory, Router, nodes_of
 from orchestrator.fleet.settings import ROLES
 from orchestrator.fleet.store.record import Run, WorkerStep, now
@@ -55,8 +55,13 @@ def judge(
             ),
         ),
         unchecked=[result for result in reversed(unique) if isinstance(result, Unchecked)],
+        running={where(each.worker): _running(each) for each in observation.nodes if each.facts.process},
         undecided=undecided(inventory, observation, target),
     )
+
+
+def _running(observed: WorkerObservation) -> RunningCode:
+    return RunningCode(observed.release, observed.deployment, observed.facts.version)
 
 
 def _of_workers(
@@ -91,11 +96,13 @@ def _of_the_fleet(inventory: Inventory, observation: FleetObservation, checks: S
     if "fleet" in checks:
         yield from fleet.check_match(observation.workers)
         yield from nodes.check_alike(observation.nodes)
+        yield from neighbours.check(observation.nodes, nodes_of(inventory.workers))
         for store in observation.stores:
             yield from fleet.check_unfinished(store)
     for observed in observation.routers:
         if "fleet" in checks:
             yield from fleet.check_router(observed, observation.routing, inventory.workers, inventory.chosen)
+            yield from (at(observed.router, each) for each in router.check(observed, inventory.workers[0].is_declared))
         if "logging" in checks:
             yield from (at(observed.router, finding) for finding in logging.check_router(observed))
 

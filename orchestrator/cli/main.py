@@ -24,6 +24,7 @@ _COMMANDS = {
     "fleet.tend": ("drain", "admit", "restart"),
     "fleet.looking": ("logs", "diff"),
     "audit.commands": ("audit", "cron"),
+    "audit.record": ("record",),
     "probes.verify": ("verify",),
     "prompts.encode": ("encode",),
     "prompts.trace": ("trace",),

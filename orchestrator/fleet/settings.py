@@ -32,6 +32,8 @@ OWN_FLAGS = {
     "api-key": "api_key",
     "admin-api-key": "admin_api_key",
 }
+OWN_ROUTER_FLAGS = ("--prefill", "--decode", "--worker-urls", "--pd-disaggregation", "--port", "--api-key")
+"""These follow from the workers, and from other inventory variables than dsv4_router_flags."""
 SPAN_FLAGS = ("--nnodes", "--node-rank", "--dist-init-addr", "--nccl-init-addr")
 """dsv4ops sets these for a worker that has dsv4_nodes."""
 _OWN_DIRECTIVES = ("ExecStart", "Environment", "EnvironmentFile", "User", "WorkingDirectory", "Type")

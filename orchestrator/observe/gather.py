@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from orchestrator.encoding import REVISIONS, Case, Oracle, Vectors, probe_plan
 from orchestrator.encoding.replies import ReplyResult, judge_replies, reply_plan
@@ -23,6 +23,7 @@ from orchestrator.observe.observation import (
     WorkerObservation,
     log_command,
 )
+from orchestrator.remote.closure.closure import DEEP_SECONDS
 from orchestrator.remote.collect import Query, WorkerFacts
 
 DEADLINE = 300
@@ -36,10 +37,13 @@ _PARTS = {
     "health": ["health"],
 }
 """What a host must collect, by subject."""
+_AGAINST_THE_RECORD = {"env": ["start"], "code": ["files"], "fleet": ["boot", "others"], "health": ["boot"]}
+"""Further parts, which take seconds where there is a real runtime and a real model."""
 _PROBING = ("sinks", "encoding", "reply")
 """The parts that send the engine requests of our own making; and reply, which shares a process with encoding."""
 _judging = threading.Lock()
 
+Depth = Literal["sampled", "deep"]
 _Kind = tuple[object, ...]
 _Result = WorkerObservation | RouterObservation | Dsv4Error
 
@@ -51,12 +55,17 @@ def gather(
     routers: Sequence[Router] | None = None,
     cases: Sequence[Case] = (),
     deadline: float = DEADLINE,
+    against_record: Depth | None = None,
 ) -> FleetObservation:
     """A worker that did not survive our requests is `unreachable`, and after it no other is sent any.
 
     With `routers`, even if the fleet has none, the lock and the unfinished run are read too.
     """
     parts = sorted({part for subject in subjects for part in _PARTS[subject]})
+    if against_record:
+        parts += sorted({part for subject in subjects for part in _AGAINST_THE_RECORD.get(subject, ())})
+    if against_record == "deep":
+        parts, deadline = [*parts, "deep"], deadline + DEEP_SECONDS
     cases = cases if "encoding" in subjects else ()
     plan = probe_plan(cases) if {"encoding", "reply"} & set(subjects) else {}
     plan |= {"replies": reply_plan()} if "reply" in subjects else {}
@@ -128,7 +137,7 @@ class _Reading:
 
         def read(place: Place) -> WorkerObservation | RouterObservation:
             if isinstance(place, Router):
-                return _read_router(self.fleet, place, self.salt, self.deadline)
+                return self._read_router(place)
             return self._read_worker(place, harmless if place in held_back else self.parts)
 
         places: list[Place] = [*nodes_of(workers), *routers]
@@ -169,6 +178,22 @@ class _Reading:
             if later.facts.effective is None or part in later.facts.gaps:
                 facts.gaps[part] = later.why_missing("effective", part)
         return replace(later, facts=facts)
+
+    def _read_router(self, router: Router) -> RouterObservation:
+        fleet, deadline = self.fleet, self.deadline
+        observed = RouterObservation(
+            router,
+            fleet.traffic.describe(router, self.salt, deadline),
+            fleet.store.holder_on(router, deadline),
+            unfinished(fleet.store.runs(required=[router], deadline=deadline)),
+            self.salt,
+        )
+        if "others" not in self.parts or router.takes_commands:
+            return observed
+        try:
+            return replace(observed, closure=fleet.hosts.router_closure(router, "deep" in self.parts, deadline))
+        except Dsv4Error as error:
+            return replace(observed, closure=error.in_one_line)
 
     def _read_worker(self, worker: Worker, parts: list[str]) -> WorkerObservation:
         settings = worker.settings
@@ -222,15 +247,6 @@ def _took_every_request(facts: WorkerFacts, parts: Collection[str]) -> bool:
     }
     asked = [outcomes[part] for part in _PROBING if part in parts]
     return bool(asked) and all(asked)
-
-
-def _read_router(fleet: Fleet, router: Router, salt: str, deadline: float) -> RouterObservation:
-    return RouterObservation(
-        router,
-        fleet.traffic.describe(router, salt, deadline),
-        fleet.store.holder_on(router, deadline),
-        unfinished(fleet.store.runs(required=[router], deadline=deadline)),
-    )
 
 
 def _conformance(fleet: Fleet, worker: Worker, facts: WorkerFacts, cases: Sequence[Case]) -> Conformance | None:

@@ -13,6 +13,7 @@ from orchestrator.fleet.model import FrontDoor, Place, Router, Worker
 from orchestrator.fleet.store.record import AFTER_BISECT, Run
 from orchestrator.fleet.store.store import locked_out
 from orchestrator.fleet.traffic.routing import Routing
+from orchestrator.remote.closure.router import RouterClosure
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.process.start import SYSTEM_PATH
 from orchestrator.remote.routers.facts import RouterFacts
@@ -113,6 +114,9 @@ class RouterObservation:
     facts: RouterFacts
     lock: LeaseHolder | None
     unfinished: Run | None
+    salt: str = ""
+    closure: RouterClosure | str | None = None
+    """If it was asked for. A string says why it is not known."""
 
 
 @dataclass(frozen=True)

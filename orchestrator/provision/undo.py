@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from orchestrator.errors import Refused
+from orchestrator.fleet import recording
 from orchestrator.fleet.connect import fleet_over
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Inventory, Router
@@ -35,10 +36,13 @@ class ProvisionUndo:
     def diffs(self) -> list[tuple[str, FileChange]]:
         return [(router.host, change) for router, preview in self.previews.items() for change in preview.changes]
 
-    def carry_out(self) -> None:
+    def carry_out(self) -> list[str]:
+        """Returns warnings."""
         with self.fleet.store.lease("undoing provision") as lease:
             jobs = [_job(router, preview, lease.token) for router, preview in self.previews.items()]
             play("router_undo", jobs, self.sessions, lease.permit(self.previews)).require()
+            recorded = recording.record(self.fleet, dict.fromkeys(self.previews, "provisioned"))
+        return list(recording.failures(recorded))
 
 
 def plan_undo(inventory: Inventory, sessions: Sessions) -> ProvisionUndo:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from orchestrator.fleet import declared
+from orchestrator.fleet import declared, recording
 from orchestrator.fleet.connect import fleet_over
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Inventory, Place, Worker, nodes_of
@@ -45,7 +45,8 @@ class Work:
         """With its host, each existing file that would be replaced or removed."""
         return [(work.router.host, change) for work in self.routers for change in work.comparison.changes]
 
-    def carry_out(self) -> None:
+    def carry_out(self) -> list[str]:
+        """Returns warnings."""
         with self.fleet.store.lease("provisioning") as lease:
             inventory = self.fleet.inventory
             places: list[Place] = [*inventory.chosen, *inventory.routers]
@@ -58,6 +59,8 @@ class Work:
             number = self._next_number()
             jobs = [work.job(lease.token, number) for work in self.routers]
             play("router", jobs, self.sessions, lease.permit(work.router for work in self.routers)).require()
+            recorded = recording.record(self.fleet, {work.router: "provisioned" for work in self.routers})
+        return list(recording.failures(recorded))
 
     def _next_number(self) -> int:
         """One for all routers, so that an undo can tell which of them changed together."""

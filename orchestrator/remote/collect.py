@@ -16,16 +16,22 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.remote import contained
+from orchestrator.remote.closure import boot
+from orchestrator.remote.closure.boot import Boot
+from orchestrator.remote.closure.closure import ClosureFacts
+from orchestrator.remote.closure.worker import RecordableWorker
 from orchestrator.remote.contained import ContainerFacts
 from orchestrator.remote.containers import keeping, owners
 from orchestrator.remote.logs import capture, sinks
 from orchestrator.remote.logs.capture import Capture
 from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.remote.logs.sources import logging_container
-from orchestrator.remote.masking import digest, mask, scrub
+from orchestrator.remote.masking import mask, mask_directive, scrub
 from orchestrator.remote.problems import Problem, explain
-from orchestrator.remote.process import table
+from orchestrator.remote.process import others, table
+from orchestrator.remote.process.others import OtherServer
 from orchestrator.remote.process.server import Server, ServerRef, find_server, require_server
+from orchestrator.remote.process.start import SERVER
 from orchestrator.remote.releases import code, export, in_image
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
 from orchestrator.remote.releases.deploy import WorkerFolder
@@ -45,7 +51,7 @@ class Query:
     root: str
     salt: str
     parts: list[str]
-    """Of launch, patches, sinks, code, encoding, reply, checkpoint, health, gpus."""
+    """Of launch, patches, sinks, code, encoding, reply, checkpoint, health, gpus, boot, others, start, files, deep."""
     encoding_plan: dict[str, Any] = field(default_factory=dict)
     port: int = ServerRef.port
     revision: str | None = None
@@ -110,6 +116,10 @@ class WorkerFacts:
     """Other containers for its port that run, or would start at a reboot."""
     files_digest: str | None = None
     """Of its SGLang, if it is one of several nodes."""
+    loaded_model: str | None = None
+    boot: Boot | None = None
+    closure: ClosureFacts | None = None
+    others: list[OtherServer] = field(default_factory=list)
     gaps: dict[str, str] = field(default_factory=dict)
     """Why a part that was asked for is missing."""
 
@@ -152,9 +162,19 @@ def collect(query: Query) -> WorkerFacts:
         with part("rivals"):
             own = server.container.id if server and server.container else None
             facts.rivals = [each.name for each in keeping.rivals(query.unit, query.port) if each.id != own]
+    folder = WorkerFolder(query.root, query.unit, query.port)
+    if "boot" in query.parts and "unit" not in facts.gaps:
+        with part("boot"):
+            facts.boot = boot.describe(folder, SERVER, unit, server)
+    if "others" in query.parts:
+        with part("others"):
+            facts.others = others.beside(server)
+    recordable = RecordableWorker.at(folder, unit, server)
     if server is None or facts.process is None:
+        with part("closure"):
+            facts.closure = _closure(recordable, query)
         return facts
-    container, folder = server.container, WorkerFolder(query.root, query.unit)
+    container = server.container
     if container and facts.unit and not container.is_ours:
         facts.unit.env = {}  # those are for the engine's client
 
@@ -195,6 +215,13 @@ def collect(query: Query) -> WorkerFacts:
                 facts.location.package = facts.code.expected_package
             else:
                 facts.code, facts.location = server.call(_verified, server, facts.location, query.root)
+    recordable.package = facts.location.package if facts.location else None
+    if "start" in query.parts and facts.effective:
+        with part("closure"):
+            recordable.loaded = model.loaded(server)
+            facts.loaded_model = mask("", str(recordable.loaded.get("model_path") or ""), query.salt) or None
+    with part("closure"):
+        facts.closure = _closure(recordable, query)
     if {"code", "checkpoint"} & set(query.parts) and int(server.option("nnodes") or 1) > 1:
         with part("files"):
             facts.files_digest = server.call(_files_digest, server)
@@ -213,6 +240,12 @@ def collect(query: Query) -> WorkerFacts:
             else:
                 facts.encoding = _encoding(server, facts.model.folder, effective, query)
     return facts
+
+
+def _closure(worker: RecordableWorker, query: Query) -> ClosureFacts | None:
+    if not {"boot", "start", "files"} & set(query.parts):
+        return None
+    return worker.compare("start" in query.parts, "files" in query.parts, "deep" in query.parts)
 
 
 def _model(server: Server, settings: dict[str, Any], with_digests: bool) -> Model:
@@ -284,11 +317,6 @@ def _masked_unit(unit: units.Unit, salt: str) -> units.Unit:
         key: UnitSetting(mask_directive(key, each.value, salt), each.source) for key, each in unit.service.items()
     }
     return units.Unit(unit.path, unit.sha256, unit.drop_ins, env, service, unit.missing_env_files)
-
-
-def mask_directive(key: str, value: str, salt: str) -> str:
-    # A command line can hold a key anywhere.
-    return digest(value, salt) if key.startswith(("Exec", "SetCredential")) else mask(key, value, salt)
 
 
 def _process(server: Server) -> Process:

@@ -79,6 +79,11 @@ def mask(name: str, value: str, salt: str) -> str:
     return digest(value, salt) if _must_be_hidden(name, value) else value
 
 
+def mask_directive(key: str, value: str, salt: str) -> str:
+    # A command line can hold a key anywhere.
+    return digest(value, salt) if key.startswith(("Exec", "SetCredential")) else mask(key, value, salt)
+
+
 def _must_be_hidden(name: str, value: str) -> bool:
     if MASKED.fullmatch(value) or value == PLACEHOLDER:
         return False

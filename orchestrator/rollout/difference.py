@@ -15,8 +15,7 @@ from orchestrator.fleet.supervisors.supervisor import Deployment
 from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain
-from orchestrator.remote.collect import mask_directive
-from orchestrator.remote.masking import mask
+from orchestrator.remote.masking import mask, mask_directive
 from orchestrator.remote.releases.code import Code
 from orchestrator.rollout.survey import ReleaseSource
 from orchestrator.stack import Platform, Release

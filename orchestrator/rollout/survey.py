@@ -1,12 +1,13 @@
 """Reading what a plan needs from the hosts, and building what they should run. Changes no host."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from orchestrator.fleet import declared
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker, nodes_of
 from orchestrator.fleet.store.record import RolloutOptions
+from orchestrator.fleet.supervisors.nodes import tagged
 from orchestrator.fleet.supervisors.supervisor import Deployment
 from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import FleetObservation
@@ -34,7 +35,8 @@ class ReleaseSource:
 def observe(fleet: Fleet) -> FleetObservation:
     """The workers that --limit leaves out count too, as capacity and as partners. Only they may be unreachable."""
     inventory = fleet.inventory
-    chosen = gather(fleet, inventory.chosen, ["env", "logging", "code", "health"], inventory.routers).require_all()
+    subjects = ["env", "logging", "code", "health"]
+    chosen = gather(fleet, inventory.chosen, subjects, inventory.routers, against_record="sampled").require_all()
     left_out = [worker for worker in inventory.workers if worker.host not in inventory.selected]
     others = gather(fleet, left_out, ["env", "health"], deadline=_OTHERS_DEADLINE)
     return replace(chosen, workers=[*chosen.workers, *others.workers])
@@ -72,10 +74,19 @@ def with_ways_back(fleet: Fleet, plan: Plan, changes: Sequence[Change]) -> Plan:
 
     def look_back(worker: Worker) -> Change:
         obstacles = fleet.supervisor.obstacles_to_return(worker, None, by_worker[worker].edited)
-        return replace(by_worker[worker], obstacles_to_return=obstacles)
+        return replace(by_worker[worker], obstacles_to_return=[*obstacles, *_to_a_start(by_worker[worker], obstacles)])
 
     checked = fleet.clock.each(by_worker, look_back)
     return replace(plan, changes=[checked.get(change.worker, change) for change in plan.changes])
+
+
+def _to_a_start(change: Change, known: Sequence[str]) -> Iterator[str]:
+    """A rollback makes a JIT cache anew."""
+    for node in change.nodes:
+        boot, caches = node.observed.facts.boot, f"{node.worker.settings.root}/cache/"
+        for subject, why in boot.obstacles.items() if boot else ():
+            if not (subject.startswith(caches) or any(subject in each for each in known)):
+                yield from tagged(node.worker, [why])
 
 
 def _platform(host: HostSurvey) -> Platform:

@@ -30,6 +30,8 @@ def _plant(fleet, hosts):
     fleet.add_patch("rounding", KERNEL, "ROUNDING = 0.0", "ROUNDING = 0.01")
     managed = [host for name, host in hosts.items() if DRIFTS[name].managed]
     fleet.run("rollout", "--yes", "--limit", ",".join(managed))
+    if recorded := [host for name, host in hosts.items() if DRIFTS[name].recorded]:
+        fleet.run("record", "--limit", ",".join(recorded))
     declare(fleet.workspace / "inventories/lab", hosts)
 
     def plant(name):

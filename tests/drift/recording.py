@@ -41,7 +41,7 @@ def read_facts(fleet, limit=None):
     """By host, as plain data."""
     inventory = load_inventory(fleet.workspace / "inventories/lab", limit)
     with connected(inventory) as live:
-        observation = gather(live, inventory.chosen, CHECKS, inventory.routers).require_all()
+        observation = gather(live, inventory.chosen, CHECKS, inventory.routers, against_record="sampled").require_all()
     facts = {each.worker.host: _worker(each.facts, each.worker.address) for each in observation.workers}
     facts["router1"] = _router(observation.routers[0].facts, fleet.lab.addresses)
     return facts

@@ -21,8 +21,26 @@ is_waiting() { systemctl show -p SubState $U | grep -q auto-restart; }
 crash() { systemctl daemon-reload; systemctl restart $U; for _ in {1..300}; do is_waiting && break; sleep .2; done; }
 POST='import sys, urllib.request as web; web.urlopen(sys.argv[1], sys.argv[2].encode())'
 post() { python3 -c "$POST" http://$A:30000$1 "$2"; }
+PYTHON=$(echo /opt/sglang/0.5*/bin/python)
+server() { pgrep -of "^$PYTHON -m sglang"; }
+package() { mkdir $SITE/$1 $SITE/$1-$2.dist-info; touch $SITE/$1/__init__.py $SITE/$1-$2.dist-info/METADATA; }
+MISCOMPILE='import importlib.util, marshal, sys
+path = importlib.util.cache_from_source(sys.argv[1])
+code = compile(open(sys.argv[1]).read() + "EDITED = 1", sys.argv[1], "exec")
+data = open(path, "rb").read()[:16] + marshal.dumps(code)
+open(path, "wb").write(data)'
+miscompile() { $PYTHON -B -c "$MISCOMPILE" $1; }
+second() {
+  systemd-run -q --unit=trial $PYTHON -m sglang.launch_server --model-path /m --host $A --port 31000 $1
+  for _ in {1..300}; do (: </dev/tcp/$A/31000) 2>/dev/null && break; sleep .2; done
+}
 """
 ASK = f"""post /generate '{{"text": "{PROMPT}", "bootstrap_host": "2.2.2.2", "bootstrap_room": 1}}'"""
+ORDINARY_DAY = f"""restart; journalctl -q --rotate; restart
+echo notes | tee {MODEL}/README.md {MODEL}/download.log {MODEL}/results.json /bench.py $SITE/yaml/.loader.py.swp
+cp $SITE/yaml/loader.py $SITE/yaml/loader.py.orig; echo '# a remark' >> $F
+find $SITE -name __pycache__ | xargs rm -rf; $PYTHON -m compileall -q $SITE"""
+LOCK = "drift-lock.txt"
 B200 = {"dsv4_gpu_model": "B200", "dsv4_gpu_compute_cap": "10.0", "dsv4_gpu_driver": "580"}
 
 
@@ -33,6 +51,12 @@ class Drift:
     says: str = ""
     declared: dict = field(default_factory=dict)
     managed: bool = False
+    recorded: bool = False
+    """By `dsv4ops record`. A rollout records a managed one."""
+
+
+def recorded(plant, ids, says=""):
+    return Drift(plant, ids, says, recorded=True)
 
 
 def logging(**fields):
@@ -130,6 +154,48 @@ DRIFTS = {
     "a variable that only the start uses": Drift(
         "var SGLANG_EXTRA=; flag '$$SGLANG_EXTRA'; restart", "", "", {"dsv4_host_env": {"SGLANG_EXTRA": ""}}
     ),
+    "path file": recorded("echo 'import os' > $SITE/debug.pth", "code.hook", "debug.pth was added"),
+    "sitecustomize": recorded("echo 'import os' > $SITE/sitecustomize.py", "code.hook", "sitecustomize.py"),
+    "edited bytecode": Drift(
+        f"miscompile $REL/{KERNEL}", "code.bytecode fleet.mixed-releases", "does not compile to that", managed=True
+    ),
+    "edited dependency": recorded("echo '#' >> $SITE/yaml/loader.py", "code.changed", "yaml/loader.py was changed"),
+    "new package": recorded("package spy 1.0", "code.package", "spy is 1.0, recorded as absent"),
+    "dependency beside its lock": Drift(
+        "package numpy 1.26.4", "code.dependency", "numpy is 1.26.4, declared ==2.3.1", {"dsv4_runtime_lock": LOCK}
+    ),
+    "preload": recorded("echo '#' > /etc/ld.so.preload", "code.hook", "/etc/ld.so.preload was added"),
+    "disabled unit": recorded("systemctl disable -q $U", "fleet.not-enabled", "not enabled"),
+    "disabled unit, with no record": Drift("systemctl disable -q $U", "fleet.not-enabled", "not enabled"),
+    "masked unit": Drift(
+        "ln -sf /dev/null $F; systemctl daemon-reload",
+        "fleet.not-enabled fleet.mixed-releases",
+        "is masked",
+        managed=True,
+    ),
+    "missing working folder": Drift(
+        "mkdir /srv/w; dropin WorkingDirectory=/srv/w; restart; rmdir /srv/w",
+        "fleet.would-not-start",
+        "the working folder /srv/w is gone",
+    ),
+    "failing command before the start": recorded(
+        "dropin ExecStartPre=/bin/false", "env.unit fleet.would-not-start", '"/bin/false", recorded unset'
+    ),
+    "no restart": recorded("dropin Restart=no", "env.unit", 'Restart= is "no"'),
+    "memory limit": recorded("dropin MemoryMax=1G", "env.unit", "debug.conf"),
+    "reniced": recorded("renice -n 7 -p $(server) >/dev/null", "env.process", 'niceness is "7", recorded "0"'),
+    "chat template": recorded(f"echo '{{{{ x }}}}' > {MODEL}/chat_template.jinja", "code.model", "chat_template.jinja"),
+    "end of sequence": recorded(
+        f"echo '{{\"eos_token_id\": 7}}' > {MODEL}/generation_config.json", "code.model", "generation_config.json"
+    ),
+    "truncated weights": recorded(f"truncate -s -1 {MODEL}/model.safetensors", "code.model", "model.safetensors"),
+    "model loaded at run time": Drift(
+        'post /update_weights_from_disk \'{"model_path": "/srv/models/other"}\'',
+        "env.model-loaded",
+        "/srv/models/other",
+    ),
+    "second server": Drift("second --log-requests", "fleet.other-server", "on port 31000, and logs its requests"),
+    "no drift, after a day": recorded(ORDINARY_DAY, ""),
     "no drift, with a GPU": Drift("gpu 'NVIDIA B200, 10.0, 580.65.06'", "", "", B200),
 }
 DEAD = ("stopped worker", "crash loop")
@@ -155,5 +221,6 @@ def pairs_for(names):
 
 def declare(inventory, hosts):
     (inventory / "host_vars").mkdir()
+    (inventory.parents[1] / LOCK).write_text("numpy==2.3.1\n")
     for name, host in hosts.items():
         (inventory / f"host_vars/{host}.json").write_text(json.dumps(DRIFTS[name].declared))

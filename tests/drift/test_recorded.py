@@ -12,6 +12,9 @@ from orchestrator.audit.checks.code import Target
 from orchestrator.audit.reports.machine import as_json
 from orchestrator.fleet.connect import connected
 from orchestrator.fleet.inventory.load import load_inventory
+from orchestrator.remote.closure.boot import Boot
+from orchestrator.remote.closure.closure import ClosureFacts
+from orchestrator.remote.closure.router import RouterClosure
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.routers.facts import RouterFacts
 from tests.drift.audits import Audits
@@ -39,6 +42,9 @@ class Replay:
     def describe(self, router, salt, deadline):
         members = [{"url": url, **member} for url, member in self.router["members"].items()]
         return TypeAdapter(RouterFacts).validate_python({**self.router, "members": members})
+
+    def router_closure(self, router, is_deep, deadline):
+        return RouterClosure(Boot(is_enabled=True), ClosureFacts(is_recorded=True))
 
     def holder_on(self, router, deadline):
         return None

@@ -43,6 +43,10 @@ class SimulatedHosts:
                 facts.health_problem = problem if "health" in query.parts else None
             return facts
 
+    def record(self, place, occasion, is_deep=False):
+        with self._call("record", place.host):
+            return 0
+
     def survey(self, worker, python, runtime):
         with self._call("survey", worker.host):
             listed = {each for router in self._world.routers.values() for each in router.members}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from orchestrator.audit.checks import (
+    boot,
     capture,
     code,
     container,
@@ -12,6 +13,8 @@ from orchestrator.audit.checks import (
     gpu,
     health,
     logging,
+    packages,
+    recorded,
     reply,
     variables,
 )
@@ -19,12 +22,12 @@ from orchestrator.audit.finding import CheckOutcome, at
 from orchestrator.observe.observation import WorkerObservation
 
 _OF_A_WORKER: dict[str, list[Callable[[WorkerObservation], Iterable[CheckOutcome]]]] = {
-    "env": [env.check, flags.check, variables.check, container.check_launch],
+    "env": [env.check, flags.check, variables.check, container.check_launch, recorded.check_start],
     "logging": [logging.check, capture.check],
     "encoding": [encoding.check],
     "reply": [reply.check],
-    "code": [code.check, container.check_code],
-    "fleet": [health.check, gpu.check, container.check_rivals],
+    "code": [code.check, packages.check, recorded.check_files, container.check_code],
+    "fleet": [health.check, gpu.check, container.check_rivals, boot.check],
 }
 
 

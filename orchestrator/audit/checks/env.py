@@ -10,8 +10,7 @@ from orchestrator.audit.finding import CheckOutcome, Finding, gap
 from orchestrator.fleet import declared
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
-from orchestrator.remote.collect import mask_directive
-from orchestrator.remote.masking import mask, stands_for
+from orchestrator.remote.masking import mask, mask_directive, stands_for
 from orchestrator.remote.sglang.launch import Launch, LaunchContext
 from orchestrator.remote.systemd.units import Unit, UnitSetting
 

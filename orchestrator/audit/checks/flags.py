@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
 from orchestrator.audit.finding import CheckOutcome, Finding, Unchecked, gap
@@ -109,7 +110,9 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
             yield Finding("env.not-restarted", "fail", flag.name, message, fix, source=flag.source)
         elif expected and effective and dest in effective and not dest.endswith("api_key"):
             yield from _overridden(expected, _as_flag(dest, effective[dest], ""))
-    yield from () if is_follower else _sampling(observed)
+    if not is_follower:
+        yield from _sampling(observed)
+        yield from _loaded_model(observed, launch)
 
 
 def _drift(expected: Flag | None, running: Flag | None, disk_is_right: bool) -> Finding:
@@ -135,6 +138,19 @@ def _overridden(expected: Flag, resolved: Flag | None) -> Iterator[Finding]:
     if not same(expected, resolved) and not is_alias and not is_hidden:
         message = f"{expected.name} is {quoted(asked)}, but the server made it {quoted(got)}"
         yield Finding("env.flag-overridden", "info", expected.name, message, expected=plain(asked), actual=plain(got))
+
+
+def _loaded_model(observed: WorkerObservation, launch: Launch) -> Iterator[Finding]:
+    """The server may itself resolve a folder to a file in it, and a name to the folder that it downloads it to."""
+    given = "".join(launch.flags["model_path"].values[:1]) if "model_path" in launch.flags else ""
+    for loaded in filter(None, (observed.facts.loaded_model, (observed.facts.effective or {}).get("model_path"))):
+        is_within = PurePosixPath(loaded).is_relative_to(given)
+        is_resolved = not given.startswith("/") and PurePosixPath(given).name in loaded
+        if given and not (is_within or is_resolved or MASKED.search(given + loaded)):
+            message = f"it has loaded the model {loaded} at run time, and was started with {given}"
+            fix = "roll out, which restarts it; set dsv4_admin_api_key to close /update_weights_from_disk"
+            yield Finding("env.model-loaded", "fail", "model", message, fix, given, loaded)
+            return
 
 
 def _sampling(observed: WorkerObservation) -> Iterator[Finding]:

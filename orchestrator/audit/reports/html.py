@@ -38,6 +38,7 @@ def as_html(report: Report) -> str:
         report=report,
         summary=summary(report),
         grid={place_name(*place): [cell(*place, check) for check in report.checks] for place in report.places},
+        running={place_name(*place): code for place, code in report.running.items()},
         groups=groups,
         unchecked=grouped(report.unchecked),
         resolved=grouped(report.resolved),

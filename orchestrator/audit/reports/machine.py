@@ -12,7 +12,7 @@ from orchestrator.fleet.model import place_name
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
+def finding_as_json(finding: Finding) -> dict[str, Any]:
     since = finding.since and finding.since.isoformat()
     return {**asdict(finding), "check": finding.check, "waived": finding.waiver is not None, "since": since}
 
@@ -23,9 +23,10 @@ def as_json(report: Report) -> dict[str, Any]:
         "time": report.time.isoformat(),
         "verdict": report.verdict,
         "checks": report.checks,
-        "findings": [_finding(finding) for finding in report.findings],
+        "workers": [{"host": host, "role": role, **asdict(code)} for (host, role), code in report.running.items()],
+        "findings": [finding_as_json(finding) for finding in report.findings],
         "unchecked": [asdict(gap) for gap in report.unchecked],
-        "resolved": [_finding(finding) for finding in report.resolved],
+        "resolved": [finding_as_json(finding) for finding in report.resolved],
     }
 
 
@@ -34,6 +35,9 @@ def as_junit(report: Report) -> str:
     suite = ElementTree.Element(
         "testsuite", name=f"dsv4ops audit {report.inventory}", timestamp=report.time.isoformat()
     )
+    properties = ElementTree.SubElement(suite, "properties")
+    for place, code in report.running.items():
+        ElementTree.SubElement(properties, "property", name=place_name(*place), value=str(code))
     for host, role, check in report.cells():
         case = ElementTree.SubElement(suite, "testcase", classname=place_name(host, role), name=check)
         findings, gaps = report.cell(host, role, check)
@@ -75,6 +79,9 @@ def as_prometheus(report: Report) -> str:
     )
     found = gauge("findings", "Findings; a waived one counts as severity waived.", "host", "role", "check", "severity")
     unchecked = gauge("unchecked", "1 if the check could not run.", "host", "role", "check")
+    running = gauge("worker_info", "What a worker runs.", "host", "role", "release", "version")
+    for place, code in report.running.items():
+        running.labels(report.inventory, *place, code.release or "", code.version or "").set(1)
     for cell in report.cells():
         findings, gaps = report.cell(*cell)
         unchecked.labels(report.inventory, *cell).set(bool(gaps))

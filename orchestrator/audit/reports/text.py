@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from orchestrator.audit.finding import Finding, Report
 from orchestrator.audit.reports.grouping import age, grouped, label, summary
+from orchestrator.fleet.model import place_name
+from orchestrator.wording import some
 
 _COLOURS = {"FAIL": "red", "WARN": "yellow"}
 
@@ -36,5 +38,10 @@ def lines(report: Report, verbose: bool = False) -> Iterator[tuple[str, str | No
     brief = (replace(finding, source="", detail="", since=None, new=False) for finding in report.resolved)
     for finding, places in grouped(brief):
         yield f"RESOLVED {finding.check}  {places}  {finding.subject} [{finding.id}]", "green"
+    runners: dict[str, list[str]] = {}
+    for place, code in report.running.items():
+        runners.setdefault(str(code), []).append(place_name(*place))
+    for running, names in runners.items():
+        yield f"{running}: {some(names, len(names) if verbose or len(runners) > 1 else 8)}", None
     hidden = not verbose and any(finding.severity == "info" for finding in report.findings)
     yield summary(report) + ("; --verbose shows info" if hidden else ""), "green" if report.verdict == "clean" else None

@@ -38,6 +38,7 @@ def audit(
         str | None, typer.Option(metavar="CHECKS", help="Some of env,logging,encoding,reply,code,fleet.")
     ] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Add a light pass of the probes of `verify`.")] = False,
+    deep: Annotated[bool, typer.Option("--deep", help="Hash weights and large libraries whole.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Warnings fail too.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing if the exit code is 0.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show info findings too.")] = False,
@@ -86,6 +87,7 @@ def audit(
         target=workspace.audit_target(declared, stack) if "code" in checks and not hosts else None,
         strict=strict,
         deadline=timeout,
+        depth="deep" if deep else "sampled",
         passed_over=passed_over,
         verification=_light_verification() if verify else None,
         remedies=Remedies() if hosts else workspace.remedies(lambda: declared.stack, stack, inventory),

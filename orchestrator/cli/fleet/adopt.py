@@ -11,11 +11,12 @@ from orchestrator.cli import output
 from orchestrator.cli.command import command, group
 from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, DryRun, InventoryName, Limit, Logins, SshConfig, Yes
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, CannotTell
 from orchestrator.wording import count, some
 
 if TYPE_CHECKING:
     from orchestrator.adopt.adoption import Adoption
+    from orchestrator.fleet.fleet import Fleet
     from orchestrator.fleet.inventory.found import FoundFleet
     from orchestrator.fleet.model import Inventory
 
@@ -38,7 +39,8 @@ def adopt(
 ) -> None:
     """Describe a hand-run fleet in an inventory, and save its commits and hand edits of SGLang as patches.
 
-    With USER@HOST it finds the servers and writes the inventory, which -i names. It changes nothing on a host.
+    With USER@HOST it finds the servers and writes the inventory, which -i names. On a host it writes only the
+    record that the audit compares with.
     """
     from orchestrator.adopt.adoption import plan_adoption
     from orchestrator.fleet.inventory.locate import own_inventories
@@ -62,7 +64,8 @@ def adopt(
     for declared, found in fleets:
         with workspace.connect(declared) as fleet:
             adoption = plan_adoption(fleet, Path.cwd(), stack, found)
-        answers.append(_show(adoption, say) if dry_run else _save(adoption, yes, say))
+            answers.append(_show(adoption, say) if dry_run else _save(adoption, yes, say))
+            notes += [] if dry_run else _record(fleet, say)
         notes += adoption.notes
     for note in notes:
         say(f"note: {note}")
@@ -73,6 +76,22 @@ def adopt(
         name = fleets[0][0].name if hosts else inventory
         is_needed = name and (not hosts or len(own_inventories(Path.cwd())) != 1)
         say("next: dsv4ops audit" + (f" -i {name}" if is_needed else ""))
+
+
+def _record(fleet: "Fleet", say: _Say) -> list[str]:
+    """Returns notes. The workspace is written by now, and is of use without a record."""
+    from orchestrator.audit.acceptance import plan_acceptance
+    from orchestrator.cli.audit.record import show_changes, told
+    from orchestrator.fleet.recording import failures
+
+    try:
+        acceptance = plan_acceptance(fleet)
+    except CannotTell as error:
+        return [f"nothing was recorded: {error.message}; later, run dsv4ops record"]
+    show_changes(acceptance, say)
+    recorded = acceptance.carry_out()
+    say(told(recorded))
+    return list(failures(recorded))
 
 
 def _inventories(fleets: "Sequence[FoundFleet]", name: str) -> "Iterator[tuple[Inventory, FoundFleet]]":

@@ -64,7 +64,8 @@ def provision(
             say(f"\n{host}:\n{change.diff}")
         if work.summary and not dry_run:
             output.consent(question, yes)
-            work.carry_out()
+            for warning in work.carry_out():
+                say(f"warning: {warning}; run dsv4ops record")
             if work.diffs and not undo:
                 say("the earlier files are kept; dsv4ops provision --undo puts them back")
             say(done)

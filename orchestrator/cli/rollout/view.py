@@ -24,6 +24,14 @@ def _show_losses(plan: Plan, inventory: str | None, say: Callable[..., None]) ->
         say("\n".join([*lines, f"    to keep {'it' if len(lines) == 1 else 'them'}: {keep}"]), "yellow")
 
 
+def _show_unrepaired(plan: Plan, say: Callable[..., None]) -> None:
+    lines = [f"  {names(workers)}: {what}" for what, workers in plan.unrepaired.items()]
+    if lines:
+        more = [f"  and {len(lines) - _MOST_REASONS} more"] if len(lines) > _MOST_REASONS else []
+        advice = "    dsv4ops audit tells how to put that right; dsv4ops record accepts a change that is meant"
+        say("\n".join(["a rollout does NOT repair:", *lines[:_MOST_REASONS], *more, advice]), "yellow")
+
+
 def show_plan(plan: Plan, inventory: str | None, as_json: bool) -> None:
     say = output.progress if as_json else output.say
     _show_losses(plan, inventory, say)
@@ -46,6 +54,7 @@ def show_plan(plan: Plan, inventory: str | None, as_json: bool) -> None:
             say(f"  {line}")
         if len(lines) > _MOST_REASONS:
             say(f"  and {len(lines) - _MOST_REASONS} more")
+    _show_unrepaired(plan, say)
     for url in plan.undeclared:
         say(f"note: a router also has {url}, which is not in the inventory, and stays as it is", "yellow")
     if plan.canary:
@@ -94,14 +103,20 @@ def not_started(plan: Plan, problems: list[str], as_json: bool) -> Exit:
                 "gates": gates,
                 "changes": changes,
                 "downtime": plan.downtime,
+                "unrepaired": [
+                    {"what": what, "workers": [worker.name for worker in workers]}
+                    for what, workers in plan.unrepaired.items()
+                ],
                 "losses": [
                     {"what": loss.what, "keep": loss.keep, "workers": [worker.name for worker in workers]}
                     for loss, workers in plan.losses.items()
                 ],
             }
         )
+    elif plan.pending:
+        output.say("nothing was changed")
     else:
-        output.say("nothing was changed" if plan.pending else "unchanged: every worker already runs this, as declared")
+        output.say("unchanged: every worker already runs this" + ("" if plan.unrepaired else ", as declared"))
     return Exit.NO if problems else Exit.OK
 
 

@@ -1,10 +1,12 @@
-"""The seam for asking a worker's host about it. Nothing here changes a host."""
+"""The seam for asking a worker's host about it. Nothing here changes a host, but for the record that it keeps."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from orchestrator.fleet.model import Worker
+from orchestrator.fleet.model import Place, Router, Worker
+from orchestrator.remote.closure.closure import Occasion
+from orchestrator.remote.closure.router import RouterClosure
 from orchestrator.remote.collect import Query, WorkerFacts
 from orchestrator.remote.containers.image import ImageRuntime
 from orchestrator.remote.releases.code import Location
@@ -20,6 +22,11 @@ class Hosts(Protocol):
     """Each method raises HostError if the host cannot be reached, or cannot answer."""
 
     def facts(self, worker: Worker, query: Query, deadline: float) -> WorkerFacts: ...
+
+    def router_closure(self, router: Router, is_deep: bool, deadline: float) -> RouterClosure: ...
+
+    def record(self, place: Place, occasion: Occasion, is_deep: bool = False) -> int | None:
+        """How many files the record has. None for a router with no unit."""
 
     def tokenizer(self, worker: Worker, folder: str, digest: str | None) -> Path:
         """A local copy of the one in this model folder."""

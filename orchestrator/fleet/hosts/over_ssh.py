@@ -7,9 +7,12 @@ from pathlib import Path
 
 from orchestrator.fleet.hosts.tokenizers import fetch_tokenizer
 from orchestrator.fleet.libraries import MODULES
-from orchestrator.fleet.model import Worker
+from orchestrator.fleet.model import Place, Router, Worker
 from orchestrator.fleet.transport.ssh import Session, Sessions
 from orchestrator.remote import collect, discover, store
+from orchestrator.remote.closure import router as router_closure
+from orchestrator.remote.closure import worker as worker_closure
+from orchestrator.remote.closure.closure import DEEP_SECONDS, Occasion
 from orchestrator.remote.containers.image import ImageRuntime
 from orchestrator.remote.releases import code, export, in_image, readiness, staging
 from orchestrator.remote.sglang import pair, watch
@@ -17,6 +20,10 @@ from orchestrator.stack.release.built import Release
 
 _EXPORT_SECONDS = 900
 _PLACES = ("PATH", "PYTHONPATH", "CUDA_HOME", "CUDA_PATH", "CXX")
+
+
+def _place_of(router: Router) -> router_closure.RouterPlace:
+    return router_closure.RouterPlace(router.settings.root, router.settings.router_unit, router.folder)
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,15 @@ class SshHosts:
 
     def facts(self, worker: Worker, query: collect.Query, deadline: float) -> collect.WorkerFacts:
         return self._on(worker).within(deadline, collect.collect, query)
+
+    def router_closure(self, router: Router, is_deep: bool, deadline: float) -> router_closure.RouterClosure:
+        return self.sessions[router.machine].within(deadline, router_closure.compare, _place_of(router), is_deep)
+
+    def record(self, place: Place, occasion: Occasion, is_deep: bool = False) -> int | None:
+        session, seconds = self.sessions[place.machine], _EXPORT_SECONDS + DEEP_SECONDS * is_deep
+        if isinstance(place, Router):
+            return session.within(seconds, router_closure.record, _place_of(place), occasion, is_deep)
+        return session.within(seconds, worker_closure.record, place.folder, occasion, is_deep)
 
     def tokenizer(self, worker: Worker, folder: str, digest: str | None) -> Path:
         return fetch_tokenizer(self._on(worker), worker.ref, folder, digest)

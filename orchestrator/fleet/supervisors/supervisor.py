@@ -42,7 +42,7 @@ class Installation:
     dropped: list[str] = field(default_factory=list)
     """The directives that it has now and the deployment lacks."""
     set_aside: list[str] = field(default_factory=list)
-    """Files that do nothing but add undeclared environment variables. A rollback brings them back."""
+    """Drop-ins that only add undeclared environment variables, or came after the record. A rollback restores them."""
     obstacles: list[str] = field(default_factory=list)
     """What would override the deployment, each with the way to fix it."""
 

@@ -11,6 +11,7 @@ import dataclasses
 import io
 import json
 import pickle
+import signal
 import subprocess
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -39,7 +40,8 @@ def _pickled(function: Callable[..., Any], arguments: Sequence[Any]) -> str:
 
 def call(engine: Engine, entry: Sequence[str], function: Callable[..., R], *arguments: Any) -> R:
     """`entry` are the engine's arguments that start a Python in the container, and pass it our stdin."""
-    request = rpc.greeting_received() + rpc.call_line(_pickled, (function, arguments), {}, _SECONDS).encode()
+    seconds = max(_SECONDS, signal.getitimer(signal.ITIMER_REAL)[0])  # what is left of this call's own time
+    request = rpc.greeting_received() + rpc.call_line(_pickled, (function, arguments), {}, seconds).encode()
     done = subprocess.run([engine.name, *entry, *rpc.PYTHON_ARGUMENTS], input=request, capture_output=True)
     _, found, reply = done.stdout.decode(errors="replace").rpartition(rpc.REPLY)
     if not found:

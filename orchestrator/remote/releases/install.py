@@ -15,7 +15,7 @@ from pathlib import Path
 from orchestrator.remote import files
 from orchestrator.remote.containers.image import ImageRuntime, pull
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.releases import set_aside, staging
+from orchestrator.remote.releases import bytecode, set_aside, staging
 from orchestrator.remote.releases.code import read_manifest
 from orchestrator.remote.releases.deploy import WorkerFolder
 
@@ -133,22 +133,24 @@ def _compile(folder: Path, python: str, runtime: ImageRuntime | None) -> None:
             assert compiler.stdin
             with contextlib.suppress(BrokenPipeError), compiler.stdin:
                 compiler.stdin.write("\n".join(str(folder / name) for name in pending[index::shares]).encode())
+    bytecode.seal(folder)
 
 
 def _borrow_bytecode(folder: Path) -> set[str]:
-    """Copy it from the newest other release where the source is the same. Python checks its hash anyway."""
+    """Copy it from the newest other release where the source is the same, unless it was edited there."""
     others = [each for each in folder.parent.glob("[!.]*/manifest.json") if each.parent != folder]
     borrowed = set()
     with contextlib.suppress(Problem, ValueError):
         other = max(others, key=os.path.getmtime).parent
-        theirs = read_manifest(other)["files"]
+        theirs, is_intact = read_manifest(other)["files"], bytecode.intact(other)
         for name, entry in read_manifest(folder)["files"].items():
             if name.endswith(".py") and theirs.get(name, {}).get("sha256") == entry["sha256"]:
                 for compiled in (other / name).parent.glob(f"__pycache__/{Path(name).stem}.*.pyc"):
-                    target = folder / compiled.relative_to(other)
-                    target.parent.mkdir(exist_ok=True)
-                    shutil.copyfile(compiled, target)
-                    borrowed.add(name)
+                    if is_intact.get(str(compiled.relative_to(other))):
+                        target = folder / compiled.relative_to(other)
+                        target.parent.mkdir(exist_ok=True)
+                        shutil.copyfile(compiled, target)
+                        borrowed.add(name)
     return borrowed
 
 

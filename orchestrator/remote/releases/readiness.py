@@ -17,6 +17,7 @@ from orchestrator.remote.containers.engine import Engine
 from orchestrator.remote.containers.image import ImageRuntime
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.start import SYSTEM_PATH
+from orchestrator.remote.releases import bytecode
 from orchestrator.remote.releases.code import compare, holds_sglang, read_manifest
 from orchestrator.remote.releases.staging import tree_digest
 
@@ -164,7 +165,7 @@ def staged(root: str, release: str, base: str, digest: str) -> StagedRelease:
     try:
         listed = read_manifest(folder)["files"]
         intact = tree_digest({name: entry["sha256"] for name, entry in listed.items()}) == digest
-        intact = intact and not compare(folder, listed, folder)[0]
+        intact = intact and not compare(folder, listed, folder)[0] and all(bytecode.intact(folder).values())
     except Problem:
         intact = False
     return StagedRelease(Path(root, "bases", f"{base}.whl").exists(), intact)

@@ -17,7 +17,7 @@ from orchestrator.remote.process import by_hand, table
 from orchestrator.remote.process.flags import Flag, server_arguments, split_flags
 from orchestrator.remote.process.server import Server, find_server, without_unit
 from orchestrator.remote.process.shellsyntax import UNKNOWN
-from orchestrator.remote.process.start import SERVER, read_start
+from orchestrator.remote.process.start import SERVER, Program, read_start
 from orchestrator.remote.releases import install, snapshots
 from orchestrator.remote.releases.code import RELEASE_VARIABLE, compare, read_manifest
 from orchestrator.remote.releases.deploy import WorkerFolder, image_runtime
@@ -34,19 +34,25 @@ def obstacles(folder: WorkerFolder, run: str | None, edited: list[str] | None) -
     If that is not known, only a missing file counts.
     """
     unit, of_a_container = _unit(folder, run), list(_of_the_operators_container(folder, run))
+    if run is None and units.is_masked(folder.unit):
+        return ["its unit is masked"]
     if unit is None:
         gone = [f"{what} {path} is gone" for what, path in _paths_by_hand(folder, run) if _is_gone(path)]
         return [*of_a_container, *gone]
     if unit.path.startswith(units.TRANSIENT_FOLDER):
         return ["its unit is a transient one, which systemd forgets as soon as it is stopped"]
-    needed = {path: what for what, path in _paths(folder, unit)}
-    found = [*of_a_container, *(f"{what} {path} is gone" for path, what in needed.items() if _is_gone(path))]
+    found = [*of_a_container, *(f"{what} {path} is gone" for path, what in missing(folder, unit).items())]
     if (runtime := image_runtime(units.command(folder.unit, unit))) and not runtime.find():
         found.append(f"the image {runtime.image} is gone")
     release = _release(unit)
     if release and (why := _damage(folder, release, edited)) and not install.can_rebuild(folder.root, release):
         found.append(why)
     return found
+
+
+def missing(folder: WorkerFolder, unit: units.Unit, program: Program = SERVER) -> dict[str, str]:
+    """What a start of this unit needs and would not find, by path."""
+    return {path: what for what, path in _paths(folder, unit, program) if _is_gone(path)}
 
 
 def _of_the_operators_container(folder: WorkerFolder, run: str | None) -> Iterator[str]:
@@ -126,7 +132,7 @@ def _release(unit: units.Unit | None) -> str | None:
     return unit.env[RELEASE_VARIABLE].value if unit and RELEASE_VARIABLE in unit.env else None
 
 
-def _paths(folder: WorkerFolder, unit: units.Unit) -> Iterator[tuple[str, str]]:
+def _paths(folder: WorkerFolder, unit: units.Unit, program: Program) -> Iterator[tuple[str, str]]:
     """What a start needs. Of two names for one path, the later is the better."""
     if not _is_our_cache(folder, working_folder := _directive(unit, "WorkingDirectory")):
         yield "the working folder", working_folder
@@ -138,12 +144,12 @@ def _paths(folder: WorkerFolder, unit: units.Unit) -> Iterator[tuple[str, str]]:
         ours = (f"{folder.root}/releases/", f"{folder.root}/cache/")
         yield from (("the mounted", source) for source in sources if not source.startswith(ours))
         return
-    start = read_start(SERVER, folder.unit, unit)
+    start = read_start(program, folder.unit, unit)
     for script in start.scripts:
         yield "the script", script
     yield "the runtime", start.python or ""
-    for program in units.command(folder.unit, unit)[:1]:
-        yield "the program", program
+    for executable in units.command(folder.unit, unit)[:1]:
+        yield "the program", executable
     yield from _named_files(start.flags)
 
 

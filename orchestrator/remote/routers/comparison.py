@@ -24,7 +24,6 @@ KEY_VARIABLE = "ROUTER_API_KEY"
 SettingKind = Literal["flag", "worker", "variable", "directive", "user", "python"]
 _Settings = dict[tuple[SettingKind, str], list[str]]
 
-_OUR_MARK = "# Written by dsv4ops."
 _METRICS_PORT = "29000"
 _BOOTSTRAP_PORT = "8998"
 _COMPARED_APART = ("ExecStart", "Environment", "EnvironmentFile", "User", "Unit.Description")
@@ -88,7 +87,7 @@ def compare(new: NewUnit) -> RouterComparison:
         _correct_address(now, start, listeners(table.in_cgroup(state.cgroup)), new)
         found.differences = _differences(now, _settings(new.start, [new.text]), spellings(secrets))
         found.doubts = [conceal(doubt, secrets) for doubt in start.doubts]
-        found.was_provisioned = read_text(unit.path).startswith(_OUR_MARK) and not found.overriding
+        found.was_provisioned = sglang_router.is_provisioned(unit) and not found.overriding
         if os.path.isfile(unit.path):
             found.unit_mode = os.stat(unit.path).st_mode & 0o666
     elif state.active not in ("inactive", "failed"):

@@ -28,6 +28,9 @@ class RouterFacts:
     """Lines of its script that could not be followed, which may give it more flags."""
     is_foreign: bool = False
     """What answers at its address is neither sglang-router nor smg."""
+    env: dict[str, str] = field(default_factory=dict)
+    """What its unit and its scripts give it, but for the variable that holds its key."""
+    is_provisioned: bool = False
 
     @property
     def is_unit_down(self) -> bool:

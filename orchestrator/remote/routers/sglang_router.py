@@ -18,7 +18,8 @@ from orchestrator.remote.files import read_text
 from orchestrator.remote.masking import mask
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.flags import Flag, split_flags
-from orchestrator.remote.process.start import read_start
+from orchestrator.remote.process.shellsyntax import UNKNOWN
+from orchestrator.remote.process.start import Start, read_start
 from orchestrator.remote.routers import balancers
 from orchestrator.remote.routers.facts import ChangeReceipt, Member, MembershipChange, RouterFacts
 from orchestrator.remote.routers.start import ROUTER
@@ -26,6 +27,7 @@ from orchestrator.remote.sglang import front
 from orchestrator.remote.systemd import units
 from orchestrator.remote.web import Endpoint
 
+_OUR_MARK = "# Written by dsv4ops."
 _HELD_KEY = "X-Dsv4opsHeld"
 _PATIENCE = 60
 _ASK_AGAIN = 10
@@ -48,6 +50,10 @@ def held_drop_in(unit: str) -> Path:
 def own_unit(name: str) -> units.Unit | None:
     """As it is while no worker is held."""
     return units.read_unit(name, without=str(held_drop_in(name)))
+
+
+def is_provisioned(unit: units.Unit) -> bool:
+    return read_text(unit.path).startswith(_OUR_MARK)
 
 
 def _command(name: str, unit: units.Unit | None) -> tuple[str | None, list[Flag]]:
@@ -140,6 +146,7 @@ def describe(access: RouterAccess, salt: str) -> RouterFacts:
             return RouterFacts(units.state(access.unit).active, None, why, None, [], {}, None, False, is_foreign=True)
     listed = [_plain(flag.values[0]) for flag in flags if flag.name in ("--prefill", "--decode") and flag.values]
     listed += [_plain(url) for flag in flags if flag.name == "--worker-urls" for url in flag.values]
+    start = read_start(ROUTER, access.unit, unit) if unit else Start("root")
     return RouterFacts(
         active=units.state(access.unit).active,
         members=members,
@@ -148,7 +155,13 @@ def describe(access: RouterAccess, salt: str) -> RouterFacts:
         held=_held(access.unit),
         flags={flag.name: [mask(flag.name.replace("-", "_"), value, salt) for value in flag.values] for flag in flags},
         python=python,
-        unread=read_start(ROUTER, access.unit, unit).doubts if unit else [],
+        unread=start.doubts,
+        env={
+            name: mask(name, value, salt)
+            for name, value in start.env.items()
+            if value != endpoint.key and UNKNOWN not in value
+        },
+        is_provisioned=bool(unit and is_provisioned(unit)),
         key_in_unit=bool(
             endpoint.key and unit and endpoint.key in unit.service.get("ExecStart", units.UnitSetting("", "")).value
         ),

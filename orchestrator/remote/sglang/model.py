@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.remote.files import read_text
+from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import Server
 
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
@@ -34,6 +35,16 @@ def describe(server: Server, info: Mapping[str, Any]) -> Model:
     sampling.update(json.loads(preferred) if isinstance(preferred, str) else preferred)
     defaults = {key: sampling[key] for key in _SAMPLING if sampling.get(key) is not None}
     return Model(folder, _read(folder, "config.json").get("architectures", []), defaults)
+
+
+def loaded(server: Server) -> dict[str, Any]:
+    """/update_weights_from_disk changes this, and in later versions leaves /server_info as it was."""
+    reply = server.endpoint().get("/model_info", timeout=30)
+    if reply.status == 404:
+        return {}
+    if not reply.ok or not isinstance(reply.body, dict):
+        raise Problem(f"/model_info: {reply.problem}")
+    return reply.body
 
 
 def is_of_another_family(model: Model) -> bool:

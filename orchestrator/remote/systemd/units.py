@@ -117,9 +117,24 @@ def drop_in_paths(name: str) -> list[str]:
 
 
 def read_unit(name: str, without: str = "") -> Unit | None:
-    """None if there is no such unit. `without` is a drop-in to leave out."""
+    """None if there is no such unit, or it is masked. `without` is a drop-in to leave out."""
     paths = unit_files(name)
-    return parse_unit(name, paths[0], Path(paths[0]).read_bytes(), without) if paths else None
+    if not paths or is_masked(name):
+        return None
+    return parse_unit(name, paths[0], Path(paths[0]).read_bytes(), without)
+
+
+def is_masked(name: str) -> bool:
+    """By a link to /dev/null, or by an empty file."""
+    return any(os.path.getsize(path) == 0 for path in unit_files(name)[:1])
+
+
+def wanted_by(name: str) -> list[str]:
+    """The units whose links pull it in. Those under /run are gone after a reboot, unless a generator makes them."""
+    lasting = [folder for folder in _SEARCH_PATH if not folder.startswith("/run/") or folder.endswith("generator")]
+    links = (link for folder in lasting for link in glob.glob(f"{folder}/*/{glob.escape(name)}.service"))
+    folders = (os.path.basename(os.path.dirname(link)).rpartition(".") for link in links)
+    return sorted({owner for owner, _, kind in folders if kind in ("wants", "requires", "upholds")})
 
 
 def unit_files(name: str) -> list[str]:

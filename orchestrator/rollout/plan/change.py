@@ -1,7 +1,7 @@
 """One worker as it is, beside what it should run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from orchestrator.fleet.model import Worker
@@ -61,4 +61,14 @@ class Change:
 
     @property
     def shipment(self) -> Shipment:
-        return Shipment(self.worker, self.target, self.staged)
+        """A release whose bytecode was edited is put together again."""
+        closure = self.observed.facts.closure if self.observed.release == self.target.release.id else None
+        is_miscompiled = any(each.kind == "bytecode" for each in (closure.differences if closure else ()))
+        return Shipment(
+            self.worker, self.target, replace(self.staged, intact=self.staged.intact and not is_miscompiled)
+        )
+
+    @property
+    def unrepaired(self) -> list[str]:
+        own = drift.unrepaired(self.observed, self.target, self.installation)
+        return [*tagged(self.worker, own), *(line for node in self.of_followers for line in node.unrepaired)]

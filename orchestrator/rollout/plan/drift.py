@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.audit.checks import check_worker
+from orchestrator.audit.checks import boot, check_worker, recorded
 from orchestrator.audit.finding import Finding
 from orchestrator.fleet import declared
 from orchestrator.fleet.supervisors.supervisor import Deployment, Installation
@@ -35,17 +35,40 @@ def reasons(observed: WorkerObservation, target: Deployment, installation: Insta
 
 
 def _drift(observed: WorkerObservation) -> list[Finding]:
-    outcomes = check_worker(observed, ["env", "logging", "code"])
-    return [outcome for outcome in outcomes if isinstance(outcome, Finding) and outcome.is_drift]
+    return [finding for finding in _findings(observed) if finding.is_drift]
+
+
+def _findings(observed: WorkerObservation) -> list[Finding]:
+    outcomes = [*check_worker(observed, ["env", "logging", "code"]), *boot.check(observed)]
+    return [outcome for outcome in outcomes if isinstance(outcome, Finding) and outcome.severity != "info"]
+
+
+def unrepaired(observed: WorkerObservation, target: Deployment, installation: Installation) -> list[str]:
+    """What differs from the record, and still would after a restart on this deployment."""
+    facts, closure = observed.facts, observed.facts.closure
+    keeps_runtime = facts.process is not None and target.python in (facts.process.python, "python3")
+    keeps_runtime &= (facts.container and facts.container.pin) == (target.runtime and target.runtime.image)
+    lasting = {"model", "file", *(("hook", "package", "runtime", "library") if keeps_runtime else ())}
+    replaced = ("", facts.unit and facts.unit.path, *installation.set_aside)
+    differences = [
+        each
+        for each in (closure.differences if closure else ())
+        if each.kind in lasting or (each.kind == "unit" and each.source not in replaced)
+    ]
+    found = [finding.message for finding in recorded.findings_of(differences)]
+    if observed.deployment == target.id and installation.is_target:
+        others = ("code.dependency", *(() if installation.set_aside else ("fleet.would-not-start",)))
+        found += [finding.message for finding in _findings(observed) if finding.id in others]
+    return found
 
 
 def _is_about_a_variable(finding: Finding) -> bool:
     """The audit holds those to the running release. The plan shows them against the target."""
-    return finding.check == "env" and not finding.id.startswith(("env.flag-", "env.service", "env.container"))
+    return finding.id in ("env.added", "env.missing", "env.changed", "env.not-restarted")
 
 
 def _drift_on_target(observed: WorkerObservation, installation: Installation) -> Iterator[str]:
-    if not installation.is_target:
+    if not installation.is_target and not (observed.facts.boot and observed.facts.boot.is_masked):
         yield "its unit file was edited"
     for part in ("location", "launch", "code"):
         if part in observed.facts.gaps:

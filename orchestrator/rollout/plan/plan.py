@@ -54,6 +54,15 @@ class Plan:
             return loss._replace(keep=f"declare it in {loss.variable}" + ("" if is_usual else ", for those hosts"))
         return loss
 
+    @cached_property
+    def unrepaired(self) -> dict[str, list[Worker]]:
+        """Drift that no rollout undoes, and where."""
+        found: dict[str, list[Worker]] = {}
+        for change in self.changes:
+            for line in change.unrepaired:
+                found.setdefault(line, []).append(change.worker)
+        return found
+
     @property
     def release(self) -> Release:
         return self.changes[0].target.release

@@ -1,35 +1,21 @@
 """Whether a host's runtime has the packages that a release needs, and the host its compilers."""
 
-import re
 from collections.abc import Iterator
-from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.requirements import Requirement
 
-from orchestrator.errors import BadInput
 from orchestrator.fleet import libraries
+from orchestrator.fleet.requirements import markers_of, requirements, unmet
 from orchestrator.remote.containers import options
 from orchestrator.remote.containers.image import ImageRuntime, is_pinned
 from orchestrator.remote.releases.readiness import PythonRuntime
 from orchestrator.rollout.plan.change import Change
-from orchestrator.userfiles import read_text
 from orchestrator.wording import some
 
-_COMMENT_OR_OPTION = re.compile(r"(?:^|\s)(?:#|--?[a-z])")
 _TO_GET = {
     "nvcc": "install the CUDA toolkit, or set CUDA_HOME in dsv4_env",
     "c++": "install g++, or set CXX in dsv4_env",
 }
-
-
-def requirements(lock: str | None, base: tuple[str, ...]) -> list[Requirement]:
-    text = read_text(Path(lock)).replace("\\\n", " ") if lock else "\n".join(base)
-    lines = (_COMMENT_OR_OPTION.split(line)[0].strip() for line in text.splitlines())
-    try:
-        return [Requirement(line) for line in lines if line]
-    except InvalidRequirement as error:
-        raise BadInput(f"{lock}: not a requirements file: {' '.join(str(error).split())}") from error
 
 
 def problems(change: Change) -> Iterator[str]:
@@ -98,27 +84,6 @@ def _compilers(change: Change) -> Iterator[str]:
 
 
 def _unmet(change: Change, runtime: PythonRuntime, wanted: list[Requirement]) -> Iterator[str]:
-    release = change.target.release
-    installed = {canonicalize_name(name): version for name, version in runtime.packages.items()}
-    in_release = {"sglang", *map(canonicalize_name, release.components)}
-    markers = _markers(runtime)
-    for needed in wanted:
-        name = canonicalize_name(needed.name)
-        if name in in_release or (needed.marker and not needed.marker.evaluate(markers)):
-            continue
-        version = installed.get(name)
-        if version is None or not needed.specifier.contains(version, prereleases=True):
-            yield f"{needed.name} is {version or 'missing'}, needs {needed.specifier or 'any'}"
-
-
-def _markers(runtime: PythonRuntime) -> dict[str, str]:
-    """The host's, and not this machine's."""
-    return {
-        "python_version": runtime.python,
-        "python_full_version": runtime.python,
-        "platform_machine": runtime.machine,
-        "sys_platform": "linux",
-        "platform_system": "Linux",
-        "os_name": "posix",
-        "extra": "",
-    }
+    in_release = {"sglang", *change.target.release.components}
+    for needed, version in unmet(wanted, runtime.packages, in_release, markers_of(runtime.python, runtime.machine)):
+        yield f"{needed.name} is {version or 'missing'}, needs {needed.specifier or 'any'}"

@@ -28,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send(200, "")
         elif self.is_allowed(args.api_key):
             load = {"num_running_reqs": len(worker.running), "num_waiting_reqs": 0}
-            model = {"model_path": args.model_path, "is_generation": True}
+            model = {"model_path": worker.model_path, "is_generation": True}
             pages = {"/server_info": worker.info(), "/model_info": model, "/v1/loads": {"loads": [load]}}
             self.send(200 if path in pages else 404, pages.get(path, {}))
 
@@ -36,10 +36,12 @@ class Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         nodes.hang_if_one_is_lost(others)
-        if path in ("/configure_logging", "/flush_cache"):
+        if path in ("/configure_logging", "/flush_cache", "/update_weights_from_disk"):
             if self.is_allowed(args.admin_api_key or args.api_key):
                 if path == "/configure_logging":
                     worker.configure_logging(body)
+                elif path == "/update_weights_from_disk":
+                    worker.model_path = body["model_path"]
                 else:
                     worker.cache.prompts.clear()
                 self.send(200, "")

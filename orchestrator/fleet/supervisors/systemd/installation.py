@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.supervisors.supervisor import Deployment, Installation
+from orchestrator.remote.closure.settings import is_recorded
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.systemd import units
 from orchestrator.remote.systemd.unitsyntax import directives
@@ -24,7 +25,12 @@ def compare(worker: Worker, facts: WorkerFacts, target: Deployment) -> Installat
     unit = facts.unit
     if unit is None:
         return Installation(is_target=False, obstacles=[*_other_owner(worker, facts), *beyond_the_unit])
-    set_aside = [drop_in.path for drop_in in unit.drop_ins if _only_adds_variables(drop_in, worker, target)]
+    set_aside = [
+        drop_in.path
+        for drop_in in unit.drop_ins
+        if _is_own(drop_in, worker)
+        and (_only_adds_variables(drop_in, worker, target) or _is_stray(drop_in, facts, target))
+    ]
     staying = [drop_in for drop_in in unit.drop_ins if drop_in.path not in set_aside]
     overrides = [problem for drop_in in staying for problem in _overrides(drop_in, worker, target)]
     return Installation(
@@ -47,13 +53,24 @@ def _sha256(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def _is_own(drop_in: units.DropIn, worker: Worker) -> bool:
+    """A drop-in for a whole family of units, such as service.d/, is not this worker's to remove. Nor is a package's."""
+    return drop_in.path.startswith(("/etc/", "/run/")) and f"/{worker.unit}.service.d/" in drop_in.path
+
+
+def _is_stray(drop_in: units.DropIn, facts: WorkerFacts, target: Deployment) -> bool:
+    """All its directives came after the record. One that overrides the release is for the operator to sort out."""
+    differences = facts.closure.differences if facts.closure else []
+    added = {each.subject[:-1] for each in differences if (each.source, each.change) == (drop_in.path, "added")}
+    overrides = _OVERRIDING.intersection(drop_in.keys) or not {"*", *target.env}.isdisjoint(drop_in.variables)
+    return bool(added) and not overrides and all(key in added for key in drop_in.keys if is_recorded(key))
+
+
 def _only_adds_variables(drop_in: units.DropIn, worker: Worker, target: Deployment) -> bool:
-    # A drop-in for a whole family of units, such as service.d/, is not this worker's to remove.
-    is_own = drop_in.path.replace("/run/", "/etc/", 1).startswith(f"{worker.folder.unit_file}.d/")
     only_variables = bool(drop_in.keys) and set(drop_in.keys) <= {"Environment", "EnvironmentFile"}
     touches_declared = not {"*", *target.env}.isdisjoint(drop_in.variables)
     all_ignored = all(worker.settings.ignores(name) for name in drop_in.variables)
-    return is_own and only_variables and not touches_declared and not all_ignored
+    return only_variables and not touches_declared and not all_ignored
 
 
 def _overrides(drop_in: units.DropIn, worker: Worker, target: Deployment) -> Iterator[str]:

@@ -19,6 +19,7 @@ def log(text):
 class Worker:
     def __init__(self, args):
         self.args = args
+        self.model_path = args.model_path
         self.logging = {"log_requests": args.log_requests, "log_requests_level": args.log_requests_level}
         self.rooms = collections.defaultdict(queue.SimpleQueue)  # made in C, so two threads cannot make one each
         self.running = set()

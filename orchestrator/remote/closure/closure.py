@@ -1,0 +1,150 @@
+"""Comparing a worker or a router with its record, and recording it."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from orchestrator.remote.closure import differences, inputs
+from orchestrator.remote.closure.differences import ClosureDifference
+from orchestrator.remote.closure.loadable import InstalledPackages
+from orchestrator.remote.closure.scan import ScanOrder, ScanResult, scan
+from orchestrator.remote.closure.settings import WEIGHT_VERSION
+from orchestrator.remote.closure.storage import Closure, DamagedRecord
+from orchestrator.remote.process.server import Server
+from orchestrator.remote.systemd.units import Unit
+
+Occasion = Literal["seen", "restarted", "provisioned", "accepted"]
+"""Why it is recorded. All but the last add to the record, and renew only what dsv4ops itself has just changed."""
+DEEP_SECONDS = 4 * 3600
+"""What a host gets, on top of the usual time, to hash everything whole."""
+_MOST_STALE = 50
+_SAME_START = 60
+"""Seconds by which a process's start may seem to move, as the clock is corrected."""
+
+
+@dataclass
+class ClosureFacts:
+    is_recorded: bool
+    differences: list[ClosureDifference] = field(default_factory=list)
+    stale: list[str] = field(default_factory=list)
+    """Files that are as recorded, and that the process may have read when they were not."""
+    only_sampled: int = 0
+    """With --deep: the large files of which the record has no whole hash."""
+    packages: InstalledPackages | None = None
+    was_enabled: bool | None = None
+
+
+@dataclass
+class Recordable(ABC):
+    folder: Path
+    launch: str
+    """Its deployment, or "" if it has none."""
+    unit: Unit | None
+    server: Server | None
+
+    @abstractmethod
+    def unit_settings(self, unit: Unit, salt: str) -> dict[str, str]: ...
+
+    @abstractmethod
+    def drop_in_settings(self, unit: Unit, salt: str) -> dict[str, str]: ...
+
+    @abstractmethod
+    def process_settings(self, server: Server) -> dict[str, str]: ...
+
+    @abstractmethod
+    def scan_its_own(self, server: Server, order: ScanOrder) -> ScanResult: ...
+
+    @abstractmethod
+    def is_enabled(self) -> bool: ...
+
+    @abstractmethod
+    def is_kept(self, launch: str) -> bool:
+        """Whether it can still be gone back to."""
+
+    def _scan(self, server: Server, order: ScanOrder) -> ScanResult:
+        result = self.scan_its_own(server, order)
+        scan(server, inputs.script_sets(self.unit), ScanOrder(order.recorded, order.compares, order.takes), result)
+        return result
+
+    def compare(self, of_start: bool, of_files: bool, is_deep: bool) -> ClosureFacts:
+        closure = Closure.load(self.folder)
+        launch = closure.launches.get(self.launch)
+        facts = ClosureFacts(launch is not None, was_enabled=launch["starts_at_boot"] if launch else None)
+        if of_start and self.unit and closure.drop_ins is not None:
+            now = self.drop_in_settings(self.unit, closure.salt)
+            facts.differences += differences.of_settings("unit", closure.drop_ins, now)
+        if of_start and launch and self.unit:
+            now = self.unit_settings(self.unit, closure.salt)
+            facts.differences += differences.of_settings("unit", launch["unit"], now)
+        if of_start and launch and self.server:
+            # A server that does not answer has a finding for that.
+            unanswered = {key: value for key, value in launch["process"].items() if key == WEIGHT_VERSION}
+            now = {**unanswered, **self.process_settings(self.server)}
+            facts.differences += differences.of_settings("process", launch["process"], now)
+        if of_files and self.server:
+            self._compare_files(self.server, closure, is_deep, facts)
+        return facts
+
+    def _compare_files(self, server: Server, closure: Closure, is_deep: bool, facts: ClosureFacts) -> None:
+        keys = closure.launches[self.launch]["sets"] if facts.is_recorded else []
+        result = self._scan(server, ScanOrder({key: closure.sets[key] for key in keys}, bool(keys), "none", is_deep))
+        facts.differences += result.differences
+        if keys:
+            facts.differences += _sets("new", [key for key in result.keys if key not in (*keys, *result.empty)])
+            facts.differences += _sets(
+                "gone", [key for key in keys if key not in result.keys and closure.sets[key]["files"]]
+            )
+        facts.stale = sorted({*result.stale, *_unapplied(closure, server)})[:_MOST_STALE]
+        facts.only_sampled, facts.packages = result.only_sampled, result.packages
+
+    def record(self, occasion: Occasion, is_deep: bool) -> int:
+        """Returns how many files the record has for it."""
+        assert self.server
+        is_accepted, closure = occasion == "accepted", self._earlier(occasion)
+        launch = closure.launches.get(self.launch)
+        if launch is None or occasion != "seen":
+            result = self._scan(
+                self.server, ScanOrder(closure.sets, is_accepted, "all" if is_accepted else "missing", is_deep)
+            )
+            closure.sets.update({key: {**entries, "time": time.time()} for key, entries in result.taken.items()})
+            # With the same deployment, a set that has come or gone is drift, and not the doing of a rollout.
+            keys = launch["sets"] if launch and occasion == "restarted" else result.keys
+            launch = closure.launches[self.launch] = {
+                "sets": keys,
+                "unit": self.unit_settings(self.unit, closure.salt) if self.unit else {},
+                "process": self.process_settings(self.server),
+                "starts_at_boot": self.is_enabled(),
+            }
+            if closure.drop_ins is None or occasion in ("provisioned", "accepted"):
+                closure.drop_ins = self.drop_in_settings(self.unit, closure.salt) if self.unit else {}
+            unapplied = sorted({*result.unapplied, *_unapplied(closure, self.server)})[:_MOST_STALE]
+            closure.unapplied = {"pid": self.server.pid, "started": self.server.started, "files": unapplied}
+            closure.launches = {
+                key: each for key, each in closure.launches.items() if each is launch or self.is_kept(key)
+            }
+            closure.save(self.folder)
+        return sum(len(closure.sets[key]["files"]) for key in launch["sets"])
+
+    def _earlier(self, occasion: Occasion) -> Closure:
+        try:
+            return Closure.load(self.folder)
+        except DamagedRecord:
+            if occasion != "accepted":
+                raise
+            return Closure()
+
+
+def _sets(change: str, keys: list[str]) -> list[ClosureDifference]:
+    """A named file comes and goes with the unit or the flag that names it, which has its own finding."""
+    parts = (key.split("\t") for key in keys)
+    return [ClosureDifference(kind, name, change, source=origin) for kind, name, origin in parts if kind != "file"]
+
+
+def _unapplied(closure: Closure, server: Server) -> list[str]:
+    noted = closure.unapplied
+    is_same = noted.get("pid") == server.pid and abs(noted["started"] - server.started) < _SAME_START
+    return list(noted["files"]) if is_same else []

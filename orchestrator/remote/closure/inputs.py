@@ -1,0 +1,78 @@
+"""The files that a launch names: models, templates, settings and scripts."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from functools import partial
+
+from orchestrator.remote.closure.filesets import FileSet, single, walk
+from orchestrator.remote.files import read_text
+from orchestrator.remote.process.server import Server
+from orchestrator.remote.sglang import model
+from orchestrator.remote.systemd import scripts, units, unitsyntax
+
+_MODEL_FLAGS = {
+    "--model-path": "model_path",
+    "--model": "model_path",
+    "--tokenizer-path": "tokenizer_path",
+    "--speculative-draft-model-path": "draft",
+    "--speculative-draft-model": "draft",
+    "--lora-paths": "lora_paths",
+    "--revision": "revision",
+}
+_OF_A_MODEL = re.compile(
+    r"\.(safetensors|bin|pt|pth|gguf|py|jinja|model|tiktoken)$"
+    r"|(config|token|template|vocab|quant|index)[^/]*\.json$|/(merges|vocab)\.txt$"
+)
+"""What a loader may read. Notes, results and pictures beside the weights are left out."""
+_SETTINGS = (".json", ".jinja", ".j2", ".yaml", ".yml", ".toml", ".xml", ".conf", ".pt", ".py", ".sh", ".so")
+_CHANGES_BY_ITSELF = re.compile(r"(^|_)(logs?|dump|output|trace|cache|profiler?|credentials?)(_|$)", re.IGNORECASE)
+
+
+def model_sets(server: Server) -> Iterator[FileSet]:
+    """Those that a start loads. A name is the one in its flag, so that a link or a Hub revision that moves shows."""
+    flags = server.flags(_MODEL_FLAGS)
+    revision = "".join(flags["revision"].values) if "revision" in flags else None
+    given = (
+        value for dest in set(_MODEL_FLAGS.values()) - {"revision"} if dest in flags for value in flags[dest].values
+    )
+    for name in sorted({value.rpartition("=")[2] for value in given}):
+        folder = model.folder_of(server, {"revision": revision}, name)
+        label = f"{name}@{revision}" if revision and not os.path.isabs(name) else name
+        yield FileSet("model", label, partial(_model_files, folder or server.on_host(name)))
+
+
+def _model_files(folder: str) -> Iterator[str]:
+    if os.path.isfile(folder):
+        yield folder
+    yield from (path for path in walk(folder) if _OF_A_MODEL.search(path) and "/tests/" not in path[len(folder) :])
+
+
+def named_sets(server: Server, command: Collection[str]) -> Iterator[FileSet]:
+    """`command` is that of its container, if it has one."""
+    named = [(dest, value) for dest, flag in server.flags({}).items() if dest != "config" for value in flag.values]
+    named += [*server.env.items(), *(("", word) for word in " ".join(command).split() if word.endswith(".sh"))]
+    for name, value in named:
+        path = server.on_host(value.removeprefix("@"))
+        if _CHANGES_BY_ITSELF.search(name):
+            continue
+        if value.endswith(_SETTINGS) and ":" not in value and not re.search(r"\s", value) and name != "LD_PRELOAD":
+            yield single("file", path)
+        elif name.endswith("_CONFIG_DIR") and name.startswith("SGLANG_") and value:
+            yield FileSet("file", path, partial(walk, path))
+    for path in ("/etc/nccl.conf", os.path.join(server.env.get("HOME", "/root"), ".nccl.conf")):
+        yield single("file", path)
+
+
+def script_sets(unit: units.Unit | None) -> Iterator[FileSet]:
+    """Of every command of a unit, with the files that they source."""
+    found: set[str] = set()
+    for path in [unit.path, *(drop_in.path for drop_in in unit.drop_ins)] if unit else ():
+        for _, key, line in unitsyntax.directives(read_text(path)):
+            if key.startswith("Exec") and (words := unitsyntax.words(line.lstrip("@-:+!"))):
+                found.update(scripts.texts(words, ""))
+                found.update(re.findall(r"(?<![\w=])/[\w./@+-]+\.(?:sh|py)\b", line))
+    for path in sorted(filter(None, found)):
+        yield single("file", path)
