@@ -188,7 +188,7 @@ DRIFTS = {
     "end of sequence": recorded(
         f"echo '{{\"eos_token_id\": 7}}' > {MODEL}/generation_config.json", "code.model", "generation_config.json"
     ),
-    "truncated weights": recorded(f"truncate -s -1 {MODEL}/model.safetensors", "code.model", "model.safetensors"),
+    "truncated weights": recorded(f"truncate -s -1 {MODEL}/model.safetensors", "code.model", "shorter than its header"),
     "model loaded at run time": Drift(
         'post /update_weights_from_disk \'{"model_path": "/srv/models/other"}\'',
         "env.model-loaded",

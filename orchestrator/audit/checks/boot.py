@@ -33,5 +33,9 @@ def of_a_unit(unit: str, boot: Boot, was_enabled: bool | None, is_ours: bool) ->
         yield Finding("fleet.not-enabled", severity, unit, message, f"systemctl enable {unit}")
     for subject, why in boot.obstacles.items():
         yield Finding(
-            "fleet.would-not-start", "fail", subject, f"{unit} would not start again: {why}", "put that right"
+            "fleet.would-not-start",
+            "fail",
+            subject,
+            f"{unit} would not start again: {why}",
+            "restore that, or correct the unit, before anything restarts it",
         )

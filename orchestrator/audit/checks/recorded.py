@@ -30,6 +30,7 @@ _HAS_HAPPENED = {
     "added": "was added",
     "removed": "was removed",
     "changed": "was changed",
+    "truncated": "is shorter than its header says, and would not load",
     "unreadable": "was closed to some who could read it",
     "rewritten": "was written again, though its size and its samples are the same",
     "touched": "has a new change time, from a write or a change of its owner, mode or links",

@@ -40,7 +40,9 @@ def against_the_record(observed: RouterObservation) -> Iterator[Finding]:
     ignores = observed.router.settings.ignores
     differences = [each for each in closure.differences if not ignores(each.subject)] if closure else []
     fix = f"put it back as it was, and restart the router if it runs with the change; {recorded.ACCEPT}"
-    return (replace(finding, id=_LAUNCH, fix=fix) for finding in recorded.findings_of(differences))
+    for finding in recorded.findings_of(differences):
+        is_named = finding.id == "env.unit" and not finding.subject.startswith("its ")
+        yield replace(finding, id=_LAUNCH, message="the router's " * is_named + finding.message, fix=fix)
 
 
 def _against_the_inventory(observed: RouterObservation) -> Iterator[Finding]:

@@ -29,7 +29,12 @@ def _show_unrepaired(plan: Plan, say: Callable[..., None]) -> None:
     if lines:
         more = [f"  and {len(lines) - _MOST_REASONS} more"] if len(lines) > _MOST_REASONS else []
         advice = "    dsv4ops audit tells how to put that right; dsv4ops record accepts a change that is meant"
-        say("\n".join(["a rollout does NOT repair:", *lines[:_MOST_REASONS], *more, advice]), "yellow")
+        say(
+            "\n".join(
+                ["a rollout does NOT repair, and a restart puts into effect:", *lines[:_MOST_REASONS], *more, advice]
+            ),
+            "yellow",
+        )
 
 
 def show_plan(plan: Plan, inventory: str | None, as_json: bool) -> None:

@@ -27,6 +27,7 @@ _OF_A_MODEL = re.compile(
     r"|(config|token|template|vocab|quant|index)[^/]*\.json$|/(merges|vocab)\.txt$"
 )
 """What a loader may read. Notes, results and pictures beside the weights are left out."""
+_LONGEST_HEADER = 100 << 20
 _SETTINGS = (".json", ".jinja", ".j2", ".yaml", ".yml", ".toml", ".xml", ".conf", ".pt", ".py", ".sh", ".so")
 _CHANGES_BY_ITSELF = re.compile(r"(^|_)(logs?|dump|output|trace|cache|profiler?|credentials?)(_|$)", re.IGNORECASE)
 
@@ -48,6 +49,16 @@ def _model_files(folder: str) -> Iterator[str]:
     if os.path.isfile(folder):
         yield folder
     yield from (path for path in walk(folder) if _OF_A_MODEL.search(path) and "/tests/" not in path[len(folder) :])
+
+
+def is_truncated(path: str) -> bool:
+    """A safetensors file starts with the length of its header, which says where each tensor ends."""
+    if not (path.endswith(".safetensors") and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        size, length = os.fstat(file.fileno()).st_size, int.from_bytes(file.read(8), "little")
+        ends = re.findall(rb'"data_offsets": ?\[\d+, ?(\d+)\]', file.read(min(length, _LONGEST_HEADER)))
+    return size < 8 + length + max(map(int, ends), default=0)
 
 
 def named_sets(server: Server, command: Collection[str]) -> Iterator[FileSet]:
