@@ -88,7 +88,7 @@ def at(place: Place | FrontDoor, result: CheckOutcome) -> CheckOutcome:
 
 
 @dataclass(frozen=True)
-class RunningCode:
+class RunningRelease:
     release: str | None
     deployment: str | None
     version: str | None
@@ -113,7 +113,7 @@ class Report:
     """(host, role, id) of findings that this audit could not have made, though their check ran there."""
     followers: int = 0
     """How many of `places` are further nodes, and no workers of their own."""
-    running: dict[tuple[str, str], RunningCode] = field(default_factory=dict)
+    running: dict[tuple[str, str], RunningRelease] = field(default_factory=dict)
     """By (host, role). A worker that is down, or was not reached, has none."""
 
     def include(self, other: "Report") -> None:

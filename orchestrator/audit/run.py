@@ -6,7 +6,7 @@ from dataclasses import replace
 from orchestrator.audit.checks import check_worker, code, encoding, fleet, front, logging, neighbours, nodes, router
 from orchestrator.audit.checks.code import Target
 from orchestrator.audit.coverage import undecided
-from orchestrator.audit.finding import CheckOutcome, Finding, Report, RunningCode, Unchecked, at, is_due, where
+from orchestrator.audit.finding import CheckOutcome, Finding, Report, RunningRelease, Unchecked, at, is_due, where
 from orchestrator.fleet.model import FrontDoor, Inventory, Router, nodes_of
 from orchestrator.fleet.settings import ROLES
 from orchestrator.fleet.store.record import Run, WorkerStep, now
@@ -60,8 +60,8 @@ def judge(
     )
 
 
-def _running(observed: WorkerObservation) -> RunningCode:
-    return RunningCode(observed.release, observed.deployment, observed.facts.version)
+def _running(observed: WorkerObservation) -> RunningRelease:
+    return RunningRelease(observed.release, observed.deployment, observed.facts.version)
 
 
 def _of_workers(

@@ -52,8 +52,23 @@ clean_decode:
       User: {source: /etc/systemd/system/sglang-dsv4-decode.service}
 clean_prefill:
   base_version: null
+  boot:
+    is_enabled: true
+    is_masked: false
+    obstacles: {}
   capture: null
   capture_overdue: false
+  closure:
+    differences: []
+    is_recorded: false
+    only_sampled: 0
+    packages:
+      machine: x86_64
+      of_the_release: []
+      python: '3.11'
+      versions: {sglang: 0.5.13.post1}
+    stale: []
+    was_enabled: null
   code:
     checkout: null
     differences: []
@@ -298,6 +313,7 @@ clean_prefill:
       uncarried: []
     wrapped: true
     wrapper_variables: {}
+  loaded_model: /srv/models/dsv4-lab
   location:
     copy_digest: null
     installed: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/sglang-0.5.13.post1.dist-info
@@ -309,6 +325,7 @@ clean_prefill:
       tokenizer.json: 8f9f37ca37fdc4f5fd36d5cf4d3b0e8392edb4e894fd10cc0d70b4957c8633cf}
     folder: /srv/models/dsv4-lab
     sampling: {}
+  others: []
   patches: []
   process: {age: 60.0, deployment: null, has_unit: true, log_command: null, other_unit: null, owns_port: true, pid: 100, python: /opt/sglang/0.5.13.post1/bin/python,
     rank: 0, release: null, started: 1800000000.0, user: sglang}
@@ -347,17 +364,19 @@ clean_prefill:
     sha256: digest
 clean_router:
   active: active
+  env: {}
   flags:
-    --decode: ['http://decode23:30000']
+    --decode: ['http://decode33:30000']
     --host: [router1]
     --pd-disaggregation: []
     --policy: [round_robin]
     --port: ['8000']
-    --prefill: ['http://prefill23:30000', '8998']
+    --prefill: ['http://prefill33:30000', '8998']
     --prometheus-host: [127.0.0.1]
     --worker-startup-check-interval: ['1']
   held: []
   is_foreign: false
+  is_provisioned: false
   key_in_unit: false
   members:
     http://decode10:30000: {bootstrap_port: null, healthy: true, role: decode}
@@ -375,7 +394,17 @@ clean_router:
     http://decode21:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode22:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode23:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode24:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode25:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode26:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode27:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode28:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode29:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode2:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode30:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode31:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode32:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode33:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode3:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode4:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode5:30000: {bootstrap_port: null, healthy: true, role: decode}
@@ -398,7 +427,17 @@ clean_router:
     http://prefill21:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill22:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill23:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill24:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill25:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill26:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill27:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill28:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill29:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill2:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill30:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill31:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill32:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill33:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill3:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill4:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill5:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
@@ -412,12 +451,16 @@ clean_router:
     'http://prefill6:30000', 'http://prefill7:30000', 'http://prefill8:30000', 'http://prefill9:30000', 'http://prefill10:30000',
     'http://prefill11:30000', 'http://prefill12:30000', 'http://prefill13:30000', 'http://prefill14:30000', 'http://prefill15:30000',
     'http://prefill16:30000', 'http://prefill17:30000', 'http://prefill18:30000', 'http://prefill19:30000', 'http://prefill20:30000',
-    'http://prefill21:30000', 'http://prefill22:30000', 'http://prefill23:30000', 'http://decode1:30000', 'http://decode2:30000',
+    'http://prefill21:30000', 'http://prefill22:30000', 'http://prefill23:30000', 'http://prefill24:30000', 'http://prefill25:30000',
+    'http://prefill26:30000', 'http://prefill27:30000', 'http://prefill28:30000', 'http://prefill29:30000', 'http://prefill30:30000',
+    'http://prefill31:30000', 'http://prefill32:30000', 'http://prefill33:30000', 'http://decode1:30000', 'http://decode2:30000',
     'http://decode3:30000', 'http://decode4:30000', 'http://decode5:30000', 'http://decode6:30000', 'http://decode7:30000',
     'http://decode8:30000', 'http://decode9:30000', 'http://decode10:30000', 'http://decode11:30000', 'http://decode12:30000',
     'http://decode13:30000', 'http://decode14:30000', 'http://decode15:30000', 'http://decode16:30000', 'http://decode17:30000',
     'http://decode18:30000', 'http://decode19:30000', 'http://decode20:30000', 'http://decode21:30000', 'http://decode22:30000',
-    'http://decode23:30000']
+    'http://decode23:30000', 'http://decode24:30000', 'http://decode25:30000', 'http://decode26:30000', 'http://decode27:30000',
+    'http://decode28:30000', 'http://decode29:30000', 'http://decode30:30000', 'http://decode31:30000', 'http://decode32:30000',
+    'http://decode33:30000']
   unread: []
 drifted_router:
   members: {'http://decode21:30000': <absent>}
@@ -479,11 +522,26 @@ rows:
     unit:
       env:
         OMP_NUM_THREADS: {value: '9'}
+  chat template:
+    closure:
+      differences:
+      - after: null
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: model
+        source: ''
+        subject: /srv/models/dsv4-lab/chat_template.jinja
+      is_recorded: true
+      was_enabled: true
   crash loop:
+    closure: {packages: null}
     code: null
     effective: null
     gaps: {process: the unit sglang-dsv4-prefill is activating and runs no SGLang server}
     launch: null
+    loaded_model: null
     location: null
     model: null
     process: null
@@ -504,12 +562,28 @@ rows:
         patches: []
         path: sglang/srt/entrypoints/engine.py
       own_files: {sglang/srt/entrypoints/engine.py: null}
+  dependency beside its lock:
+    closure:
+      packages:
+        versions: {numpy: 1.26.4}
+  disabled unit:
+    boot: {is_enabled: false}
+    closure: {is_recorded: true, was_enabled: true}
+    state: {enabled: false}
+  disabled unit, with no record:
+    boot: {is_enabled: false}
+    state: {enabled: false}
   dumps left behind:
     sinks:
       residue:
       - {bytes: 21, count: 1, kind: dump file, newest: 1800000010.0, oldest: 1800000010.0, place: /tmp/d}
       runtime: {dump_requests_folder: ''}
   edit that keeps size and mtime:
+    closure:
+      is_recorded: true
+      packages:
+        of_the_release: [sglang]
+      was_enabled: true
     code:
       differences:
       - kind: modified
@@ -572,6 +646,98 @@ rows:
   edit undone after the start:
     code:
       newer_than_process: [sglang/srt/kernel.py]
+  edited bytecode:
+    closure:
+      differences:
+      - after: null
+        before: null
+        change: miscompiled
+        count: 1
+        files: []
+        kind: bytecode
+        source: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang/srt/kernel.py
+        subject: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang/srt/__pycache__/kernel.cpython-311.pyc
+      is_recorded: true
+      packages:
+        of_the_release: [sglang]
+      was_enabled: true
+    code: {expected_package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
+    launch:
+      disk_flags:
+        disaggregation_bootstrap_port:
+          known: true
+          name: --disaggregation-bootstrap-port
+          source: /etc/systemd/system/sglang-dsv4-prefill.service
+          values: ['8998']
+      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base,
+        PATH: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
+        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/general,
+        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit,
+        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor,
+        TRITON_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi,
+        _: <absent>}
+      flags:
+        disaggregation_bootstrap_port:
+          known: true
+          name: --disaggregation-bootstrap-port
+          source: /etc/systemd/system/sglang-dsv4-prefill.service
+          values: ['8998']
+      rules:
+        read_directly: [SGLANG_NSA_FUSE_TOPK]
+      surroundings:
+        exported: []
+        folder: /opt/dsv4ops/cache/aaaaaaaaaaaa
+        folder_names: [/opt/dsv4ops/cache/aaaaaaaaaaaa]
+      wrapped: false
+    location: {installed: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang-0.5.13.post1.dist-info, package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
+    patches:
+    - env: {}
+      name: rounding
+    process: {deployment: bbbbbbbbbbbb, release: aaaaaaaaaaaa}
+    unit:
+      env:
+        DSV4OPS_DEPLOYMENT: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: bbbbbbbbbbbb}
+        DSV4OPS_RELEASE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: aaaaaaaaaaaa}
+        FLASHINFER_WORKSPACE_BASE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base}
+        GLOO_SOCKET_IFNAME: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        HF_HUB_OFFLINE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        MC_TCP_BIND_ADDRESS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        MOONCAKE_PROTOCOL: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        OMP_NUM_THREADS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        PATH: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'}
+        PYTHONPATH: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/releases/aaaaaaaaaaaa}
+        SGLANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/general}
+        SGLANG_DG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm}
+        SGLANG_DISABLED_MODEL_ARCHS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        SGLANG_HOST_IP: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        SGLANG_JIT_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit}
+        SGLANG_USE_CPU_ENGINE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        TILELANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache}
+        TORCHDYNAMO_DISABLE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
+        TORCHINDUCTOR_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor}
+        TRITON_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache}
+        TVM_FFI_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi}
+      service:
+        ExecStartPre: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '<secret:000000000000>'}
+        KillMode: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: mixed}
+        LimitMEMLOCK: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: infinity}
+        LimitNOFILE: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '1048576'}
+        RestartSec: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '2'}
+        TimeoutStopSec: {value: '120'}
+        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: -/opt/dsv4ops/cache/aaaaaaaaaaaa}
+  edited dependency:
+    closure:
+      differences:
+      - after: null
+        before: null
+        change: changed
+        count: 1
+        files: []
+        kind: runtime
+        source: ''
+        subject: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/yaml/loader.py
+      is_recorded: true
+      was_enabled: true
   edited install:
     code:
       differences:
@@ -580,7 +746,25 @@ rows:
         patches: []
         path: sglang/srt/kernel.py
       own_files: {sglang/srt/kernel.py: dd7e20641340aaa5b77b504dd6ddee7502c8285d44f94006c42317f2f2b48af5}
+  end of sequence:
+    closure:
+      differences:
+      - after: null
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: model
+        source: ''
+        subject: /srv/models/dsv4-lab/generation_config.json
+      is_recorded: true
+      was_enabled: true
   extra file:
+    closure:
+      is_recorded: true
+      packages:
+        of_the_release: [sglang]
+      was_enabled: true
     code:
       differences:
       - kind: extra
@@ -652,6 +836,28 @@ rows:
         RestartSec: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '2'}
         TimeoutStopSec: {value: '120'}
         WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: -/opt/dsv4ops/cache/aaaaaaaaaaaa}
+  failing command before the start:
+    boot:
+      obstacles: {/bin/false: its ExecStartPre= always fails}
+    closure:
+      differences:
+      - after: /bin/false
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: unit
+        source: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf
+        subject: ExecStartPre=
+      is_recorded: true
+      was_enabled: true
+    unit:
+      drop_ins:
+      - keys: [ExecStartPre]
+        path: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf
+        variables: []
+      service:
+        ExecStartPre: {source: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf, value: '<secret:000000000000>'}
   flag in a config file:
     effective: {config: /etc/c.yaml, weight_version: x}
     launch:
@@ -705,6 +911,74 @@ rows:
       keys_in_argv: [--api-key]
     sinks:
       keys_in: [the journal]
+  masked unit:
+    boot: {is_enabled: false, is_masked: true}
+    closure:
+      is_recorded: true
+      packages:
+        of_the_release: [sglang]
+      was_enabled: true
+    code: {expected_package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
+    launch:
+      disk_flags: null
+      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base,
+        PATH: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
+        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/general,
+        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit,
+        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor,
+        TRITON_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi,
+        _: <absent>}
+      flags:
+        attention_backend: {source: ''}
+        device: {source: ''}
+        disable_overlap_schedule: {source: ''}
+        disaggregation_mode: {source: ''}
+        disaggregation_transfer_backend: {source: ''}
+        enable_metrics: {source: ''}
+        grammar_backend: {source: ''}
+        host: {source: ''}
+        max_running_requests: {source: ''}
+        max_total_tokens: {source: ''}
+        model_path: {source: ''}
+        port: {source: ''}
+        reasoning_parser: {source: ''}
+        sampling_backend: {source: ''}
+        served_model_name: {source: ''}
+        sleep_on_idle: {source: ''}
+        tool_call_parser: {source: ''}
+      rules:
+        read_directly: [SGLANG_NSA_FUSE_TOPK]
+      surroundings:
+        exported: []
+        folder: /opt/dsv4ops/cache/aaaaaaaaaaaa
+        folder_names: [/opt/dsv4ops/cache/aaaaaaaaaaaa, /opt/dsv4ops/cache/aaaaaaaaaaaa]
+    location: {installed: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang-0.5.13.post1.dist-info, package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
+    patches:
+    - env: {}
+      name: rounding
+    process: {deployment: bbbbbbbbbbbb, release: aaaaaaaaaaaa}
+    state: {enabled: false}
+    unit: null
+  memory limit:
+    closure:
+      differences:
+      - after: 1G
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: unit
+        source: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf
+        subject: MemoryMax=
+      is_recorded: true
+      was_enabled: true
+    unit:
+      drop_ins:
+      - keys: [MemoryMax]
+        path: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf
+        variables: []
+      service:
+        MemoryMax: {source: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf, value: 1G}
   metrics export:
     effective: {export_metrics_to_file: true}
     launch:
@@ -733,6 +1007,21 @@ rows:
           SGLANG_HOST_IP, SGLANG_USE_CPU_ENGINE, TORCHDYNAMO_DISABLE]
     unit:
       env: {OMP_NUM_THREADS: <absent>}
+  missing working folder:
+    boot:
+      obstacles: {/srv/w: the working folder /srv/w is gone}
+    launch:
+      env: {PWD: /srv/w}
+      surroundings:
+        folder: /srv/w (deleted)
+        folder_names: [/srv/w (deleted)]
+    unit:
+      drop_ins:
+      - keys: [WorkingDirectory]
+        path: /etc/systemd/system/sglang-dsv4-prefill.service.d/debug.conf
+        variables: []
+      service:
+        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-prefill.service.d/debug.conf, value: /srv/w}
   misspelled variable:
     launch:
       env: {SGLANG_DEFAULT_THINKNG: '1'}
@@ -744,9 +1033,47 @@ rows:
     unit:
       env:
         SGLANG_DEFAULT_THINKNG: {source: /etc/default/sglang, value: '1'}
+  model loaded at run time: {loaded_model: /srv/models/other}
+  new package:
+    closure:
+      differences:
+      - after: '1.0'
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: package
+        source: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages
+        subject: spy
+      is_recorded: true
+      packages:
+        versions: {spy: '1.0'}
+      was_enabled: true
+  no drift, after a day:
+    closure: {is_recorded: true, was_enabled: true}
   no drift, with a GPU:
     gpus:
     - {compute_cap: '10.0', driver: 580.65.06, name: NVIDIA B200}
+  no restart:
+    closure:
+      differences:
+      - after: 'no'
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: unit
+        source: /etc/systemd/system/sglang-dsv4-prefill.service.d/debug.conf
+        subject: Restart=
+      is_recorded: true
+      was_enabled: true
+    unit:
+      drop_ins:
+      - keys: [Restart]
+        path: /etc/systemd/system/sglang-dsv4-prefill.service.d/debug.conf
+        variables: []
+      service:
+        Restart: {source: /etc/systemd/system/sglang-dsv4-prefill.service.d/debug.conf, value: 'no'}
   out of the router: {}
   overridden variable:
     launch:
@@ -777,9 +1104,38 @@ rows:
           name: --page-size
           source: /etc/systemd/system/sglang-dsv4-decode.service
           values: ['64']
+  path file:
+    closure:
+      differences:
+      - after: null
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: hook
+        source: ''
+        subject: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/debug.pth
+      is_recorded: true
+      was_enabled: true
   plugin:
+    closure:
+      packages:
+        versions: {spy: '1'}
     location:
       plugins: {hook: spy}
+  preload:
+    closure:
+      differences:
+      - after: null
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: hook
+        source: ''
+        subject: /etc/ld.so.preload
+      is_recorded: true
+      was_enabled: true
   prompts left in the journal:
     sinks:
       residue:
@@ -807,6 +1163,19 @@ rows:
     unit:
       env:
         SGLANG_NSA_FUSE_TOPK: {source: /etc/default/sglang, value: '1'}
+  reniced:
+    closure:
+      differences:
+      - after: '7'
+        before: '0'
+        change: changed
+        count: 1
+        files: []
+        kind: process
+        source: ''
+        subject: its niceness
+      is_recorded: true
+      was_enabled: true
   request dump:
     sinks:
       runtime: {dump_requests_folder: /tmp/d}
@@ -852,6 +1221,9 @@ rows:
         logged_in: [the journal]
         text_in: [the journal]
       runtime: {log_requests: 'True'}
+  second server:
+    others:
+    - {logs_requests: true, owner: trial, pid: 100, port: 31000, started: 1800000000.0}
   secret variable:
     launch:
       env: {HF_TOKEN: '<secret:000000000000>'}
@@ -868,7 +1240,7 @@ rows:
         folder: /srv
         folder_holds_sglang: true
         folder_names: [/srv, /srv]
-    location: {copy_digest: 6e0e1d67b0aac6d47881c11cb27bcd47b881e268c142b9ad5d0940e599ca1c9f, package: /srv/sglang}
+    location: {copy_digest: 9b179e470fe77f10fceff55004d5425925d49459b8cf0f57c263834b670e121b, package: /srv/sglang}
     unit:
       drop_ins:
       - keys: [WorkingDirectory]
@@ -876,11 +1248,26 @@ rows:
         variables: []
       service:
         WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-decode.service.d/debug.conf, value: /srv}
+  sitecustomize:
+    closure:
+      differences:
+      - after: null
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: hook
+        source: ''
+        subject: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/sitecustomize.py
+      is_recorded: true
+      was_enabled: true
   stopped worker:
+    closure: {packages: null}
     code: null
     effective: null
     gaps: {process: the unit sglang-dsv4-decode is inactive and runs no SGLang server}
     launch: null
+    loaded_model: null
     location: null
     model: null
     process: null
@@ -889,6 +1276,19 @@ rows:
   temperature in the model:
     model:
       sampling: {temperature: 0.2}
+  truncated weights:
+    closure:
+      differences:
+      - after: null
+        before: null
+        change: truncated
+        count: 1
+        files: []
+        kind: model
+        source: ''
+        subject: /srv/models/dsv4-lab/model.safetensors
+      is_recorded: true
+      was_enabled: true
   unreadable value:
     launch:
       env: {SGLANG_DEFAULT_THINKING: 'on'}

@@ -25,6 +25,8 @@ SAMPLE = (
     "crash loop",
     "out of the router",
     "wrong GPU",
+    "edited bytecode",
+    "failing command before the start",
 )
 BOTH = pytest.mark.parametrize("planted", ["sample", pytest.param("table", marks=pytest.mark.full)])
 ROWS = pytest.mark.parametrize(

@@ -80,6 +80,7 @@ def audits(tmp_path_factory):
     write_inventory(folder, recording.variables)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(workspace / ".state"))
+        patch.chdir(workspace)
         clean = audit(folder, Replay(workers, recording.clean_router), Delivery())
         declare(folder, HOSTS)
         drifted = audit(folder, Replay(drifted_workers, drifted_router), files)

@@ -7,6 +7,8 @@ from orchestrator.encoding.replies import ReplyResult
 from orchestrator.errors import HostError
 from orchestrator.gates.builtin import encoding, reply
 from orchestrator.remote import collect
+from orchestrator.remote.closure.boot import Boot
+from orchestrator.remote.closure.router import RouterClosure
 from orchestrator.remote.logs.sinks import Marker, Sinks
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
 from orchestrator.remote.releases.readiness import HostSurvey, PythonRuntime, StagedRelease
@@ -42,6 +44,10 @@ class SimulatedHosts:
                 problem = "timed out" if host.is_hung else "Connection refused"
                 facts.health_problem = problem if "health" in query.parts else None
             return facts
+
+    def router_closure(self, router, is_deep, deadline):
+        with self._call("closure", router.host):
+            return RouterClosure(Boot(is_enabled=True), None)
 
     def record(self, place, occasion, is_deep=False):
         with self._call("record", place.host):

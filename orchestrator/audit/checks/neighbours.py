@@ -11,12 +11,18 @@ from orchestrator.remote.process.others import OtherServer
 def check(observed: Sequence[WorkerObservation], declared: Sequence[Worker]) -> Iterator[CheckOutcome]:
     """Once for each machine."""
     # One machine may be in the inventory under two names.
-    running = {(each.facts.process.pid, each.facts.process.started) for each in observed if each.facts.process}
+    running = {
+        (each.facts.process.pid, each.worker.settings.port, each.facts.process.started)
+        for each in observed
+        if each.facts.process
+    }
     read = {each.worker for each in observed if each.facts.process}
     unread = {(worker.machine, worker.settings.port) for worker in declared if worker not in read}
 
     def is_known(server: OtherServer, machine: Machine) -> bool:
-        is_running = any(pid == server.pid and abs(started - server.started) < 1 for pid, started in running)
+        is_running = any(
+            known == [server.pid, server.port] and abs(started - server.started) < 1 for *known, started in running
+        )
         return is_running or (machine, server.port) in unread
 
     for machine, first in {each.worker.machine: each for each in reversed(observed)}.items():

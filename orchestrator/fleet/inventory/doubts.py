@@ -38,12 +38,12 @@ def _is_shared(path: Path, name: str) -> bool:
     """Its files may then be for the hosts of another inventory."""
     if path.is_dir():
         return (path / name).is_symlink()
-    beside = (each for each in path.parent.iterdir() if each.suffix in (*_ENDINGS, ".ini") and each != path)
+    beside = (each for each in path.parent.glob("*") if each.suffix in (*_ENDINGS, ".ini") and each != path)
     return any(each.is_file() and _holds(each, rb"(?m)^\W*(decode|unified)\b\W") for each in beside)
 
 
 def _misnamed_folders(folder: Path) -> Iterator[str]:
-    for entry in sorted(folder.iterdir()):
+    for entry in sorted(folder.glob("*")):
         if re.fullmatch(r"(?i)(group|host)s?[-_]?vars?", entry.name) and entry.name not in ("group_vars", "host_vars"):
             yield f"{shown(entry)} is never read; Ansible knows only group_vars and host_vars"
 
@@ -71,14 +71,18 @@ def _within(entry: Path) -> Iterator[str]:
             if _holds(file, b"dsv4_"):
                 yield f"{shown(file)} is never read; Ansible takes only the endings .yml, .yaml and .json"
             continue
-        for name in re.findall(rb"(?m)^(dsv4_\w*(?:env|flags|service)):", file.read_bytes()):
+        for name in re.findall(rb"(?m)^(dsv4_\w*(?:env|flags|service)):", _content(file)):
             if first_in.setdefault(name, file) != file:
                 yield f"{name.decode()} in {shown(file)} replaces that in {first_in[name].name}; merge them"
 
 
 def _holds(entry: Path, pattern: bytes) -> bool:
-    files = (file for file in [entry, *entry.rglob("*")] if file.is_file() and os.access(file, os.R_OK))
-    return any(re.search(pattern, file.read_bytes()) for file in files)
+    return any(re.search(pattern, _content(file)) for file in [entry, *entry.rglob("*")])
+
+
+def _content(file: Path) -> bytes:
+    """A file that Ansible does not need may be one that this user cannot read."""
+    return file.read_bytes() if file.is_file() and os.access(file, os.R_OK) else b""
 
 
 def _misspelled(names: list[str], sources: list[Path]) -> Iterator[str]:
@@ -95,13 +99,16 @@ def _replaced(replacements: list[list[Any]]) -> Iterator[str]:
         hosts_by_loss.setdefault((variable, group, some(lost)), []).append(host)
     for (variable, group, lost), hosts in hosts_by_loss.items():
         layer = variable.rpartition("_")[2]
-        way = f"Ansible merges no mappings: add to it with dsv4_ROLE_{layer} or dsv4_host_{layer}, or set those to null"
+        adding = (
+            "repeat those there" if "_router_" in variable else f"add to it with dsv4_ROLE_{layer} or dsv4_host_{layer}"
+        )
+        way = f"Ansible merges no mappings: {adding}, or set those to null"
         yield f"{some(hosts)}: another {variable} replaces that of the group {group}, so {lost} is not set; {way}"
 
 
 def _kept_comments(path: Path, hosts: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
     for file in sorted(path.iterdir()) if path.is_dir() else [path]:
-        for name, comment in _COMMENTED.findall(file.read_text(errors="replace") if file.is_file() else ""):
+        for name, comment in _COMMENTED.findall(_content(file).decode(errors="replace")):
             if any(str(variables.get(name)).endswith(comment) for variables in hosts.values()):
                 yield f"{shown(file)}: the comment after {name} is part of its value; give it a line of its own"
 

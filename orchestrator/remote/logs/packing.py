@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import bz2
+import contextlib
 import gzip
 import io
-import lzma
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 LONGEST_LINE = 64 << 20
@@ -27,15 +26,22 @@ class Packing:
 
 
 ZSTD = Packing("zstd", (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"), None)
-STANDARD = (
-    Packing("gzip", b"\x1f\x8b", gzip.open, (zlib.error, gzip.BadGzipFile)),
-    Packing("xz", b"\xfd7zXZ\0", lzma.open, (lzma.LZMAError,)),
-    Packing("bzip2", b"BZh", bz2.open, (OSError,)),
-)
+_GZIP = Packing("gzip", b"\x1f\x8b", gzip.open, (zlib.error, gzip.BadGzipFile))
+_XZ = Packing("xz", b"\xfd7zXZ\0", None)
+_BZIP2 = Packing("bzip2", b"BZh", None)
+# A Python that was built from source often lacks these two.
+with contextlib.suppress(ImportError):
+    import lzma
+
+    _XZ = replace(_XZ, open=lzma.open, errors=(lzma.LZMAError,))
+with contextlib.suppress(ImportError):
+    import bz2
+
+    _BZIP2 = replace(_BZIP2, open=bz2.open, errors=(OSError,))
 
 
 def packing_of(file: io.BufferedReader, zstd: Packing) -> Packing | None:
-    return next((each for each in (*STANDARD, zstd) if file.peek(8).startswith(each.magic)), None)
+    return next((each for each in (_GZIP, _XZ, _BZIP2, zstd) if file.peek(8).startswith(each.magic)), None)
 
 
 def is_binary(start: bytes) -> bool:

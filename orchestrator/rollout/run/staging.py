@@ -23,6 +23,8 @@ def check_imports(fleet: Fleet, changes: Sequence[Change]) -> None:
     kinds: dict[tuple[str, ...], list[Change]] = {}
     for node in (node for change in changes for node in change.nodes):
         target = node.target
+        if node.observed.deployment == target.id and node.observed.healthy:  # it shows that this starts
+            continue
         kinds.setdefault((target.python, repr(target.runtime), target.release.tree_digest), []).append(node)
     samples = {kind[-1].worker: kind for kind in kinds.values()}
 
