@@ -129,5 +129,5 @@ def _marks(inventory: Inventory, run: Run, checks: Sequence[str]) -> Iterator[Ch
     state = "is held" if run.outcome == "held" else "is under way"
     for worker in inventory.chosen if "fleet" in checks else ():
         if step := run.step(worker):
-            message = f"the {run.kind} of {run.release} by {run.owner} {state}; this worker is at: {step.stage}"
+            message = f"the {run.noun} of {run.release} by {run.owner} {state}; this worker is at: {step.stage}"
             yield at(worker, Finding("fleet.in-rollout", "info", run.id, message, in_rollout=True))

@@ -115,7 +115,7 @@ def _differences(worker: Worker, launch: KeptLaunch, release: str, salt: str) ->
     }
     # What a deployment has of dsv4ops, or of a patch, follows each trial's release.
     bare = replace(worker, settings=settings.model_copy(update={"env": {}}))
-    ours = declared.environment(bare, release, launch.python, launch.patch_env)
+    ours = declared.environment(bare, release, launch.python, launch.patch_env, launch.cache)
     given = {name: value for name, value in launch.env.items() if value != ours.get(name) or value == env.get(name)}
     given.pop(declared.DEPLOYMENT_VARIABLE, None)
     if "PYTHONPATH" in given:

@@ -20,6 +20,7 @@ _COMMANDS = {
     "fleet.adopt": ("adopt",),
     "fleet.provision": ("provision",),
     "rollout.commands": ("rollout", "promote", "rollback"),
+    "bench.commands": ("bench",),
     "fleet.status": ("status", "history", "unlock"),
     "fleet.tend": ("drain", "admit", "restart"),
     "fleet.looking": ("logs", "diff"),

@@ -67,12 +67,15 @@ def jit_caches(parent: str) -> dict[str, str]:
     return {name: f"{parent}/{folder}" for name, folder in _CACHES.items()}
 
 
-def environment(worker: Worker, release: str, python: str, patch_env: Mapping[str, str]) -> dict[str, str]:
+def environment(
+    worker: Worker, release: str, python: str, patch_env: Mapping[str, str], cache: str | None = None
+) -> dict[str, str]:
+    """`cache` names its JIT caches. A deployment of 0.1.0 has its release's own."""
     root, declared = worker.settings.root, worker.settings.env
     return {
         # JIT builds look for ninja and nvcc. An image knows where it has them.
         **({} if worker.settings.image else {"PATH": f"{posixpath.dirname(python)}:{_SYSTEM_PATH}"}),
-        **jit_caches(f"{root}/cache/{release}"),
+        **jit_caches(f"{root}/cache/{cache or release}"),
         **patch_env,
         **declared,
         "PYTHONPATH": ":".join(filter(None, [f"{root}/releases/{release}", declared.get("PYTHONPATH")])),

@@ -155,6 +155,10 @@ class Group:
     workers: tuple[Worker, ...]
 
     @property
+    def host(self) -> str:
+        return self.responder.host
+
+    @property
     def responder(self) -> Worker:
         """The one whose reply the client gets."""
         return self.workers[-1]

@@ -27,6 +27,12 @@ class Topology(ABC):
         by_role = (of_role(workers, role) for role in self.roles)
         return [Group(members) for members in zip(*by_role, strict=False)]
 
+    def covering(self, workers: Sequence[Worker], partners: Sequence[Worker]) -> list[Group]:
+        """The fewest groups that have each of these workers, filled up with partners. None if a role is lacking."""
+        size = max(len(of_role(workers, role)) for role in self.roles)
+        columns = [of_role(dict.fromkeys([*workers, *partners]), role) for role in self.roles]
+        return [Group(tuple(column[at % len(column)] for column in columns)) for at in range(size) if all(columns)]
+
     @abstractmethod
     def route(self, group: Group) -> PairRoute:
         """How the responder's host sends a request through this group alone, past any router."""

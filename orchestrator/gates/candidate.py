@@ -57,6 +57,8 @@ class Candidate:
     stop: threading.Event | None = None
     """Set when the result is no longer wanted."""
     surroundings: Surroundings | None = None
+    control: Group | None = None
+    """One that this run has not changed, to be timed in the same minutes."""
 
     @property
     def channel(self) -> GroupChannel:

@@ -41,6 +41,7 @@ _AGAINST_THE_RECORD = {"env": ["start"], "code": ["files"], "fleet": ["boot", "o
 """Further parts, which take seconds where there is a real runtime and a real model."""
 _PROBING = ("sinks", "encoding", "reply")
 """The parts that send the engine requests of our own making; and reply, which shares a process with encoding."""
+_AT_ONCE = 32
 _judging = threading.Lock()
 
 Depth = Literal["sampled", "deep"]
@@ -138,10 +139,18 @@ class _Reading:
         def read(place: Place) -> WorkerObservation | RouterObservation:
             if isinstance(place, Router):
                 return self._read_router(place)
-            return self._read_worker(place, harmless if place in held_back else self.parts)
+            if place not in held_back:
+                return self._read_worker(place, self.parts)
+            observed = self._read_worker(place, harmless)
+            # In a large fleet its connection would be closed before a later wave came to it.
+            if observed.facts.effective and _kind(place, observed.facts) in self.proven and len(workers) > _AT_ONCE:
+                held_back.remove(place)
+                return self._probe(observed)
+            return observed
 
         places: list[Place] = [*nodes_of(workers), *routers]
-        results = self.fleet.clock.attempt(places, read)
+        results = self.fleet.clock.attempt(sorted(places, key=held_back.__contains__), read)
+        results = {place: results[place] for place in places}
         read_only = [each for each in results.values() if isinstance(each, WorkerObservation)]
         waiting = {each.worker: each for each in read_only if each.worker in held_back and each.facts.effective}
         for worker, result in self._probe_in_waves(waiting):

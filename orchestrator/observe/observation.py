@@ -178,7 +178,7 @@ class FleetObservation:
 
 def in_the_way(run: Run) -> CannotTell:
     if run.kind == "bisect":
-        return CannotTell(f"a bisect by {run.owner} has workers out of the router", AFTER_BISECT)
+        return CannotTell(f"a {run.noun} by {run.owner} has workers out of the router", AFTER_BISECT)
     rollout = f"the rollout of {run.release} by {run.owner}"
     if run.outcome == "held":
         return CannotTell(f"{rollout} is held", "dsv4ops promote, or dsv4ops rollback")

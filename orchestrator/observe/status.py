@@ -90,7 +90,7 @@ def _ailments(observation: FleetObservation, run: Run | None) -> Iterator[str]:
     if len({observed.release for observed in observation.nodes if observed.facts.process}) > 1:
         yield "the workers run different releases"
     if run:
-        yield f"{run.kind} {run.id} is not finished"
+        yield f"{run.noun} {run.id} is not finished"
 
 
 def _worker_status(
@@ -100,7 +100,7 @@ def _worker_status(
     if observed and not observed.healthy:
         notes.append(observed.facts.health_problem or observed.why_missing())
     if run and (step := run.step(worker)):
-        notes.append(f"{run.kind}: {step.stage}")
+        notes.append(f"{run.noun}: {step.stage}")
     if worker.followers:
         notes.append(f"with {', '.join(node.host for node in worker.followers)}")
     if membership == "partly":

@@ -102,7 +102,7 @@ class Verification:
 
 def _obstacle(observation: FleetObservation, worker: Worker) -> str | None:
     if (run := observation.rollout) and run.outcome != "held":
-        return f"a {run.kind} is under way, whose drains and timings our requests would disturb"
+        return f"a {run.noun} is under way, whose drains and timings our requests would disturb"
     observed = next((each for each in observation.workers if each.worker == worker), None)
     if observed is None:
         return observation.unreachable[worker]

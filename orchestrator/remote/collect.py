@@ -116,6 +116,8 @@ class WorkerFacts:
     """Other containers for its port that run, or would start at a reboot."""
     files_digest: str | None = None
     """Of its SGLang, if it is one of several nodes."""
+    cache: str | None = None
+    """The name of the JIT caches of its deployment."""
     loaded_model: str | None = None
     boot: Boot | None = None
     closure: ClosureFacts | None = None
@@ -170,6 +172,9 @@ def collect(query: Query) -> WorkerFacts:
         with part("others"):
             facts.others = others.beside(server)
     recordable = RecordableWorker.at(folder, unit, server)
+    if recordable.launch:
+        with contextlib.suppress(OSError, ValueError):  # a deployment that is gone has its own finding
+            facts.cache = folder.cache(recordable.launch)
     if server is None or facts.process is None:
         with part("closure"):
             facts.closure = _closure(recordable, query)

@@ -7,6 +7,7 @@ import dataclasses
 import fcntl
 import json
 import os
+import shutil
 import signal
 import time
 from dataclasses import dataclass
@@ -104,6 +105,8 @@ def read(folder: str, pattern: str, newest: int) -> dict[str, str]:
 def write_copy(folder: str, name: str, text: str) -> None:
     """On a host that has no lease to check."""
     files.replace(Path(folder, name), text.encode())
+    if name.startswith("runs/"):
+        shutil.rmtree(Path(folder, "increments", Path(name).stem), ignore_errors=True)
 
 
 def write(fence: Fence, name: str, text: str) -> bool:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import http.client
 import json
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
 from orchestrator.remote.masking import scrub
+
+Reading = Callable[[http.client.HTTPResponse], bytes]
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,12 @@ class Endpoint:
         return self.call("POST", path, body, timeout)
 
     def call(
-        self, method: str, path: str, body: Any = None, timeout: float = 10, first_line_only: bool = False
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        timeout: float = 10,
+        read: Reading = http.client.HTTPResponse.read,
     ) -> HttpReply:
         # http.client, unlike urllib, neither follows redirects nor obeys a proxy variable with our key in hand.
         parts = urlsplit(self.url)
@@ -64,7 +72,7 @@ class Endpoint:
             data = None if body is None else json.dumps(body).encode()
             connection.request(method, parts.path.rstrip("/") + path, data, headers)
             with connection.getresponse() as response:
-                text = (response.readline() if first_line_only else response.read()).decode(errors="replace")
+                text = read(response).decode(errors="replace")
         except (OSError, http.client.HTTPException) as error:
             return HttpReply(0, f"{self.url}{path}: {getattr(error, 'strerror', None) or error}")
         finally:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from orchestrator.fleet import declared
 from orchestrator.fleet.fleet import Fleet
@@ -11,7 +12,9 @@ from orchestrator.fleet.supervisors.nodes import tagged
 from orchestrator.fleet.supervisors.supervisor import Deployment
 from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import FleetObservation
+from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.releases.readiness import HostSurvey
+from orchestrator.rollout.plan.caches import cache_for
 from orchestrator.rollout.plan.change import Change
 from orchestrator.rollout.plan.plan import Plan, make_plan
 from orchestrator.stack import Platform, Release
@@ -62,10 +65,24 @@ def plan_for(fleet: Fleet, observation: FleetObservation, source: ReleaseSource,
         others = [change_of(*each) for each in zip(node.followers, target.of_followers, strict=True)]
         return Change(observed[node], hosts[node], target, staged[node], installation, of_followers=others)
 
-    changes = [
-        change_of(worker, fleet.supervisor.render(worker, releases[worker], pythons[worker])) for worker in workers
-    ]
+    def target_of(worker: Worker) -> Deployment:
+        """Another cache is no reason for a restart, so a worker that needs none keeps the one that it has."""
+        render, facts = (
+            partial(fleet.supervisor.render, worker, releases[worker], pythons[worker]),
+            observed[worker].facts,
+        )
+        if facts.cache and (same := render(cache=facts.cache)).id == _deployment_of(facts):
+            return same
+        return render(cache=cache_for(observed[worker], hosts[worker], releases[worker], pythons[worker]))
+
+    changes = [change_of(worker, target_of(worker)) for worker in workers]
     return replace(make_plan(fleet.inventory, fleet.topology, observation, changes, options), lineage=source.lineage)
+
+
+def _deployment_of(facts: WorkerFacts) -> str | None:
+    """Of its process; or, while it is down, of its unit."""
+    setting = facts.unit.env.get(declared.DEPLOYMENT_VARIABLE) if facts.unit else None
+    return facts.process.deployment if facts.process else setting.value if setting else None
 
 
 def with_ways_back(fleet: Fleet, plan: Plan, changes: Sequence[Change]) -> Plan:

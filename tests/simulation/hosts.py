@@ -30,6 +30,8 @@ class SimulatedHosts:
     def facts(self, worker, query, deadline):
         with self._call("facts", worker.host) as host:
             facts = collect.WorkerFacts(_state(host), _unit(host), gpus=[])
+            env = (host.process.launch if host.process else host.unit).env
+            facts.cache = env["TRITON_CACHE_DIR"].split("/")[-2] if "DSV4OPS_RELEASE" in env else None
             if host.process is None:
                 facts.gaps["process"] = f"the unit {worker.unit} is {facts.state.active} and runs no SGLang server"
                 return facts
@@ -68,6 +70,10 @@ class SimulatedHosts:
         with self._call("manifest", worker.host):
             return
 
+    def cpu_in_use(self, worker):
+        with self._call("cpu", worker.host):
+            return 0.0
+
     def await_idle(self, worker, seconds, must_answer):
         with self._call("await-idle", worker.host) as host:
             if host.is_hung:
@@ -96,6 +102,14 @@ class SimulatedHosts:
             group = [*(each for each in world.workers.values() if each.worker.url == route.prefill_url), host]
             answers = [model.answer(group, request, world.random.uniform(0.95, 1.05)) for request in requests]
             world.advance(sum(answer.seconds for answer in answers) / at_once)
+            return answers
+
+    def exchange_with_each(self, relay, route, responders, request, timeout):
+        world = self._world
+        with self._call("exchange", relay.host):
+            (prefill,) = (each for each in world.workers.values() if each.worker.url == route.prefill_url)
+            answers = [model.answer([prefill, world.host(each.host)], request, 1) for each in responders]
+            world.advance(sum(answer.seconds for answer in answers) / 4)
             return answers
 
     def case_results(self, worker):

@@ -1,6 +1,6 @@
 """What a request through a group gives, for a client and for a gate alike."""
 
-from orchestrator.remote.sglang.pair import Answer
+from orchestrator.remote.sglang.pair import Answer, FirstPiece
 from tests.simulation import invariants
 
 WINDOW = 64
@@ -39,7 +39,8 @@ def answer(group, request, jitter):
         new_tokens = request.body["max_tokens"]
         fact = "" if "drops-history" in patches else request.body["messages"][0]["content"]
         body = {"choices": [{"message": {"content": fact}}]}
-    return Answer(200, body, new_tokens * _STEP_SECONDS * (3 if "slow" in patches else 1) * jitter, None)
+    step = _STEP_SECONDS * (3 if "slow" in patches else 1) * jitter
+    return Answer(200, body, new_tokens * step, None, first=FirstPiece(step, 1) if request.is_timed else None)
 
 
 def _generate(body, new_tokens, is_forgetful, scrambled):

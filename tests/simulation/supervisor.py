@@ -33,12 +33,12 @@ class SimulatedSupervisor:
             invariants.on_task(self._connection, f"{what} {worker.host}")
             yield host
 
-    def render(self, worker, release, python, identifier=None):
-        env = declared.environment(worker, release.id, python, release.env)
+    def render(self, worker, release, python, identifier=None, cache=None):
+        env = declared.environment(worker, release.id, python, release.env, cache)
         text = json.dumps([declared.arguments(worker), env, python])
         identifier = identifier or hashlib.sha256(text.encode()).hexdigest()[:12]
         env[declared.DEPLOYMENT_VARIABLE] = identifier
-        return Deployment(identifier, release, python, env, {"launch": text})
+        return Deployment(identifier, release, python, env, {"launch": text}, cache=cache)
 
     def installation(self, worker, facts, target):
         return Installation(is_target=facts.unit.sha256 == target.id)

@@ -15,7 +15,7 @@ ROOT = Path(orchestrator.__file__).parent
 LAYERS = [
     ["cli"],
     ["workspace", "lab"],
-    ["bisect"],
+    ["bisect", "bench"],
     ["rollout"],
     ["gates"],
     ["adopt", "provision", "audit", "trace"],
@@ -30,7 +30,7 @@ DEPTH = {name: index for index, layer in enumerate(LAYERS) for name in layer}
 SHARED = {"errors", "paths", "userfiles", "wording"}
 ONLY_FOR = {"git": "stack", "fabric": "fleet", "paramiko": "fleet", "ansible_runner": "fleet", "typer": "cli"}
 ONLY_FOR |= {"torch": None, "sglang": None, "tests": None}
-BEHIND_THE_SEAMS = ("bisect", "rollout", "gates", "audit", "adopt", "probes", "observe")
+BEHIND_THE_SEAMS = ("bisect", "bench", "rollout", "gates", "audit", "adopt", "probes", "observe")
 """These reach hosts only through a Fleet, which is what lets the simulator run them."""
 IMPLEMENTATIONS = tuple(
     f"orchestrator.fleet.{name}"

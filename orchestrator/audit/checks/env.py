@@ -22,7 +22,7 @@ def expected_env(observed: WorkerObservation) -> dict[str, str]:
         return {name: value for name, value in launch.env.items() if not observed.is_ambient(name)}
     if process and process.release and process.deployment:
         patch_env = {name: value for patch in observed.facts.patches for name, value in patch.env.items()}
-        wanted = declared.environment(observed.worker, process.release, process.python, patch_env)
+        wanted = declared.environment(observed.worker, process.release, process.python, patch_env, observed.facts.cache)
         wanted[declared.DEPLOYMENT_VARIABLE] = process.deployment
     return {name: mask(name, value, observed.salt) for name, value in wanted.items()}
 

@@ -52,7 +52,7 @@ def _release(observed: WorkerObservation) -> str:
 def check_unfinished(observed: RouterObservation | LockHostObservation) -> Iterator[CheckOutcome]:
     run = observed.unfinished
     if run and run.outcome != "held" and not observed.lock:
-        message = f"the {run.kind} of {run.release} by {run.owner} did not finish"
+        message = f"the {run.noun} of {run.release} by {run.owner} did not finish"
         fix = AFTER_BISECT if run.kind == "bisect" else "dsv4ops rollout --resume, or dsv4ops rollback"
         place = observed.router if isinstance(observed, RouterObservation) else observed.worker
         yield at(place, Finding("fleet.unfinished-rollout", "fail", run.id, message, fix))

@@ -11,19 +11,16 @@ from orchestrator.bisect.journal import Journal
 from orchestrator.bisect.search.space import Chosen
 from orchestrator.bisect.trials.releases import TrialReleases
 from orchestrator.bisect.trials.spares import find_spares
-from orchestrator.errors import CannotTell, Dsv4Error, NeedsPerson
+from orchestrator.errors import CannotTell
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Group
 from orchestrator.fleet.store import record
-from orchestrator.fleet.store.record import INTERRUPTED, RolloutOptions, Run
-from orchestrator.fleet.store.store import Lease, LeaseLost, operator
+from orchestrator.fleet.store.record import Run
+from orchestrator.fleet.store.store import Lease, operator
+from orchestrator.rollout.reserving import give_back, given_back_on_error, reserving_run
 from orchestrator.rollout.run import interrupts
 from orchestrator.rollout.run.progress import Progress
-from orchestrator.rollout.run.pruning import prune
-from orchestrator.rollout.run.rollback import roll_back
 from orchestrator.rollout.run.transaction import Transaction
-
-_WAY_ON = "fix that, then run: dsv4ops bisect reset (first, dsv4ops bisect log shows the verdicts)"
 
 
 @dataclass
@@ -60,20 +57,14 @@ class Reservations:
         with interrupts.raised(), self.fleet.store.lease("a bisect") as lease:
             reservation = self._left_over(lease, journal) or self._new(lease, releases, count, confirm)
             transaction = reservation.transaction
-            try:
+            with given_back_on_error(transaction):
                 _take_out(reservation, journal)
                 yield reservation
                 if reservation.keep:
                     transaction.run.outcome = "held"
                     transaction.save()
                     return
-            except LeaseLost as lost:
-                message = f"the bisect stopped with workers out of the router: {lost.message}"
-                raise NeedsPerson(message, _WAY_ON) from lost
-            except BaseException as error:
-                _give_back(transaction, _cause(error))
-                raise
-            _give_back(transaction, "it has ended")
+            give_back(transaction, "it has ended")
 
     def reset(self, confirm: Callable[[Run], None]) -> None:
         """Give back the groups of any bisect that still has some."""
@@ -83,7 +74,7 @@ class Reservations:
             if run := unfinished_bisect(self.fleet):
                 confirm(run)
                 run.note("reset", operator())
-                _give_back(Transaction(self.fleet, lease, run, self.progress), "it was reset")
+                give_back(Transaction(self.fleet, lease, run, self.progress), "it was reset")
 
     def _left_over(self, lease: Lease, journal: Journal) -> Reservation | None:
         """The groups that this bisect already has: it was killed, or a person has been testing them."""
@@ -92,12 +83,12 @@ class Reservations:
             return None
         if run.id != journal.state.run:
             way = record.AFTER_BISECT if run.kind == "bisect" else "dsv4ops status tells how to finish or undo it"
-            raise CannotTell(f"{run.kind} {run.id} by {run.owner} is not finished", way)
+            raise CannotTell(f"{run.noun} {run.id} by {run.owner} is not finished", way)
         transaction = Transaction(self.fleet, lease, run, self.progress)
         if run.outcome != "held":
             run.note("resumed", operator())
         if run.outcome in ("undoing", "stuck"):
-            _give_back(transaction, run.cause or "")
+            give_back(transaction, run.cause or "")
             return None
         return Reservation(transaction, groups_of(run, self.fleet), running={})
 
@@ -107,18 +98,7 @@ class Reservations:
         spares = find_spares(self.fleet, releases, count, self.allow_downtime)
         confirm(spares.groups)
         plan = spares.plan
-        # Whatever a group runs now, some trial will restart it.
-        steps = [plan.step(change).model_copy(update={"restart": True, "repair": False}) for change in plan.changes]
-        run = Run(
-            id=record.next_id(self.fleet.store.runs()),
-            kind="bisect",
-            owner=operator(),
-            stack=releases.scope.stack,
-            release=plan.release.id,
-            patches=releases.scope.bad,
-            options=RolloutOptions(allow_downtime=self.allow_downtime),
-            steps=steps,
-        )
+        run = reserving_run(self.fleet, plan, releases.scope.stack, releases.scope.bad, self.allow_downtime)
         differing = {change.worker for change in plan.restarts}
         running = {group: spares.chosen for group in spares.groups if differing.isdisjoint(group.workers)}
         return Reservation(Transaction(self.fleet, lease, run, self.progress), spares.groups, running)
@@ -134,17 +114,3 @@ def _take_out(reservation: Reservation, journal: Journal) -> None:
     journal.save()
     transaction.run.outcome = "running"
     transaction.take_out([worker for group in reservation.groups for worker in group.workers])
-
-
-def _give_back(transaction: Transaction, cause: str) -> None:
-    run = roll_back(transaction, cause)
-    if run.outcome == "stuck":
-        raise NeedsPerson(f"the bisect could not restore its workers: {'; '.join(run.stuck)}", _WAY_ON)
-    transaction.progress.step("restored: every worker runs what it ran before")
-    prune(transaction)
-
-
-def _cause(error: BaseException) -> str:
-    if isinstance(error, Dsv4Error):
-        return error.message
-    return INTERRUPTED if isinstance(error, KeyboardInterrupt) else f"{type(error).__name__}: {error}"

@@ -37,7 +37,7 @@ def show_status(state: FleetStatus) -> None:
     if state.lock:
         output.say(describe(state.lock))
     if run := state.rollout:
-        what = f"{run.kind} {run.id} of release {run.release}, by {run.owner}"
+        what = f"{run.noun} {run.id} of release {run.release}, by {run.owner}"
         output.say(f"{what}: {state.rollout_state}{_way_on(run, state.rollout_state)}")
 
 
@@ -63,7 +63,7 @@ def show_history(runs: Sequence[Run], known: Sequence[Run], with_gates: bool) ->
         output.say("no rollouts yet")
     patches = {run.release: run.patches for run in known if run.kind == "rollout"}
     for run in runs:
-        what = "bisect" if run.kind == "bisect" else f"release {run.release}"
+        what = run.noun if run.kind == "bisect" else f"release {run.release}"
         words = [run.id, f"{run.started:%Y-%m-%d %H:%M} UTC", run.owner, what, run.outcome]
         if run.kind == "rollout":
             words.append(_patch_changes(run, patches))

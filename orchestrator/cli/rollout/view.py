@@ -72,7 +72,7 @@ def show_plan(plan: Plan, inventory: str | None, as_json: bool) -> None:
 
 def show_rollback(run: Run, inventory: Inventory, as_json: bool) -> None:
     say = output.progress if as_json else output.say
-    say(f"undoing {run.kind} {run.id} of release {run.release}, by {run.owner} ({run.outcome})")
+    say(f"undoing {run.noun} {run.id} of release {run.release}, by {run.owner} ({run.outcome})")
     declared = {(worker.host, worker.role) for worker in inventory.workers}
     for step in run.steps:
         if not step.restart or step.stage in ("pending", "out", "restored"):

@@ -49,6 +49,9 @@ class Hosts(Protocol):
     def own_names(self, worker: Worker) -> list[str]:
         """The addresses and names of its host."""
 
+    def cpu_in_use(self, worker: Worker) -> float:
+        """The share of its host's processors that is busy just now."""
+
     def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
         """0 once it is idle; else the requests that it still has after that long."""
 
@@ -59,3 +62,8 @@ class Hosts(Protocol):
         self, responder: Worker, route: PairRoute, requests: Sequence[Request], at_once: int, timeout: float
     ) -> list[Answer]:
         """Send requests from the responder's host, so that the API key stays there."""
+
+    def exchange_with_each(
+        self, relay: Worker, route: PairRoute, responders: Sequence[Worker], request: Request, timeout: float
+    ) -> list[Answer]:
+        """The same request by the relay's route, with each of these in its place, all sent from the relay's host."""

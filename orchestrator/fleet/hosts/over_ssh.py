@@ -14,6 +14,7 @@ from orchestrator.remote.closure import router as router_closure
 from orchestrator.remote.closure import worker as worker_closure
 from orchestrator.remote.closure.closure import DEEP_SECONDS, Occasion
 from orchestrator.remote.containers.image import ImageRuntime
+from orchestrator.remote.process import table
 from orchestrator.remote.releases import code, export, in_image, readiness, staging
 from orchestrator.remote.sglang import pair, watch
 from orchestrator.stack.release.built import Release
@@ -84,6 +85,9 @@ class SshHosts:
     def own_names(self, worker: Worker) -> list[str]:
         return self._on(worker).call(discover.own_names)
 
+    def cpu_in_use(self, worker: Worker) -> float:
+        return self._on(worker).call(table.cpu_in_use)
+
     def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
         return self._on(worker).call(watch.await_idle, worker.ref, seconds, must_answer)
 
@@ -95,3 +99,9 @@ class SshHosts:
     ) -> list[pair.Answer]:
         deadline = responder.settings.gate_timeout + timeout
         return self._on(responder).within(deadline, pair.exchange, route, list(requests), at_once, timeout)
+
+    def exchange_with_each(
+        self, relay: Worker, route: pair.PairRoute, responders: Sequence[Worker], request: pair.Request, timeout: float
+    ) -> list[pair.Answer]:
+        deadline, urls = relay.settings.gate_timeout + timeout, [worker.url for worker in responders]
+        return self._on(relay).within(deadline, pair.exchange_with_each, route, urls, request, timeout)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.errors import CannotTell
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker
-from orchestrator.fleet.store.record import FORMAT, Run
+from orchestrator.fleet.store.record import FORMAT_WITH_INCREMENTS, Run
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def newest_copies(copies: Mapping[Keeper, Mapping[str, str]], inventory: Invento
 
 def _parse(text: str) -> Run | None:
     try:
-        if json.loads(text)["format"] > FORMAT:
+        if json.loads(text)["format"] > FORMAT_WITH_INCREMENTS:
             raise CannotTell("a rollout was recorded by a newer dsv4ops", "upgrade dsv4ops")
         return Run.model_validate_json(text)
     except (ValueError, KeyError, TypeError):

@@ -11,6 +11,8 @@ from orchestrator.fleet.model import Worker
 from orchestrator.fleet.settings import Role
 
 FORMAT = 1
+FORMAT_WITH_INCREMENTS = 2
+"""Of a large run, while it is under way. Release 0.1.0 must not take such a copy for all that was done."""
 RECENT = 50
 """How far back a rollback looks, and so how far back a run can be unfinished."""
 AFTER_BISECT = "its owner can carry on with it; dsv4ops bisect reset, or dsv4ops rollback, restores its workers"
@@ -80,9 +82,13 @@ class Run(BaseModel):
     format: int = FORMAT
     revision: int = 0
     """Rises with each save, so that the newest copy is known. Release 0.1.0 leaves it out."""
+    increments: str | None = Field(default=None, exclude=True)
+    """Marks the files that bring this copy up to date."""
     id: str
     kind: Literal["rollout", "bisect"] = "rollout"
     """A bisect reserves groups for its trials, and always ends by undoing itself."""
+    is_bench: bool = False
+    """A bench does that too, and so is of that kind."""
     owner: str
     started: datetime = Field(default_factory=now)
     finished: datetime | None = None
@@ -104,6 +110,10 @@ class Run(BaseModel):
     gates: list[GateResult] = []
     events: list[str] = []
     """Who resumed, promoted, rolled back or abandoned it, and when."""
+
+    @property
+    def noun(self) -> str:
+        return "bench" if self.is_bench else self.kind
 
     @property
     def unfinished(self) -> bool:

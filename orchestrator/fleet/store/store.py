@@ -12,19 +12,21 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from orchestrator.errors import CannotTell, Dsv4Error, HostError, Unreachable
 from orchestrator.fleet.clock import Clock
 from orchestrator.fleet.model import Inventory, Place, Worker
-from orchestrator.fleet.store import record
+from orchestrator.fleet.store import increments, record
 from orchestrator.fleet.store.copies import Keeper, LockHost, Witness, WorkerLockHost, newest_copies
+from orchestrator.fleet.store.increments import Increments
 from orchestrator.fleet.store.record import Run
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.permit import Permit
 from orchestrator.remote.store import LeaseHolder
 
 _COPIES = 3
+_ALL = 10**6
 _IF_GONE = "if that host is gone for good, take it out of the inventory"
 
 
@@ -134,7 +136,12 @@ class Store(ABC):
         self, newest: int = record.RECENT, required: Sequence[LockHost] | None = None, deadline: float = 120
     ) -> list[Run]:
         """Oldest first. Of the copies, only those on the `required` hosts, by default all, must be readable."""
-        return newest_copies(self._read("runs/*.json", newest, required, deadline), self._inventory)[-newest:]
+        runs = newest_copies(self._read("runs/*.json", newest, required, deadline), self._inventory)[-newest:]
+        return [self._completed(run, required, deadline) if run.increments else run for run in runs]
+
+    def _completed(self, run: Run, required: Sequence[LockHost] | None, deadline: float) -> Run:
+        copies = self._read(increments.pattern_for(run), _ALL, required, deadline).values()
+        return increments.completed(run, {name: text for texts in reversed(copies) for name, text in texts.items()})
 
     def unfinished(self) -> Run | None:
         return record.unfinished(self.runs())
@@ -153,8 +160,8 @@ class Store(ABC):
         parallel.require({place: copies[place] for place in required or self.lock_hosts})
         return {place: texts for place, texts in copies.items() if not isinstance(texts, Dsv4Error)}
 
-    def write(self, token: str, name: str, text: str) -> None:
-        """It is enough that one copy takes it, so that one full disk or dead worker stops nothing."""
+    def write(self, token: str, name: str, text: str) -> bool:
+        """Whether every copy took it. One is enough, so that one full disk or dead worker stops nothing."""
         failures = {}
         for place in self.lock_hosts:
             try:
@@ -171,12 +178,14 @@ class Store(ABC):
         if len(failures) == len(self.lock_hosts) and True not in results.values():
             host, why = next(iter(failures.items()))
             raise HostError(f"{host}: cannot record the rollout: {why}")
+        return not failures and all(result is True for result in results.values())
 
     def unevenly_kept(self) -> list[Run]:
         """The runs that some copy lacks, as on a host that is new or has lost its files."""
         copies = self._read("runs/*.json", record.RECENT)
         runs = newest_copies(copies, self._inventory)[-record.RECENT :]
-        return [run for run in runs if not all(_file_of(run) in texts for texts in copies.values())]
+        whole = (run for run in runs if not run.increments)
+        return [run for run in whole if not all(_file_of(run) in texts for texts in copies.values())]
 
 
 def _one_a_machine(places: Iterable[Place]) -> list[Place]:
@@ -211,6 +220,7 @@ class Lease:
 
     store: Store
     token: str
+    _increments: dict[str, Increments] = field(default_factory=dict, repr=False)
 
     def confirm(self) -> None:
         """Raises LeaseLost unless it is still ours."""
@@ -225,4 +235,13 @@ class Lease:
 
     def save(self, run: Run) -> None:
         run.revision += 1
-        self.write(_file_of(run), run.model_dump_json(indent=1))
+        earlier = self._increments.pop(run.id, None)
+        if len(run.steps) <= increments.MANY_STEPS or run.outcome not in ("running", "undoing"):
+            self.write(_file_of(run), run.model_dump_json(indent=1))
+        elif earlier and (change := earlier.next(run)) and self.store.write(self.token, *change):
+            self._increments[run.id] = earlier
+        else:
+            following, whole = Increments.after(run)
+            # A copy that has missed a write could not be brought up to date by those that follow.
+            if self.store.write(self.token, _file_of(run), whole):
+                self._increments[run.id] = following

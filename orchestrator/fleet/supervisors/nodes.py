@@ -44,14 +44,16 @@ class EveryNode:
     def _each(self, worker: Worker, work: Callable[[Worker], R]) -> dict[Worker, R]:
         return self.clock.each(worker.nodes, work) if worker.followers else {worker: work(worker)}
 
-    def render(self, worker: Worker, release: Release, python: str, identifier: str | None = None) -> Deployment:
+    def render(
+        self, worker: Worker, release: Release, python: str, identifier: str | None = None, cache: str | None = None
+    ) -> Deployment:
         if not worker.followers:
-            return self.inner.render(worker, release, python, identifier)
+            return self.inner.render(worker, release, python, identifier, cache)
         pythons = {node: declared.runtime_python(node, release.base_version) for node in worker.followers}
         pythons = {worker: python, **pythons}
-        ids = " ".join(self.inner.render(node, release, each).id for node, each in pythons.items())
+        ids = " ".join(self.inner.render(node, release, each, cache=cache).id for node, each in pythons.items())
         shared = hashlib.sha256(ids.encode()).hexdigest()[:12]
-        own, *others = (self.inner.render(node, release, each, shared) for node, each in pythons.items())
+        own, *others = (self.inner.render(node, release, each, shared, cache) for node, each in pythons.items())
         return replace(own, of_followers=others)
 
     def stop(self, permit: Permit, run: str, switches: Sequence[Switch]) -> None:

@@ -89,6 +89,7 @@ def _deployment_files(worker: Worker, deployment: Deployment) -> install.Deploym
         deployment.files,
         deployment.python,
         deployment.runtime,
+        deployment.cache,
     )
 
 
@@ -131,6 +132,7 @@ def prune(
     jobs = []
     for machine, residents in by_machine.items():
         folders = [worker.folder for worker in residents]
-        request = rpc.request(pruning.prune, (folders, list(finished_runs)))
+        budget = int(max(worker.settings.cache_budget_gb for worker in residents) * 2**30)
+        request = rpc.request(pruning.prune, (folders, list(finished_runs), budget))
         jobs.append(Job(residents[0].host, machine, {"prune": request}))
     return play("prune", jobs, sessions, permit).failures

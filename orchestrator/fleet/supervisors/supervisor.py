@@ -31,6 +31,8 @@ class Deployment:
     """If it runs in a container."""
     of_followers: Sequence["Deployment"] = ()
     """Each has this one's id."""
+    cache: str = ""
+    """The name of its JIT caches."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,9 @@ class Switch:
 class Supervisor(Protocol):
     """A method that returns no result for each worker raises HostError, and names every worker that failed."""
 
-    def render(self, worker: Worker, release: Release, python: str, identifier: str | None = None) -> Deployment:
+    def render(
+        self, worker: Worker, release: Release, python: str, identifier: str | None = None, cache: str | None = None
+    ) -> Deployment:
         """`identifier` is for a node, whose id covers the other nodes of its worker too."""
 
     def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation: ...

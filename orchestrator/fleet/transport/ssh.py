@@ -8,7 +8,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar
 
@@ -27,6 +27,7 @@ R = TypeVar("R")
 # paramiko would print a traceback from its own thread for each failed handshake.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 _CHANNELS = 8  # sshd allows ten to a connection
+MOST_CONNECTIONS = 60
 _FAILURES = (OSError, EOFError, paramiko.SSHException)
 
 
@@ -54,8 +55,9 @@ class _KnownKeysOnly(paramiko.MissingHostKeyPolicy):
 class Session:
     """Connects on first use, and again after the connection was lost."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, pool: "_Pool | None" = None) -> None:
         self.machine = machine
+        self._pool = pool or _Pool()
         self._connection: Any = None
         self._proxy: subprocess.Popen[bytes] | None = None
         self._route: SshRoute | None = None
@@ -73,13 +75,14 @@ class Session:
         return self.within(120, function, *arguments, **options)
 
     def within(self, seconds: float, function: Callable[P, R], /, *arguments: P.args, **options: P.kwargs) -> R:
-        with self._channels:
+        with self._channels, self._pool.using(self):
             channel, output = self._ask(call_line(function, arguments, options, seconds), seconds)
             self._idle.append((time.monotonic(), channel))
         return rpc.reply(function, output)
 
     def hold(self, function: Callable[P, R], /, *arguments: P.args, **options: P.kwargs) -> tuple[R, paramiko.Channel]:
         """The remote process lives on until the channel closes, or this process dies or falls silent."""
+        self._pool.take(self)  # and never given back
         channel, output = self._ask(call_line(function, arguments, options, 60), 60)
 
         def beat() -> None:
@@ -241,12 +244,38 @@ def _is_about_keys(error: Exception) -> bool:
     return isinstance(error, paramiko.SSHException) and any(word in str(error) for word in ("key", "authentication"))
 
 
+class _Pool:
+    """Each connection costs a socket, a thread and a Python on its host. So those that were idle longest are closed."""
+
+    def __init__(self) -> None:
+        self._users: dict[Session, int] = {}
+        self._lock = threading.Lock()
+
+    def take(self, session: Session) -> None:
+        with self._lock:
+            self._users[session] = self._users.pop(session, 0) + 1
+            idle = [each for each, users in self._users.items() if not users]
+            for each in idle[: max(len(self._users) - MOST_CONNECTIONS, 0)]:
+                each.close()
+                del self._users[each]
+
+    @contextlib.contextmanager
+    def using(self, session: Session) -> Iterator[None]:
+        self.take(session)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users[session] -= 1
+
+
 class Sessions:
     def __init__(self) -> None:
+        self._pool = _Pool()
         self._sessions: dict[Machine, Session] = {}
 
     def __getitem__(self, machine: Machine) -> Session:
-        return self._sessions.setdefault(machine, Session(machine))
+        return self._sessions.setdefault(machine, Session(machine, self._pool))
 
     def __enter__(self) -> "Sessions":
         return self

@@ -1,19 +1,23 @@
 """A real generation with real KV transfer, which no health check makes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Group
+from orchestrator.fleet.model import Group, Worker
 from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Inspection
-from orchestrator.probes.channel import GroupChannel, RequestFailed, arbitrary, verdict_on
+from orchestrator.probes.channel import GroupChannel, RequestFailed, WorkerHarmed, arbitrary, verdict_on
+from orchestrator.remote.sglang.pair import Answer
 from orchestrator.wording import some
 
 _NEW_TOKENS = 4
+_REQUEST = arbitrary(96, 0, _NEW_TOKENS)
+_TIMEOUT = 60
+_MANY = 8
 _TRIES = 3
 # A decode worker forgets a prefill worker's old address after two missed heartbeats, 5 s apart.
 _PAUSE = 6
@@ -50,11 +54,31 @@ class Generation(Inspection[SentRequests]):
 
 def send(fleet: Fleet, groups: Sequence[Group]) -> SentRequests:
     try:
-        for group in groups:
+        for group in _not_yet_shown(fleet, groups):
             _ask_patiently(GroupChannel(fleet, group))
     except Dsv4Error as error:
         return SentRequests(groups, error)
     return SentRequests(groups, None)
+
+
+def _not_yet_shown(fleet: Fleet, groups: Sequence[Group]) -> Iterator[Group]:
+    """Where many differ only in their responder, one host asks them all. One that fails so is asked on its own."""
+    alike: dict[tuple[Worker, ...], list[Group]] = {}
+    for group in groups:
+        alike.setdefault(group.workers[:-1], []).append(group)
+    for partners, (first, *rest) in alike.items():
+        yield first  # one that harms its responder must harm no more
+        if partners and len(rest) >= _MANY:
+            route, responders = fleet.topology.route(first), [group.responder for group in rest]
+            answers = fleet.hosts.exchange_with_each(first.responder, route, responders, _REQUEST, _TIMEOUT)
+            if harmed := [(group, answer) for group, answer in zip(rest, answers, strict=True) if answer.harmed]:
+                raise WorkerHarmed(f"in {harmed[0][0]}, {harmed[0][1].problem}", "see why in that worker's journal")
+            rest = [group for group, answer in zip(rest, answers, strict=True) if _made(answer) != _NEW_TOKENS]
+        yield from rest
+
+
+def _made(answer: Answer) -> int:
+    return 0 if answer.problem else len(answer.body.get("output_ids") or ())
 
 
 def _ask_patiently(channel: GroupChannel) -> None:
@@ -67,7 +91,6 @@ def _ask_patiently(channel: GroupChannel) -> None:
 
 
 def _ask(channel: GroupChannel) -> None:
-    (answer,) = channel.require([arbitrary(96, 0, _NEW_TOKENS)], timeout=60)
-    made = len(answer.body.get("output_ids") or ())
-    if made != _NEW_TOKENS:
+    (answer,) = channel.require([_REQUEST], timeout=_TIMEOUT)
+    if (made := _made(answer)) != _NEW_TOKENS:
         raise RequestFailed(f"{channel.group} made {made} of {_NEW_TOKENS} tokens")

@@ -1,78 +1,185 @@
-"""Speed against the baseline. To fail, a slowdown must be both beyond chance and large enough to matter."""
+"""Speed against the baseline. It passes or fails only on what the noise cannot explain."""
 
+import math
 import secrets
-from collections.abc import Sequence
-from statistics import NormalDist, median
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import median
 
 from pydantic import BaseModel
 
+from orchestrator.errors import Dsv4Error
 from orchestrator.fleet.settings import Settings
-from orchestrator.fleet.store.record import GateResult
+from orchestrator.fleet.store.record import GateResult, GateVerdict
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Comparison
-from orchestrator.probes.channel import GroupChannel, arbitrary
+from orchestrator.probes import load
+from orchestrator.probes.channel import Channel, GroupChannel, arbitrary
+from orchestrator.probes.load import Metric, Workload
+from orchestrator.probes.ratios import Ratio, beside, log_times, ratio_of
 
-_ALPHA = 0.005
-_WARM_UP = 2
+_FEWEST_ROUNDS, _ROUNDS_TO_FAIL, _MOST_ROUNDS = 6, 12, 40
+_MOST_SECONDS = 60
+_BUSIER = 0.25
+"""Of a host's processors. If so much more or less of them was in use, the two times are of two machines."""
+_CONTENTION = 2
+"""By how much other work on its host is taken to be able to slow a worker."""
+_BATCH = Workload(context=128, at_once=4, new_tokens=16)
+_FIRST_LOADS = {"first token": Workload(1024, 1, 1), "decoding": Workload(32, 1, 24), "throughput": _BATCH}
+"""Those of a baseline that has only `seconds`."""
 
-
-class _Load(NamedTuple):
-    prompt_tokens: int
-    new_tokens: int
-    requests: int
-    at_once: int
-
-
-_LOADS = {
-    "first token": _Load(prompt_tokens=1024, new_tokens=1, requests=12, at_once=1),
-    "decoding": _Load(prompt_tokens=32, new_tokens=24, requests=12, at_once=1),
-    "throughput": _Load(prompt_tokens=128, new_tokens=16, requests=16, at_once=4),
-}
+Series = dict[str, list[float]]
+"""By what was timed: the logarithm of its time in each round."""
 
 
 class Timings(BaseModel):
-    seconds: dict[str, list[float]]
-    """By load, for each request. At a fixed concurrency, throughput is their inverse."""
+    seconds: dict[str, list[float]] = {}
+    """By load, for each request. Only a baseline of 0.1.0 has these, and what is compared with one."""
+    context: int = 0
+    own: Series = {}
+    of_control: Series = {}
+    control: str = ""
+    """Names the processes of the control group, which must be the same on both sides."""
+    busy: list[float] = []
+    """In each round: the share of its host's processors that other work had."""
+    control_busy: list[float] = []
 
 
 class Latency(Comparison[Timings]):
     name = "latency"
     fails_if = (
-        "First token, decoding or throughput is slower by `dsv4_latency_max_ratio`, at p < 0.005 by a rank test, "
-        "twice running"
+        "The first token or decoding at a long context, or the throughput of a batch, is "
+        "[shown](bench.md#the-latency-gate) to be slower by `dsv4_latency_max_ratio`, twice running"
     )
     measurement = Timings
     attempts = 2
 
     def measure(self, candidate: Candidate, baseline: Timings | None) -> Timings:
-        limit = candidate.measured.limit
-        return Timings(seconds={name: _time(candidate.channel, load, limit) for name, load in _LOADS.items()})
+        limit, settings = candidate.measured.limit, candidate.group.settings
+        if baseline and not baseline.own:
+            return Timings(
+                seconds={name: _whole_times(candidate.channel, each, limit) for name, each in _FIRST_LOADS.items()}
+            )
+
+        def is_enough(now: Timings) -> bool:
+            if baseline is None:
+                return _is_steady(now, settings.latency_max_ratio)
+            verdict = self.judge(now, baseline, settings).verdict
+            return verdict == "pass" or (verdict == "fail" and len(now.busy) >= _ROUNDS_TO_FAIL)
+
+        return _Rounds(candidate, baseline).until(is_enough)
 
     def judge(self, now: Timings, baseline: Timings, settings: Settings) -> GateResult:
-        lines, is_slow = [], False
-        for name in _LOADS:
-            ratio = median(now.seconds[name]) / median(baseline.seconds[name])
-            p = chance(now.seconds[name], baseline.seconds[name])
-            is_slow |= ratio > settings.latency_max_ratio and p < _ALPHA
-            lines.append(f"{name} {ratio:.2f}x the time (p {p:.3f})")
-        evidence = f"{', '.join(lines)}; the limit is {settings.latency_max_ratio}x"
-        return self.says("fail" if is_slow else "pass", evidence)
+        limit, ratios = settings.latency_max_ratio, _ratios(now, baseline)
+        if not ratios or now.context != baseline.context:
+            return self.says("inconclusive", "the baseline was timed at other lengths than these workers take")
+        notes = [f"the limit is {limit}x"]
+        notes += [f"beside {now.control.partition(' @')[0]}"] if _share_a_control(now, baseline) else []
+        if abs(change := _busier_by(now, baseline)) > _BUSIER:
+            notes.append(f"its host was much {'busier' if change > 0 else 'quieter'} than for the baseline")
+            ratios = {name: _widened(ratio, change > 0) for name, ratio in ratios.items()}
+        verdicts = {_verdict(ratio, limit) for ratio in ratios.values()}
+        verdict: GateVerdict = "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
+        notes += ["the timings are too noisy to tell"] if verdict == "inconclusive" else []
+        return self.says(verdict, "; ".join([", ".join(f"{name} {ratio}" for name, ratio in ratios.items()), *notes]))
 
 
-def _time(channel: GroupChannel, load: _Load, limit: int) -> list[float]:
-    # The first requests may compile kernels.
-    skipped = _WARM_UP * load.at_once
-    # New ids each time, so that no prefix is cached.
-    seeds = [secrets.randbits(32) for _ in range(skipped + load.requests)]
-    requests = [arbitrary(min(load.prompt_tokens, limit), seed, load.new_tokens) for seed in seeds]
-    answers = channel.require(requests, load.at_once)
-    return [answer.seconds for answer in answers[skipped:]]
+def _verdict(ratio: Ratio, limit: float) -> GateVerdict:
+    """To fail it must be past the limit, and surely more than half way there."""
+    if ratio.value > limit and ratio.low > math.sqrt(limit):
+        return "fail"
+    return "pass" if ratio.high < limit else "inconclusive"
 
 
-def chance(slower: Sequence[float], faster: Sequence[float]) -> float:
-    """The one-sided p of the Mann-Whitney rank test, by its normal approximation."""
-    wins = sum((one > other) + (one == other) / 2 for one in slower for other in faster)
-    pairs = len(slower) * len(faster)
-    variance = pairs * (len(slower) + len(faster) + 1) / 12
-    return 1 - NormalDist(pairs / 2, variance**0.5).cdf(wins - 0.5)
+def _widened(ratio: Ratio, is_busier: bool) -> Ratio:
+    return replace(ratio, low=ratio.low / _CONTENTION) if is_busier else replace(ratio, high=ratio.high * _CONTENTION)
+
+
+def _share_a_control(now: Timings, baseline: Timings) -> bool:
+    return bool(now.control) and now.control == baseline.control
+
+
+def _series(timings: Timings, with_control: bool) -> Series:
+    if not timings.own:
+        return {name: list(map(math.log, seconds)) for name, seconds in timings.seconds.items()}
+    return {name: beside(own, timings.of_control[name]) if with_control else own for name, own in timings.own.items()}
+
+
+def _ratios(now: Timings, baseline: Timings) -> dict[str, Ratio]:
+    later, earlier = (_series(each, _share_a_control(now, baseline)) for each in (now, baseline))
+    return {name: ratio_of(later[name], earlier[name]) for name in later if name in earlier}
+
+
+def _busier_by(now: Timings, baseline: Timings) -> float:
+    def level(timings: Timings) -> float:
+        return median(beside(timings.busy, timings.control_busy) if _share_a_control(now, baseline) else timings.busy)
+
+    return level(now) - level(baseline) if now.busy and baseline.busy else 0
+
+
+def _is_steady(baseline: Timings, limit: float) -> bool:
+    """Once the group has been restarted, no more rounds can be added to it."""
+    return all(ratio.high < math.sqrt(limit) for ratio in _ratios(baseline, baseline).values())
+
+
+class _Rounds:
+    """The group and its control, in turn."""
+
+    def __init__(self, candidate: Candidate, baseline: Timings | None) -> None:
+        self._candidate, limit = candidate, candidate.measured.limit
+        self._timings = Timings(context=min(baseline.context, limit) if baseline else limit)
+        self._control: GroupChannel | None = None
+        if candidate.control:
+            name = _processes_of(control := GroupChannel(candidate.fleet, candidate.control))
+            if name and (baseline is None or baseline.control == name):
+                self._control, self._timings.control = control, name
+
+    def until(self, is_enough: Callable[[Timings], bool]) -> Timings:
+        clock, timings = self._candidate.fleet.clock, self._timings
+        self._time(self._candidate.channel, 0)  # it may compile kernels
+        deadline = clock.now() + _MOST_SECONDS
+        for number in range(1, _MOST_ROUNDS + 1):
+            self._round(number)
+            if number >= _FEWEST_ROUNDS and (clock.now() > deadline or (number % 2 == 0 and is_enough(timings))):
+                break
+        return timings
+
+    def _round(self, number: int) -> None:
+        fleet, own, timings = self._candidate.fleet, self._candidate.channel, self._timings
+        channels = [own, *filter(None, [self._control])]
+        busy = fleet.clock.attempt([each.group.responder for each in channels], fleet.hosts.cpu_in_use)
+        for channel in load.in_turn(channels, number):
+            series, levels = (
+                (timings.own, timings.busy) if channel is own else (timings.of_control, timings.control_busy)
+            )
+            try:
+                for name, value in self._time(channel, number).items():
+                    series.setdefault(name, []).append(value)
+                levels.append(level if isinstance(level := busy[channel.group.responder], float | int) else 0)
+            except Dsv4Error:
+                if channel is own:
+                    raise
+                self._control, timings.control = None, ""  # what became of it says nothing about the candidate
+
+    def _time(self, channel: Channel, number: int) -> dict[str, float]:
+        long = Workload(self._timings.context, at_once=1, new_tokens=24)
+        alone, batch = (load.sample(channel, each, number) for each in (long, _BATCH))
+        timed: list[tuple[str, load.Sample, Metric]] = [
+            (f"at {long} the first token", alone, "ttft"),
+            ("decoding", alone, "tpot"),
+            ("a batch", batch, "throughput"),
+        ]
+        return {name: log_times([sample], metric)[0] for name, sample, metric in timed}
+
+
+def _processes_of(channel: GroupChannel) -> str:
+    """Empty unless all are healthy."""
+    conditions = channel.fleet.clock.attempt(channel.group.workers, channel.fleet.supervisor.condition).values()
+    starts = [each.invocation for each in conditions if not isinstance(each, Dsv4Error) and each.health == "healthy"]
+    return f"{channel} @{','.join(starts)}" if len(starts) == len(conditions) else ""
+
+
+def _whole_times(channel: Channel, workload: Workload, limit: int) -> list[float]:
+    skipped, context = 2 * workload.at_once, min(workload.context, limit)
+    requests = [arbitrary(context, secrets.randbits(32), workload.new_tokens) for _ in range(skipped + 16)]
+    return [answer.seconds for answer in channel.require(requests, workload.at_once)[skipped:]]

@@ -19,6 +19,8 @@ _ENOUGH_TO_STOP_EARLY = 3
 _OLD_WORKERS = 3
 """Of each role, read for comparison, and to tell a fleet with no traffic from a canary that got none."""
 _ALPHA = 0.01
+_FEWEST_STEPS = 2000
+"""Of speculative decoding: fewer are of too few requests, whose kind of text would decide."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class SoakReadings:
 class Soak(Inspection[SoakReadings]):
     name = "soak"
     fails_if = (
-        "A worker crashes under real traffic, or its own counters show more errors than the old workers' do. "
+        "A worker crashes under real traffic, or its own counters show more errors than the old workers' do, or an "
+        "accept length shorter than theirs by `dsv4_latency_max_ratio`. "
         "Not applicable if the fleet has no traffic"
     )
     phase = Phase.ON_TRAFFIC
@@ -106,6 +109,14 @@ def _verdict(readings: SoakReadings) -> tuple[GateVerdict, str]:
         if is_worse and (readings.is_final or errors >= _ENOUGH_TO_STOP_EARLY):
             return "fail", f"{lines[-1]}; the limit is {limit:.1%} above the old workers' {old_rate:.1%}"
 
+    if lengths := _accept_lengths(readings.group, counts):
+        own, old_length, is_known = lengths
+        lines.append(f"the accept length was {own:.2f}, and {old_length:.2f} on the old workers")
+        if not is_known:
+            lines[-1] += ", over too few tokens to judge"
+        elif readings.is_final and old_length / own > readings.group.settings.latency_max_ratio:
+            return "fail", f"{lines[-1]}: the draft model does worse, which no output shows"
+
     if all(counts[worker].requests for worker in canary):
         return "pass", ", ".join(lines)
     if any(count.requests for count in counts.values()):
@@ -113,6 +124,16 @@ def _verdict(readings: SoakReadings) -> tuple[GateVerdict, str]:
     if unread := [worker.name for worker in grown if worker not in counts]:
         return "inconclusive", f"the canary had no traffic, and whether {some(unread)} had any is not known"
     return "not-applicable", "the fleet had no traffic"
+
+
+def _accept_lengths(group: Group, counts: Mapping[Worker, Counters]) -> tuple[float, float, bool] | None:
+    """The canary's, the old workers', and whether they rest on enough. None unless both speculate."""
+    own = counts[group.responder]
+    old = [each for other, each in counts.items() if other.role == group.responder.role and other != group.responder]
+    tokens, steps = sum(each.tokens for each in old), sum(each.verify_steps for each in old)
+    if not (own.verify_steps and own.tokens and steps):
+        return None
+    return own.tokens / own.verify_steps, tokens / steps, min(own.verify_steps, steps) >= _FEWEST_STEPS
 
 
 def _growth(first: Counters | Dsv4Error | None, last: Counters | Dsv4Error | None) -> Counters | None:
@@ -125,6 +146,8 @@ def _growth(first: Counters | Dsv4Error | None, last: Counters | Dsv4Error | Non
         last.errors - first.errors,
         last.transfer_failures - first.transfer_failures,
         last.cancels - first.cancels,
+        tokens=last.tokens - first.tokens,
+        verify_steps=last.verify_steps - first.verify_steps,
     )
 
 

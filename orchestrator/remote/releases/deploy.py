@@ -44,6 +44,11 @@ class WorkerFolder:
         """Those that the inventory gave."""
         return list(self._described(identifier)["container_args"])
 
+    def cache(self, identifier: str) -> str:
+        """The name of its JIT caches."""
+        described = self._described(identifier)
+        return str(described.get("cache", described["release"]))
+
     def _described(self, identifier: str) -> dict[str, Any]:
         return dict(json.loads(read_text(self.deployment(identifier) / "deployment.json")))
 
@@ -74,6 +79,7 @@ class KeptLaunch:
     flags: dict[str, list[str]]
     """Those on the command line, where no secret one is."""
     image: str | None = None
+    cache: str | None = None
 
 
 def masked_values(flag: str, values: list[str], salt: str) -> list[str]:
@@ -108,6 +114,7 @@ def kept_launch(place: WorkerFolder, deployment: str, salt: str) -> KeptLaunch |
         patch_env={name: mask(name, value, salt) for name, value in patch_env.items()},
         flags={flag.name: masked_values(flag.name, flag.values, salt) for flag in split_flags(arguments)},
         image=runtime.image if (runtime := image_runtime(argv)) else None,
+        cache=place.cache(deployment),
     )
 
 
@@ -129,7 +136,7 @@ def run_in_deployment(
                 inside = ["-c", 'set -a; . "$0"; exec "$@"', str(place.deployment(deployment) / "env"), *argv]
                 result = run_as(os.geteuid(), [runtime.engine, *entry, *inside], dict(os.environ), "/", timeout)
         else:
-            account, cwd = pwd.getpwnam(user), f"{place.root}/cache/{env['DSV4OPS_RELEASE']}"
+            account, cwd = pwd.getpwnam(user), f"{place.root}/cache/{place.cache(deployment)}"
             result = run_as(account.pw_uid, argv, {"HOME": account.pw_dir, "USER": user, **env}, cwd, timeout)
     except Problem as problem:
         return False, str(problem)

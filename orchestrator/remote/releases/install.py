@@ -53,6 +53,14 @@ class DeploymentFiles:
     texts: dict[str, str] = field(repr=False)
     python: str = ""
     runtime: ImageRuntime | None = None
+    cache: str = ""
+
+    def made_cache(self) -> Path:
+        """Its time says when it was last wanted, by which old ones are removed."""
+        folder = Path(self.place.root, "cache", self.cache or self.release)
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.touch()
+        return folder
 
 
 def install(releases: list[Parts], deployments: list[DeploymentFiles]) -> None:
@@ -160,9 +168,7 @@ def _write(deployment: DeploymentFiles) -> None:
     for name, text in deployment.texts.items():
         is_private = name in ("env", "keys.yaml") or text.endswith(PRIVATE_UNIT)
         files.replace(folder / name, text.encode(), 0o600 if is_private else 0o644)
-    cache = Path(deployment.place.root, "cache", deployment.release)
-    cache.mkdir(parents=True, exist_ok=True)
-    for path in filter(Path.exists, (cache, folder / "keys.yaml")):
+    for path in filter(Path.exists, (deployment.made_cache(), folder / "keys.yaml")):
         os.chown(path, account.pw_uid, account.pw_gid)
 
 
@@ -176,7 +182,6 @@ def _write_for_a_container(deployment: DeploymentFiles, runtime: ImageRuntime) -
             (folder / name).chmod(0o640)
         elif not deployment.texts["unit"].endswith(PRIVATE_UNIT):
             (folder / name).chmod(0o644)
-    cache = Path(deployment.place.root, "cache", deployment.release)
-    cache.mkdir(parents=True, exist_ok=True)
+    cache = deployment.made_cache()
     os.chown(cache, -1, group)
     cache.chmod(0o775)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
 from pathlib import Path
 
@@ -12,14 +13,19 @@ from orchestrator.remote.releases import install, set_aside, snapshots
 from orchestrator.remote.releases.code import read_manifest
 from orchestrator.remote.releases.deploy import WorkerFolder
 
+SHARED_CACHE = "kernels-"
+"""How the name of a cache begins that is not one release's own."""
 
-def prune(folders: list[WorkerFolder], finished_runs: list[str]) -> None:
+
+def prune(folders: list[WorkerFolder], finished_runs: list[str], cache_budget: int = 0) -> None:
     """Only the snapshots of these runs go. One of a run that the records lack may be all that is left of it."""
     for folder in folders:
         _prune_snapshots(folder, finished_runs)
         _prune_deployments(folder)
     for root in {folder.root for folder in folders}:
-        _prune_releases(Path(root))
+        in_use = _in_use(Path(root))
+        _prune_releases(Path(root), in_use)
+        _prune_caches(root, in_use, cache_budget)
 
 
 def _prune_snapshots(folder: WorkerFolder, finished_runs: list[str]) -> None:
@@ -40,11 +46,38 @@ def _prune_deployments(folder: WorkerFolder) -> None:
             shutil.rmtree(deployment)
 
 
-def _prune_releases(root: Path) -> None:
-    in_use = b""
-    for path in [*root.glob("workers/*/deployments/*/env"), *Path("/proc").glob("[0-9]*/environ")]:
+def _in_use(root: Path) -> bytes:
+    """Text that has the path of each release and cache that a deployment or a process needs."""
+    kept = (path for name in ("env", "unit") for path in root.glob(f"workers/*/deployments/*/{name}"))
+    texts = []
+    for path in [*kept, *Path("/proc").glob("[0-9]*/environ")]:
         with contextlib.suppress(OSError):
-            in_use += path.read_bytes()
+            texts.append(path.read_bytes())
+    return b"".join(texts)
+
+
+def cache_sizes(root: str) -> dict[str, int]:
+    """In bytes, by name, the one that was wanted longest ago first."""
+    sizes = {}
+    for cache in sorted(Path(root).glob("cache/*"), key=lambda path: path.lstat().st_mtime):
+        sizes[cache.name] = 0
+        for path in (os.path.join(folder, name) for folder, _, names in os.walk(cache) for name in names):
+            with contextlib.suppress(FileNotFoundError):  # a compiler's own files come and go
+                sizes[cache.name] += os.lstat(path).st_size
+    return sizes
+
+
+def _prune_caches(root: str, in_use: bytes, budget: int) -> None:
+    """One that nothing uses is kept while there is room, since a patch that is toggled back would want it."""
+    sizes = cache_sizes(root)
+    for name in list(sizes):
+        is_idle = name.startswith(SHARED_CACHE) and f"cache/{name}".encode() not in in_use
+        if is_idle and (sum(sizes.values()) > budget or not sizes[name]):
+            shutil.rmtree(Path(root, "cache", name), ignore_errors=True)
+            del sizes[name]
+
+
+def _prune_releases(root: Path, in_use: bytes) -> None:
     for release in root.glob("releases/[!.]*"):
         if f"releases/{release.name}".encode() not in in_use:
             set_aside.keep_edits(release)

@@ -19,6 +19,7 @@ from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.start import SYSTEM_PATH
 from orchestrator.remote.releases import bytecode
 from orchestrator.remote.releases.code import compare, holds_sglang, read_manifest
+from orchestrator.remote.releases.pruning import cache_sizes
 from orchestrator.remote.releases.staging import tree_digest
 
 _ABOUT_PYTHON = """
@@ -55,6 +56,8 @@ class HostSurvey:
     missing_compilers: list[str] = field(default_factory=list)
     image_pin: str | None = None
     """None for an image that the host has yet to pull."""
+    caches: dict[str, int] = field(default_factory=dict)
+    """The size of each JIT cache, by name."""
 
 
 @dataclass
@@ -120,7 +123,7 @@ def survey(
     tooling = tooling or Tooling()
     runtime = about_python(python, tooling)
     compilers = list(_missing_compilers(python, runtime, tooling.env))
-    return HostSurvey(runtime, has_user, has_model, _free_bytes(root), obstacles, compilers)
+    return HostSurvey(runtime, has_user, has_model, _free_bytes(root), obstacles, compilers, caches=cache_sizes(root))
 
 
 def survey_image(
@@ -144,7 +147,9 @@ def survey_image(
         return found
     if image_env.get("PYTHONPATH") and "PYTHONPATH" not in tooling.env:
         inside.obstacles.append("its image sets PYTHONPATH, which the release's replaces; declare it in dsv4_env")
-    return replace(inside, has_user=True, free_bytes=found.free_bytes, image_pin=found.image_pin)
+    return replace(
+        inside, has_user=True, free_bytes=found.free_bytes, image_pin=found.image_pin, caches=cache_sizes(root)
+    )
 
 
 def _missing(runtime: ImageRuntime) -> Iterator[tuple[str, str]]:

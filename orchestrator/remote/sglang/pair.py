@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from orchestrator.remote.logs.sinks import OWN_RID
@@ -17,6 +18,7 @@ from orchestrator.remote.masking import scrub
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import ServerRef, require_server
 from orchestrator.remote.process.vitals import WatchedWorker, watched
+from orchestrator.remote.sglang import streams
 from orchestrator.remote.sglang.limits import longest_prompt
 from orchestrator.remote.sglang.model import vocabulary_size
 from orchestrator.remote.sglang.prompts import counted_tokens, most_tokens
@@ -24,6 +26,7 @@ from orchestrator.remote.web import Endpoint, HttpReply
 
 TOKENIZE = "/v1/tokenize"
 """It runs no engine, so it needs no partner, and no prompt is too long for it."""
+_RESPONDERS_AT_ONCE = 4
 _OF_THE_PROMPT = ("input_token_logprobs", "input_top_logprobs")
 
 
@@ -35,6 +38,8 @@ class PairRoute:
     prefill_url: str | None = None
     bootstrap_host: str = ""
     bootstrap_port: int = 0
+    responder_url: str | None = None
+    """Another worker that responds in its place, and has the same key and model."""
 
 
 @dataclass
@@ -48,6 +53,16 @@ class Request:
     """The reply is streamed, and the connection is closed at its first line, as by a client that cancels."""
     has_arbitrary_ids: bool = False
     """Any ids would do, so those beyond the model's vocabulary are folded into it."""
+    may_be_cut: bool = False
+    """If it is too long for these workers, it is sent as long as they take it."""
+    is_timed: bool = False
+    """The reply is streamed, to tell when its first piece comes."""
+
+
+@dataclass
+class FirstPiece:
+    seconds: float
+    tokens: int
 
 
 @dataclass
@@ -58,12 +73,15 @@ class Answer:
     problem: str | None
     harmed: bool = False
     """Whether `problem` is that a worker died, or stopped answering, after our requests."""
+    first: FirstPiece | None = None
 
 
 def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: float) -> list[Answer]:
     """After a failure no more requests are sent, and each that is left gets the same answer."""
     server = require_server(route.responder)
     responder = watched(server)
+    if route.responder_url:
+        responder = WatchedWorker(replace(responder.endpoint, url=route.responder_url))
     workers = {"decode" if route.prefill_url else "unified": responder}
     if route.prefill_url:
         # The router forwards one client key to both roles, so they share it.
@@ -82,6 +100,7 @@ def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: floa
     # To start a Python in a container takes longer than most batches. But a link may lead somewhere only in there.
     vocabulary = vocabulary_size(server, described) or server.call(vocabulary_size, server, described)
     calls = [_within_vocabulary(call, vocabulary) for call in calls]
+    calls = [_cut_to(call, min(limits.values())) if call.may_be_cut else call for call in calls]
     for call in calls:
         if call.path != TOKENIZE:
             _refuse_if_too_long(call, responder, limits)
@@ -89,6 +108,19 @@ def exchange(route: PairRoute, calls: list[Request], at_once: int, timeout: floa
     ranks = {role: info.get("dp_size") or 1 for role, info in infos.items()}
     sender = Sender(workers, ranks, server.keys, route, server.endpoint(admin=True).key)
     return sender.send_all(calls, at_once, timeout)
+
+
+def exchange_with_each(route: PairRoute, urls: list[str], call: Request, timeout: float) -> list[Answer]:
+    """One request for each of these responders. After one is harmed, no more are sent."""
+    harmed: list[Answer] = []
+
+    def ask(url: str) -> Answer:
+        (answer,) = harmed[:1] or exchange(replace(route, responder_url=url), [call], 1, timeout)
+        harmed.extend([answer] * answer.harmed)
+        return answer
+
+    with ThreadPoolExecutor(_RESPONDERS_AT_ONCE) as pool:
+        return list(pool.map(ask, urls))
 
 
 def _within_vocabulary(call: Request, vocabulary: int | None) -> Request:
@@ -99,6 +131,10 @@ def _within_vocabulary(call: Request, vocabulary: int | None) -> Request:
     if not call.has_arbitrary_ids:
         raise Problem(f"a prompt was not sent: its token ids go beyond the model's vocabulary of {vocabulary}")
     return replace(call, body={**call.body, "input_ids": [each % vocabulary for each in ids]})
+
+
+def _cut_to(call: Request, limit: int) -> Request:
+    return replace(call, body={**call.body, "input_ids": call.body["input_ids"][: max(limit, 1)]})
 
 
 def _refuse_if_too_long(call: Request, responder: WatchedWorker, limits: dict[str, int]) -> None:
@@ -166,11 +202,15 @@ class Sender:
         started = time.monotonic()
         role, reply = self._to_each(call, timeout)
         problem = None if reply.ok else f"{role}: {scrub(reply.problem, self.keys)}"
-        return Answer(reply.status, reply.body if reply.ok else None, time.monotonic() - started, problem)
+        answer = Answer(reply.status, reply.body if reply.ok else None, time.monotonic() - started, problem)
+        if call.is_timed and reply.ok and (first := reply.body.pop(streams.FIRST, None)):
+            answer.first = FirstPiece(first[0] - started, first[1])
+        return answer
 
     def _bodies(self, call: Request) -> dict[str, dict[str, Any]]:
         """By role."""
         body = {"rid": OWN_RID + secrets.token_hex(12), **call.body}
+        body |= {"stream": True} if call.is_timed else {}
         if call.path == TOKENIZE:
             return {next(iter(self.workers)): body}
         if self.route and self.route.prefill_url:
@@ -191,6 +231,7 @@ class Sender:
         def send(role: str, body: dict[str, Any]) -> None:
             worker = self.workers[role]
             post = worker.hang_up if call.hangs_up and role == responder else worker.post
+            post = partial(worker.stream, read=streams.joined) if call.is_timed else post
             replies.put((role, post(call.path, body, timeout)))
 
         for half in reversed(bodies.items()):

@@ -59,6 +59,9 @@ class Counters:
     cancels: float = 0
     arrivals: float | None = None
     """Prompts, counted as they come in, where `requests` counts replies. None if it has no such counter."""
+    tokens: float = 0
+    verify_steps: float = 0
+    """Of speculative decoding. Tokens over these is the draft's accept length."""
 
 
 def health_after(problem: str | None) -> Health:
@@ -210,6 +213,10 @@ def count(invocation: str, samples: list[tuple[str, str, float]]) -> Counters:
         elif name == "http_requests_total":
             is_prompt = bool(_GENERATING.search(labels)) and 'method="POST"' in labels
             found.arrivals = (found.arrivals or 0) + value * is_prompt
+        elif name == "generation_tokens_total":
+            found.tokens += value
+        elif name == "spec_verify_calls_total":
+            found.verify_steps += value
         elif name == "num_aborted_requests_total":
             found.cancels += value
         elif name in ("num_bootstrap_failed_reqs_total", "num_transfer_failed_reqs_total"):

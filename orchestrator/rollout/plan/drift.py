@@ -88,6 +88,8 @@ def _change_of_code(observed: WorkerObservation, process: Process, target: Deplo
         yield f"image {image or '(none)'} -> {wanted or '(none)'}"
     if process.python != target.python and "/" in target.python:
         yield f"runtime {process.python} -> {target.python}"
+    if observed.facts.gpus and observed.facts.cache not in (None, target.cache):
+        yield "its kernels are compiled anew, unless the host has done that before"
     before = [patch.name for patch in observed.facts.patches]
     after = [patch.name for patch in target.release.patches]
     if added := [name for name in after if name not in before]:

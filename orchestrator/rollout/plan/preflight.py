@@ -123,11 +123,14 @@ def _host(change: Change) -> Iterator[str]:
 
 
 def _bytes_needed(change: Change) -> int:
+    caches = change.host.caches
+    # A new cache will grow as large as the others.
+    for_a_cache = 0 if change.target.cache in caches else max(caches.values(), default=0)
     if change.staged.intact:
-        return 2**20
+        return for_a_cache + 2**20
     release = change.target.release
     # The files, their bytecode, and the wheel on its way in.
-    return 3 * sum(map(_unpacked_size, (release.base_wheel, *release.component_wheels)))
+    return for_a_cache + 3 * sum(map(_unpacked_size, (release.base_wheel, *release.component_wheels)))
 
 
 @cache

@@ -21,11 +21,19 @@ _RECENT_BISECTS = 5
 class BaselineSearch:
     """For a canary that is out of the router, and has not been restarted by this command."""
 
-    def __init__(self, transaction: Transaction, group: Group, gates: Sequence[Gate], cases: Sequence[Case]) -> None:
+    def __init__(
+        self,
+        transaction: Transaction,
+        group: Group,
+        gates: Sequence[Gate],
+        cases: Sequence[Case],
+        control: Group | None,
+    ) -> None:
         self._transaction = transaction
         self._group = group
         self._gates = gates
         self._cases = cases
+        self._control = control
 
     def find(self) -> tuple[Measurements | None, Measurements | None]:
         """What the release that is being replaced does, and what the gates compare with."""
@@ -73,6 +81,7 @@ class BaselineSearch:
             raise error
         comparisons = [gate for gate in self._gates if isinstance(gate, Comparison)]
         candidate = Candidate(transaction.fleet, group, cases=self._cases, observes=subjects(comparisons))
+        candidate.control = self._control if group is self._group else None
         measured = measure_baseline(comparisons, candidate)
         measurements.keep(transaction.lease, transaction.run.id, "before", measured)
         return measured

@@ -27,13 +27,16 @@ class Canary:
         """What the release that is being replaced does."""
         self._baseline: Measurements | None = None
         """What the gates compare with: `before`, unless --baseline names another."""
+        self._control: Group | None = None
 
     def prove(self) -> None:
         """Leaves the group ready to be admitted: out of the router, unless nothing else could serve."""
         transaction, workers = self._transaction, self._group.workers
         transaction.progress.step(f"canary: {self._group}")
         take_out(transaction, workers)
-        self.before, self._baseline = BaselineSearch(transaction, self._group, self._gates, self._cases).find()
+        self._control = self._choose_control()
+        search = BaselineSearch(transaction, self._group, self._gates, self._cases, self._control)
+        self.before, self._baseline = search.find()
         self._restart()
         candidate = self._test_alone()
         self._test_beside_old_workers(candidate)
@@ -44,6 +47,13 @@ class Canary:
         measurements.keep(transaction.lease, transaction.run.id, "after", candidate.measured)
         transaction.run.canary_passed = True
         transaction.mark(workers, "proven")
+
+    def _choose_control(self) -> Group | None:
+        transaction = self._transaction
+        serving = transaction.fleet.inventory.in_order(transaction.lookout.last_seen.capacity)
+        return next(
+            iter(transaction.fleet.topology.groups([each for each in serving if each not in self._group.workers])), None
+        )
 
     def _can_leave_again(self) -> bool:
         """Gating it once more after the soak is not worth a second gap in service."""
@@ -117,6 +127,7 @@ class Canary:
             cases=self._cases,
             observes=subjects(gates),
             surroundings=self,
+            control=self._control,
         )
 
     def _left_out(self) -> list[Worker]:

@@ -1,11 +1,11 @@
 """Looking at the fleet afresh, as a run does before each step that could cost clients."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.errors import CannotTell, Dsv4Error
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Worker
+from orchestrator.fleet.model import Worker, by_role
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.observe.service import Service, service_of
 from orchestrator.remote.sglang.watch import Condition
@@ -13,6 +13,8 @@ from orchestrator.remote.sglang.watch import Condition
 _ROUTER_START = 30
 _PATIENCE = 30
 _PAUSE = 5
+_FEW = 32
+"""So many workers are all asked at once, and so at each look."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,43 @@ class Lookout:
     """Those of them that were waited for in vain, so that nothing waits for them again."""
     last_seen: Service = field(default_factory=lambda: Service(frozenset(), frozenset()))
 
+    _answers: dict[Worker, Condition | Dsv4Error] = field(default_factory=dict)
+    """What each host last said, the one that was asked longest ago first."""
+    _lately: Collection[Worker] = ()
+
+    @property
+    def glances(self) -> bool:
+        return len(self._answers) > _FEW
+
     def look(self) -> Look:
-        fleet = self.fleet
-        results = fleet.clock.attempt(fleet.inventory.workers, fleet.supervisor.condition)
+        self._ask(self.fleet.inventory.workers)
+        return self._as_last_told()
+
+    def glance(self, about: Collection[Worker]) -> Look:
+        """A look that, in a large fleet, asks only these workers and enough others to show that it can spare them.
+
+        The others take turns. If one of them is not well, or a router has given up on any worker, all are asked.
+        """
+        if not self.glances:
+            return self.look()
+        concerned, before = {*about, *self._lately}, self.last_seen.capacity
+        others = by_role(worker for worker in self._answers if worker in before and worker not in concerned)
+        witnesses = [worker for role in others.values() for worker in role[: role[0].settings.min_serving + 1]]
+        self._ask([*self.fleet.inventory.in_order(concerned), *witnesses])
+        self._lately = about or self._lately
+        look = self._as_last_told()
+        is_as_expected = before - concerned <= look.service.capacity
+        return (
+            look if is_as_expected and not any(look.conditions[each].has_crashed for each in witnesses) else self.look()
+        )
+
+    def _ask(self, workers: Sequence[Worker]) -> None:
+        for worker, answer in self.fleet.clock.attempt(workers, self.fleet.supervisor.condition).items():
+            self._answers.pop(worker, None)
+            self._answers[worker] = answer
+
+    def _as_last_told(self) -> Look:
+        fleet, results = self.fleet, self._answers
         conditions = {worker: result for worker, result in results.items() if isinstance(result, Condition)}
         silent = {worker: result.message for worker, result in results.items() if isinstance(result, Dsv4Error)}
         routing = self.routing()
@@ -60,8 +96,13 @@ class Lookout:
         self.last_seen = service_of(fleet.inventory.workers, routing, health)
         return Look(routing, conditions, self.last_seen, silent)
 
-    def look_until(self, is_well: Callable[[Look], bool]) -> Look:
-        """One /health that fails under load should not end a rollout. The last look is returned, well or not."""
+    def look_until(self, is_well: Callable[[Look], bool], about: Collection[Worker] = ()) -> Look:
+        """One /health that fails under load should not end a rollout. The last look is returned, well or not.
+
+        With `about`, a glance is enough if it finds all well.
+        """
+        if about and self.glances and is_well(look := self.glance(about)):
+            return look
         clock = self.fleet.clock
         deadline = clock.now() + _PATIENCE
         while not is_well(look := self.look()) and clock.now() < deadline:

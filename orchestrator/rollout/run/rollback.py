@@ -25,7 +25,7 @@ def roll_back(transaction: Transaction, cause: str, allow_downtime: bool = False
     """
     run, progress = transaction.run, transaction.progress
     with interrupts.handled(lambda: progress.step("the rollback goes on: stopping now would leave a mixed fleet")):
-        progress.step(f"undoing the {run.kind}: {cause}")
+        progress.step(f"undoing the {run.noun}: {cause}")
         run.outcome, run.cause, run.finished, run.stuck = "undoing", cause, None, []
         rollback = _Rollback(Persevering(transaction, allow_downtime), allow_downtime)
         try:

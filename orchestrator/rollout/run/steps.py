@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from orchestrator.errors import Refused
-from orchestrator.fleet.model import Worker, names
+from orchestrator.fleet.model import Group, Worker, names
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.fleet.transport import parallel
 from orchestrator.gates.builtin.generation import Generation
 from orchestrator.gates.registry import START
+from orchestrator.observe.service import Service
+from orchestrator.probes import load
+from orchestrator.probes.channel import GroupChannel, verdict_on
 from orchestrator.rollout.run.lookout import Look
 from orchestrator.rollout.run.transaction import Transaction
 
@@ -74,14 +77,45 @@ def await_start(transaction: Transaction, workers: Sequence[Worker]) -> None:
     transaction.withdraw(workers)
 
 
-def introduce(transaction: Transaction, workers: Sequence[Worker]) -> None:
-    """Send a test request through each group that a router could form with these workers."""
-    fleet = transaction.fleet
-    partners = {*transaction.service().capacity, *transaction.at("done")}
+def _partners(transaction: Transaction, service: Service) -> list[Worker]:
+    partners = {*service.capacity, *transaction.at("done")}
     if transaction.run.incompatible:
         partners -= set(old_generation(transaction))
-    groups = fleet.topology.introductions(workers, fleet.inventory.in_order(partners))
-    if transaction.run.incompatible:
-        # A successor may have put some of them back on the other generation, and the request would crash those.
+    return transaction.fleet.inventory.in_order(partners)
+
+
+def warm_up(transaction: Transaction, workers: Sequence[Worker]) -> None:
+    """After `introduce`. A canary has had requests of every length from its gates."""
+    fleet, steps = transaction.fleet, transaction.steps
+    cold = [each for each in transaction.restarting(workers) if each.settings.warm_up_tokens and not steps[each].canary]
+    groups = fleet.topology.covering(cold, [*workers, *_partners(transaction, transaction.lookout.last_seen)])
+    transaction.progress.workers(cold, "warming up")
+    if groups and transaction.run.incompatible:
         transaction.lease.confirm()
-    decide(transaction, Generation().through(fleet, groups))
+    results = fleet.clock.attempt(groups, lambda group: load.warm_up(GroupChannel(fleet, group), _longest(group)))
+    for group, error in results.items():
+        if error:
+            result = Generation().says(verdict_on(error), f"while warming up: {error.message}")
+            decide(transaction, result.model_copy(update={"workers": str(group)}))
+
+
+def _longest(group: Group) -> int:
+    return max(worker.settings.warm_up_tokens for worker in group.workers)
+
+
+def introduce(transaction: Transaction, workers: Sequence[Worker]) -> None:
+    """Send a test request through each group that a router could form with these workers."""
+    fleet, lookout = transaction.fleet, transaction.lookout
+
+    def through(partners: Sequence[Worker]) -> GateResult:
+        if transaction.run.incompatible:
+            # A successor may have put some of them back on the other generation, and the request would crash those.
+            transaction.lease.confirm()
+        return Generation().through(fleet, fleet.topology.introductions(workers, partners))
+
+    partners = _partners(transaction, lookout.glance(workers).service)
+    result = through(partners)
+    # A glance may have missed that a partner was down already.
+    if result.blocks and lookout.glances and (serving := _partners(transaction, transaction.service())) != partners:
+        result = through(serving)
+    decide(transaction, result)

@@ -123,7 +123,7 @@ class Transaction:
             drained = [worker for worker in workers if self.steps[worker].was_serving and look.is_healthy(worker)]
             return self.gap_without(workers, look.service.admitting(drained))
 
-        look = self.lookout.look_until(lambda look: not gap(look))
+        look = self.lookout.look_until(lambda look: not gap(look), about=workers)
         if why := gap(look):
             raise CapacityLost(f"workers were lost meanwhile: {why}")
         # Between two crashes a worker looks healthy.
@@ -244,6 +244,20 @@ class Transaction:
         with interrupts.deferred():
             self.fleet.supervisor.restart(self.lease.permit(workers), self.run.id, self._switches(workers))
         self._have_started(workers)
+
+    def put_back(self, workers: Sequence[Worker]) -> None:
+        """Start them on what they ran before this run, and leave them out of the routers."""
+        self.clear_to_stop(workers)
+        self.mark(workers, "restoring")
+        self.progress.workers(workers, "restoring")
+        edited = {worker: self.steps[worker].edited for worker in workers}
+        with interrupts.deferred():
+            parallel.require(self.fleet.supervisor.restore(self.lease.permit(workers), self.run.id, edited))
+        self.withdraw(workers)
+        parallel.require(self.await_start(workers))
+        # A router that started while they were down has been waiting to take them in.
+        self.withdraw(workers)
+        self.mark(workers, "out")
 
     def _have_started(self, workers: Sequence[Worker]) -> None:
         self.started.update(workers)

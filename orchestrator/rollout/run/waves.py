@@ -8,7 +8,15 @@ from orchestrator.gates.builtin.identity import Claim, LiveIdentity
 from orchestrator.observe.gather import gather
 from orchestrator.rollout.plan import waves
 from orchestrator.rollout.run.lookout import Look
-from orchestrator.rollout.run.steps import await_start, decide, introduce, old_generation, require_no_crash, take_out
+from orchestrator.rollout.run.steps import (
+    await_start,
+    decide,
+    introduce,
+    old_generation,
+    require_no_crash,
+    take_out,
+    warm_up,
+)
 from orchestrator.rollout.run.transaction import CapacityLost, Transaction
 
 
@@ -35,7 +43,7 @@ def _next_wave(transaction: Transaction) -> list[Worker]:
     pending = transaction.at("pending", "out", "switching")
     if not pending:
         return []
-    look = transaction.lookout.look()
+    look = transaction.lookout.glance(())
     require_no_crash(transaction, look)
     return waves.next_wave(pending, look.service)
 
@@ -43,6 +51,7 @@ def _next_wave(transaction: Transaction) -> list[Worker]:
 def _prove(transaction: Transaction, wave: Sequence[Worker]) -> None:
     decide(transaction, _identity(transaction, wave))
     introduce(transaction, wave)
+    warm_up(transaction, wave)
 
 
 def _identity(transaction: Transaction, workers: Sequence[Worker]) -> GateResult:

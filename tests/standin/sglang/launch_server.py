@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import signal
@@ -48,6 +49,9 @@ class Handler(BaseHTTPRequestHandler):
         elif path in ("/tokenize", "/v1/tokenize"):
             if self.is_allowed(args.api_key):
                 self.send(200, {"tokens": worker.tokenize(body)})
+        elif path == "/generate" and body.get("stream"):
+            if self.is_allowed(args.api_key):
+                self.stream(body)
         elif self.is_allowed(args.api_key):
             try:
                 status, reply = 200, self.answer(path, body, *worker.generate(body))
@@ -55,6 +59,27 @@ class Handler(BaseHTTPRequestHandler):
                 status, reply = 400 if isinstance(error, ValueError) else 500, {"error": {"message": str(error)}}
             worker.responses[path, status] += 1
             self.send(status, reply)
+
+    def stream(self, body):
+        """Like SGLang, it sends the status before it knows how the request ends."""
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+
+        def send(data):
+            with contextlib.suppress(ConnectionError):
+                self.wfile.write(f"data: {data}\n\n".encode())
+
+        def piece(rows):
+            meta = {"completion_tokens": len(rows), **worker.speculation(len(rows))}
+            send(json.dumps({"output_ids": [row[0][1] for row in rows], "meta_info": meta}))
+
+        try:
+            worker.generate(body, piece)
+        except Exception as error:
+            send(json.dumps({"error": {"message": str(error)}}))
+        send("[DONE]")
+        worker.responses["/generate", 200] += 1
 
     @staticmethod
     def answer(path, body, ids, rows, meta):

@@ -15,7 +15,7 @@ _FOR_THE_RUNTIME = "NVIDIA_"
 
 
 def run_command(
-    worker: Worker, release: Release, runtime: ImageRuntime, env: Mapping[str, str], deployment: Path
+    worker: Worker, release: Release, runtime: ImageRuntime, env: Mapping[str, str], deployment: Path, cache_name: str
 ) -> list[str]:
     """All that comes before the server's own command.
 
@@ -23,7 +23,7 @@ def run_command(
     Variables and keys are in mounted files: `docker inspect` would show them otherwise.
     """
     root = worker.settings.root
-    staged, cache = f"{root}/releases/{release.id}", f"{root}/cache/{release.id}"
+    staged, cache = f"{root}/releases/{release.id}", f"{root}/cache/{cache_name}"
     package = release.image.package if release.image else OFFICIAL_PACKAGE
     return [
         *(runtime.engine, "run", "--rm", f"--name={own_name(worker.unit)}", f"--label={UNIT_LABEL}={worker.unit}"),

@@ -25,8 +25,10 @@ from orchestrator.stack.release.built import Release
 class SystemdSupervisor:
     sessions: Sessions
 
-    def render(self, worker: Worker, release: Release, python: str, identifier: str | None = None) -> Deployment:
-        return deployment_for(worker, release, python, identifier)
+    def render(
+        self, worker: Worker, release: Release, python: str, identifier: str | None = None, cache: str | None = None
+    ) -> Deployment:
+        return deployment_for(worker, release, python, identifier, cache)
 
     def installation(self, worker: Worker, facts: WorkerFacts, target: Deployment) -> Installation:
         return compare(worker, facts, target)

@@ -26,6 +26,7 @@ class Worker:
         self.cache = PrefixCache()
         self.responses = collections.Counter()
         self.arrivals = collections.Counter()
+        self.tokens = 0
 
     def info(self):
         backend = self.args.disaggregation_transfer_backend.removesuffix("_tcp")
@@ -44,9 +45,14 @@ class Worker:
         self.logging.update({key: value for key, value in body.items() if value is not None})
         log(f"Config logging: obj=ConfigureLoggingReq({', '.join(f'{key}={value!r}' for key, value in body.items())})")
 
+    def speculation(self, tokens):
+        return {"spec_verify_ct": max(round(tokens / kernel.ACCEPTS), 1)} if kernel.ACCEPTS else {}
+
     def metrics(self):
         lines = ['sglang:http_requests_active{endpoint="/metrics",method="GET"} 1.0']
         lines.append('sglang:http_requests_total{endpoint="/metrics",method="GET"} 1.0')
+        lines.append(f"sglang:generation_tokens_total {self.tokens}.0")
+        lines += [f"sglang:spec_verify_calls_total {calls}.0" for calls in self.speculation(self.tokens).values()]
         for path, count in list(self.arrivals.items()):
             lines.append(f'sglang:http_requests_total{{endpoint="{path}",method="POST"}} {count}.0')
         for (path, status), count in list(self.responses.items()):
@@ -54,7 +60,7 @@ class Worker:
             lines.append(f"sglang:http_responses_total{{{labels}}} {count}.0")
         return "\n".join(lines) + "\n"
 
-    def generate(self, body):
+    def generate(self, body, on_token=lambda rows: None):
         """Returns the prompt's ids, a row of top logprobs for each new token, and what prefill adds to meta_info."""
         self.arrivals["/v1/chat/completions" if "messages" in body else "/generate"] += 1
         rid, sampling = body.get("rid") or uuid.uuid4().hex, body.get("sampling_params", {})
@@ -71,28 +77,31 @@ class Worker:
             raise RuntimeError("planted fault")
         self.running.add(rid)
         try:
-            return ids, *self._decode(body, ids, sampling.get("max_new_tokens") or body.get("max_tokens") or 4)
+            count = sampling.get("max_new_tokens") or body.get("max_tokens") or 4
+            self.tokens += count
+            return ids, *self._decode(body, ids, count, on_token)
         finally:
             self.running.discard(rid)
 
-    def _decode(self, body, ids, count):
+    def _decode(self, body, ids, count, on_token):
         # Only the requests that are timed take time.
         step = kernel.predict if body.get("return_logprob") else kernel.step
         if self.args.disaggregation_mode == "null":
             first, meta = self._prefill(body, ids, step)
-            return self._continue(ids, first, count, step), meta
+            return self._continue(ids, first, count, step, on_token), meta
         room, is_alone = str(body["bootstrap_room"]), body.get("bootstrap_host") == "2.2.2.2"
         self._fail_as_sglang_does(len(ids), is_alone)
         if self.args.disaggregation_mode == "prefill" or is_alone:
             first, meta = self._prefill(body, ids, step)
             if not is_alone:
                 self.rooms[room].put({"first": first, "layout": kernel.KV_LAYOUT, "cached": meta["cached_tokens"]})
-            return [first], meta
+            return self._continue(ids, first, 1, step, on_token), meta
         source = f"http://{body['bootstrap_host']}:{body.get('bootstrap_port') or 8998}/kv/{room}"
         with urllib.request.urlopen(source, timeout=20) as reply:
             transferred = json.load(reply)
         context = ids if transferred["layout"] == kernel.KV_LAYOUT else ids[::-1]
-        return self._continue(context, transferred["first"], count, step), {"cached_tokens": transferred["cached"]}
+        rows = self._continue(context, transferred["first"], count, step, on_token)
+        return rows, {"cached_tokens": transferred["cached"]}
 
     def _prefill(self, body, ids, step):
         start = body.get("logprob_start_len", -1) if body.get("return_logprob") else -1
@@ -107,10 +116,12 @@ class Worker:
             meta |= {"input_token_logprobs": [[None, ids[start], None], *own], "input_top_logprobs": [None, *tops]}
         return step(ids, True), meta
 
-    def _continue(self, context, first, count, step):
+    def _continue(self, context, first, count, step, on_token):
         rows = [first]
+        on_token(rows)
         while len(rows) < count:
             rows.append(step([*context, *(row[0][1] for row in rows)]))
+            on_token(rows)
         return rows
 
     def _fail_as_sglang_does(self, length, is_alone):
