@@ -12,8 +12,8 @@ from tests.simulation.store import SimulatedStore
 
 
 def costs(stacks: Stacks, workers: int) -> tuple[int, int]:
-    """Calls to hosts, and bytes written to the records, by a canary rollout with waves of one pair."""
-    simulation = Simulation(stacks, Shape((workers // 2, workers // 2)))
+    """Calls to hosts, and bytes written to the records, by a canary rollout with no soak and waves of one pair."""
+    simulation = Simulation(stacks, Shape((workers // 2, workers // 2), soak_seconds=0))
     spy = mock.patch.object(SimulatedStore, "write_to", autospec=True, side_effect=SimulatedStore.write_to)
     with mock.patch.object(seams, "MOST_CALLS", 10**7), spy as writes:
         assert simulation.rollout("harmless", canary=True).outcome == "done", simulation.transcript(30)

@@ -256,7 +256,7 @@ class Settings(BaseModel):
     min_serving: Annotated[int, Field(gt=0)] = 1
     keep_rollouts: Annotated[int, Field(gt=0)] = 3
     cache_budget_gb: Annotated[float, Field(ge=0)] = 20
-    warm_up_tokens: Annotated[int, Field(ge=0)] = 32768
+    warm_up_tokens: Annotated[int, Field(ge=0)] | None = None
     soak_seconds: _Seconds = 300
     soak_max_error_rate: Annotated[float, Field(ge=0, le=1)] = 0.01
     parity_max_tokens: Annotated[int, Field(ge=128)] = 32768

@@ -1,4 +1,4 @@
-import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,7 +8,7 @@ from orchestrator.encoding.replies import ReplyResult
 from orchestrator.errors import HostError
 from orchestrator.fleet.model import Group
 from orchestrator.fleet.store.record import WorkerStep
-from orchestrator.gates.builtin import encoding, env, identity, latency, logging, parity, recall, reply, soak
+from orchestrator.gates.builtin import encoding, env, identity, logging, parity, reply, soak
 from orchestrator.gates.builtin.command import OwnCommand
 from orchestrator.gates.measurements import Measurements
 from orchestrator.gates.registry import GATES
@@ -61,38 +61,6 @@ def test_the_ladder_ends_at_the_limit():
     assert parity.ladder(32768) == [8, 128, 513, 514, 515, 516, 2048, 8192, 32768]
 
 
-def test_the_rank_test_gives_the_textbook_value():
-    # U = 64 of 8 x 8: z = (64 - 32 - 0.5) / 9.522
-    assert latency.chance(range(8, 16), range(8)) == pytest.approx(0.00047, abs=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("factor", "spread", "verdict"), [(1, 0.3, "pass"), (1.1, 0.001, "pass"), (0.3, 0.1, "pass"), (3, 0.3, "fail")]
-)
-def test_latency_needs_both_an_effect_and_significance(factor, spread, verdict):
-    generator = random.Random(1)
-
-    def samples(scale):
-        loads = ("first token", "decoding", "throughput")
-        seconds = {name: [scale * generator.lognormvariate(0, spread) for _ in range(12)] for name in loads}
-        return latency.Timings(seconds=seconds)
-
-    # Three tests at p < 0.005 each are wrong up to 1.5% of the time.
-    verdicts = [latency.Latency().judge(samples(factor), samples(1), SETTINGS).verdict for _ in range(500)]
-    assert verdicts.count(verdict) >= 490
-
-
-@pytest.mark.parametrize(
-    ("before", "now", "verdict"),
-    [((1, 1), (1, 1), "pass"), ((1, 1), (0, 1), "fail"), ((0, 1), (0, 0), "fail"), ((0, 1), (0, 1), "not-applicable")],
-)
-def test_recall(before, now, verdict):
-    def recalled(rights):
-        return recall.Recalled(right=dict(zip(("recall after 0", "shape"), rights, strict=True)))
-
-    assert recall.Recall().judge(recalled(now), recalled(before), SETTINGS).verdict == verdict
-
-
 @pytest.mark.parametrize(
     ("canary", "other", "verdict"),
     [
@@ -116,6 +84,20 @@ def test_soak(canary, other, verdict):
     group = Group((kit.worker("prefill1"), kit.worker("decode1")))
     other = Counters("a", other, 0) if isinstance(other, int) else other
     end = dict.fromkeys(group.workers, canary) | dict.fromkeys([kit.worker("prefill2"), kit.worker("decode2")], other)
+    readings = soak.SoakReadings(group, dict.fromkeys(end, Counters("a", 0, 0)), end, is_final=True)
+    assert soak.Soak().judge(readings, SETTINGS).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("tokens", "steps", "verdict"), [(9000, 3000, "pass"), (4500, 3000, "fail"), (45, 30, "pass"), (9000, 0, "pass")]
+)
+def test_the_soak_compares_accept_lengths_once_it_has_seen_enough(tokens, steps, verdict):
+    def counted(tokens, steps):
+        samples = [("generation_tokens_total", "", tokens), ("spec_verify_calls_total", "", steps)]
+        return replace(watch.count("a", samples), requests=50)
+
+    group = Group((kit.worker("prefill1"), kit.worker("decode1")))
+    end = dict.fromkeys(group.workers, counted(tokens, steps)) | {kit.worker("decode2"): counted(9300, 3000)}
     readings = soak.SoakReadings(group, dict.fromkeys(end, Counters("a", 0, 0)), end, is_final=True)
     assert soak.Soak().judge(readings, SETTINGS).verdict == verdict
 

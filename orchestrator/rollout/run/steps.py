@@ -87,7 +87,9 @@ def _partners(transaction: Transaction, service: Service) -> list[Worker]:
 def warm_up(transaction: Transaction, workers: Sequence[Worker]) -> None:
     """After `introduce`. A canary has had requests of every length from its gates."""
     fleet, steps = transaction.fleet, transaction.steps
-    cold = [each for each in transaction.restarting(workers) if each.settings.warm_up_tokens and not steps[each].canary]
+    cold = [
+        each for each in transaction.restarting(workers) if each.settings.warm_up_tokens != 0 and not steps[each].canary
+    ]
     groups = fleet.topology.covering(cold, [*workers, *_partners(transaction, transaction.lookout.last_seen)])
     transaction.progress.workers(cold, "warming up")
     if groups and transaction.run.incompatible:
@@ -100,7 +102,7 @@ def warm_up(transaction: Transaction, workers: Sequence[Worker]) -> None:
 
 
 def _longest(group: Group) -> int:
-    return max(worker.settings.warm_up_tokens for worker in group.workers)
+    return max(worker.settings.warm_up_tokens or worker.settings.parity_max_tokens for worker in group.workers)
 
 
 def introduce(transaction: Transaction, workers: Sequence[Worker]) -> None:
