@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.fleets import audit, standins
-from benchmarks.kit import Row, faster, medians, run, scratch, within
+from benchmarks.kit import DSV4OPS, Row, faster, medians, run, scratch, within
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.environment import ansible_environment
 from orchestrator.lab.runtime import cached
@@ -75,7 +75,7 @@ def with_pyinfra(fleet: Fleet, folder: Path, lines: dict[str, list[str]]) -> flo
 
 def with_ssh(fleet: Fleet, folder: Path) -> float:
     for host in workers(fleet):
-        query = collect.Query(unit(host), "/opt/dsv4ops", "salt", ["gpus", "launch", "sinks"])
+        query = collect.Query(unit(host), "/opt/dsv4ops", "salt", ["gpus", "launch", "sinks", "start"])
         (folder / f"{host}.in").write_text(rpc.request(collect.collect, [query]))
     line = shlex.join(rpc.command("/usr/bin/python3"))
     ran = run(["sh", "-c", _IN_PARALLEL, "sh", fleet.lab.ssh_config, line, *workers(fleet)], folder)
@@ -87,6 +87,7 @@ def with_ssh(fleet: Fleet, folder: Path) -> float:
 def rows() -> Iterator[Row]:
     install_pyinfra()
     with scratch() as folder, standins(folder, HOSTS) as fleet:
+        run([DSV4OPS, "record"], fleet.workspace)
         lines = shell_lines(fleet)
         ours, pyinfra, ssh = medians(
             lambda _: audit(fleet, "--only=env,logging").seconds,

@@ -10,6 +10,7 @@ from orchestrator.fleet.model import Place, nodes_of
 from orchestrator.fleet.recording import Recorded
 from orchestrator.observe.gather import Depth, gather
 from orchestrator.observe.observation import FleetObservation
+from orchestrator.remote.closure.differences import DEFECTS
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def _outcomes(observation: FleetObservation, places: list[Place]) -> list[CheckO
     found: list[CheckOutcome] = []
     for observed in observation.nodes:
         closure = observed.facts.closure
-        differences = [each for each in closure.differences if each.change != "miscompiled"] if closure else []
+        differences = [each for each in closure.differences if each.change not in DEFECTS] if closure else []
         own = [*recorded.findings_of(differences), *filter(_is_disabling, boot.check(observed))]
         found += [at(observed.worker, each) for each in own]
     for each in observation.routers:

@@ -23,6 +23,8 @@ def undecided(
     listing = [observed for observed in observation.routers if observed.facts.members is not None]
     if len(listing) < len(inventory.routers):
         everywhere += _NEED_THE_ROUTERS
+    if len(observation.workers) < len(inventory.workers):
+        everywhere.append("fleet.partner-unreachable")
     if target is None:
         everywhere.append("code.behind")
 
@@ -36,7 +38,10 @@ def undecided(
         if not (each.worker in compared and each.facts.process)
     }
     for observed in observation.nodes:
-        here = () if observed.facts.process else _NEED_A_PROCESS
+        here = [
+            *(() if observed.facts.process else _NEED_A_PROCESS),
+            *(() if observed.facts.sinks else ["env.admin-call"]),
+        ]
         found |= {(observed.worker.host, observed.worker.role, each) for each in (*everywhere, *here)}
     return found
 

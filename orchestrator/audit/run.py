@@ -15,7 +15,7 @@ from orchestrator.stack.imports.remedies import Remedies
 
 _ORDER = {"fail": 0, "warn": 1, "info": 2}
 _EXPECTED_WHEN_OUT = ("fleet.not-in-router",)
-_EXPECTED_WHEN_RESTARTING = (*_EXPECTED_WHEN_OUT, "fleet.down", "fleet.unhealthy")
+_EXPECTED_WHEN_RESTARTING = (*_EXPECTED_WHEN_OUT, "fleet.down", "fleet.unhealthy", "env.process")
 _EXPECTED_ANYWHERE = ("fleet.mixed-releases", "encoding.workers-disagree")
 
 
@@ -95,6 +95,7 @@ def _of_the_fleet(inventory: Inventory, observation: FleetObservation, checks: S
         yield from front.check(observation.passages)
     if "fleet" in checks:
         yield from fleet.check_match(observation.workers)
+        yield from fleet.check_partners(observation.nodes)
         yield from nodes.check_alike(observation.nodes)
         yield from neighbours.check(observation.nodes, nodes_of(inventory.workers))
         for store in observation.stores:

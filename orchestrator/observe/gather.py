@@ -11,7 +11,7 @@ from orchestrator.encoding import REVISIONS, Case, Oracle, Vectors, probe_plan
 from orchestrator.encoding.replies import ReplyResult, judge_replies, reply_plan
 from orchestrator.errors import CannotTell, Dsv4Error, Unreachable
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Place, Router, Worker, nodes_of
+from orchestrator.fleet.model import Place, Router, Worker, nodes_of, of_role
 from orchestrator.fleet.store.copies import WorkerLockHost
 from orchestrator.fleet.store.record import unfinished
 from orchestrator.fleet.supervisors.nodes import dead_follower
@@ -42,6 +42,7 @@ _AGAINST_THE_RECORD = {"env": ["start"], "code": ["files"], "fleet": ["boot", "o
 _PROBING = ("sinks", "encoding", "reply")
 """The parts that send the engine requests of our own making; and reply, which shares a process with encoding."""
 _AT_ONCE = 32
+_MOST_PARTNERS = 8
 _judging = threading.Lock()
 
 Depth = Literal["sampled", "deep"]
@@ -214,6 +215,8 @@ class _Reading:
         query = Query(
             worker.unit, settings.root, self.salt, parts, plan, settings.port, settings.checkpoint, settings.image
         )
+        if "others" in parts and worker.role == "decode":
+            query.partners = _partners_of(worker, self.fleet.inventory.workers)
         facts = self.fleet.hosts.facts(worker, query, self.deadline)
         if harm := _harm(facts):
             self.casualties.append(f"on {worker.name}, {harm}")
@@ -221,6 +224,14 @@ class _Reading:
         if _took_every_request(facts, parts):
             self.proven.add(_kind(worker, facts))
         return WorkerObservation(worker, facts, self.salt, _conformance(self.fleet, worker, facts, self.cases))
+
+
+def _partners_of(decode: Worker, workers: Sequence[Worker]) -> dict[str, tuple[str, int]]:
+    """Of many, each decode worker tries some, from its own place in the list on."""
+    prefills, decodes = of_role(workers, "prefill"), of_role(workers, "decode")
+    first = decodes.index(decode) * _MOST_PARTNERS if decode in decodes else 0
+    chosen = (prefills[(first + step) % len(prefills)] for step in range(min(len(prefills), _MOST_PARTNERS)))
+    return {each.name: (each.address, each.settings.bootstrap_port) for each in chosen}
 
 
 def _next_wave(waiting: Collection[WorkerObservation], proven: Collection[_Kind], scouts: int) -> list[Worker]:

@@ -41,6 +41,7 @@ from orchestrator.remote.sglang.launch import Launch
 from orchestrator.remote.sglang.model import Model
 from orchestrator.remote.systemd import units
 from orchestrator.remote.systemd.units import UnitSetting
+from orchestrator.remote.web import unreachable
 
 _NOT_SETTINGS = ("internal_states", "launch_command", "kv_events")
 
@@ -58,6 +59,8 @@ class Query:
     """The declared one."""
     image: str | None = None
     """The declared one."""
+    partners: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """By name, where the prefill workers that it takes KV from listen."""
 
 
 @dataclass
@@ -122,6 +125,8 @@ class WorkerFacts:
     boot: Boot | None = None
     closure: ClosureFacts | None = None
     others: list[OtherServer] = field(default_factory=list)
+    cut_off: dict[str, str] = field(default_factory=dict)
+    """By name, why it cannot reach a partner."""
     gaps: dict[str, str] = field(default_factory=dict)
     """Why a part that was asked for is missing."""
 
@@ -171,6 +176,7 @@ def collect(query: Query) -> WorkerFacts:
     if "others" in query.parts:
         with part("others"):
             facts.others = others.beside(server)
+        facts.cut_off = unreachable(query.partners)
     recordable = RecordableWorker.at(folder, unit, server)
     if recordable.launch:
         with contextlib.suppress(OSError, ValueError):  # a deployment that is gone has its own finding

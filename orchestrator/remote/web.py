@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import http.client
 import json
+import socket
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -82,6 +83,19 @@ class Endpoint:
             return HttpReply(response.status, json.loads(text), secrets)
         except ValueError:
             return HttpReply(response.status, text, secrets)
+
+
+def unreachable(addresses: Mapping[str, tuple[str, int]], timeout: float = 3) -> dict[str, str]:
+    """By name, why each takes no connection."""
+
+    def why(address: tuple[str, int]) -> str:
+        try:
+            socket.create_connection(address, timeout).close()
+        except OSError as error:
+            return error.strerror or str(error)
+        return ""
+
+    return {name: reason for name, address in addresses.items() if (reason := why(address))}
 
 
 def url_of(bind: str, port: int) -> str:

@@ -98,9 +98,9 @@ def with_ways_back(fleet: Fleet, plan: Plan, changes: Sequence[Change]) -> Plan:
 
 
 def _to_a_start(change: Change, known: Sequence[str]) -> Iterator[str]:
-    """A rollback makes a JIT cache anew."""
+    """A rollback makes a JIT cache anew, and the preflight has its own word on that disk."""
     for node in change.nodes:
-        boot, caches = node.observed.facts.boot, f"{node.worker.settings.root}/cache/"
+        boot, caches = node.observed.facts.boot, f"{node.worker.settings.root}/cache"
         for subject, why in boot.obstacles.items() if boot else ():
             if not (subject.startswith(caches) or any(subject in each for each in known)):
                 yield from tagged(node.worker, [why])

@@ -48,6 +48,7 @@ def read_facts(fleet, limit=None):
 
 
 def _worker(facts, address):
+    facts.cut_off = {}  # which partners it tries depends on the size of the fleet
     text = json.dumps(_steady(asdict(facts)))
     text = text.replace(address, OWN_ADDRESS).replace(sys.base_prefix + "/bin", "/python/bin")
     text = re.sub(r"<secret:\w+>", "<secret:000000000000>", text)

@@ -37,7 +37,9 @@ second() {
 """
 ASK = f"""post /generate '{{"text": "{PROMPT}", "bootstrap_host": "2.2.2.2", "bootstrap_room": 1}}'"""
 ORDINARY_DAY = f"""restart; journalctl -q --rotate; restart
-echo notes | tee {MODEL}/README.md {MODEL}/download.log {MODEL}/results.json /bench.py $SITE/yaml/.loader.py.swp
+echo notes | tee {MODEL}/README.md {MODEL}/download.log {MODEL}/results.json {MODEL}/check.py
+touch /bench.py $SITE/yaml/.loader.py.swp
+cp {MODEL}/config.json {MODEL}/config_backup.json; cp $SITE/{KERNEL} $SITE/{KERNEL}~
 cp $SITE/yaml/loader.py $SITE/yaml/loader.py.orig; echo '# a remark' >> $F
 find $SITE -name __pycache__ | xargs rm -rf; $PYTHON -m compileall -q $SITE"""
 LOCK = "drift-lock.txt"
@@ -191,10 +193,26 @@ DRIFTS = {
     "truncated weights": recorded(f"truncate -s -1 {MODEL}/model.safetensors", "code.model", "shorter than its header"),
     "model loaded at run time": Drift(
         'post /update_weights_from_disk \'{"model_path": "/srv/models/other"}\'',
-        "env.model-loaded",
+        "env.model-loaded env.admin-call",
         "/srv/models/other",
     ),
     "second server": Drift("second --log-requests", "fleet.other-server", "on port 31000, and logs its requests"),
+    "variable for the next start": Drift("systemctl set-environment LATER=1", "env.host", "gives every unit LATER"),
+    "systemd's defaults": recorded(
+        "printf '[Manager]\\nDefaultLimitSTACK=1M\\n' > /etc/systemd/system.conf", "env.host", "DefaultLimitSTACK="
+    ),
+    "another boot target": recorded("systemctl -q set-default rescue.target", "env.host", "rescue.target"),
+    "mount over the model": recorded(
+        "printf 'tmpfs /srv/models tmpfs\\ntmpfs /mnt/other tmpfs\\n' >> /etc/fstab", "env.host", "mount at /srv/models"
+    ),
+    "job that stops it": recorded(
+        'echo "0 23 * * * root systemctl stop $U" > /etc/crontab', "env.host", "/etc/crontab"
+    ),
+    "full shared memory": Drift("mount -o remount,size=1m /dev/shm", "fleet.would-not-start", "/dev/shm has only"),
+    "closed weights": Drift(
+        f"chmod 600 {MODEL}/model.safetensors", "code.model", "cannot be read by the server's user"
+    ),
+    "slowed at run time": Drift("post /slow_down '{}'", "env.admin-call", "1 call to /slow_down"),
     "no drift, after a day": recorded(ORDINARY_DAY, ""),
     "no drift, with a GPU": Drift("gpu 'NVIDIA B200, 10.0, 580.65.06'", "", "", B200),
 }

@@ -87,3 +87,11 @@ def test_a_router_is_held_to_the_inventory_and_to_its_record(fleet):
     assert found(fleet) == {("router1", "fleet.router-launch")}
     fleet.run("provision", "--yes")
     assert found(fleet) == set()
+
+
+def test_a_pair_that_cannot_reach_each_other_is_found(fleet):
+    route = f"blackhole {fleet.lab.addresses['decode2']}/32"
+    fleet.sh("prefill1", f"ip route add {route}")
+    assert found(fleet) == {("decode2", "fleet.partner-unreachable")}
+    fleet.sh("prefill1", f"ip route del {route}")
+    assert found(fleet) == set()

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.audit.checks import boot, flags, neighbours, router
+from orchestrator.audit.checks import boot, flags, fleet, neighbours, router
 from orchestrator.observe.observation import RouterObservation
 from orchestrator.remote.closure.boot import Boot
 from orchestrator.remote.closure.closure import ClosureFacts
 from orchestrator.remote.closure.router import RouterClosure
+from orchestrator.remote.logs import sinks
 from orchestrator.remote.process.others import OtherServer
 from orchestrator.remote.routers.facts import RouterFacts
 from tests.unit import kit
@@ -47,6 +48,26 @@ def test_a_worker_is_no_stranger_to_another_on_its_host_even_if_a_limit_left_it_
     for observed in ([decode, prefill], [decode]):
         found = neighbours.check(observed, [decode.worker, prefill.worker])
         assert [(each.subject, each.severity) for each in found] == [("port 31000", "warn")]
+
+
+def test_a_partner_that_cannot_be_reached_is_a_finding_unless_it_is_down():
+    decode, prefill = kit.observed("decode1"), kit.observed("prefill1")
+    assert list(fleet.check_partners([decode, prefill])) == []
+    decode.facts.cut_off = {"prefill1": "timed out"}
+    assert [each.id for each in fleet.check_partners([decode, prefill])] == ["fleet.partner-unreachable"]
+    prefill.facts.process = None
+    assert list(fleet.check_partners([decode, prefill])) == []
+
+
+def test_only_this_starts_lasting_admin_calls_are_counted():
+    scan = sinks._Scan([])
+    calls = [("slow_down", 200, False), ("pause_generation", 200, True), ("continue_generation", 200, True)]
+    calls += [("set_internal_state", 200, True), ("update_weights_from_tensor", 401, True), ("flush_cache", 200, True)]
+    for path, status, is_current in calls:
+        scan.line(
+            "", f'[2026-01-01 00:00:00] INFO:     10.0.0.1:5 - "POST /{path} HTTP/1.1" {status} OK', 0, is_current
+        )
+    assert scan.sinks.admin_calls == {"/set_internal_state": 1}
 
 
 def router_findings(given, is_provisioned=False, unread=(), **declared):

@@ -9,6 +9,7 @@ from orchestrator.remote.releases.checkout import Checkout
 from orchestrator.wording import count, some
 
 _MOST_FILES = 20
+_BACKUPS = ("~", ".swp", ".orig", ".rej", ".bak")
 _WORDING = {"modified": "was edited", "missing": "was deleted", "extra": "was added"}
 
 
@@ -43,11 +44,12 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
         yield Finding("code.shadowed", "fail", "sglang", message, fix, code.expected_package, location.package)
     if not code.manifest_intact:
         yield Finding("code.manifest", "fail", "manifest.json", f"the manifest of {owner} was edited", repair)
-    for each in code.differences[:_MOST_FILES]:
+    differences = [each for each in code.differences if not (each.kind == "extra" and each.path.endswith(_BACKUPS))]
+    for each in differences[:_MOST_FILES]:
         patches = f", which the patch {', '.join(each.patches)} changes," if each.patches else ""
         message = f"{each.path}{patches} {_WORDING[each.kind]} in {owner}"
         yield Finding(f"code.{each.kind}", "fail", each.path, message, repair, source=each.origin)
-    if rest := code.differences[_MOST_FILES:]:
+    if rest := differences[_MOST_FILES:]:
         yield Finding(
             "code.modified", "fail", "more files", f"{count(len(rest), 'more file')} differ from {owner}", repair
         )

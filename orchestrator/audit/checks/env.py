@@ -12,7 +12,8 @@ from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.masking import mask, mask_directive, stands_for
 from orchestrator.remote.sglang.launch import Launch, LaunchContext
-from orchestrator.remote.systemd.units import Unit, UnitSetting
+from orchestrator.remote.systemd.units import Unit, UnitSetting, how_to_unset, sets_itself
+from orchestrator.wording import count
 
 
 def expected_env(observed: WorkerObservation) -> dict[str, str]:
@@ -55,7 +56,21 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
                 actual=plain(_value(on_disk)),
                 source=on_disk.source if on_disk else unit.path,
             )
+    for name in launch.manager_variables if unit else ():
+        if not (name in launch.env or name in wanted or sets_itself(name) or observed.worker.settings.ignores(name)):
+            message = f"systemd now gives every unit {name}, so the next start would have it"
+            yield Finding("env.host", "fail", name, message, how_to_unset(name))
+    yield from _admin_calls(observed)
     yield from _unit(observed, launch)
+
+
+def _admin_calls(observed: WorkerObservation) -> Iterator[Finding]:
+    """Known only where the logging check has read the log."""
+    for path, calls in observed.facts.sinks.admin_calls.items() if observed.facts.sinks else ():
+        message = (
+            f"its log shows {count(calls, 'call')} to {path} since it started, which may have changed how it serves"
+        )
+        yield Finding("env.admin-call", "warn", path, message, "roll out, which restarts it; or waive this finding")
 
 
 def _value(setting: UnitSetting | None) -> str | None:
@@ -87,7 +102,7 @@ def _drift(name: str, wanted: str | None, live: str | None, on_disk: UnitSetting
         source = launch.wrapper_variables[name]
     elif live is not None and name in launch.manager_variables:
         source = "systemd's own environment (systemctl show-environment)"
-        fix = f"systemctl unset-environment {name}, then roll out; or declare it in dsv4_env"
+        fix = f"{how_to_unset(name)}, then roll out; or declare it in dsv4_env"
     elif _value(on_disk) == wanted:
         source = "the process only: it was changed on disk but not restarted"
         source += ", or a wrapper sets it" if launch.wrapped else ""

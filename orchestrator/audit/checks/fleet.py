@@ -49,6 +49,17 @@ def _release(observed: WorkerObservation) -> str:
     return f"release {observed.release}" if observed.release else "unmanaged SGLang"
 
 
+def check_partners(nodes: Sequence[WorkerObservation]) -> Iterator[CheckOutcome]:
+    """No health check crosses from one worker to another. A partner that is down has its own finding."""
+    healthy = {observed.worker.name: observed.worker for observed in nodes if observed.healthy}
+    for observed in nodes:
+        for name in observed.facts.cut_off.keys() & healthy.keys():
+            where = f"{healthy[name].address}:{healthy[name].settings.bootstrap_port}"
+            message = f"its host cannot reach the bootstrap port of {name}, {where}: {observed.facts.cut_off[name]}"
+            fix = "check the routes and firewalls of both hosts; requests that pair them hang"
+            yield at(observed.worker, Finding("fleet.partner-unreachable", "fail", name, message, fix))
+
+
 def check_unfinished(observed: RouterObservation | LockHostObservation) -> Iterator[CheckOutcome]:
     run = observed.unfinished
     if run and run.outcome != "held" and not observed.lock:
@@ -96,7 +107,9 @@ def _check_entry(worker: Worker, member: Member | None, observed: RouterObservat
     ports = {port or _DEFAULT_BOOTSTRAP_PORT for port in (member.bootstrap_port, worker.bootstrap_port)}
     if member.role != worker.member.role or len(ports) > 1:
         message = f"{subject} lists it as {member.role} with bootstrap port {member.bootstrap_port}"
-        return Finding("fleet.router-entry", "fail", subject, message, "correct the router's unit")
+        message += f", and it is {worker.member.role} with {worker.bootstrap_port}"
+        fix = f"correct the router's unit if that says so; then: dsv4ops drain {worker.host}, and admit it"
+        return Finding("fleet.router-entry", "fail", subject, message, fix)
     if not member.healthy and observed.router.takes_commands:
         message = f"the last command for it on {subject} did not end well, so it may be in the balancer or out"
         return Finding("fleet.router-entry", "fail", subject, message, f"dsv4ops admit {worker.host}")

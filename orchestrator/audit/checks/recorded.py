@@ -7,7 +7,8 @@ from orchestrator.audit.finding import CheckOutcome, Finding, Severity, Unchecke
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.closure.closure import ClosureFacts
-from orchestrator.remote.closure.differences import ClosureDifference
+from orchestrator.remote.closure.differences import DEFECTS, ClosureDifference
+from orchestrator.remote.closure.host import TUNING
 from orchestrator.wording import count, some
 
 ACCEPT = "if it is meant, accept it: dsv4ops record"
@@ -16,6 +17,7 @@ _MOST_OF_A_KIND = 20
 _KINDS = {
     "unit": ("env.unit", "undo the edit; a rollout restores a unit of its own, and sets a new drop-in aside"),
     "process": ("env.process", "roll out, which restarts it"),
+    "host": ("env.host", "undo that on the host"),
     "bytecode": ("code.bytecode", "roll out, which compiles it anew"),
     "hook": ("code.hook", "put it back as it was, and restart the worker"),
     "package": ("code.package", "put the package back as it was, and restart the worker"),
@@ -25,12 +27,13 @@ _KINDS = {
     "model": ("code.model", "restore the model's files, and restart the worker"),
     "file": ("code.file", "put it back as it was"),
 }
-_OF_SETTINGS = ("unit", "process")
+_OF_SETTINGS = ("unit", "process", "host")
 _HAS_HAPPENED = {
     "added": "was added",
     "removed": "was removed",
     "changed": "was changed",
     "truncated": "is shorter than its header says, and would not load",
+    "closed": "cannot be read by the server's user, and would not load",
     "unreadable": "was closed to some who could read it",
     "rewritten": "was written again, though its size and its samples are the same",
     "touched": "has a new change time, from a write or a change of its owner, mode or links",
@@ -58,13 +61,16 @@ def _message(difference: ClosureDifference) -> str:
 def finding_of(difference: ClosureDifference) -> Finding:
     identifier, repair = _KINDS[difference.kind]
     # The system's own updates change libraries, and a change time alone proves nothing.
-    severity: Severity = "warn" if difference.kind == "library" or difference.change == "touched" else "fail"
-    if difference.change == "miscompiled":
-        fix = repair if difference.kind == "bytecode" else "delete it, and restart the worker"
+    is_an_update = difference.kind == "library" and difference.change != "removed"
+    is_minor = is_an_update or difference.change == "touched" or difference.source.startswith(TUNING)
+    severity: Severity = "warn" if is_minor else "fail"
+    if difference.change in DEFECTS:
+        fix = "delete it, and restart the worker" if difference.kind == "runtime" else repair
     else:
         fix = f"{repair}; {ACCEPT}"
     # Two drop-ins may set one directive.
     is_of_a_drop_in = difference.kind == "unit" and difference.source.endswith(".conf")
+    is_of_a_drop_in |= difference.kind == "host" and bool(difference.source)
     subject = difference.subject + (f" in {difference.source.rpartition('/')[2]}" if is_of_a_drop_in else "")
     named = some(difference.files, len(difference.files)) + (
         ", ..." if difference.count > len(difference.files) else ""
@@ -119,10 +125,12 @@ def _differences(observed: WorkerObservation) -> list[ClosureDifference]:
 def _is_told_already(difference: ClosureDifference, observed: WorkerObservation) -> bool:
     """The code check holds SGLang's own files to pip's record, a commit or an image."""
     code, location = observed.facts.code, observed.facts.location
-    if difference.kind != "sglang" or code is None or location is None:
+    if difference.kind not in ("sglang", "runtime") or code is None or location is None:
         return False
     if difference.change in ("new", "gone"):
         return location.package != code.expected_package
+    if difference.kind != "sglang":
+        return False
     paths = [f"{difference.subject}/{name}" for name in difference.files] or [difference.subject]
     told = tuple(f"/{each.path}" for each in code.differences)
     return all(path.endswith(told) for path in paths)

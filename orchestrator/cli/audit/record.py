@@ -44,6 +44,10 @@ def record(
     with workspace.connect(declared) as fleet:
         acceptance = plan_acceptance(fleet, deep)
         show_changes(acceptance, say)
+        if any(change.check == "code" for change in acceptance.changes):
+            say(
+                "a worker that started before a change has not loaded it, and the audit warns of that until it restarts"
+            )
         if acceptance.changes and not dry_run:
             output.consent("Accept these changes?", yes)
         recorded = {} if dry_run else acceptance.carry_out(deep)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pwd
+import shutil
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,6 +18,7 @@ from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.systemd import units, unitsyntax
 
 _MUST_SUCCEED = ("ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost")
+_LEAST_FREE = 8 << 20
 _MUST_EXIST = ("Requires", "Requisite", "BindsTo")
 
 
@@ -34,7 +37,8 @@ def describe(folder: WorkerFolder, program: Program, unit: units.Unit | None, se
         return Boot(is_enabled=False, is_masked=True)
     if unit:
         is_lasting = not unit.path.startswith("/run/") or "/generator" in unit.path
-        return Boot(is_lasting and _is_wanted(name), obstacles=dict(_obstacles(folder, program, unit)))
+        obstacles = [*_obstacles(folder, program, unit), *(_full_disks(folder, server) if server else ())]
+        return Boot(is_lasting and _is_wanted(name), obstacles=dict(obstacles))
     if server and server.has_unit:
         return Boot(is_enabled=True, obstacles={name: f"the file of the unit {name} is gone"})
     container = server.container if server else None
@@ -73,6 +77,16 @@ def _obstacles(folder: WorkerFolder, program: Program, unit: units.Unit) -> Iter
     conditions = [f"{key}={value}" for key in given if key.startswith(("Condition", "Assert")) for value in given[key]]
     if conditions and not _are_met(conditions):
         yield "conditions", f"its conditions are not met: {', '.join(conditions)}"
+
+
+def _full_disks(folder: WorkerFolder, server: Server) -> Iterator[tuple[str, str]]:
+    """A start that cannot get shared memory dies of a bus error, and says nothing of why."""
+    own = {path: f"/proc/{server.pid}/root{path}" for path in ("/dev/shm", server.env.get("TMPDIR", "/tmp"))}
+    for name, path in {**own, f"{folder.root}/cache": f"{folder.root}/cache"}.items():
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            usage = shutil.disk_usage(path)
+            if usage.total and usage.free < _LEAST_FREE:
+                yield name, f"{name} has only {usage.free >> 20} MiB free"
 
 
 def _directives(unit: units.Unit) -> dict[str, list[str]]:

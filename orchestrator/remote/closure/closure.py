@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from orchestrator.remote.closure import differences, inputs
+from orchestrator.remote.closure import differences, host, inputs
 from orchestrator.remote.closure.differences import ClosureDifference
 from orchestrator.remote.closure.loadable import InstalledPackages
 from orchestrator.remote.closure.scan import ScanOrder, ScanResult, scan
@@ -41,6 +41,8 @@ class ClosureFacts:
 @dataclass
 class Recordable(ABC):
     folder: Path
+    name: str
+    """Of its unit, whether or not that exists."""
     launch: str
     """Its deployment, or "" if it has none."""
     unit: Unit | None
@@ -77,17 +79,33 @@ class Recordable(ABC):
         if of_start and self.unit and closure.drop_ins is not None:
             now = self.drop_in_settings(self.unit, closure.salt)
             facts.differences += differences.of_settings("unit", closure.drop_ins, now)
+        if of_start and closure.host is not None:
+            sides = (closure.host, host.describe(self.name, closure.salt))
+            facts.differences += differences.of_settings(
+                "host", *(host.about(each, self._paths(closure)) for each in sides)
+            )
         if of_start and launch and self.unit:
             now = self.unit_settings(self.unit, closure.salt)
             facts.differences += differences.of_settings("unit", launch["unit"], now)
         if of_start and launch and self.server:
-            # A server that does not answer has a finding for that.
-            unanswered = {key: value for key, value in launch["process"].items() if key == WEIGHT_VERSION}
+            # A server that does not answer, or has yet to start its schedulers, has a finding for that.
+            recorded = launch["process"].items()
+            unanswered = {key: value for key, value in recorded if key == WEIGHT_VERSION or " in sglang::" in key}
             now = {**unanswered, **self.process_settings(self.server)}
             facts.differences += differences.of_settings("process", launch["process"], now)
         if of_files and self.server:
             self._compare_files(self.server, closure, is_deep, facts)
         return facts
+
+    def _paths(self, closure: Closure) -> list[str]:
+        """On the host, where it loads from and writes to."""
+        keys = closure.launches[self.launch]["sets"] if self.launch in closure.launches else []
+        places = (key.split("\t") for key in keys if closure.sets[key]["files"])
+        return [
+            str(self.folder),
+            "/dev/shm",
+            *(origin if origin.startswith("/") else name for _, name, origin in places),
+        ]
 
     def _compare_files(self, server: Server, closure: Closure, is_deep: bool, facts: ClosureFacts) -> None:
         keys = closure.launches[self.launch]["sets"] if facts.is_recorded else []
@@ -121,6 +139,8 @@ class Recordable(ABC):
             }
             if closure.drop_ins is None or occasion in ("provisioned", "accepted"):
                 closure.drop_ins = self.drop_in_settings(self.unit, closure.salt) if self.unit else {}
+            if closure.host is None or is_accepted:
+                closure.host = host.describe(self.name, closure.salt)
             unapplied = sorted({*result.unapplied, *_unapplied(closure, self.server)})[:_MOST_STALE]
             closure.unapplied = {"pid": self.server.pid, "started": self.server.started, "files": unapplied}
             closure.launches = {

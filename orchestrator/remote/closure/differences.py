@@ -10,16 +10,18 @@ from orchestrator.remote.closure import loadable
 from orchestrator.remote.closure.filesets import FileSet
 from orchestrator.remote.files import read_text
 
+DEFECTS = ("miscompiled", "truncated", "closed")
+"""These are wrong whatever the record says, and cannot be accepted."""
 _MOST_NAMED = 8
 
 
 @dataclass
 class ClosureDifference:
     kind: str
-    """Of a file: the kind of its set, or hook, package or bytecode. Of a setting: unit or process."""
+    """Of a file: the kind of its set, or hook, package or bytecode. Of a setting: unit, process or host."""
     subject: str
     change: str
-    """added, or a `FileState`. For a whole set: new or gone."""
+    """added, or a `FileState`. For a whole set: new or gone. Or one of `DEFECTS`."""
     before: str | None = None
     after: str | None = None
     source: str = ""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+import stat
 from collections.abc import Collection, Iterator
 from functools import partial
 
@@ -23,10 +25,13 @@ _MODEL_FLAGS = {
     "--revision": "revision",
 }
 _OF_A_MODEL = re.compile(
-    r"\.(safetensors|bin|pt|pth|gguf|py|jinja|model|tiktoken)$"
-    r"|(config|token|template|vocab|quant|index)[^/]*\.json$|/(merges|vocab)\.txt$"
+    r"\.(safetensors|bin|pt|pth|gguf|jinja|model|tiktoken)$|/(encoding|inference)/[^/]+\.py$|/(merges|vocab)\.txt$"
+    r"|(config|\.index|/tokenizer|/special_tokens_map|/added_tokens|/chat_template|/vocab)\.json$"
 )
-"""What a loader may read. Notes, results and pictures beside the weights are left out."""
+"""What a loader may read. Notes, scripts, results and backups beside the weights are left out."""
+_UNREADABLE = (
+    "import json, os, sys; print(json.dumps([path for path in json.load(sys.stdin) if not os.access(path, os.R_OK)]))"
+)
 _LONGEST_HEADER = 100 << 20
 _SETTINGS = (".json", ".jinja", ".j2", ".yaml", ".yml", ".toml", ".xml", ".conf", ".pt", ".py", ".sh", ".so")
 _CHANGES_BY_ITSELF = re.compile(r"(^|_)(logs?|dump|output|trace|cache|profiler?|credentials?)(_|$)", re.IGNORECASE)
@@ -48,10 +53,24 @@ def model_sets(server: Server) -> Iterator[FileSet]:
 def _model_files(folder: str) -> Iterator[str]:
     if os.path.isfile(folder):
         yield folder
-    yield from (path for path in walk(folder) if _OF_A_MODEL.search(path) and "/tests/" not in path[len(folder) :])
+    configs = (os.path.join(folder, name) for name in ("config.json", "tokenizer_config.json"))
+    has_own_code = any("auto_map" in read_text(path) for path in configs if os.access(path, os.R_OK))
+    for path in walk(folder):
+        if (_OF_A_MODEL.search(path) or (has_own_code and path.endswith(".py"))) and "/tests/" not in path[
+            len(folder) :
+        ]:
+            yield path
 
 
-def is_truncated(path: str) -> bool:
+def defects_in(server: Server, paths: list[str]) -> dict[str, str]:
+    """Of a model's files, those that would fail its next start."""
+    found = dict.fromkeys(filter(_is_truncated, paths), "truncated")
+    if doubtful := [path for path in paths if not os.stat(path).st_mode & stat.S_IROTH]:
+        found.update(dict.fromkeys(json.loads(server.run_python(_UNREADABLE, given=json.dumps(doubtful))), "closed"))
+    return found
+
+
+def _is_truncated(path: str) -> bool:
     """A safetensors file starts with the length of its header, which says where each tensor ends."""
     if not (path.endswith(".safetensors") and os.access(path, os.R_OK)):
         return False

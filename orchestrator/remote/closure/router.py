@@ -46,7 +46,7 @@ class RecordableRouter(Recordable):
         if unit is None:
             return None
         start = read_start(ROUTER, place.unit, unit)
-        return cls(Path(place.folder), "", unit, _as_it_would_start(start), place, start)
+        return cls(Path(place.folder), place.unit, "", unit, _as_it_would_start(start), place, start)
 
     def unit_settings(self, unit: Unit, salt: str) -> dict[str, str]:
         return {**self._directives([unit.path], salt), **settings.of_router(self.start, salt)}

@@ -12,7 +12,6 @@ from orchestrator.remote.closure import differences
 from orchestrator.remote.closure.differences import ClosureDifference
 from orchestrator.remote.closure.filesets import FileSet
 from orchestrator.remote.closure.fingerprints import Hasher, digest_of
-from orchestrator.remote.closure.inputs import is_truncated
 from orchestrator.remote.closure.loadable import InstalledPackages
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.releases import bytecode
@@ -97,8 +96,6 @@ def _compare(
     added = (path for path in paths if path not in known and files.is_loaded(path, known))
     states.update(dict.fromkeys(filter(os.path.isfile, added), "added"))
     changes = {path: state for path, state in states.items() if state not in ("same", "restored", "sampled")}
-    if files.kind == "model":
-        changes.update({path: "truncated" for path in changes if is_truncated(path)})
     result.differences += differences.of_files(files, changes)
     result.only_sampled += sum(state == "sampled" for state in states.values())
     if files.kind != "library":

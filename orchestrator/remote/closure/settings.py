@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import math
 import os
 import re
 from collections.abc import Iterable
@@ -57,17 +59,33 @@ def of_router(start: Start, salt: str) -> dict[str, str]:
 
 def of_process(server: Server, weight_version: str | None) -> dict[str, str]:
     """What renice, taskset, prlimit, `docker update` or a call to the server can change with no file to show for it."""
-    status, limits = (read_text(f"/proc/{server.pid}/{name}") for name in ("status", "limits"))
+    limits = read_text(f"/proc/{server.pid}/limits")
     found = {
-        "its niceness": table.stat(server.pid)[16],
-        "its scheduling policy": str(os.sched_getscheduler(server.pid)),
-        "its list of CPUs": status.partition("Cpus_allowed_list:")[2].split()[0],
+        **_placement(server.pid),
         "its working folder": server.cwd,
         **{f"its limit on {name}": limits.partition(f"Max {name}")[2].split()[0] for name in _LIMITS},
     }
+    with contextlib.suppress(FileNotFoundError):
+        shared = os.statvfs(f"/proc/{server.pid}/root/dev/shm")
+        # By default it is half of the memory, which differs a little from boot to boot.
+        found["the size of its /dev/shm"] = (
+            f"about {2 ** round(math.log2(shared.f_blocks * shared.f_frsize or 1)) >> 20} MiB"
+        )
+    for pid in server.unit_pids:
+        with contextlib.suppress(*table.GONE, IndexError):
+            if (title := table.entries(pid, "cmdline")[0].strip()).startswith("sglang::"):
+                found.update({f"{name} in {title}": value for name, value in _placement(pid).items()})
     if weight_version is not None:
         found[WEIGHT_VERSION] = weight_version
     if container := server.container:
         config = container.host_config
         found.update({f"its container's {name}": str(config[name]) for name in _OF_A_CONTAINER if config.get(name)})
     return found
+
+
+def _placement(pid: int) -> dict[str, str]:
+    return {
+        "its niceness": table.stat(pid)[16],
+        "its scheduling policy": str(os.sched_getscheduler(pid)),
+        "its list of CPUs": read_text(f"/proc/{pid}/status").partition("Cpus_allowed_list:")[2].split()[0],
+    }

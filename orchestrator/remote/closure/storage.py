@@ -30,6 +30,7 @@ class Closure:
     """By deployment; "" for one that was set up by hand. Each has `sets`, `unit`, `process` and `starts_at_boot`."""
     sets: dict[str, dict[str, Any]] = field(default_factory=dict)
     drop_ins: dict[str, str] | None = None
+    host: dict[str, str] | None = None
     unapplied: dict[str, Any] = field(default_factory=dict)
     """The `files` that were accepted as changed under the process `pid`, which `started` with others."""
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.remote.closure import boot, inputs, loadable, settings
 from orchestrator.remote.closure.closure import Occasion, Recordable
+from orchestrator.remote.closure.differences import ClosureDifference
 from orchestrator.remote.closure.scan import ScanOrder, ScanResult, scan
 from orchestrator.remote.process.server import Server, require_server
 from orchestrator.remote.process.start import SERVER
@@ -28,7 +29,7 @@ class RecordableWorker(Recordable):
     @classmethod
     def at(cls, place: WorkerFolder, unit: Unit | None, server: Server | None) -> RecordableWorker:
         env = server.env if server else {name: each.value for name, each in unit.env.items()} if unit else {}
-        return cls(place.records.parent, env.get(code.DEPLOYMENT_VARIABLE, ""), unit, server, place)
+        return cls(place.records.parent, place.unit, env.get(code.DEPLOYMENT_VARIABLE, ""), unit, server, place)
 
     def unit_settings(self, unit: Unit, salt: str) -> dict[str, str]:
         return settings.directives([unit.path], salt)
@@ -60,7 +61,12 @@ def _scan(server: Server, package: str | None, mapped: list[str], command: list[
     result = ScanResult(packages=python.installed())
     scan(server, loadable.python_sets(server, python, package or code.locate(server).package), order, result)
     scan(server, loadable.native_sets(server, python, mapped), order, result)
-    scan(server, inputs.model_sets(server), order, result)
+    models = list(inputs.model_sets(server))
+    scan(server, models, order, result)
+    if order.takes == "none":
+        defects = inputs.defects_in(server, [path for files in models for path in files.paths()])
+        result.differences = [each for each in result.differences if each.subject not in defects]
+        result.differences += [ClosureDifference("model", path, defect) for path, defect in defects.items()]
     scan(server, inputs.named_sets(server, command), order, result)
     return result
 

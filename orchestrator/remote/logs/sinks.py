@@ -40,7 +40,15 @@ _KINDS = {
 _OWN = re.compile(rf"""(rid=|['"]rid['"]: )['"]?({OWN_RID}|HEALTH_CHECK)""")
 _CONFIG = re.compile(_STAMP + r"Config logging: obj=")
 _STARTUP = re.compile(_STAMP + r"server_args=")
-_WORTH_READING = rf"{_REQUEST}|Config logging: obj=|server_args=|Req\(rid=|Hit invalid |--(admin-)?api"
+_ADMIN = (
+    r'"(?:POST|PUT|GET) (/(?:slow_down|set_internal_state|pd_role_switch|start_profile|stop_profile|set_trace_level'
+    r"|(?:pause|continue)_generation|(?:release|resume)_memory_occupation|update_weights_from_\w+|plugin_weight_update"
+    r'|(?:un)?load_lora_adapter\w*|(?:start|stop)_expert_distribution_record))\S* HTTP/[\d.]+" 200'
+)
+"""A line of the access log, for a call whose effect lasts."""
+_ADMIN_CALL = re.compile(rf"{_STAMP}(?:INFO: +\S+ - )?{_ADMIN}")
+_UNDOES = {"stop_": "start_", "continue_": "pause_", "resume_": "release_"}
+_WORTH_READING = rf"{_ADMIN}|{_REQUEST}|Config logging: obj=|server_args=|Req\(rid=|Hit invalid |--(admin-)?api"
 _FOLDERS = (
     "dump_requests_folder",
     "crash_dump_folder",
@@ -80,6 +88,8 @@ class Sinks:
     keys_in: list[str] = field(default_factory=list)
     harm: str | None = None
     """What became of the worker, if it did not survive the marker."""
+    admin_calls: dict[str, int] = field(default_factory=dict)
+    """Since this process started, by path."""
 
 
 def log_files(server: Server) -> list[str]:
@@ -172,10 +182,20 @@ class _Scan:
                 self.sinks.runtime.update(values)
             elif current:
                 self.sinks.saw_startup = True
+        elif call := _ADMIN_CALL.match(text):
+            if current:
+                self.admin_call(call[1])
         elif not _OWN.search(text):
             kind = next((kind for kind, pattern in _KINDS.items() if pattern.search(text)), None)
             if kind:
                 self.add(place, kind, len(text.encode()), when)
+
+    def admin_call(self, path: str) -> None:
+        calls, verb = self.sinks.admin_calls, path[1:].partition("_")[0] + "_"
+        if verb in _UNDOES:
+            calls.pop(path.replace(verb, _UNDOES[verb]), None)
+        else:
+            calls[path] = calls.get(path, 0) + 1
 
     def file(self, path: str, started: float) -> None:
         worth, modified = re.compile(_WORTH_READING), os.path.getmtime(path)

@@ -104,6 +104,10 @@ def manager_variables() -> list[str]:
     return [line.partition("=")[0] for line in systemctl("show-environment").splitlines()]
 
 
+def how_to_unset(variable: str) -> str:
+    return f"run systemctl unset-environment {variable} (or take it out of DefaultEnvironment= in system.conf)"
+
+
 def drop_in_paths(name: str) -> list[str]:
     stem, at, _ = name.partition("@")
     prefixes = [stem[: dash.end()] for dash in re.finditer("-", stem)]

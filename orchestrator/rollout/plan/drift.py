@@ -48,7 +48,7 @@ def unrepaired(observed: WorkerObservation, target: Deployment, installation: In
     facts, closure = observed.facts, observed.facts.closure
     keeps_runtime = facts.process is not None and target.python in (facts.process.python, "python3")
     keeps_runtime &= (facts.container and facts.container.pin) == (target.runtime and target.runtime.image)
-    lasting = {"model", "file", *(("hook", "package", "runtime", "library") if keeps_runtime else ())}
+    lasting = {"model", "file", "host", *(("hook", "package", "runtime", "library") if keeps_runtime else ())}
     replaced = ("", facts.unit and facts.unit.path, *installation.set_aside)
     differences = [
         each

@@ -109,9 +109,11 @@ def _host(change: Change) -> Iterator[str]:
     if not host.has_user:
         yield f"there is no user {settings.user}; run dsv4ops provision, or set dsv4_user"
     closure = change.observed.facts.closure
-    for cut in (each.subject for each in (closure.differences if closure else ()) if each.change == "truncated"):
+    for cut in (
+        each.subject for each in (closure.differences if closure else ()) if each.change in ("truncated", "closed")
+    ):
         if not os.path.isabs(settings.model_path or "") or Path(cut).is_relative_to(settings.model_path or ""):
-            yield f"{cut} is cut short, so a worker that is stopped would not start again; restore the model's files"
+            yield f"{cut} is cut short or unreadable, so the worker would not start again; restore the model's files"
     if not host.has_model:
         yield f"the model folder {settings.model_path} does not exist"
     needed = _bytes_needed(change)

@@ -37,13 +37,13 @@ class Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         nodes.hang_if_one_is_lost(others)
-        if path in ("/configure_logging", "/flush_cache", "/update_weights_from_disk"):
+        if path in ("/configure_logging", "/flush_cache", "/update_weights_from_disk", "/slow_down"):
             if self.is_allowed(args.admin_api_key or args.api_key):
                 if path == "/configure_logging":
                     worker.configure_logging(body)
                 elif path == "/update_weights_from_disk":
                     worker.model_path = body["model_path"]
-                else:
+                elif path == "/flush_cache":
                     worker.cache.prompts.clear()
                 self.send(200, "")
         elif path in ("/tokenize", "/v1/tokenize"):

@@ -86,7 +86,7 @@ def _overrides(drop_in: units.DropIn, worker: Worker, target: Deployment) -> Ite
 def _manager_variables(worker: Worker, facts: WorkerFacts, target: Deployment) -> Iterator[str]:
     for name in facts.launch.manager_variables if facts.launch else ():
         if not (name in target.env or worker.settings.ignores(name) or units.sets_itself(name)):
-            yield f"systemd gives every unit {name}; run systemctl unset-environment {name}, or set dsv4_env_ignore"
+            yield f"systemd gives every unit {name}; {units.how_to_unset(name)}, or set dsv4_env_ignore"
 
 
 def _lost_directives(worker: Worker, unit: units.Unit, target: Deployment) -> list[str]:

@@ -18,13 +18,9 @@ COPIES = False
 
 ACCEPTS = None
 
-STEP_WORK = 0
-
 
 def step(context, seen_by_prefill=False):
     time.sleep(STEP_SECONDS)
-    if STEP_WORK:  # which, unlike a sleep, takes longer on a busy machine
-        hashlib.sha256(bytes(STEP_WORK))
     return predict(context, seen_by_prefill)
 
 
