@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from orchestrator.remote.masking import scrub
 
-Reading = Callable[[http.client.HTTPResponse], bytes]
+BodyReader = Callable[[http.client.HTTPResponse], bytes]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Endpoint:
         path: str,
         body: Any = None,
         timeout: float = 10,
-        read: Reading = http.client.HTTPResponse.read,
+        read: BodyReader = http.client.HTTPResponse.read,
     ) -> HttpReply:
         # http.client, unlike urllib, neither follows redirects nor obeys a proxy variable with our key in hand.
         parts = urlsplit(self.url)

@@ -83,15 +83,15 @@ def differences(
         found = list(_between(side(ends[0], each), side(ends[1], each)))
         if built and each.deployment and not found:
             # Such as dsv4_before_start, which is read back only as a digest.
-            ids = {RUNNING: each.deployment, WORKSPACE: _target(fleet, each.worker, built).id}
+            ids = {RUNNING: each.deployment, WORKSPACE: _target(fleet, each.worker, built, each.facts.cache).id}
             found += _changed("setting", *({"the rest of its unit": ids[end]} for end in ends))
         return found
 
     return {each.worker: departures(each) for each in observed}
 
 
-def _target(fleet: Fleet, worker: Worker, release: Release) -> Deployment:
-    return fleet.supervisor.render(worker, release, declared.runtime_python(worker, release.base_version))
+def _target(fleet: Fleet, worker: Worker, release: Release, cache: str | None = None) -> Deployment:
+    return fleet.supervisor.render(worker, release, declared.runtime_python(worker, release.base_version), cache=cache)
 
 
 def _manifest(fleet: Fleet, release: str) -> str:

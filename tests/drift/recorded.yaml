@@ -56,6 +56,7 @@ clean_prefill:
     is_enabled: true
     is_masked: false
     obstacles: {}
+  cache: null
   capture: null
   capture_overdue: false
   closure:
@@ -78,6 +79,7 @@ clean_prefill:
     newer_than_process: []
     own_files: {}
   container: null
+  cut_off: {}
   effective: {admin_api_key: null, api_key: null, attention_backend: torch_native, chunked_prefill_size: 4096, config: null,
     crash_dump_folder: null, device: cpu, disable_overlap_schedule: true, disaggregation_bootstrap_port: 8998, disaggregation_mode: prefill,
     disaggregation_transfer_backend: mooncake, dist_init_addr: null, enable_metrics: true, export_metrics_to_file: false,
@@ -331,6 +333,7 @@ clean_prefill:
     rank: 0, release: null, started: 1800000000.0, user: sglang}
   rivals: []
   sinks:
+    admin_calls: {}
     harm: null
     keys_in: []
     marker:
@@ -366,12 +369,12 @@ clean_router:
   active: active
   env: {}
   flags:
-    --decode: ['http://decode33:30000']
+    --decode: ['http://decode37:30000']
     --host: [router1]
     --pd-disaggregation: []
     --policy: [round_robin]
     --port: ['8000']
-    --prefill: ['http://prefill33:30000', '8998']
+    --prefill: ['http://prefill37:30000', '8998']
     --prometheus-host: [127.0.0.1]
     --worker-startup-check-interval: ['1']
   held: []
@@ -405,6 +408,10 @@ clean_router:
     http://decode31:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode32:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode33:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode34:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode35:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode36:30000: {bootstrap_port: null, healthy: true, role: decode}
+    http://decode37:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode3:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode4:30000: {bootstrap_port: null, healthy: true, role: decode}
     http://decode5:30000: {bootstrap_port: null, healthy: true, role: decode}
@@ -438,6 +445,10 @@ clean_router:
     http://prefill31:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill32:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill33:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill34:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill35:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill36:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
+    http://prefill37:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill3:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill4:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
     http://prefill5:30000: {bootstrap_port: 8998, healthy: true, role: prefill}
@@ -453,14 +464,15 @@ clean_router:
     'http://prefill16:30000', 'http://prefill17:30000', 'http://prefill18:30000', 'http://prefill19:30000', 'http://prefill20:30000',
     'http://prefill21:30000', 'http://prefill22:30000', 'http://prefill23:30000', 'http://prefill24:30000', 'http://prefill25:30000',
     'http://prefill26:30000', 'http://prefill27:30000', 'http://prefill28:30000', 'http://prefill29:30000', 'http://prefill30:30000',
-    'http://prefill31:30000', 'http://prefill32:30000', 'http://prefill33:30000', 'http://decode1:30000', 'http://decode2:30000',
-    'http://decode3:30000', 'http://decode4:30000', 'http://decode5:30000', 'http://decode6:30000', 'http://decode7:30000',
-    'http://decode8:30000', 'http://decode9:30000', 'http://decode10:30000', 'http://decode11:30000', 'http://decode12:30000',
-    'http://decode13:30000', 'http://decode14:30000', 'http://decode15:30000', 'http://decode16:30000', 'http://decode17:30000',
-    'http://decode18:30000', 'http://decode19:30000', 'http://decode20:30000', 'http://decode21:30000', 'http://decode22:30000',
-    'http://decode23:30000', 'http://decode24:30000', 'http://decode25:30000', 'http://decode26:30000', 'http://decode27:30000',
-    'http://decode28:30000', 'http://decode29:30000', 'http://decode30:30000', 'http://decode31:30000', 'http://decode32:30000',
-    'http://decode33:30000']
+    'http://prefill31:30000', 'http://prefill32:30000', 'http://prefill33:30000', 'http://prefill34:30000', 'http://prefill35:30000',
+    'http://prefill36:30000', 'http://prefill37:30000', 'http://decode1:30000', 'http://decode2:30000', 'http://decode3:30000',
+    'http://decode4:30000', 'http://decode5:30000', 'http://decode6:30000', 'http://decode7:30000', 'http://decode8:30000',
+    'http://decode9:30000', 'http://decode10:30000', 'http://decode11:30000', 'http://decode12:30000', 'http://decode13:30000',
+    'http://decode14:30000', 'http://decode15:30000', 'http://decode16:30000', 'http://decode17:30000', 'http://decode18:30000',
+    'http://decode19:30000', 'http://decode20:30000', 'http://decode21:30000', 'http://decode22:30000', 'http://decode23:30000',
+    'http://decode24:30000', 'http://decode25:30000', 'http://decode26:30000', 'http://decode27:30000', 'http://decode28:30000',
+    'http://decode29:30000', 'http://decode30:30000', 'http://decode31:30000', 'http://decode32:30000', 'http://decode33:30000',
+    'http://decode34:30000', 'http://decode35:30000', 'http://decode36:30000', 'http://decode37:30000']
   unread: []
 drifted_router:
   members: {'http://decode21:30000': <absent>}
@@ -493,6 +505,19 @@ rows:
           name: --mem-fraction-static
           source: /etc/systemd/system/sglang-dsv4-prefill.service
           values: ['0.5']
+  another boot target:
+    closure:
+      differences:
+      - after: basic.target
+        before: multi-user.target
+        change: changed
+        count: 1
+        files: []
+        kind: host
+        source: ''
+        subject: the target that it boots into
+      is_recorded: true
+      was_enabled: true
   another encoder:
     model:
       digests: {encoding/encoding_dsv4.py: a5a72c172fd0692dc379823d7b836dafc862356a63ff875de63dc388991bfe96}
@@ -535,6 +560,17 @@ rows:
         subject: /srv/models/dsv4-lab/chat_template.jinja
       is_recorded: true
       was_enabled: true
+  closed weights:
+    closure:
+      differences:
+      - after: null
+        before: null
+        change: closed
+        count: 1
+        files: []
+        kind: model
+        source: ''
+        subject: /srv/models/dsv4-lab/model.safetensors
   crash loop:
     closure: {packages: null}
     code: null
@@ -579,6 +615,7 @@ rows:
       - {bytes: 21, count: 1, kind: dump file, newest: 1800000010.0, oldest: 1800000010.0, place: /tmp/d}
       runtime: {dump_requests_folder: ''}
   edit that keeps size and mtime:
+    cache: kernels-0b3c0f27364b
     closure:
       is_recorded: true
       packages:
@@ -591,21 +628,21 @@ rows:
         patches: [rounding]
         path: sglang/srt/kernel.py
       expected_package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang
-      own_files: {sglang/srt/kernel.py: e6684fd003d655ede56259eba11239be23e9bd3d1fc30a3fefc52996ad6909cf}
+      own_files: {sglang/srt/kernel.py: 4229e00c50fc18d3b2563136d3b35c1720b7603ef27d78258b724f51f07c954f}
     launch:
-      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base,
+      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/kernels-0b3c0f27364b/flashinfer-base,
         PATH: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
-        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/general,
-        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit,
-        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor,
-        TRITON_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi,
+        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/general,
+        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/jit,
+        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/inductor,
+        TRITON_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tvm-ffi,
         _: <absent>}
       rules:
         read_directly: [SGLANG_NSA_FUSE_TOPK]
       surroundings:
         exported: []
-        folder: /opt/dsv4ops/cache/aaaaaaaaaaaa
-        folder_names: [/opt/dsv4ops/cache/aaaaaaaaaaaa]
+        folder: /opt/dsv4ops/cache/kernels-0b3c0f27364b
+        folder_names: [/opt/dsv4ops/cache/kernels-0b3c0f27364b]
       wrapped: false
     location: {installed: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang-0.5.13.post1.dist-info, package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
     patches:
@@ -616,7 +653,7 @@ rows:
       env:
         DSV4OPS_DEPLOYMENT: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: bbbbbbbbbbbb}
         DSV4OPS_RELEASE: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: aaaaaaaaaaaa}
-        FLASHINFER_WORKSPACE_BASE: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base}
+        FLASHINFER_WORKSPACE_BASE: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/flashinfer-base}
         GLOO_SOCKET_IFNAME: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
         HF_HUB_OFFLINE: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
         MC_TCP_BIND_ADDRESS: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
@@ -624,17 +661,17 @@ rows:
         OMP_NUM_THREADS: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
         PATH: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'}
         PYTHONPATH: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/releases/aaaaaaaaaaaa}
-        SGLANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/general}
-        SGLANG_DG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm}
+        SGLANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/general}
+        SGLANG_DG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/deep-gemm}
         SGLANG_DISABLED_MODEL_ARCHS: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
         SGLANG_HOST_IP: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
-        SGLANG_JIT_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit}
+        SGLANG_JIT_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/jit}
         SGLANG_USE_CPU_ENGINE: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
-        TILELANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache}
+        TILELANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tilelang-cache}
         TORCHDYNAMO_DISABLE: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env}
-        TORCHINDUCTOR_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor}
-        TRITON_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache}
-        TVM_FFI_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi}
+        TORCHINDUCTOR_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/inductor}
+        TRITON_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/triton-cache}
+        TVM_FFI_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-decode/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tvm-ffi}
       service:
         ExecStartPre: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: '<secret:000000000000>'}
         KillMode: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: mixed}
@@ -642,11 +679,12 @@ rows:
         LimitNOFILE: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: '1048576'}
         RestartSec: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: '2'}
         TimeoutStopSec: {value: '120'}
-        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: -/opt/dsv4ops/cache/aaaaaaaaaaaa}
+        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-decode.service, value: -/opt/dsv4ops/cache/kernels-0b3c0f27364b}
   edit undone after the start:
     code:
       newer_than_process: [sglang/srt/kernel.py]
   edited bytecode:
+    cache: kernels-0b3c0f27364b
     closure:
       differences:
       - after: null
@@ -669,12 +707,12 @@ rows:
           name: --disaggregation-bootstrap-port
           source: /etc/systemd/system/sglang-dsv4-prefill.service
           values: ['8998']
-      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base,
+      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/kernels-0b3c0f27364b/flashinfer-base,
         PATH: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
-        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/general,
-        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit,
-        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor,
-        TRITON_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi,
+        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/general,
+        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/jit,
+        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/inductor,
+        TRITON_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tvm-ffi,
         _: <absent>}
       flags:
         disaggregation_bootstrap_port:
@@ -686,8 +724,8 @@ rows:
         read_directly: [SGLANG_NSA_FUSE_TOPK]
       surroundings:
         exported: []
-        folder: /opt/dsv4ops/cache/aaaaaaaaaaaa
-        folder_names: [/opt/dsv4ops/cache/aaaaaaaaaaaa]
+        folder: /opt/dsv4ops/cache/kernels-0b3c0f27364b
+        folder_names: [/opt/dsv4ops/cache/kernels-0b3c0f27364b]
       wrapped: false
     location: {installed: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang-0.5.13.post1.dist-info, package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
     patches:
@@ -698,7 +736,7 @@ rows:
       env:
         DSV4OPS_DEPLOYMENT: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: bbbbbbbbbbbb}
         DSV4OPS_RELEASE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: aaaaaaaaaaaa}
-        FLASHINFER_WORKSPACE_BASE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base}
+        FLASHINFER_WORKSPACE_BASE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/flashinfer-base}
         GLOO_SOCKET_IFNAME: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
         HF_HUB_OFFLINE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
         MC_TCP_BIND_ADDRESS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
@@ -706,17 +744,17 @@ rows:
         OMP_NUM_THREADS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
         PATH: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'}
         PYTHONPATH: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/releases/aaaaaaaaaaaa}
-        SGLANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/general}
-        SGLANG_DG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm}
+        SGLANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/general}
+        SGLANG_DG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/deep-gemm}
         SGLANG_DISABLED_MODEL_ARCHS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
         SGLANG_HOST_IP: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
-        SGLANG_JIT_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit}
+        SGLANG_JIT_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/jit}
         SGLANG_USE_CPU_ENGINE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
-        TILELANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache}
+        TILELANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tilelang-cache}
         TORCHDYNAMO_DISABLE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
-        TORCHINDUCTOR_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor}
-        TRITON_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache}
-        TVM_FFI_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi}
+        TORCHINDUCTOR_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/inductor}
+        TRITON_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/triton-cache}
+        TVM_FFI_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tvm-ffi}
       service:
         ExecStartPre: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '<secret:000000000000>'}
         KillMode: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: mixed}
@@ -724,7 +762,7 @@ rows:
         LimitNOFILE: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '1048576'}
         RestartSec: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '2'}
         TimeoutStopSec: {value: '120'}
-        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: -/opt/dsv4ops/cache/aaaaaaaaaaaa}
+        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: -/opt/dsv4ops/cache/kernels-0b3c0f27364b}
   edited dependency:
     closure:
       differences:
@@ -745,7 +783,7 @@ rows:
         origin: ''
         patches: []
         path: sglang/srt/kernel.py
-      own_files: {sglang/srt/kernel.py: dd7e20641340aaa5b77b504dd6ddee7502c8285d44f94006c42317f2f2b48af5}
+      own_files: {sglang/srt/kernel.py: a04b362fb7096390b855bdb77cab55338eab195ae9921c430669579173557ea8}
   end of sequence:
     closure:
       differences:
@@ -760,6 +798,7 @@ rows:
       is_recorded: true
       was_enabled: true
   extra file:
+    cache: kernels-0b3c0f27364b
     closure:
       is_recorded: true
       packages:
@@ -780,12 +819,12 @@ rows:
           name: --disaggregation-bootstrap-port
           source: /etc/systemd/system/sglang-dsv4-prefill.service
           values: ['8998']
-      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base,
+      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/kernels-0b3c0f27364b/flashinfer-base,
         PATH: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
-        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/general,
-        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit,
-        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor,
-        TRITON_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi,
+        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/general,
+        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/jit,
+        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/inductor,
+        TRITON_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tvm-ffi,
         _: <absent>}
       flags:
         disaggregation_bootstrap_port:
@@ -797,8 +836,8 @@ rows:
         read_directly: [SGLANG_NSA_FUSE_TOPK]
       surroundings:
         exported: []
-        folder: /opt/dsv4ops/cache/aaaaaaaaaaaa
-        folder_names: [/opt/dsv4ops/cache/aaaaaaaaaaaa]
+        folder: /opt/dsv4ops/cache/kernels-0b3c0f27364b
+        folder_names: [/opt/dsv4ops/cache/kernels-0b3c0f27364b]
       wrapped: false
     location: {installed: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang-0.5.13.post1.dist-info, package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
     patches:
@@ -809,7 +848,7 @@ rows:
       env:
         DSV4OPS_DEPLOYMENT: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: bbbbbbbbbbbb}
         DSV4OPS_RELEASE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: aaaaaaaaaaaa}
-        FLASHINFER_WORKSPACE_BASE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base}
+        FLASHINFER_WORKSPACE_BASE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/flashinfer-base}
         GLOO_SOCKET_IFNAME: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
         HF_HUB_OFFLINE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
         MC_TCP_BIND_ADDRESS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
@@ -817,17 +856,17 @@ rows:
         OMP_NUM_THREADS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
         PATH: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'}
         PYTHONPATH: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/releases/aaaaaaaaaaaa}
-        SGLANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/general}
-        SGLANG_DG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm}
+        SGLANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/general}
+        SGLANG_DG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/deep-gemm}
         SGLANG_DISABLED_MODEL_ARCHS: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
         SGLANG_HOST_IP: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
-        SGLANG_JIT_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit}
+        SGLANG_JIT_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/jit}
         SGLANG_USE_CPU_ENGINE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
-        TILELANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache}
+        TILELANG_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tilelang-cache}
         TORCHDYNAMO_DISABLE: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env}
-        TORCHINDUCTOR_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor}
-        TRITON_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache}
-        TVM_FFI_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi}
+        TORCHINDUCTOR_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/inductor}
+        TRITON_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/triton-cache}
+        TVM_FFI_CACHE_DIR: {source: /opt/dsv4ops/workers/sglang-dsv4-prefill/deployments/bbbbbbbbbbbb/env, value: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tvm-ffi}
       service:
         ExecStartPre: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '<secret:000000000000>'}
         KillMode: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: mixed}
@@ -835,7 +874,7 @@ rows:
         LimitNOFILE: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '1048576'}
         RestartSec: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: '2'}
         TimeoutStopSec: {value: '120'}
-        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: -/opt/dsv4ops/cache/aaaaaaaaaaaa}
+        WorkingDirectory: {source: /etc/systemd/system/sglang-dsv4-prefill.service, value: -/opt/dsv4ops/cache/kernels-0b3c0f27364b}
   failing command before the start:
     boot:
       obstacles: {/bin/false: its ExecStartPre= always fails}
@@ -891,6 +930,22 @@ rows:
           name: --log-level
           source: /etc/systemd/system/sglang-dsv4-decode.service
           values: [debug]
+  full shared memory:
+    boot:
+      obstacles: {/dev/shm: /dev/shm has only 1 MiB free}
+  job that stops it:
+    closure:
+      differences:
+      - after: there
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: host
+        source: /etc/crontab
+        subject: a job that stops or restarts it
+      is_recorded: true
+      was_enabled: true
   journal rotated away:
     sinks: {saw_startup: false}
   key on the command line:
@@ -913,6 +968,7 @@ rows:
       keys_in: [the journal]
   masked unit:
     boot: {is_enabled: false, is_masked: true}
+    cache: kernels-0b3c0f27364b
     closure:
       is_recorded: true
       packages:
@@ -921,12 +977,12 @@ rows:
     code: {expected_package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
     launch:
       disk_flags: null
-      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/aaaaaaaaaaaa/flashinfer-base,
+      env: {DSV4OPS_DEPLOYMENT: bbbbbbbbbbbb, DSV4OPS_RELEASE: aaaaaaaaaaaa, FLASHINFER_WORKSPACE_BASE: /opt/dsv4ops/cache/kernels-0b3c0f27364b/flashinfer-base,
         PATH: '/opt/sglang/0.5.13.post1/bin:/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
-        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/general,
-        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/jit,
-        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/inductor,
-        TRITON_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/aaaaaaaaaaaa/tvm-ffi,
+        PWD: <absent>, PYTHONPATH: /opt/dsv4ops/releases/aaaaaaaaaaaa, SGLANG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/general,
+        SGLANG_DG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/deep-gemm, SGLANG_JIT_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/jit,
+        SHLVL: <absent>, TILELANG_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tilelang-cache, TORCHINDUCTOR_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/inductor,
+        TRITON_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/triton-cache, TVM_FFI_CACHE_DIR: /opt/dsv4ops/cache/kernels-0b3c0f27364b/tvm-ffi,
         _: <absent>}
       flags:
         attention_backend: {source: ''}
@@ -950,8 +1006,8 @@ rows:
         read_directly: [SGLANG_NSA_FUSE_TOPK]
       surroundings:
         exported: []
-        folder: /opt/dsv4ops/cache/aaaaaaaaaaaa
-        folder_names: [/opt/dsv4ops/cache/aaaaaaaaaaaa, /opt/dsv4ops/cache/aaaaaaaaaaaa]
+        folder: /opt/dsv4ops/cache/kernels-0b3c0f27364b
+        folder_names: [/opt/dsv4ops/cache/kernels-0b3c0f27364b, /opt/dsv4ops/cache/kernels-0b3c0f27364b]
     location: {installed: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang-0.5.13.post1.dist-info, package: /opt/dsv4ops/releases/aaaaaaaaaaaa/sglang}
     patches:
     - env: {}
@@ -1033,7 +1089,23 @@ rows:
     unit:
       env:
         SGLANG_DEFAULT_THINKNG: {source: /etc/default/sglang, value: '1'}
-  model loaded at run time: {loaded_model: /srv/models/other}
+  model loaded at run time:
+    loaded_model: /srv/models/other
+    sinks:
+      admin_calls: {/update_weights_from_disk: 1}
+  mount over the model:
+    closure:
+      differences:
+      - after: tmpfs tmpfs
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: host
+        source: /etc/fstab
+        subject: the mount at /srv/models
+      is_recorded: true
+      was_enabled: true
   new package:
     closure:
       differences:
@@ -1051,6 +1123,12 @@ rows:
       was_enabled: true
   no drift, after a day:
     closure: {is_recorded: true, was_enabled: true}
+    code:
+      differences:
+      - kind: extra
+        origin: ''
+        patches: []
+        path: sglang/srt/kernel.py~
   no drift, with a GPU:
     gpus:
     - {compute_cap: '10.0', driver: 580.65.06, name: NVIDIA B200}
@@ -1240,7 +1318,7 @@ rows:
         folder: /srv
         folder_holds_sglang: true
         folder_names: [/srv, /srv]
-    location: {copy_digest: 9b179e470fe77f10fceff55004d5425925d49459b8cf0f57c263834b670e121b, package: /srv/sglang}
+    location: {copy_digest: 9f865c798456655a69c066b5258371a8e2c4a28054df6821cee951ea3926c2e3, package: /srv/sglang}
     unit:
       drop_ins:
       - keys: [WorkingDirectory]
@@ -1261,6 +1339,9 @@ rows:
         subject: /opt/sglang/0.5.13.post1/lib/python3.11/site-packages/sitecustomize.py
       is_recorded: true
       was_enabled: true
+  slowed at run time:
+    sinks:
+      admin_calls: {/slow_down: 1}
   stopped worker:
     closure: {packages: null}
     code: null
@@ -1273,6 +1354,19 @@ rows:
     process: null
     sinks: null
     state: {active: inactive, cgroup: '', main_pid: 0, sub: dead}
+  systemd's defaults:
+    closure:
+      differences:
+      - after: 1M
+        before: null
+        change: added
+        count: 1
+        files: []
+        kind: host
+        source: /etc/systemd/system.conf
+        subject: systemd's DefaultLimitSTACK=
+      is_recorded: true
+      was_enabled: true
   temperature in the model:
     model:
       sampling: {temperature: 0.2}
@@ -1298,6 +1392,9 @@ rows:
     unit:
       env:
         SGLANG_DEFAULT_THINKING: {source: /etc/default/sglang, value: 'on'}
+  variable for the next start:
+    launch:
+      manager_variables: [LANG, PATH, LATER]
   variable from a wrapper:
     launch:
       env: {STRAY: '1'}
@@ -1357,7 +1454,6 @@ variables:
   dsv4_flags: {attention-backend: torch_native, device: cpu, disable-overlap-schedule: true, disaggregation-transfer-backend: mooncake_tcp,
     enable-metrics: true, grammar-backend: none, max-running-requests: 8, max-total-tokens: 8192, reasoning-parser: deepseek-v4,
     sampling-backend: pytorch, sleep-on-idle: true, tool-call-parser: deepseekv4}
-  dsv4_latency_max_ratio: 1.75
   dsv4_model_name: deepseek-v4-flash
   dsv4_model_path: /srv/models/dsv4-lab
   dsv4_parity_max_tokens: 600

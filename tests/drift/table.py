@@ -201,7 +201,7 @@ DRIFTS = {
     "systemd's defaults": recorded(
         "printf '[Manager]\\nDefaultLimitSTACK=1M\\n' > /etc/systemd/system.conf", "env.host", "DefaultLimitSTACK="
     ),
-    "another boot target": recorded("systemctl -q set-default rescue.target", "env.host", "rescue.target"),
+    "another boot target": recorded("systemctl -q set-default basic.target", "env.host", "basic.target"),
     "mount over the model": recorded(
         "printf 'tmpfs /srv/models tmpfs\\ntmpfs /mnt/other tmpfs\\n' >> /etc/fstab", "env.host", "mount at /srv/models"
     ),

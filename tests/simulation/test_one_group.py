@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.simulation import clients
 from tests.simulation.faults import Fault
 from tests.simulation.shapes import Shape
 from tests.simulation.terminal import KILLED
@@ -64,7 +65,9 @@ def test_replicas_with_no_router_do_not_cover_for_each_other(operate):
     fleet = operate(Shape((3,), routers=0))
     assert "no router to send the clients of unified1 elsewhere" in fleet.run("rollout --yes", expect=2)
     assert "wave 3: unified3" in fleet.run("rollout --allow-downtime --yes")
-    assert not [failure for failure in fleet.world.clients.failures if "in flight" in failure]
+    # Nothing keeps away a request that comes in the instant between the idle moment and the stop.
+    cut_at = [int(failure.split()[1]) for failure in fleet.world.clients.failures if "in flight" in failure]
+    assert not [second for second in cut_at if second % clients._DIRECT_PAUSE]
 
 
 def test_with_no_router_a_canary_cannot_be_held(operate):

@@ -46,6 +46,7 @@ def test_in_the_output_of_a_check(tmp_path):
     place.deployment("d").mkdir(parents=True)
     (place.deployment("d") / "env").write_text(f"DSV4OPS_RELEASE=r\nHF_TOKEN={KEY}\n")
     (place.deployment("d") / "unit").write_text("[Service]\nExecStart=/bin/true\n")
+    (place.deployment("d") / "deployment.json").write_text('{"release": "r"}')
     argv = [sys.executable, "-c", "import os; print('x' * 230 + os.environ['HF_TOKEN'])"]
     _, output = deploy.run_in_deployment(place, "d", pwd.getpwuid(os.geteuid()).pw_name, argv, 30)
     assert output.endswith("x<secret>")

@@ -28,7 +28,7 @@ _BATCH = Workload(context=128, at_once=4, new_tokens=16)
 _FIRST_LOADS = {"first token": Workload(1024, 1, 1), "decoding": Workload(32, 1, 24), "throughput": _BATCH}
 """Those of a baseline that has only `seconds`."""
 
-Series = dict[str, list[float]]
+LogTimes = dict[str, list[float]]
 """By what was timed: the logarithm of its time in each round."""
 
 
@@ -36,8 +36,8 @@ class Timings(BaseModel):
     seconds: dict[str, list[float]] = {}
     """By load, for each request. Only a baseline of 0.1.0 has these, and what is compared with one."""
     context: int = 0
-    own: Series = {}
-    of_control: Series = {}
+    own: LogTimes = {}
+    of_control: LogTimes = {}
     control: str = ""
     """Names the processes of the control group, which must be the same on both sides."""
     busy: list[float] = []
@@ -99,7 +99,7 @@ def _share_a_control(now: Timings, baseline: Timings) -> bool:
     return bool(now.control) and now.control == baseline.control
 
 
-def _series(timings: Timings, with_control: bool) -> Series:
+def _series(timings: Timings, with_control: bool) -> LogTimes:
     if not timings.own:
         return {name: list(map(math.log, seconds)) for name, seconds in timings.seconds.items()}
     return {name: beside(own, timings.of_control[name]) if with_control else own for name, own in timings.own.items()}

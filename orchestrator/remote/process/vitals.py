@@ -13,7 +13,7 @@ from typing import Any
 from orchestrator.remote.files import read_text
 from orchestrator.remote.process import table
 from orchestrator.remote.process.server import Server
-from orchestrator.remote.web import Endpoint, HttpReply, Reading
+from orchestrator.remote.web import BodyReader, Endpoint, HttpReply
 
 DIED = "the worker died after our request"
 FELL_SILENT = "the worker stopped answering after our request"
@@ -42,7 +42,7 @@ class WatchedWorker:
     def hang_up(self, path: str, body: Any, timeout: float = 30) -> HttpReply:
         return self.stream(path, body, timeout, lambda response: response.readline())
 
-    def stream(self, path: str, body: Any, timeout: float, read: Reading) -> HttpReply:
+    def stream(self, path: str, body: Any, timeout: float, read: BodyReader) -> HttpReply:
         return self._while_alive(lambda: self.endpoint.call("POST", path, body, timeout, read))
 
     def info(self) -> HttpReply:
