@@ -60,6 +60,11 @@ def sample(channel: Channel, load: Workload, seed: int, material: Material | Non
     return Sample(figures=figures, variety=fmean(len(set(output)) / len(output) for output in outputs))
 
 
+def first_token_times(channel: Channel, context: int, seed: int, count: int) -> list[float]:
+    requests = [_request(Workload(context, 1, 1), seed, None) for _ in range(count)]
+    return [answer.first.seconds if answer.first else answer.seconds for answer in channel.require(requests)]
+
+
 def _request(load: Workload, seed: int, material: Material | None) -> Request:
     ids = material.text(load.context, seed) if material else token_ids(load.context, seed)
     request = generate(ids, load.new_tokens, extra_key=secrets.token_hex(8))

@@ -24,8 +24,13 @@ _BUSIER = 0.25
 """Of a host's processors. If so much more or less of them was in use, the two times are of two machines."""
 _CONTENTION = 2
 """By how much other work on its host is taken to be able to slow a worker."""
-_BATCH = Workload(context=128, at_once=4, new_tokens=16)
-_FIRST_LOADS = {"first token": Workload(1024, 1, 1), "decoding": Workload(32, 1, 24), "throughput": _BATCH}
+_SHORT = 0.1
+_BATCH = Workload(context=128, at_once=4, new_tokens=8)
+_FIRST_LOADS = {
+    "first token": Workload(1024, 1, 1),
+    "decoding": Workload(32, 1, 24),
+    "throughput": Workload(128, 4, 16),
+}
 """Those of a baseline that has only `seconds`."""
 
 LogTimes = dict[str, list[float]]
@@ -162,8 +167,11 @@ class _Rounds:
                 self._control, timings.control = None, ""  # what became of it says nothing about the candidate
 
     def _time(self, channel: Channel, number: int) -> dict[str, float]:
-        long = Workload(self._timings.context, at_once=1, new_tokens=24)
+        long = Workload(self._timings.context, at_once=1, new_tokens=12)
         alone, batch = (load.sample(channel, each, number) for each in (long, _BATCH))
+        # A short time is the noisiest of the three, and the cheapest to take again.
+        if (first := alone.figures["ttft"]) < _SHORT:
+            alone.figures["ttft"] = median([first, *load.first_token_times(channel, long.context, number, 4)])
         timed: list[tuple[str, load.Sample, Metric]] = [
             (f"at {long} the first token", alone, "ttft"),
             ("decoding", alone, "tpot"),
