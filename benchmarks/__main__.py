@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-GROUPS = ("startup", "build", "audit", "scale", "simulated", "staging", "rollout", "latency", "trace", "detection")
+GROUPS = ("startup", "build", "audit", "scale", "simulated", "staging", "rollout", "latency", "trace", "verify", "detection")
 
 
 def main(groups: list[str]) -> int:

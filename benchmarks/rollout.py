@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 from benchmarks.build import VERSION
 from benchmarks.fleets import quietly
@@ -13,8 +14,6 @@ from tests.fleetkit import Fleet, real_fleet, unit
 
 RUNS = 3
 PAIRS = (("prefill1", "decode1"), ("prefill2", "decode2"))
-# The gate still runs, and for twice as long if it fails.
-NOISE = ("--accept=latency", "--reason=the lab's hosts share their cores")
 TOGGLED = "sglang/srt/layers/sampler.py"
 
 
@@ -29,11 +28,22 @@ def start_up(fleet: Fleet, host: str) -> float:
 def canary(fleet: Fleet, number: int) -> tuple[float, float, Load]:
     """(its time, that of its start-ups, the clients). The release was never built or staged before."""
     with fleet.load(pause=1) as load:
-        ran = run([DSV4OPS, "rollout", "--canary", "--yes", "--json", f"--with=new{number}", *NOISE], fleet.workspace)
+        ran = run([DSV4OPS, "rollout", "--canary", "--yes", "--json", f"--with=new{number}"], fleet.workspace)
     assert json.loads(ran.stdout)["outcome"] == "done"
     own = sum(max(start_up(fleet, host) for host in pair) for pair in PAIRS)
     print(f"{ran.stderr}{ran.seconds:.0f} s, of which start-ups took {own:.0f} s", file=sys.stderr)
     return ran.seconds, own, load
+
+
+def bisect_trial(fleet: Fleet, good: str) -> tuple[float, float]:
+    """(the median of the trials that restart the pair, one start-up). The test itself takes no time."""
+    for number in range(RUNS):
+        run([DSV4OPS, "patch", "enable", f"new{number}"], fleet.workspace)
+    test = 'case "$DSV4OPS_PATCHES" in *new1*) exit 1; esac'
+    run([DSV4OPS, "bisect", "--yes", f"--good={good}", f"--run={test}"], fleet.workspace)
+    trials = json.loads(run([DSV4OPS, "bisect", "log", "--json"], fleet.workspace).stdout)["log"]
+    print(trials, file=sys.stderr)
+    return median(trial["seconds"] for trial in trials), max(start_up(fleet, host) for host in PAIRS[0])
 
 
 def by_hand(fleet: Fleet) -> Load:
@@ -49,11 +59,13 @@ def rows() -> Iterator[Row]:
         fleet.declare(dsv4_soak_seconds=0)
         for number in range(RUNS):
             fleet.add_patch(f"new{number}", TOGGLED, "import logging\n", f"import logging  # {number}\n", on=False)
-        run([DSV4OPS, "rollout", "--yes"], fleet.workspace)
+        good = json.loads(run([DSV4OPS, "rollout", "--yes", "--json"], fleet.workspace).stdout)["release"]
         rounds = [canary(fleet, number) for number in range(RUNS)]
+        trial, one_start = bisect_trial(fleet, good)
         theirs = by_hand(fleet)
     ours, own, _ = sorted(rounds, key=lambda each: each[0] / each[1])[RUNS // 2]
     yield within("rollout --canary, no soak", ours, "its two start-ups", own, 1.5)
+    yield within("a bisect's trial", trial, "one start-up", one_start, 1.3)
     failed, sent = sum(len(load.failures) for *_, load in rounds), sum(load.sent for *_, load in rounds)
     beside = f"systemctl restart: {len(theirs.failures)} of {theirs.sent}"
     yield Row("failed client requests", f"{failed} of {sent}", beside, "", "0", not failed)

@@ -1,7 +1,7 @@
 """What a gate is given: a group under test, in a rollout or in a bisect alike."""
 
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -59,6 +59,8 @@ class Candidate:
     surroundings: Surroundings | None = None
     control: Group | None = None
     """One that this run has not changed, to be timed in the same minutes."""
+    await_quiet: Callable[[], object] = lambda: None
+    """Returns once no other work of this run could disturb a timing."""
 
     @property
     def channel(self) -> GroupChannel:

@@ -17,6 +17,7 @@ from orchestrator.rollout.options import check_gates, check_start, require_route
 from orchestrator.rollout.plan import preflight
 from orchestrator.rollout.plan.plan import Plan
 from orchestrator.rollout.run import interrupts, roster, staging
+from orchestrator.rollout.run.canary import PendingImports
 from orchestrator.rollout.run.forward import roll_forward
 from orchestrator.rollout.run.progress import Progress
 from orchestrator.rollout.run.rollback import roll_back
@@ -68,17 +69,21 @@ class Controller:
                 raise CannotTell("someone else changed the fleet after this plan was made", "run the command again")
             if options.baseline:
                 chosen_baseline(store, options.baseline)
-            self._stage(lease, plan)
+            imports = self._stage(lease, plan)
             # Left held, a worker that serves would be taken for an intruder, and dropped at a router's restart.
             self.fleet.traffic.let_go(lease, list(filter(plan.routing.took_back, plan.service.capacity)))
-            return roll_forward(Transaction(self.fleet, lease, _new_run(proposal), self.progress), self.suite)
+            return roll_forward(Transaction(self.fleet, lease, _new_run(proposal), self.progress), self.suite, imports)
 
-    def _stage(self, lease: Lease, plan: Plan) -> None:
+    def _stage(self, lease: Lease, plan: Plan) -> PendingImports | None:
+        """A canary that costs no gap is drained and measured while the imports are tried."""
         if plan.restarts:
             self.progress.step(f"staging release {plan.release.id}; every worker keeps serving")
             staging.stage(self.fleet, lease, plan.restarts)
             self.progress.step("importing the patched modules, and parsing the command lines")
+            if plan.canary and not plan.downtime:
+                return self.fleet.clock.begin(lambda: staging.import_problem(self.fleet, plan.restarts))
             staging.check_imports(self.fleet, plan.restarts)
+        return None
 
     def resume(self, more: RolloutOptions, confirm: Confirm) -> Run:
         """Finish a rollout whose controller died. Of `more`, what adds to the first options counts."""

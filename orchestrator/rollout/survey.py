@@ -10,7 +10,7 @@ from orchestrator.fleet.model import Worker, nodes_of
 from orchestrator.fleet.store.record import RolloutOptions
 from orchestrator.fleet.supervisors.nodes import tagged
 from orchestrator.fleet.supervisors.supervisor import Deployment
-from orchestrator.observe.gather import gather
+from orchestrator.observe.gather import Depth, gather
 from orchestrator.observe.observation import FleetObservation
 from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.releases.readiness import HostSurvey
@@ -35,11 +35,11 @@ class ReleaseSource:
     image_pins: Mapping[str, str] = field(default_factory=dict)
 
 
-def observe(fleet: Fleet) -> FleetObservation:
+def observe(fleet: Fleet, against_record: Depth | None = "sampled") -> FleetObservation:
     """The workers that --limit leaves out count too, as capacity and as partners. Only they may be unreachable."""
     inventory = fleet.inventory
     subjects = ["env", "logging", "code", "health"]
-    chosen = gather(fleet, inventory.chosen, subjects, inventory.routers, against_record="sampled").require_all()
+    chosen = gather(fleet, inventory.chosen, subjects, inventory.routers, against_record=against_record).require_all()
     left_out = [worker for worker in inventory.workers if worker.host not in inventory.selected]
     others = gather(fleet, left_out, ["env", "health"], deadline=_OTHERS_DEADLINE)
     return replace(chosen, workers=[*chosen.workers, *others.workers])

@@ -1,6 +1,7 @@
 """One controller's way into a simulated world: an implementation of each seam. All above them is the real code."""
 
 from contextlib import contextmanager
+from functools import cache
 
 from orchestrator.errors import Dsv4Error, HostError, Unreachable
 from orchestrator.fleet.clock import Clock
@@ -100,6 +101,10 @@ class SimulatedClock(Clock):
 
     def sleep(self, seconds):
         self._world.advance(seconds)
+
+    def begin(self, work):
+        """Only when its result is asked for, which is the latest that it could end."""
+        return cache(work)
 
     def attempt(self, items, work):
         """One after another, in an order that the seed chooses."""

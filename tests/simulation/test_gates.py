@@ -100,3 +100,12 @@ def test_a_baseline_from_before_a_gate_existed_makes_it_inconclusive(simulate):
         "inconclusive",
         "the baseline was not measured: it is older than this gate",
     )
+
+
+def test_a_release_that_does_not_import_ends_a_canary_before_any_restart(fleet):
+    fleet.patches = ("bad-import",)
+    assert "ModuleNotFoundError" in fleet.run("rollout --canary --yes", expect=1)
+    calls = fleet.simulation.injector.calls
+    assert calls.index("exchange decode1") < calls.index("import decode2")
+    assert not [call for call in calls if call.startswith("stop ")]
+    assert (fleet.old, fleet.settled, fleet.failures) == (True, True, [])

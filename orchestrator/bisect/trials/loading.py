@@ -84,7 +84,7 @@ class Loader:
         transaction, plans = self.reservation.transaction, {}
         for group, chosen in wanted.items():
             try:
-                plan = plan_trial(transaction.fleet.only(group.workers), self.releases, chosen)
+                plan = plan_trial(transaction.fleet.only(group.workers), self.releases, chosen, against_record=None)
             except DoesNotBuild as error:
                 record(broken(self.state, chosen, "build", error.message))
                 continue

@@ -8,6 +8,7 @@ from orchestrator.errors import BadInput
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Group
 from orchestrator.fleet.store.record import RolloutOptions
+from orchestrator.observe.gather import Depth
 from orchestrator.rollout import survey
 from orchestrator.rollout.plan.plan import Plan
 from orchestrator.rollout.reserving import TooFewSpares, choose_spares, narrowed
@@ -21,10 +22,10 @@ class Spares:
     """For bringing just these groups to `chosen`."""
 
 
-def plan_trial(fleet: Fleet, releases: TrialReleases, chosen: Chosen) -> Plan:
+def plan_trial(fleet: Fleet, releases: TrialReleases, chosen: Chosen, against_record: Depth | None = "sampled") -> Plan:
     workers = tuple(releases.launches.in_trial(worker, chosen) for worker in fleet.inventory.workers)
     fleet = replace(fleet, inventory=replace(fleet.inventory, workers=workers))
-    return survey.plan_for(fleet, survey.observe(fleet), releases.source(chosen), RolloutOptions())
+    return survey.plan_for(fleet, survey.observe(fleet, against_record), releases.source(chosen), RolloutOptions())
 
 
 def find_spares(fleet: Fleet, releases: TrialReleases, count: int, allow_downtime: bool = False) -> Spares:

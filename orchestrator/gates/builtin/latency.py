@@ -61,6 +61,7 @@ class Latency(Comparison[Timings]):
 
     def measure(self, candidate: Candidate, baseline: Timings | None) -> Timings:
         limit, settings = candidate.measured.limit, candidate.group.settings
+        candidate.await_quiet()
         if baseline and not baseline.own:
             return Timings(
                 seconds={name: _whole_times(candidate.channel, each, limit) for name, each in _FIRST_LOADS.items()}

@@ -1,6 +1,6 @@
 """Finding what a canary is to be compared with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from orchestrator.encoding import Case
 from orchestrator.fleet.model import Group
@@ -28,12 +28,14 @@ class BaselineSearch:
         gates: Sequence[Gate],
         cases: Sequence[Case],
         control: Group | None,
+        await_quiet: Callable[[], object],
     ) -> None:
         self._transaction = transaction
         self._group = group
         self._gates = gates
         self._cases = cases
         self._control = control
+        self._await_quiet = await_quiet
 
     def find(self) -> tuple[Measurements | None, Measurements | None]:
         """What the release that is being replaced does, and what the gates compare with."""
@@ -82,6 +84,7 @@ class BaselineSearch:
         comparisons = [gate for gate in self._gates if isinstance(gate, Comparison)]
         candidate = Candidate(transaction.fleet, group, cases=self._cases, observes=subjects(comparisons))
         candidate.control = self._control if group is self._group else None
+        candidate.await_quiet = self._await_quiet
         measured = measure_baseline(comparisons, candidate)
         measurements.keep(transaction.lease, transaction.run.id, "before", measured)
         return measured

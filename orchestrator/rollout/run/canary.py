@@ -1,7 +1,8 @@
 """The first group of a rollout: measured, restarted, put through every gate, and tried on real traffic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from orchestrator.errors import Dsv4Error, Refused
 from orchestrator.fleet.model import Group, Worker
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates import measurements
@@ -9,10 +10,13 @@ from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.examine import examine, subjects
 from orchestrator.gates.gate import Gate, Phase
 from orchestrator.gates.measurements import Measurements
-from orchestrator.gates.registry import Suite
+from orchestrator.gates.registry import START, Suite
 from orchestrator.rollout.run.baseline import BaselineSearch
 from orchestrator.rollout.run.steps import await_start, decide, introduce, old_generation, take_out
 from orchestrator.rollout.run.transaction import Transaction
+
+PendingImports = Callable[[], Dsv4Error | None]
+"""Waits until the release's imports have been tried, and says what went wrong."""
 
 
 class Canary:
@@ -29,14 +33,15 @@ class Canary:
         """What the gates compare with: `before`, unless --baseline names another."""
         self._control: Group | None = None
 
-    def prove(self) -> None:
+    def prove(self, imports: PendingImports) -> None:
         """Leaves the group ready to be admitted: out of the router, unless nothing else could serve."""
         transaction, workers = self._transaction, self._group.workers
         transaction.progress.step(f"canary: {self._group}")
         take_out(transaction, workers)
         self._control = self._choose_control()
-        search = BaselineSearch(transaction, self._group, self._gates, self._cases, self._control)
+        search = BaselineSearch(transaction, self._group, self._gates, self._cases, self._control, imports)
         self.before, self._baseline = search.find()
+        self._require(imports())
         self._restart()
         candidate = self._test_alone()
         self._test_beside_old_workers(candidate)
@@ -47,6 +52,13 @@ class Canary:
         measurements.keep(transaction.lease, transaction.run.id, "after", candidate.measured)
         transaction.run.canary_passed = True
         transaction.mark(workers, "proven")
+
+    def _require(self, import_problem: Dsv4Error | None) -> None:
+        if isinstance(import_problem, Refused):
+            evidence = f"{import_problem.message}\nno worker was restarted"
+            decide(self._transaction, GateResult(name=START, verdict="fail", evidence=evidence))
+        if import_problem:
+            raise import_problem
 
     def _choose_control(self) -> Group | None:
         transaction = self._transaction

@@ -10,7 +10,7 @@ from orchestrator.fleet.store.store import LeaseLost
 from orchestrator.gates.registry import CAPACITY, Suite
 from orchestrator.remote.closure.closure import Occasion
 from orchestrator.rollout.run import interrupts
-from orchestrator.rollout.run.canary import Canary
+from orchestrator.rollout.run.canary import Canary, PendingImports
 from orchestrator.rollout.run.pruning import prune
 from orchestrator.rollout.run.rollback import roll_back
 from orchestrator.rollout.run.steps import Rejected, crash_report, take_out
@@ -18,11 +18,11 @@ from orchestrator.rollout.run.transaction import CapacityLost, Transaction
 from orchestrator.rollout.run.waves import roll_waves
 
 
-def roll_forward(transaction: Transaction, suite: Suite) -> Run:
+def roll_forward(transaction: Transaction, suite: Suite, imports: PendingImports | None = None) -> Run:
     """The run ends as done, held, rolled back or stuck."""
     run = transaction.run
     try:
-        _advance(transaction, suite)
+        _advance(transaction, suite, imports)
     except LeaseLost as lost:
         run.get_stuck(lost.message)
     except (Exception, KeyboardInterrupt) as error:  # a fault of our own must not leave the fleet half changed either
@@ -32,7 +32,7 @@ def roll_forward(transaction: Transaction, suite: Suite) -> Run:
     return run
 
 
-def _advance(transaction: Transaction, suite: Suite) -> None:
+def _advance(transaction: Transaction, suite: Suite, imports: PendingImports | None) -> None:
     run = transaction.run
     transaction.save()
     for step in transaction.gone:
@@ -42,7 +42,7 @@ def _advance(transaction: Transaction, suite: Suite) -> None:
     if needs_proof and any(step.canary for step in transaction.gone):
         raise CannotTell("a worker of the canary is no longer in the inventory")
     if needs_proof:
-        Canary(transaction, Group(canary), suite).prove()
+        Canary(transaction, Group(canary), suite).prove(imports or (lambda: None))
     if run.options.hold and transaction.at("proven"):
         # A run that was killed as it admitted the canary has left it in the router.
         if not needs_proof:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from orchestrator.errors import Refused
+from orchestrator.errors import Dsv4Error, Refused
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.store.store import Lease
@@ -38,6 +38,14 @@ def check_imports(fleet: Fleet, changes: Sequence[Change]) -> None:
             raise Refused(problem, "no worker was restarted")
 
     fleet.clock.each(samples, check)
+
+
+def import_problem(fleet: Fleet, changes: Sequence[Change]) -> Dsv4Error | None:
+    try:
+        check_imports(fleet, changes)
+    except Dsv4Error as error:
+        return error
+    return None
 
 
 def _patched_modules(release: Release) -> list[str]:
