@@ -3,7 +3,19 @@
 import importlib
 import sys
 
-GROUPS = ("startup", "build", "audit", "scale", "simulated", "staging", "rollout", "latency", "trace", "verify", "detection")
+GROUPS = (
+    "startup",
+    "build",
+    "audit",
+    "scale",
+    "simulated",
+    "staging",
+    "rollout",
+    "latency",
+    "trace",
+    "verify",
+    "detection",
+)
 
 
 def main(groups: list[str]) -> int:

@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from statistics import median
 
 from benchmarks.build import VERSION
 from benchmarks.fleets import quietly
@@ -36,14 +35,14 @@ def canary(fleet: Fleet, number: int) -> tuple[float, float, Load]:
 
 
 def bisect_trial(fleet: Fleet, good: str) -> tuple[float, float]:
-    """(the median of the trials that restart the pair, one start-up). The test itself takes no time."""
-    for number in range(RUNS):
-        run([DSV4OPS, "patch", "enable", f"new{number}"], fleet.workspace)
-    test = 'case "$DSV4OPS_PATCHES" in *new1*) exit 1; esac'
-    run([DSV4OPS, "bisect", "--yes", f"--good={good}", f"--run={test}"], fleet.workspace)
-    trials = json.loads(run([DSV4OPS, "bisect", "log", "--json"], fleet.workspace).stdout)["log"]
-    print(trials, file=sys.stderr)
-    return median(trial["seconds"] for trial in trials), max(start_up(fleet, host) for host in PAIRS[0])
+    """(the trial of a release that was never built, one start-up). The test itself takes no time."""
+    fleet.add_patch("suspect", TOGGLED, "import logging\n", "import logging  # suspect\n")
+    test = f'test "$DSV4OPS_RELEASE" = {good}'
+    ran = run([DSV4OPS, "bisect", "--yes", "--json", f"--good={good}", f"--run={test}"], fleet.workspace)
+    trials = json.loads(ran.stdout)["log"]
+    print(*(f"{trial['verdict']}: {trial['seconds']:.0f} s" for trial in trials), file=sys.stderr)
+    seconds = max(trial["seconds"] for trial in trials if trial["verdict"] == "bad")
+    return seconds, max(start_up(fleet, host) for host in PAIRS[0])
 
 
 def by_hand(fleet: Fleet) -> Load:

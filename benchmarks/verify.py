@@ -19,7 +19,10 @@ TOKENS = 2048
 
 def rows() -> Iterator[Row]:
     one_server = Layout.of_servers(1)
-    with scratch() as folder, quietly(real_fleet("bench-verify", folder, DEFAULT_BASE, layout=one_server, hub_id=TRAINED_MODEL)):
+    with (
+        scratch() as folder,
+        quietly(real_fleet("bench-verify", folder, DEFAULT_BASE, layout=one_server, hub_id=TRAINED_MODEL)),
+    ):
         with connected(load_inventory(folder / "inventories/lab")) as fleet:
             (group,) = fleet.topology.groups(fleet.inventory.workers)
             prefill = median(first_token_times(GroupChannel(fleet, group), TOKENS, seed=0, count=3))
