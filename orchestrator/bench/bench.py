@@ -160,6 +160,7 @@ class _Bench:
         phase, started = BenchPhase(name), self._processes(workers)
         sides = list(zip(bench.groups, (phase.trial, phase.reference), strict=False))
         for number in range(bench.options.rounds + 1):
+            transaction.require_spare(workers)  # clients come first, if a worker that serves is lost meanwhile
             transaction.progress.workers(workers, f"timing {name}")
             for workload in bench.workloads:
                 for group, samples in load.in_turn(sides, number):

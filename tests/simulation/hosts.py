@@ -10,6 +10,7 @@ from orchestrator.remote import collect
 from orchestrator.remote.closure.boot import Boot
 from orchestrator.remote.closure.router import RouterClosure
 from orchestrator.remote.logs.sinks import Marker, Sinks
+from orchestrator.remote.process.processors import Processors
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
 from orchestrator.remote.releases.readiness import HostSurvey, PythonRuntime, StagedRelease
 from orchestrator.remote.sglang.launch import Launch
@@ -70,9 +71,9 @@ class SimulatedHosts:
         with self._call("manifest", worker.host):
             return
 
-    def cpu_in_use(self, worker):
+    def processors(self, worker):
         with self._call("cpu", worker.host):
-            return 0.0
+            return Processors(0, 0.01)
 
     def await_idle(self, worker, seconds, must_answer):
         with self._call("await-idle", worker.host) as host:

@@ -72,3 +72,10 @@ def test_a_group_that_clients_reach_while_it_is_timed_gives_no_figure(operate):
     fleet.inject(Fault("router-readmits", "exchange decode2 #3", "router1"))
     assert "clients may have slowed it" in fleet.run(BENCH, expect=3)
     assert (fleet.old, fleet.settled) == (True, True)
+
+
+def test_it_gives_its_groups_back_when_the_last_one_that_serves_is_lost(operate):
+    fleet = operate(Shape((3, 3)))
+    fleet.inject(Fault("crash-loop", "exchange decode2 #2", "decode3"))
+    assert "workers were lost meanwhile" in fleet.run(BENCH, expect=3)
+    assert {"decode1", "decode2"} <= fleet.simulation.members()

@@ -276,6 +276,23 @@ def test_deep_finds_what_no_time_tells_and_says_when_it_has_nothing_to_compare(h
     assert host.found(is_deep=True) == [("code.model", "fail", "model.safetensors")]
 
 
+def test_only_weights_that_a_start_loads_count_as_cut_short(host):
+    put(host.model / "original/consolidated.safetensors", "version git-lfs")
+    put(host.model / "spare.safetensors", "version git-lfs")
+    put(host.model / "model.safetensors.index.json", '{"weight_map": {"w": "model.safetensors"}}')
+    host.record()
+    assert host.found() == []
+    os.truncate(host.weights, 1000)
+    host.record()
+    assert ("code.model", "fail", "model.safetensors") in host.found()
+
+
+def test_a_model_whose_files_are_not_found_is_unchecked(host):
+    host.server.argv.append("--model-path=someone/elsewhere")
+    host.record()
+    assert [type(each) for each in host.outcomes()] == [Unchecked]
+
+
 def test_a_damaged_record_is_an_error_until_it_is_taken_anew(host):
     host.record()
     path = host.place.records.with_name(storage.NAME)

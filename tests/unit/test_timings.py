@@ -14,6 +14,7 @@ from orchestrator.errors import BadInput
 from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates.builtin.latency import Latency, Timings
 from orchestrator.probes.load import Sample, Workload
+from orchestrator.remote.process.processors import Processors
 from orchestrator.remote.sglang import streams
 from tests.unit import kit
 
@@ -26,12 +27,10 @@ def noisy():
     return lambda scale, spread=0.03, count=12: [scale * generator.lognormvariate(0, spread) for _ in range(count)]
 
 
-def timings(own, control=None, busy=0.0, name="pair2"):
+def timings(own, control=None, busy=0.0, pace=1.0, name="pair2"):
     logs = ({"decoding": list(map(math.log, series))} if series else {} for series in (own, control))
-    levels = [busy] * len(own)
-    return Timings(
-        own=next(logs), of_control=next(logs), control=name if control else "", busy=levels, control_busy=levels
-    )
+    host = [Processors(busy, pace)] * len(own)
+    return Timings(own=next(logs), of_control=next(logs), control=name if control else "", host=host)
 
 
 def verdict(now, before):
@@ -50,8 +49,17 @@ def test_the_gate_says_only_what_the_noise_lets_it_see(noisy, factor, spread, ex
 def test_what_slows_the_control_too_is_not_the_candidates_doing(noisy):
     before = timings(noisy(1), noisy(3))
     assert verdict(timings(noisy(2), noisy(6), busy=1), before) == "pass"
-    assert verdict(timings(noisy(1), noisy(2)), before) == "fail"
+    assert verdict(timings(noisy(2), noisy(6), pace=2), before) == "pass"
+    assert verdict(timings(noisy(1), noisy(2), pace=0.67), before) == "fail"
+    assert verdict(timings(noisy(1.5), noisy(3)), before) == "fail"
     assert verdict(timings(noisy(1), noisy(2), name="restarted since"), before) == "pass"
+
+
+def test_the_controls_own_clients_neither_hide_a_slowdown_nor_make_one(noisy):
+    before = timings(noisy(1), noisy(3))
+    assert verdict(timings(noisy(2), noisy(6)), before) == "inconclusive"
+    assert verdict(timings(noisy(1), noisy(1.5)), before) == "inconclusive"
+    assert verdict(timings(noisy(1), noisy(3, spread=0.8)), before) == "pass"
 
 
 def test_with_no_control_a_busier_host_is_no_failure_and_a_quieter_one_no_pass(noisy):

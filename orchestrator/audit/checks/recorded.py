@@ -113,6 +113,8 @@ def check_files(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     of_files = (each for each in closure.differences if each.kind not in _OF_SETTINGS)
     yield from findings_of(each for each in of_files if not _is_told_already(each, observed))
     yield from _stale(closure)
+    if closure.unread and closure.is_recorded:
+        yield Unchecked("code", f"the files of the model {some(closure.unread)} were not found, or cannot be read")
     if closure.only_sampled:
         lacking = f"the record has no whole hash of {count(closure.only_sampled, 'large file')}"
         yield Unchecked("code", f"{lacking}; dsv4ops record --deep takes them")

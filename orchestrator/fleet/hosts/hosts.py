@@ -9,6 +9,7 @@ from orchestrator.remote.closure.closure import Occasion
 from orchestrator.remote.closure.router import RouterClosure
 from orchestrator.remote.collect import Query, WorkerFacts
 from orchestrator.remote.containers.image import ImageRuntime
+from orchestrator.remote.process.processors import Processors
 from orchestrator.remote.releases.code import Location
 from orchestrator.remote.releases.export import SourceTree
 from orchestrator.remote.releases.in_image import ImageSglang
@@ -49,8 +50,7 @@ class Hosts(Protocol):
     def own_names(self, worker: Worker) -> list[str]:
         """The addresses and names of its host."""
 
-    def cpu_in_use(self, worker: Worker) -> float:
-        """The share of its host's processors that is busy just now."""
+    def processors(self, worker: Worker) -> Processors: ...
 
     def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
         """0 once it is idle; else the requests that it still has after that long."""

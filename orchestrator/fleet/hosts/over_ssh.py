@@ -14,7 +14,7 @@ from orchestrator.remote.closure import router as router_closure
 from orchestrator.remote.closure import worker as worker_closure
 from orchestrator.remote.closure.closure import DEEP_SECONDS, Occasion
 from orchestrator.remote.containers.image import ImageRuntime
-from orchestrator.remote.process import table
+from orchestrator.remote.process import processors
 from orchestrator.remote.releases import code, export, in_image, readiness, staging
 from orchestrator.remote.sglang import pair, watch
 from orchestrator.stack.release.built import Release
@@ -85,8 +85,8 @@ class SshHosts:
     def own_names(self, worker: Worker) -> list[str]:
         return self._on(worker).call(discover.own_names)
 
-    def cpu_in_use(self, worker: Worker) -> float:
-        return self._on(worker).call(table.cpu_in_use)
+    def processors(self, worker: Worker) -> processors.Processors:
+        return self._on(worker).call(processors.observe)
 
     def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
         return self._on(worker).call(watch.await_idle, worker.ref, seconds, must_answer)

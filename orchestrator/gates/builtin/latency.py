@@ -4,7 +4,8 @@ import math
 import secrets
 from collections.abc import Callable
 from dataclasses import replace
-from statistics import median
+from statistics import fmean, median
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -17,11 +18,12 @@ from orchestrator.probes import load
 from orchestrator.probes.channel import Channel, GroupChannel, arbitrary
 from orchestrator.probes.load import Metric, Workload
 from orchestrator.probes.ratios import Ratio, beside, log_times, ratio_of
+from orchestrator.remote.process.processors import Processors
 
 _FEWEST_ROUNDS, _ROUNDS_TO_FAIL, _MOST_ROUNDS = 6, 12, 40
 _MOST_SECONDS = 60
-_BUSIER = 0.25
-"""Of a host's processors. If so much more or less of them was in use, the two times are of two machines."""
+_BUSIER, _SLOWER = 0.2, 1.15
+"""A host has changed if so much more or less of its processors is in use, or if their speed has by this factor."""
 _CONTENTION = 2
 """By how much other work on its host is taken to be able to slow a worker."""
 _SHORT = 0.1
@@ -45,9 +47,8 @@ class Timings(BaseModel):
     of_control: LogTimes = {}
     control: str = ""
     """Names the processes of the control group, which must be the same on both sides."""
-    busy: list[float] = []
-    """In each round: the share of its host's processors that other work had."""
-    control_busy: list[float] = []
+    host: list[Processors] = []
+    """The group's own, before each round."""
 
 
 class Latency(Comparison[Timings]):
@@ -71,23 +72,45 @@ class Latency(Comparison[Timings]):
             if baseline is None:
                 return _is_steady(now, settings.latency_max_ratio)
             verdict = self.judge(now, baseline, settings).verdict
-            return verdict == "pass" or (verdict == "fail" and len(now.busy) >= _ROUNDS_TO_FAIL)
+            return verdict == "pass" or (verdict == "fail" and len(now.host) >= _ROUNDS_TO_FAIL)
 
         return _Rounds(candidate, baseline).until(is_enough)
 
     def judge(self, now: Timings, baseline: Timings, settings: Settings) -> GateResult:
-        limit, ratios = settings.latency_max_ratio, _ratios(now, baseline)
-        if not ratios or now.context != baseline.context:
+        limit = settings.latency_max_ratio
+        own = _ratios(now, baseline, with_control=False)
+        if not own or now.context != baseline.context:
             return self.says("inconclusive", "the baseline was timed at other lengths than these workers take")
-        notes = [f"the limit is {limit}x"]
-        notes += [f"beside {now.control.partition(' @')[0]}"] if _share_a_control(now, baseline) else []
-        if abs(change := _busier_by(now, baseline)) > _BUSIER:
-            notes.append(f"its host was much {'busier' if change > 0 else 'quieter'} than for the baseline")
-            ratios = {name: _widened(ratio, change > 0) for name, ratio in ratios.items()}
-        verdicts = {_verdict(ratio, limit) for ratio in ratios.values()}
+        notes, host = [f"the limit is {limit}x"], _change_of_host(now, baseline)
+        notes += [f"its host was {host} than for the baseline"] if host else []
+        if now.control and now.control == baseline.control:
+            notes.append(f"beside {now.control.partition(' @')[0]}")
+            controlled = _ratios(now, baseline, with_control=True)
+            judged = {name: _of_both(own[name], controlled[name], limit, bool(host)) for name in own}
+        else:
+            widened = {name: _widened(ratio, host) for name, ratio in own.items()}
+            judged = {name: (ratio, _verdict(ratio, limit)) for name, ratio in widened.items()}
+        verdicts = {verdict for _, verdict in judged.values()}
         verdict: GateVerdict = "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
         notes += ["the timings are too noisy to tell"] if verdict == "inconclusive" else []
-        return self.says(verdict, "; ".join([", ".join(f"{name} {ratio}" for name, ratio in ratios.items()), *notes]))
+        figures = ", ".join(f"{name} {ratio}" for name, (ratio, _) in judged.items())
+        return self.says(verdict, "; ".join([figures, *notes]))
+
+
+def _of_both(own: Ratio, controlled: Ratio, limit: float, host_changed: bool) -> tuple[Ratio, GateVerdict]:
+    """The control shows what slowed the whole machine. But its clients slow it too, and they do not reach the canary.
+
+    So it overrules the canary's own times only where the canary's host is seen to have changed.
+    """
+    alone, beside_it = _verdict(own, limit), _verdict(controlled, limit)
+    if host_changed or alone == beside_it:
+        return controlled, beside_it
+    if beside_it == "inconclusive":
+        return own, alone
+    agrees = own.value < limit if beside_it == "pass" else own.value > math.sqrt(limit)
+    if alone == "inconclusive" and agrees:
+        return controlled, beside_it
+    return Ratio(own.value, min(own.low, controlled.low), max(own.high, controlled.high)), "inconclusive"
 
 
 def _verdict(ratio: Ratio, limit: float) -> GateVerdict:
@@ -97,12 +120,14 @@ def _verdict(ratio: Ratio, limit: float) -> GateVerdict:
     return "pass" if ratio.high < limit else "inconclusive"
 
 
-def _widened(ratio: Ratio, is_busier: bool) -> Ratio:
-    return replace(ratio, low=ratio.low / _CONTENTION) if is_busier else replace(ratio, high=ratio.high * _CONTENTION)
-
-
-def _share_a_control(now: Timings, baseline: Timings) -> bool:
-    return bool(now.control) and now.control == baseline.control
+def _widened(ratio: Ratio, host: str | None) -> Ratio:
+    if host is None:
+        return ratio
+    return (
+        replace(ratio, low=ratio.low / _CONTENTION)
+        if host == "slower"
+        else replace(ratio, high=ratio.high * _CONTENTION)
+    )
 
 
 def _series(timings: Timings, with_control: bool) -> LogTimes:
@@ -111,21 +136,24 @@ def _series(timings: Timings, with_control: bool) -> LogTimes:
     return {name: beside(own, timings.of_control[name]) if with_control else own for name, own in timings.own.items()}
 
 
-def _ratios(now: Timings, baseline: Timings) -> dict[str, Ratio]:
-    later, earlier = (_series(each, _share_a_control(now, baseline)) for each in (now, baseline))
+def _ratios(now: Timings, baseline: Timings, with_control: bool) -> dict[str, Ratio]:
+    later, earlier = (_series(each, with_control) for each in (now, baseline))
     return {name: ratio_of(later[name], earlier[name]) for name in later if name in earlier}
 
 
-def _busier_by(now: Timings, baseline: Timings) -> float:
-    def level(timings: Timings) -> float:
-        return median(beside(timings.busy, timings.control_busy) if _share_a_control(now, baseline) else timings.busy)
-
-    return level(now) - level(baseline) if now.busy and baseline.busy else 0
+def _change_of_host(now: Timings, baseline: Timings) -> Literal["slower", "faster"] | None:
+    if not (now.host and baseline.host):
+        return None
+    busier = fmean(each.busy for each in now.host) - fmean(each.busy for each in baseline.host)
+    pace = math.log(median(each.seconds for each in now.host) / median(each.seconds for each in baseline.host))
+    change = max(busier / _BUSIER, pace / math.log(_SLOWER), key=abs)
+    return "slower" if change > 1 else "faster" if change < -1 else None
 
 
 def _is_steady(baseline: Timings, limit: float) -> bool:
     """Once the group has been restarted, no more rounds can be added to it."""
-    return all(ratio.high < math.sqrt(limit) for ratio in _ratios(baseline, baseline).values())
+    views = (_ratios(baseline, baseline, with_control) for with_control in {False, bool(baseline.control)})
+    return any(all(ratio.high < math.sqrt(limit) for ratio in ratios.values()) for ratios in views)
 
 
 class _Rounds:
@@ -153,15 +181,12 @@ class _Rounds:
     def _round(self, number: int) -> None:
         fleet, own, timings = self._candidate.fleet, self._candidate.channel, self._timings
         channels = [own, *filter(None, [self._control])]
-        busy = fleet.clock.attempt([each.group.responder for each in channels], fleet.hosts.cpu_in_use)
+        timings.host.append(fleet.hosts.processors(self._candidate.group.responder))
         for channel in load.in_turn(channels, number):
-            series, levels = (
-                (timings.own, timings.busy) if channel is own else (timings.of_control, timings.control_busy)
-            )
+            series = timings.own if channel is own else timings.of_control
             try:
                 for name, value in self._time(channel, number).items():
                     series.setdefault(name, []).append(value)
-                levels.append(level if isinstance(level := busy[channel.group.responder], float | int) else 0)
             except Dsv4Error:
                 if channel is own:
                     raise

@@ -36,6 +36,7 @@ class ClosureFacts:
     """With --deep: the large files of which the record has no whole hash."""
     packages: InstalledPackages | None = None
     was_enabled: bool | None = None
+    unread: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -117,7 +118,7 @@ class Recordable(ABC):
                 "gone", [key for key in keys if key not in result.keys and closure.sets[key]["files"]]
             )
         facts.stale = sorted({*result.stale, *_unapplied(closure, server)})[:_MOST_STALE]
-        facts.only_sampled, facts.packages = result.only_sampled, result.packages
+        facts.only_sampled, facts.packages, facts.unread = result.only_sampled, result.packages, result.unread
 
     def record(self, occasion: Occasion, is_deep: bool) -> int:
         """Returns how many files the record has for it."""

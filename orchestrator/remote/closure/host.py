@@ -58,11 +58,16 @@ def _mounts(salt: str) -> Iterator[tuple[str, str]]:
     """Those that a boot makes."""
     for path, text in _texts("/etc/fstab"):
         for source, place, *rest in (words for words in map(str.split, _lines(text)) if len(words) > 2):
-            yield f"{_MOUNT}{place}\t{path}", mask("", " ".join([source, *rest[:2]]), salt)
+            yield f"{_MOUNT}{place}\t{path}", _mount(source, rest[0], "".join(rest[1:2]), salt)
     for path, text in _texts("/etc/systemd/system/*.wants/*.mount", "/etc/systemd/system/*.requires/*.mount"):
         given = {key: value for _, key, value in unitsyntax.directives(text)}
-        described = " ".join(filter(None, map(given.get, ("What", "Type", "Options"))))
-        yield f"{_MOUNT}{given.get('Where')}\t{os.path.realpath(path)}", mask("", described, salt)
+        source, kind, options = (given.get(key, "") for key in ("What", "Type", "Options"))
+        yield f"{_MOUNT}{given.get('Where')}\t{os.path.realpath(path)}", _mount(source, kind, options, salt)
+
+
+def _mount(source: str, kind: str, options: str, salt: str) -> str:
+    """Options can hold a password in many forms."""
+    return f"{mask('', source, salt)} {kind}, with the options {digest(options, salt)}"
 
 
 def _jobs(unit: str) -> Iterator[tuple[str, str]]:

@@ -23,6 +23,7 @@ _MODEL_FLAGS = {
     "--speculative-draft-model": "draft",
     "--lora-paths": "lora_paths",
     "--revision": "revision",
+    "--download-dir": "download_dir",
 }
 _OF_A_MODEL = re.compile(
     r"\.(safetensors|bin|pt|pth|gguf|jinja|model|tiktoken)$|/(encoding|inference)/[^/]+\.py$|/(merges|vocab)\.txt$"
@@ -42,12 +43,19 @@ def model_sets(server: Server) -> Iterator[FileSet]:
     flags = server.flags(_MODEL_FLAGS)
     revision = "".join(flags["revision"].values) if "revision" in flags else None
     given = (
-        value for dest in set(_MODEL_FLAGS.values()) - {"revision"} if dest in flags for value in flags[dest].values
+        value
+        for dest in set(_MODEL_FLAGS.values()) - {"revision", "download_dir"}
+        if dest in flags
+        for value in flags[dest].values
     )
     for name in sorted({value.rpartition("=")[2] for value in given}):
         folder = model.folder_of(server, {"revision": revision}, name)
         label = f"{name}@{revision}" if revision and not os.path.isabs(name) else name
         yield FileSet("model", label, partial(_model_files, folder or server.on_host(name)))
+        # The weights then go there, and the rest where it always does.
+        for place in flags["download_dir"].values if "download_dir" in flags and not os.path.isabs(name) else ():
+            if weights := model.folder_of(server, {"revision": revision}, name, hub=place):
+                yield FileSet("model", f"{name}@{place}", partial(_model_files, weights))
 
 
 def _model_files(folder: str) -> Iterator[str]:
@@ -63,7 +71,11 @@ def _model_files(folder: str) -> Iterator[str]:
 
 
 def defects_in(server: Server, paths: list[str]) -> dict[str, str]:
-    """Of a model's files, those that would fail its next start."""
+    """Of a model's files, those that would fail its next start. Other copies of the weights do not."""
+    top = min(map(os.path.dirname, paths), key=len, default="")
+    paths = [path for path in paths if os.path.dirname(path) == top and path.endswith((".json", ".safetensors"))]
+    index = "".join(read_text(path) for path in paths if path.endswith(".index.json") and os.access(path, os.R_OK))
+    paths = [path for path in paths if not index or path.endswith(".json") or f'"{os.path.basename(path)}"' in index]
     found = dict.fromkeys(filter(_is_truncated, paths), "truncated")
     if doubtful := [path for path in paths if not os.stat(path).st_mode & stat.S_IROTH]:
         found.update(dict.fromkeys(json.loads(server.run_python(_UNREADABLE, given=json.dumps(doubtful))), "closed"))

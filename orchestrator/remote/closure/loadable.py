@@ -180,12 +180,18 @@ def native_sets(server: Server, python: Interpreter, mapped: Collection[str]) ->
         yield single("hook", path)
     for folder in filter(os.path.isabs, server.env.get("LD_LIBRARY_PATH", "").split(":")):
         yield FileSet("library", folder, partial(_libraries_in, folder))
-    yield FileSet("library", "/etc/ld.so.conf", lambda: ["/etc/ld.so.conf", *glob.glob("/etc/ld.so.conf.d/*.conf")])
+    yield FileSet("library", "/etc/ld.so.conf", _loader_settings)
     installed = ("/usr/", "/lib", "/opt/", f"{python.base_prefix}/")
     elsewhere = (*(f"{folder}/" for folder in python.path if folder != "/"), f"{python.stdlib}/")
     lasting = [path for path in mapped if path.startswith(installed) and not path.startswith(elsewhere)]
     lasting = [path for path in lasting if not re.search(r"cache|\bjit\b|/releases/", path, re.IGNORECASE)]
     yield FileSet("library", f"the libraries of {server.python}", lambda: lasting, _takes_the_place_of_one)
+
+
+def _loader_settings() -> list[str]:
+    """NVIDIA's toolkit adds files with new random names to each container."""
+    paths = ["/etc/ld.so.conf", *glob.glob("/etc/ld.so.conf.d/*.conf")]
+    return [path for path in paths if not re.search(r"[/-](nvcr|compat)-\w+\.conf$", path)]
 
 
 def _preloads(listing: str) -> list[str]:

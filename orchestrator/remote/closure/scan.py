@@ -51,6 +51,8 @@ class ScanResult:
     unapplied: list[str] = field(default_factory=list)
     """Files that differ from the record, and have done so only since the server started."""
     only_sampled: int = 0
+    unread: list[str] = field(default_factory=list)
+    """Models whose files were not found, or are closed to root, as on NFS with root_squash."""
     packages: InstalledPackages | None = None
 
 

@@ -74,6 +74,7 @@ def of_process(server: Server, weight_version: str | None) -> dict[str, str]:
     for pid in server.unit_pids:
         with contextlib.suppress(*table.GONE, IndexError):
             if (title := table.entries(pid, "cmdline")[0].strip()).startswith("sglang::"):
+                title = re.sub(r":\d+$", "", title)  # a tokenizer worker's ends in its process id
                 found.update({f"{name} in {title}": value for name, value in _placement(pid).items()})
     if weight_version is not None:
         found[WEIGHT_VERSION] = weight_version

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -63,10 +64,16 @@ def _scan(server: Server, package: str | None, mapped: list[str], command: list[
     scan(server, loadable.native_sets(server, python, mapped), order, result)
     models = list(inputs.model_sets(server))
     scan(server, models, order, result)
-    if order.takes == "none":
-        defects = inputs.defects_in(server, [path for files in models for path in files.paths()])
+    for files in models if order.takes == "none" else ():
+        paths = files.paths()
+        defects = inputs.defects_in(server, paths)
         result.differences = [each for each in result.differences if each.subject not in defects]
-        result.differences += [ClosureDifference("model", path, defect) for path, defect in defects.items()]
+        result.differences += [
+            ClosureDifference("model", path, defect, source=files.name) for path, defect in defects.items()
+        ]
+        is_recorded_empty = not paths and not order.recorded.get(order.key_of(files), {}).get("files")
+        if is_recorded_empty or not all(os.access(path, os.R_OK) or path in defects for path in paths):
+            result.unread.append(files.name)
     scan(server, inputs.named_sets(server, command), order, result)
     return result
 

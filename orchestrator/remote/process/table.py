@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -110,16 +109,3 @@ def teed_to(pipe: str) -> str | None:
             if read_text(f"/proc/{pid}/comm") == "tee\n" and (files := dict(open_files(pid))).get("0") == pipe:
                 return files.get("3")
     return None
-
-
-def cpu_in_use(seconds: float = 0.05) -> float:
-    """The share of the host's processors that is busy, or that its hypervisor has taken away."""
-
-    def ticks() -> tuple[int, int]:
-        counts = list(map(int, read_text("/proc/stat").split("\n", 1)[0].split()[1:9]))
-        return sum(counts), counts[3] + counts[4]
-
-    total, idle = ticks()
-    time.sleep(seconds)
-    later, later_idle = ticks()
-    return 1 - (later_idle - idle) / (later - total) if later > total else 0

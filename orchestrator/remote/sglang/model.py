@@ -67,10 +67,12 @@ def vocabulary_size(server: Server, info: Mapping[str, Any]) -> int | None:
     return size if isinstance(size, int) else None
 
 
-def folder_of(server: Server, info: Mapping[str, Any], name: str) -> str | None:
+def folder_of(server: Server, info: Mapping[str, Any], name: str, hub: str | None = None) -> str | None:
     """`name` is a path, or an id on the Hub."""
-    home = server.env.get("HF_HOME") or os.path.join(server.env.get("HOME", "/root"), ".cache/huggingface")
-    hub = server.env.get("HF_HUB_CACHE") or f"{home}/hub"
+    env = server.env
+    caches = env.get("XDG_CACHE_HOME") or os.path.join(env.get("HOME", "/root"), ".cache")
+    home = env.get("HF_HOME") or f"{caches}/huggingface"
+    hub = hub or env.get("HF_HUB_CACHE") or env.get("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
     cached = Path(server.on_host(f"{hub}/models--{name.replace('/', '--')}"))
     revision = info.get("revision") or "main"
     if (cached / "refs" / revision).is_file():

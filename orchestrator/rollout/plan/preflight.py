@@ -1,6 +1,5 @@
 """Reasons not to start, found before anything restarts. Each names the workers that have it, and the way out."""
 
-import os
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -108,12 +107,10 @@ def _host(change: Change) -> Iterator[str]:
     yield from host.obstacles
     if not host.has_user:
         yield f"there is no user {settings.user}; run dsv4ops provision, or set dsv4_user"
-    closure = change.observed.facts.closure
-    for cut in (
-        each.subject for each in (closure.differences if closure else ()) if each.change in ("truncated", "closed")
-    ):
-        if not os.path.isabs(settings.model_path or "") or Path(cut).is_relative_to(settings.model_path or ""):
-            yield f"{cut} is cut short or unreadable, so the worker would not start again; restore the model's files"
+    closure, named = change.observed.facts.closure, " ".join(declared.arguments(change.worker))
+    for defect in closure.differences if closure else ():
+        if defect.change in ("truncated", "closed") and defect.source.partition("@")[0] in named:
+            yield f"{defect.subject} is cut short or unreadable, so the worker would not start again; restore it"
     if not host.has_model:
         yield f"the model folder {settings.model_path} does not exist"
     needed = _bytes_needed(change)

@@ -51,7 +51,7 @@ class BaselineSearch:
         """If this rollout is the first without what a bisect named, that bisect's good end is what is right."""
         transaction = self._transaction
         runs = transaction.fleet.store.runs()
-        for bisect in [run for run in reversed(runs) if run.kind == "bisect"][:_RECENT_BISECTS]:
+        for bisect in [run for run in reversed(runs) if run.noun == "bisect"][:_RECENT_BISECTS]:
             good_end = measurements.good_end_of(transaction.fleet.store, bisect.id)
             if good_end is None or good_end.measured.wire != before.wire:
                 continue

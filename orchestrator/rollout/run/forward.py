@@ -3,15 +3,14 @@
 import logging
 
 from orchestrator.errors import CannotTell, Dsv4Error
-from orchestrator.fleet import recording
-from orchestrator.fleet.model import Group, Place, nodes_of
+from orchestrator.fleet.model import Group
 from orchestrator.fleet.store.record import INTERRUPTED, GateResult, Run
 from orchestrator.fleet.store.store import LeaseLost
 from orchestrator.gates.registry import CAPACITY, Suite
-from orchestrator.remote.closure.closure import Occasion
 from orchestrator.rollout.run import interrupts
 from orchestrator.rollout.run.canary import Canary, PendingImports
 from orchestrator.rollout.run.pruning import prune
+from orchestrator.rollout.run.recording import record_closures
 from orchestrator.rollout.run.rollback import roll_back
 from orchestrator.rollout.run.steps import Rejected, crash_report, take_out
 from orchestrator.rollout.run.transaction import CapacityLost, Transaction
@@ -27,6 +26,8 @@ def roll_forward(transaction: Transaction, suite: Suite, imports: PendingImports
         run.get_stuck(lost.message)
     except (Exception, KeyboardInterrupt) as error:  # a fault of our own must not leave the fleet half changed either
         roll_back(transaction, _explain(transaction, error))
+    if run.outcome in ("done", "held"):
+        record_closures(transaction)
     if run.outcome == "done":
         prune(transaction)
     return run
@@ -47,25 +48,11 @@ def _advance(transaction: Transaction, suite: Suite, imports: PendingImports | N
         # A run that was killed as it admitted the canary has left it in the router.
         if not needs_proof:
             take_out(transaction, canary)
-        _record(transaction)
         run.outcome = "held"
     else:
         roll_waves(transaction)
-        _record(transaction)
         run.finish("done")
     transaction.save()
-
-
-def _record(transaction: Transaction) -> None:
-    """A worker that serves well is not rolled back for want of a record: the audit says that it has none."""
-    fleet, proven = transaction.fleet, transaction.at("proven", "done")
-    occasions: dict[Place, Occasion] = dict.fromkeys([*nodes_of(proven), *fleet.inventory.routers], "seen")
-    if not transaction.at("pending", "proven"):
-        occasions |= dict.fromkeys(nodes_of(fleet.inventory.chosen), "seen")
-    occasions |= dict.fromkeys(nodes_of(transaction.restarting(proven)), "restarted")
-    transaction.progress.step("recording each worker's runtime, model and unit, for the audit")
-    for failure in recording.failures(recording.record(fleet, occasions)):
-        transaction.progress.step(f"warning: {failure}; run dsv4ops record")
 
 
 def _explain(transaction: Transaction, error: BaseException) -> str:

@@ -29,7 +29,7 @@ def compare(worker: Worker, facts: WorkerFacts, target: Deployment) -> Installat
         drop_in.path
         for drop_in in unit.drop_ins
         if _is_own(drop_in, worker)
-        and (_only_adds_variables(drop_in, worker, target) or _is_stray(drop_in, facts, target))
+        and (_only_adds_variables(drop_in, worker, target) or _is_stray(drop_in, worker, facts, target))
     ]
     staying = [drop_in for drop_in in unit.drop_ins if drop_in.path not in set_aside]
     overrides = [problem for drop_in in staying for problem in _overrides(drop_in, worker, target)]
@@ -58,11 +58,13 @@ def _is_own(drop_in: units.DropIn, worker: Worker) -> bool:
     return drop_in.path.startswith(("/etc/", "/run/")) and f"/{worker.unit}.service.d/" in drop_in.path
 
 
-def _is_stray(drop_in: units.DropIn, facts: WorkerFacts, target: Deployment) -> bool:
+def _is_stray(drop_in: units.DropIn, worker: Worker, facts: WorkerFacts, target: Deployment) -> bool:
     """All its directives came after the record. One that overrides the release is for the operator to sort out."""
     differences = facts.closure.differences if facts.closure else []
     added = {each.subject[:-1] for each in differences if (each.source, each.change) == (drop_in.path, "added")}
     overrides = _OVERRIDING.intersection(drop_in.keys) or not {"*", *target.env}.isdisjoint(drop_in.variables)
+    if any(map(worker.settings.ignores, drop_in.variables)):  # `systemctl edit` adds to the file that holds a token
+        return False
     return bool(added) and not overrides and all(key in added for key in drop_in.keys if is_recorded(key))
 
 
