@@ -55,6 +55,13 @@ def verdicts(answer):
     return {gate["name"]: gate["verdict"] for gate in answer["gates"]}
 
 
+def without_the_lack_of_a_record(report):
+    """Release 0.1.0 took none, which is now said as info."""
+    lacking = [each for each in report["findings"] if each["id"].endswith(".no-record")]
+    assert {each["severity"] for each in lacking} == {"info"}
+    return {**report, "findings": [each for each in report["findings"] if each not in lacking]}
+
+
 def units(fleet):
     return {host: fleet.sh(host, f"systemctl cat {unit(host)}") for host in WORKERS}
 
@@ -65,11 +72,8 @@ def test_a_fleet_that_the_release_rolled_out_is_read_left_alone_rolled_on_and_ro
     today.restart("decode1")
     hand_run = units(today)
     drift = released.json(*AUDIT, expect=1)["findings"]
-    assert_whole(
-        {"findings": [{**each, "new": False} for each in drift]},
-        checked("audit", today.json(*AUDIT, expect=1)),
-        "audit",
-    )
+    now = checked("audit", today.json(*AUDIT, expect=1))
+    assert_whole({"findings": [{**each, "new": False} for each in drift]}, without_the_lack_of_a_record(now), "audit")
 
     today.add_patch("short-window", KERNEL, "WINDOW = None", "WINDOW = 64")
     first = released.json("rollout", "--canary", "--accept", "parity", "--reason", "it is intended", "--yes")

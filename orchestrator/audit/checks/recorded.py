@@ -37,8 +37,6 @@ _HAS_HAPPENED = {
     "unreadable": "was closed to some who could read it",
     "rewritten": "was written again, though its size and its samples are the same",
     "touched": "has a new change time, from a write or a change of its owner, mode or links",
-    "new": "is not what was recorded, and the server loads from it",
-    "gone": "was recorded, and the server no longer loads from it",
 }
 _ROLE_OF = {"hook": "the start-up hook ", "model": "the model's ", "library": "the library "}
 
@@ -52,10 +50,13 @@ def _message(difference: ClosureDifference) -> str:
         return f"the package {subject} is {after or 'gone'}, recorded {before or 'as absent'}"
     if difference.change == "miscompiled":
         return f"Python runs {subject} in place of its source, which does not compile to that"
+    if difference.change == "new":
+        return f"it loads from {subject}, and the record has other files or none there"
+    if difference.change == "gone":
+        return f"it no longer loads from {subject}, as it did when it was recorded"
     if difference.count > 1:
         return f"each of {count(difference.count, 'file')} in {subject} {_HAS_HAPPENED[difference.change]}"
-    role = "" if difference.change in ("new", "gone") else _ROLE_OF.get(difference.kind, "")
-    return f"{role}{subject} {_HAS_HAPPENED[difference.change]}"
+    return f"{_ROLE_OF.get(difference.kind, '')}{subject} {_HAS_HAPPENED[difference.change]}"
 
 
 def finding_of(difference: ClosureDifference) -> Finding:

@@ -45,7 +45,7 @@ class Recordable(ABC):
     name: str
     """Of its unit, whether or not that exists."""
     launch: str
-    """Its deployment, or "" if it has none."""
+    """Its deployment, or else its release; "" if it has neither."""
     unit: Unit | None
     server: Server | None
 

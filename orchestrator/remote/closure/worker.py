@@ -30,7 +30,9 @@ class RecordableWorker(Recordable):
     @classmethod
     def at(cls, place: WorkerFolder, unit: Unit | None, server: Server | None) -> RecordableWorker:
         env = server.env if server else {name: each.value for name, each in unit.env.items()} if unit else {}
-        return cls(place.records.parent, place.unit, env.get(code.DEPLOYMENT_VARIABLE, ""), unit, server, place)
+        # An image from `build --image` has a release and no deployment. Moving to one is no drift.
+        launch = env.get(code.DEPLOYMENT_VARIABLE) or env.get(code.RELEASE_VARIABLE, "")
+        return cls(place.records.parent, place.unit, launch, unit, server, place)
 
     def unit_settings(self, unit: Unit, salt: str) -> dict[str, str]:
         return settings.directives([unit.path], salt)
