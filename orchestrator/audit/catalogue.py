@@ -25,7 +25,7 @@ REPAIRABLE = (
     *("env.added", "env.missing", "env.changed", "env.not-restarted", "env.service", "env.container"),
     *("env.flag-added", "env.flag-missing", "env.flag-changed"),
     *("code.modified", "code.missing", "code.extra", "code.manifest", "code.shadowed", "code.stale-process"),
-    *("env.process", "env.model-loaded", "env.admin-call", "code.bytecode", "fleet.not-enabled"),
+    *("env.process", "env.model-loaded", "code.bytecode", "fleet.not-enabled"),
     *("logging.requests-at-run-time", "logging.dump-at-run-time"),
 )
 """What a fresh start from a freshly staged deployment would not have."""

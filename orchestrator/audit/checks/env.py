@@ -70,7 +70,7 @@ def _admin_calls(observed: WorkerObservation) -> Iterator[Finding]:
         message = (
             f"its log shows {count(calls, 'call')} to {path} since it started, which may have changed how it serves"
         )
-        yield Finding("env.admin-call", "warn", path, message, "roll out, which restarts it; or waive this finding")
+        yield Finding("env.admin-call", "warn", path, message, "dsv4ops restart undoes it; or waive this finding")
 
 
 def _value(setting: UnitSetting | None) -> str | None:

@@ -100,5 +100,6 @@ def _show(result: "BenchResult") -> None:
     output.table(reports.HEADINGS, [reports.cells(row) for row in result.rows])
     for line in (reports.LEGEND, result.method, *(f"note: {note}" for note in result.notes)):
         output.say(line)
-    output.say(f"outputs: {result.outputs.verdict}: {result.outputs.evidence}")
+    evidence = result.outputs.evidence if result.outputs.blocks else result.outputs.evidence.partition("\n")[0]
+    output.say(f"outputs: {result.outputs.verdict}: {evidence}")
     output.say(result.summary, "red" if result.outputs.blocks else None)
