@@ -152,7 +152,7 @@ class Fleet:
 
     @property
     def variables(self):
-        return yaml.safe_load(self.variables_file.read_text())
+        return yaml.safe_load(self.variables_file.read_text().replace("!unsafe ", ""))
 
     def declare(self, **variables):
         """A mapping is merged into the one that is there."""

@@ -294,6 +294,7 @@ def write_inventory(
         "dsv4_start_timeout": 600,
         "dsv4_soak_seconds": 10,
         # Every host shares this machine's cores, so timings are rough and long prompts are slow.
+        "dsv4_latency_max_ratio": 1.75,
         "dsv4_parity_max_tokens": 2048,
     }
     for name, value in (more or {}).items():

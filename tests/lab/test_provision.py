@@ -83,5 +83,6 @@ def test_a_script_that_cannot_be_read_is_replaced_only_when_asked_and_still_keep
 
 def test_adopt_gets_the_flags_from_the_script(fleet):
     fleet.run("adopt", "--yes")
+    assert fleet.variables["dsv4_router_env"]["NOTE"] == "{{ 6 * 7 }} 100%"
     assert fleet.variables["dsv4_router_python"] == f"{ROUTER_VENV}/bin/python"
     assert fleet.variables["dsv4_router_flags"].items() >= {"host": "0.0.0.0", "policy": "round_robin"}.items()

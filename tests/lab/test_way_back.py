@@ -38,16 +38,17 @@ def runs_its_release(fleet):
 
 
 def test_a_deleted_cache_release_and_record_do_not_stop_a_rollback(fleet):
+    cache = fleet.process("decode1")["cwd"]
     fleet.run("rollout", "--yes")
     for host in WORKERS:
-        fleet.sh(host, f"rm -r {ROOT}/cache/{fleet.old} {ROOT}/releases/{fleet.old}")
+        fleet.sh(host, f"rm -r {cache} {ROOT}/releases/{fleet.old}")
     fleet.sh("router1", f"rm -r {ROOT}/fleets/*/runs")
     fleet.run("rollback", "--yes")
     assert runs_its_release(fleet)
 
-    fleet.sh("decode1", f"rm -r {ROOT}/cache/{fleet.old}")
+    fleet.sh("decode1", f"rm -r {cache}")
     fleet.restart("decode1")
-    assert fleet.sh("decode1", f"stat -c %U {ROOT}/cache/{fleet.old}").strip() == "sglang"
+    assert fleet.sh("decode1", f"stat -c %U {cache}").strip() == "sglang"
 
 
 def test_workers_that_cannot_go_back_are_left_serving(fleet):

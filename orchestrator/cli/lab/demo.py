@@ -69,6 +69,8 @@ def _on_the_lab(workspace: Path, keep: bool) -> None:
     try:
         _chapter("1. Two pairs and a router, run by hand. One worker logs requests; one has a stray variable")
         _type(workspace, "lab up --with-drift")
+        # On a shared machine an unchanged release can measure twice as slow, which would end the story.
+        (workspace / "inventories/lab/group_vars/decode.yml").write_text("dsv4_latency_max_ratio: 4\n")
         _chapter("2. The audit finds both, and where stock SGLang builds the wrong prompt")
         _type(workspace, "audit", expect=1)
         _chapter("3. The series goes out behind a canary, while clients keep sending requests")
