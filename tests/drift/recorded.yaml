@@ -1454,6 +1454,7 @@ variables:
   dsv4_flags: {attention-backend: torch_native, device: cpu, disable-overlap-schedule: true, disaggregation-transfer-backend: mooncake_tcp,
     enable-metrics: true, grammar-backend: none, max-running-requests: 8, max-total-tokens: 8192, reasoning-parser: deepseek-v4,
     sampling-backend: pytorch, sleep-on-idle: true, tool-call-parser: deepseekv4}
+  dsv4_latency_max_ratio: 1.75
   dsv4_model_name: deepseek-v4-flash
   dsv4_model_path: /srv/models/dsv4-lab
   dsv4_parity_max_tokens: 600
