@@ -143,6 +143,7 @@ def test_the_preflight_lists_every_problem(fleet):
         assert cause in said
 
 
+@pytest.mark.full
 def test_a_patched_module_that_does_not_import(fleet):
     fleet.add_patch("typo", KERNEL, "import hashlib", "import hashlibb")
     assert "kernel.py:4: ModuleNotFoundError" in refusal(fleet, expect=1)

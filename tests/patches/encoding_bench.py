@@ -29,7 +29,11 @@ _OVERLAID = ("srt/entrypoints/openai", "srt/entrypoints/anthropic", "srt/parser"
 
 
 def enabled(version: str) -> list[str]:
-    return [patch.name for patch in open_stack(ROOT, STACKS[version]).patches if patch.enabled]
+    return [
+        patch.name
+        for patch in open_stack(ROOT, STACKS[version]).patches
+        if patch.enabled and patch.header.kind == "encoding"
+    ]
 
 
 @dataclass(frozen=True)

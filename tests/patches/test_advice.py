@@ -67,7 +67,11 @@ class Workspace:
         names = frozenset(patch.name for patch in stack.patches if patch.enabled)
         if names not in self.served:
             self.served[names] = self._serve(
-                [stack.folder / f"{each.name}.patch" for each in stack.patches if each.enabled]
+                [
+                    stack.folder / f"{each.name}.patch"
+                    for each in stack.patches
+                    if each.enabled and each.name != "jit-sources"
+                ]
             )
         observed, copies = self.served[names]
         remedies = Remedies(lambda: stack)

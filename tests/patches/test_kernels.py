@@ -198,6 +198,7 @@ def test_check_fails_on_a_wrong_kernel(
     [(DECODE, "_split_kernel", "f32.bf16.bf16.f32", 6), (INDEXER, "_logits_kernel", "f32.e4m3.e4m3.f32", 1)],
     ids=[DECODE, INDEXER],
 )
+@pytest.mark.full
 def test_kernels_compile_for_tensor_cores_within_shared_memory(
     tree_with: Callable[..., Tree], compiling: Python, patch: str, name: str, operands: str, most_variants: int
 ) -> None:

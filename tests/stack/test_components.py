@@ -182,6 +182,7 @@ extern "C" __global__ void patched_scale(float *x) { x[threadIdx.x] *= 3; }
 
 
 @pytest.mark.lab
+@pytest.mark.full
 def test_a_builder_host_compiles_for_the_fleet_and_a_worker_runs_the_result(ws, repository, hosts):
     lab = hosts("builder1", "worker1")
     variables = {

@@ -70,6 +70,7 @@ def marked(data, anchor):
     return data.replace(anchor, b"# ours\n" + anchor)
 
 
+@pytest.mark.full
 def test_a_stack_is_rebased_from_0_5_12_to_0_5_13_and_on_to_1_0(ws, monkeypatch):
     openai = "srt/entrypoints/openai"
     anchors = {

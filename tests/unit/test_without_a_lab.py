@@ -19,6 +19,6 @@ def test_the_lab_says_why_in_one_line():
 @pytest.mark.parametrize(("ci", "code"), [("", 0), ("true", 3)])
 def test_the_demo_still_builds_and_in_ci_that_is_a_failure(capfd, ci, code):
     result = CliRunner().invoke(app, ["demo"], env={"CI": ci})
-    assert "with 17 of 20 patches" in capfd.readouterr().out
+    assert "with 18 of 21 patches" in capfd.readouterr().out
     assert result.exit_code == code
     assert "the lab needs root" in result.output
