@@ -69,6 +69,7 @@ clean_prefill:
       python: '3.11'
       versions: {sglang: 0.5.13.post1}
     stale: []
+    unread: []
     was_enabled: null
   code:
     checkout: null
@@ -569,7 +570,7 @@ rows:
         count: 1
         files: []
         kind: model
-        source: ''
+        source: /srv/models/dsv4-lab
         subject: /srv/models/dsv4-lab/model.safetensors
   crash loop:
     closure: {packages: null}
@@ -1096,7 +1097,7 @@ rows:
   mount over the model:
     closure:
       differences:
-      - after: tmpfs tmpfs
+      - after: tmpfs tmpfs, with the options <secret:000000000000>
         before: null
         change: added
         count: 1
@@ -1379,7 +1380,7 @@ rows:
         count: 1
         files: []
         kind: model
-        source: ''
+        source: /srv/models/dsv4-lab
         subject: /srv/models/dsv4-lab/model.safetensors
       is_recorded: true
       was_enabled: true

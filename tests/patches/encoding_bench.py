@@ -29,11 +29,9 @@ _OVERLAID = ("srt/entrypoints/openai", "srt/entrypoints/anthropic", "srt/parser"
 
 
 def enabled(version: str) -> list[str]:
-    return [
-        patch.name
-        for patch in open_stack(ROOT, STACKS[version]).patches
-        if patch.enabled and patch.header.kind == "encoding"
-    ]
+    """But for the one that is about compiling kernels, which no prompt or reply shows."""
+    patches = open_stack(ROOT, STACKS[version]).patches
+    return [patch.name for patch in patches if patch.enabled and patch.name != "jit-sources"]
 
 
 @dataclass(frozen=True)
