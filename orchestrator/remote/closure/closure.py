@@ -81,9 +81,9 @@ class Recordable(ABC):
             now = self.drop_in_settings(self.unit, closure.salt)
             facts.differences += differences.of_settings("unit", closure.drop_ins, now)
         if of_start and closure.host is not None:
-            sides = (closure.host, host.describe(self.name, closure.salt))
+            paths, now = self._paths(closure), host.describe(self.name, closure.salt)
             facts.differences += differences.of_settings(
-                "host", *(host.about(each, self._paths(closure)) for each in sides)
+                "host", host.about(closure.host, paths), host.about(now, paths)
             )
         if of_start and launch and self.unit:
             now = self.unit_settings(self.unit, closure.salt)

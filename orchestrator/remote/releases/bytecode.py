@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import hashlib
 import json
 from collections.abc import Collection
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from orchestrator.remote import files
 from orchestrator.remote.files import read_text
 from orchestrator.remote.process.server import Server
+from orchestrator.remote.releases.staging import file_sha256
 
 _SEAL = "__pycache__/seal.json"
 _SECONDS = 3600
@@ -47,7 +47,7 @@ def not_from_source(server: Server, pairs: Collection[tuple[str, str]]) -> list[
 
 
 def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:32]
+    return file_sha256(path)[:32]
 
 
 def seal(release: Path) -> None:

@@ -56,11 +56,8 @@ def unrepaired(observed: WorkerObservation, target: Deployment, installation: In
         if each.kind in lasting or (each.kind == "unit" and each.source not in replaced)
     ]
     found = [finding.message for finding in recorded.findings_of(differences)]
-    found += (
-        [f"whatever differs from its record, which is not known: {facts.gaps['closure']}"]
-        if "closure" in facts.gaps
-        else []
-    )
+    if "closure" in facts.gaps:
+        found.append(f"whatever differs from its record, which is not known: {facts.gaps['closure']}")
     if observed.deployment == target.id and installation.is_target:
         others = ("code.dependency", *(() if installation.set_aside else ("fleet.would-not-start",)))
         found += [finding.message for finding in _findings(observed) if finding.id in others]
