@@ -14,6 +14,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from benchmarks.fleets import standins
@@ -55,31 +56,36 @@ def coming_and_going() -> Iterator[None]:
         thread.join()
 
 
-def verdicts(workspace: Path, runs: int, alone: bool, scale: Callable[[float], None] | None = None) -> Counter[str]:
-    inventory, found = load_inventory(workspace / "inventories/lab"), Counter[str]()
+def verdicts(
+    workspace: Path, unchanged: int, alone: bool, slowed: int = 0, scale: Callable[[float], None] = lambda _: None
+) -> Counter[tuple[float, str]]:
+    """By slowdown and verdict. The first baselines serve a slowed run too."""
+    run([DSV4OPS, "drain", "prefill1", "decode1", "--yes"], workspace)
+    inventory, found = load_inventory(workspace / "inventories/lab"), Counter[tuple[float, str]]()
     with connected(inventory) as fleet, coming_and_going(), Load(inventory.routers[0].url, pause=1):
         group, control = fleet.topology.groups(inventory.workers)[:2]
-        for number in range(1, runs + 1):
-            before, after = (Candidate(fleet, group, control=None if alone else control) for _ in range(2))
-            if scale:
-                scale(1)
-            baseline = measure_baseline([Latency()], before)
-            if scale:
-                scale(SLOWDOWN)
-            result = examine(Latency(), after, baseline)
-            found[result.verdict] += 1
-            print(f"{number:2} {result.verdict}: {result.evidence}", file=sys.stderr, flush=True)
+        candidate = partial(Candidate, fleet, group, control=None if alone else control)
+        for number in range(max(unchanged, slowed)):
+            scale(1)
+            baseline = measure_baseline([Latency()], candidate())
+            for factor in [1] * (number < unchanged) + [SLOWDOWN] * (number < slowed):
+                scale(factor)
+                result = examine(Latency(), candidate(), baseline)
+                found[factor, result.verdict] += 1
+                print(f"{number + 1:2} {factor}x {result.verdict}: {result.evidence}", file=sys.stderr, flush=True)
     return found
 
 
-def unchanged_rows(workspace: Path, runs: int, alone: bool) -> Iterator[Row]:
-    run([DSV4OPS, "drain", "prefill1", "decode1", "--yes"], workspace)
-    found = verdicts(workspace, runs, alone)
-    for verdict, target, holds in (
-        ("fail", "at most 1 in 40", 40 * found["fail"] <= runs),
-        ("pass", "at least 32 in 40", 40 * found["pass"] >= 32 * runs),
-    ):
-        yield Row(f"latency gate, unchanged: {verdict}", f"{found[verdict]} of {runs}", "", "", target, holds)
+def as_rows(found: Counter[tuple[float, str]]) -> Iterator[Row]:
+    def row(factor: float, verdict: str, target: str, holds: Callable[[float], bool]) -> Iterator[Row]:
+        runs = sum(number for (each, _), number in found.items() if each == factor)
+        work = f"latency gate, {'unchanged' if factor == 1 else f'{factor}x slower'}: {verdict}"
+        if runs:
+            yield Row(work, f"{found[factor, verdict]} of {runs}", "", "", target, holds(found[factor, verdict] / runs))
+
+    yield from row(1, "fail", "at most 1 in 40", lambda share: share <= 1 / 40)
+    yield from row(1, "pass", "at least 32 in 40", lambda share: share >= 32 / 40)
+    yield from row(SLOWDOWN, "fail", "at least 19 in 20", lambda share: share >= 19 / 20)
 
 
 def rows(unchanged: int = 40, slowed: int = 20, alone: bool = False) -> Iterator[Row]:
@@ -92,16 +98,8 @@ def rows(unchanged: int = 40, slowed: int = 20, alone: bool = False) -> Iterator
         scale(1, ("prefill1", "prefill2", "decode1", "decode2"))
         fleet.add_patch("works", KERNEL, "    time.sleep(STEP_SECONDS)\n", _STEP)
         run([DSV4OPS, "rollout", "--yes"], fleet.workspace)
-        yield from unchanged_rows(fleet.workspace, unchanged, alone)
-        caught = verdicts(fleet.workspace, slowed, alone, scale)["fail"]
-    yield Row(
-        f"latency gate, {SLOWDOWN}x slower: fail",
-        f"{caught} of {slowed}",
-        "",
-        "",
-        "at least 19 in 20",
-        20 * caught >= 19 * slowed,
-    )
+        found = verdicts(fleet.workspace, unchanged, alone, slowed, scale)
+    yield from as_rows(found)
 
 
 def main() -> None:
@@ -112,7 +110,7 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="with no control, as on a fleet of one pair")
     options = parser.parse_args()
     if options.workspace:
-        found = unchanged_rows(options.workspace, options.unchanged, options.alone)
+        found = as_rows(verdicts(options.workspace, options.unchanged, options.alone))
     else:
         found = rows(options.unchanged, options.slowed, options.alone)
     for row in found:

@@ -84,6 +84,10 @@ class AutomaticBisect:
         """Parity fails on any change, so a canary that was compared with the faulty release would reject the fix."""
         state = self.journal.state
         culprits = [list(names) for names in end.culprits if set(names) <= {*state.scope.bad, *state.scope.settings}]
-        if self.test == Parity.name and end.outcome == "found" and culprits and state.baseline:
-            good_end = measurements.GoodEnd(culprits=culprits, measured=measurements.parse(state.baseline))
+        if end.outcome != "found" or not culprits or not state.baseline:
+            return
+        measured = measurements.parse(state.baseline)
+        if parity := measured.gates.get(Parity.name):
+            measured.gates = {Parity.name: parity}
+            good_end = measurements.GoodEnd(culprits=culprits, measured=measured)
             measurements.keep_good_end(transaction.lease, transaction.run.id, good_end)

@@ -34,6 +34,9 @@ Limit = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+EveryGate = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Show all of each gate's evidence, each time that it runs.")
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for consent.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
 With = Annotated[

@@ -15,6 +15,7 @@ from rich.text import Text
 from orchestrator.cli import output
 from orchestrator.fleet.model import Worker, names
 from orchestrator.fleet.store.record import GateResult
+from orchestrator.gates.probed import FAULTY
 from orchestrator.rollout.run.progress import DrainChoice
 
 _ANSWER_SECONDS = 60
@@ -27,8 +28,16 @@ def gate_lines(result: GateResult) -> list[str]:
     return [f"  {result.verdict:<14} {result.name:<11} {first}", *(f"{'':29}{line}" for line in [*rest, *accepted])]
 
 
+def _summary_line(result: GateResult) -> list[str]:
+    """A fault that passes only because the baseline has it too must still be seen."""
+    first, *rest = gate_lines(result)
+    return [first, *(line for line in rest if FAULTY in line)]
+
+
 class Display:
-    def __init__(self) -> None:
+    def __init__(self, verbose: bool = False) -> None:
+        self._verbose = verbose
+        self._told: set[tuple[str, str]] = set()
         self._started = time.monotonic()
         self._states: dict[Worker, tuple[str, float]] = {}
         self._lock = threading.Lock()
@@ -59,7 +68,14 @@ class Display:
         self._line(text)
 
     def gate(self, result: GateResult) -> None:
-        for line in gate_lines(result):
+        """Unless verbose, a gate that has nothing against the release gets one line, the first time it says so."""
+        is_repeat = (result.name, result.verdict) in self._told
+        self._told.add((result.name, result.verdict))
+        if self._verbose or result.verdict in ("fail", "inconclusive"):
+            lines = gate_lines(result)
+        else:
+            lines = [] if is_repeat else _summary_line(result)
+        for line in lines:
             self._line(line, _COLOURS.get(result.verdict))
 
     def workers(self, workers: Iterable[Worker], status: str) -> None:

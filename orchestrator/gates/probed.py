@@ -9,6 +9,8 @@ from orchestrator.gates.gate import Gate
 from orchestrator.probes.probe import Probe, ProbeOutcome, worst
 from orchestrator.probes.verification import StoredReadings, judge_stored
 
+FAULTY = "FAULTY, but the baseline is as bad"
+
 
 def judge_probe(probe: Probe[Any], now: StoredReadings, baseline: StoredReadings, floor: float) -> ProbeOutcome:
     """A fault that serves users already must not keep every other fix from them."""
@@ -17,7 +19,7 @@ def judge_probe(probe: Probe[Any], now: StoredReadings, baseline: StoredReadings
         return outcome
     earlier = judge_stored(probe, baseline[probe.name], {}, floor)
     if outcome.is_no_worse_than(earlier):
-        return replace(outcome, verdict="pass", evidence=f"FAULTY, but the baseline is as bad: {outcome.evidence}")
+        return replace(outcome, verdict="pass", evidence=f"{FAULTY}: {outcome.evidence}")
     return outcome
 
 

@@ -18,6 +18,8 @@ from orchestrator.remote.web import Endpoint
 
 MODEL, MODEL_NAME, ROUTER_VENV = "/srv/models/dsv4-lab", "deepseek-v4-flash", "/opt/sglang/router"
 HAND_LOG = "/var/log/sglang.log"
+HAND_PATCHES = {"fast-decode": DATA / "box/1-commit.patch", "log-the-start": DATA / "box/2-commit.patch"}
+"""The first makes decode forget all but the last 64 tokens. The second is harmless."""
 _MARK = "# Written by `dsv4ops lab up`, and removed by `dsv4ops lab down`.\n"
 _ENV = {
     "SGLANG_USE_CPU_ENGINE": "1",
@@ -73,6 +75,7 @@ def bring_up(
     inventory: Path,
     announce: Announce,
     with_drift: bool = False,
+    with_fault: bool = False,
 ) -> None:
     """Serve the first runtime; the others are only installed."""
     workers = layout.workers
@@ -83,6 +86,8 @@ def bring_up(
         for host, role in workers.items():
             flags = {"log-requests": True} if with_drift and host == hosts[0] else {}
             env = {"SGLANG_DEFAULT_THINKING": "1"} if with_drift and host == hosts[-1] else {}
+            if with_fault:
+                _patch_by_hand(lab, host, runtimes[0])
             _start_worker(lab, host, role, runtimes, flags, env, layout.by_hand)
         for host, role in workers.items():
             _await(
@@ -176,6 +181,12 @@ def worker_flags(role: str, runtime: LabRuntime, address: str, port: int) -> dic
     if role == "decode":
         flags |= _DECODE_FLAGS.get(runtime.version, {})
     return flags
+
+
+def _patch_by_hand(lab: Lab, host: str, runtime: LabRuntime) -> None:
+    site = Path(venv_of(runtime), runtime.package.parent.relative_to(runtime.venv))
+    for patch in HAND_PATCHES.values():
+        lab.sh(host, f"cd {site} && git apply -p2", stdin=patch.read_text())
 
 
 def _start_worker(
@@ -293,8 +304,7 @@ def write_inventory(
         "dsv4_router_flags": _ROUTER_FLAGS,
         "dsv4_start_timeout": 600,
         "dsv4_soak_seconds": 10,
-        # Every host shares this machine's cores, so timings are rough and long prompts are slow.
-        "dsv4_latency_max_ratio": 1.75,
+        # Every host shares this machine's cores, so long prompts are slow.
         "dsv4_parity_max_tokens": 2048,
     }
     for name, value in (more or {}).items():

@@ -15,6 +15,9 @@ from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates import measurements
 from orchestrator.gates.builtin.command import OwnCommand
 from orchestrator.gates.builtin.generation import Generation
+from orchestrator.gates.builtin.parity import Parity
+from orchestrator.gates.builtin.recall import Recall
+from orchestrator.gates.builtin.replay import SavedRequests
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.examine import compare, examine, measure_baseline
 from orchestrator.gates.gate import Comparison, Gate, Phase
@@ -26,6 +29,8 @@ Judgement = Callable[[], TrialResult]
 """Needs the group no more, so it can wait for a baseline while the group moves on."""
 BOOT_GATES = (START, Generation.name)
 """With these, a set that does not build or boot is the regression sought."""
+OUTPUT_GATES = (Parity.name, SavedRequests.name, Recall.name)
+"""Their culprits change the model's outputs, so the canary of the fix needs the good end as its baseline for parity."""
 _INVOLVES_USERS = {
     Phase.ON_TRAFFIC: "it judges users' requests, and no user may reach a trial build",
     Phase.BESIDE_OLD: "it pairs the build with workers that serve users, which a trial build could crash",
@@ -151,7 +156,9 @@ class _ComparingJudge:
         return measurements.parse(self.state.baseline) if self.state.baseline else None
 
     def _establish(self, candidate: Candidate) -> TrialResult:
-        measured = measure_baseline([self.gate], candidate)
+        with_parity = self.gate.name in OUTPUT_GATES and self.gate.name != Parity.name
+        also = [gate for gate in self.suite.gates if with_parity and isinstance(gate, Parity)]
+        measured = measure_baseline([self.gate, *also], candidate)
         if problem := measured.problems.get(self.gate.name):
             return TrialResult("bad", problem)
         fault = self.gate.fault_in(measured.of(self.gate.name, self.gate.measurement))

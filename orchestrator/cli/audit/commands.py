@@ -41,7 +41,7 @@ def audit(
     deep: Annotated[bool, typer.Option("--deep", help="Hash weights and large libraries whole.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Warnings fail too.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing if the exit code is 0.")] = False,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show info findings too.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding in full, and info too.")] = False,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", min=1, help="The deadline for each host.")] = 300,
     cases: Annotated[
         list[Path] | None, typer.Option(metavar="PATH", help="More encoding cases, beside cases/.")
@@ -98,7 +98,7 @@ def audit(
     if as_json:
         output.emit_json(machine.as_json(report))
     elif not (quiet and report.verdict == "clean"):
-        for line, colour in text.lines(report, verbose):
+        for line, colour in text.lines(report, scope.remedies, verbose):
             output.say(line, colour)
     for problem in undelivered:
         output.error(problem)

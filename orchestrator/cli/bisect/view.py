@@ -20,6 +20,11 @@ from orchestrator.wording import count
 
 _EXITS = {"found": Exit.OK, "ends-agree": Exit.NO, "inconclusive": Exit.UNKNOWN}
 
+_IF_OUTPUTS_CHANGE = (
+    "If that changes the model's outputs, the gate parity rejects it. Then add --baseline with an earlier release, "
+    "or --accept parity --reason TEXT."
+)
+
 
 @dataclass(frozen=True)
 class Commentary:
@@ -110,6 +115,8 @@ def _explain(state: BisectState, end: Conclusion) -> None:
         first = f"Put {', '.join(settings)} back in the inventory. Then, to" if settings else "To"
         output.say(f"found in {count(len(state.trials), 'trial')}. {first} roll the fleet without it:")
         output.say(f"  {_remedy(state, end)}")
+        if state.method.gate is None:
+            output.say(_IF_OUTPUTS_CHANGE)
 
 
 def _why_not(state: BisectState, end: Conclusion) -> str:

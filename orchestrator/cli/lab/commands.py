@@ -49,12 +49,18 @@ def up(
         typer.Option(help="Pairs behind a router; all on one box; or one server: a unit, a container, or two nodes."),
     ] = LabShape.PAIRS,
     pairs: Annotated[int, typer.Option(min=1, max=99, help="Prefill and decode pairs. A worker takes 2 GB.")] = 2,
+    servers: Annotated[
+        int, typer.Option(min=1, max=99, help="For the shape unified. Several are replicas behind a router.")
+    ] = 1,
     base: Annotated[str, typer.Option(metavar="VERSION", help="The SGLang to serve.")] = "0.5.13.post1",
     also: Annotated[
         list[str] | None, typer.Option(metavar="VERSION", help="Install this SGLang's runtime too, to roll out to.")
     ] = None,
     with_drift: Annotated[
         bool, typer.Option("--with-drift", help="Have one worker log requests, and give one a stray variable.")
+    ] = False,
+    with_fault: Annotated[
+        bool, typer.Option("--with-fault", help="Patch the workers by hand, so that decode forgets its context.")
     ] = False,
     by_hand: Annotated[bool, typer.Option("--by-hand", help="Start the workers from a shell, with no unit.")] = False,
     model: Annotated[
@@ -63,24 +69,28 @@ def up(
 ) -> None:
     """Start hosts that serve a hand-run SGLang, and write inventories/lab/. The box gets no inventory."""
     from orchestrator.lab import box, containers
-    from orchestrator.lab.runtime import ensure_runtime
+    from orchestrator.lab.runtime import DEFAULT_BASE, ensure_runtime
     from orchestrator.lab.serving import Layout, bring_up, front_url
 
     lab = current_lab()
-    if shape not in (LabShape.PAIRS, LabShape.UNIFIED) and (also or with_drift or by_hand):
-        raise BadInput(f"--also, --with-drift and --by-hand are not for the {shape}")
+    if shape not in (LabShape.PAIRS, LabShape.UNIFIED) and (also or with_drift or with_fault or by_hand):
+        raise BadInput(f"--also, --with-drift, --with-fault and --by-hand are not for the {shape}")
+    if servers > 1 and shape is not LabShape.UNIFIED:
+        raise BadInput("--servers is for --shape unified")
+    if with_fault and base != DEFAULT_BASE:
+        raise BadInput(f"the patches of --with-fault are for SGLang {DEFAULT_BASE}", "leave out --base")
     if shape is LabShape.BOX:
         box.bring_up(lab, ensure_runtime(base, output.progress, model), output.progress)
         output.say(f"up: {box.HOST}; clients come in at {front_url(lab)}")
         output.say(f"try: dsv4ops adopt -F {lab.ssh_config} root@{box.HOST}")
         return
-    layout = replace(Layout.of_pairs(pairs) if shape is LabShape.PAIRS else Layout.of_servers(1), by_hand=by_hand)
+    layout = Layout.of_pairs(pairs) if shape is LabShape.PAIRS else Layout.of_servers(servers)
     runtimes = [ensure_runtime(version, output.progress, model) for version in dict.fromkeys([base, *(also or [])])]
     inventory = Path("inventories/lab")
     if shape in (LabShape.CONTAINER, LabShape.MULTINODE):
         containers.bring_up(lab, runtimes[0], inventory, output.progress, spans=shape is LabShape.MULTINODE)
     else:
-        bring_up(lab, layout, runtimes, inventory, output.progress, with_drift)
+        bring_up(lab, replace(layout, by_hand=by_hand), runtimes, inventory, output.progress, with_drift, with_fault)
     output.say(f"up: {', '.join(lab.addresses)}; clients come in at {front_url(lab)}")
     output.say(f"try: dsv4ops {'verify' if model else 'audit'} -i lab")
 

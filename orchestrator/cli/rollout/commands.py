@@ -16,6 +16,7 @@ from orchestrator.cli.options import (
     AsJson,
     CutRequests,
     DryRun,
+    EveryGate,
     InventoryName,
     Limit,
     StackName,
@@ -56,6 +57,7 @@ def rollout(
     resume: Annotated[bool, typer.Option("--resume", help="Finish a rollout whose controller died.")] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
+    verbose: EveryGate = False,
     as_json: AsJson = False,
 ) -> Exit:
     """Bring the fleet to the declared release and settings, pair by pair."""
@@ -77,12 +79,12 @@ def rollout(
     )
     declared = workspace.open_inventory(inventory, limit, stack)
     if resume:
-        with _controller(workspace.as_recorded(declared), with_cases=True) as controller:
+        with _controller(workspace.as_recorded(declared), with_cases=True, verbose=verbose) as controller:
             run = controller.resume(options, partial(_confirm_carrying_on, yes))
         return view.ended(run, as_json)
 
     source = workspace.release_source(declared, stack, with_ or (), without or (), output.progress)
-    with _controller(declared, with_cases=canary) as controller:
+    with _controller(declared, with_cases=canary, verbose=verbose) as controller:
         proposal = controller.propose(source, options)
         view.show_plan(proposal.plan, inventory, as_json)
         if dry_run or proposal.problems or not proposal.plan.pending:
@@ -134,13 +136,13 @@ def rollback(
 
 
 @contextmanager
-def _controller(inventory: "Inventory", with_cases: bool) -> Iterator["Controller"]:
+def _controller(inventory: "Inventory", with_cases: bool, verbose: bool = False) -> Iterator["Controller"]:
     from orchestrator.cli.progress import Display
     from orchestrator.gates.registry import Suite
     from orchestrator.rollout.controller import Controller
 
     suite = Suite(workspace.encoding_cases() if with_cases else ())
-    with workspace.connect(inventory) as fleet, Display().shown() as display:
+    with workspace.connect(inventory) as fleet, Display(verbose).shown() as display:
         yield Controller(fleet, display, suite)
 
 

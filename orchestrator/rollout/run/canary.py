@@ -47,6 +47,7 @@ class Canary:
         self._test_beside_old_workers(candidate)
         introduce(transaction, workers)
         if self._soak(candidate) and self._can_leave_again():
+            transaction.progress.step("gating it again, after real traffic")
             take_out(transaction, workers)
             candidate = self._test_alone()
         measurements.keep(transaction.lease, transaction.run.id, "after", candidate.measured)
