@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest
 # Files start in the order that tests/conftest.py gives them.
 PARALLEL := $(PYTEST) --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-fast test-full runtimes record-drift bench lint setup lock
+.PHONY: demo test test-fast test-full runtimes record-drift manual bench lint setup lock
 
 demo: setup
 	$(BIN)/dsv4ops demo $(DEMO_FLAGS)
@@ -29,6 +29,9 @@ test-full: setup lint
 # Writes tests/drift/recorded.yaml anew, from lab hosts.
 record-drift: setup
 	$(BIN)/python -m tests.drift.record
+
+manual: .venv/.installed
+	$(BIN)/python -m tests.manual.reference > docs/commands.md
 
 # Every group, or those in GROUPS. Leave the machine idle meanwhile.
 bench: setup

@@ -11,6 +11,7 @@ from orchestrator.adopt.live_settings import ADDRESS, Key, of_router, of_worker,
 from orchestrator.fleet.model import Machine, Worker
 from orchestrator.fleet.settings import ROLES, Role
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
+from orchestrator.remote import defaults
 from orchestrator.remote.masking import mask
 from orchestrator.wording import some
 
@@ -30,7 +31,7 @@ _LOCAL = (
     ("container_args", None),
 )
 _UNSET = {
-    "port": 30000,
+    "port": defaults.PORT,
     "bind": ADDRESS,
     "launch_prefix": [],
     "before_start": [],
@@ -181,17 +182,13 @@ def _set_for_host(found: FleetDescription, worker: Worker, key: Key, value: Any)
     elif setting != "bootstrap_port":
         variables[f"dsv4_{setting}"] = _written(value)
     elif worker.role == "prefill":
-        variables["dsv4_bootstrap_port"] = value or 8998
+        variables["dsv4_bootstrap_port"] = value or defaults.BOOTSTRAP_PORT
 
 
 def _written(value: Any) -> Any:
-    return (
-        Template(OWN_ADDRESS)
-        if value == ADDRESS
-        else [_written(each) for each in value]
-        if isinstance(value, list)
-        else value
-    )
+    if isinstance(value, list):
+        return [_written(each) for each in value]
+    return Template(OWN_ADDRESS) if value == ADDRESS else value
 
 
 def _set(variables: dict[str, Any], variable: str, name: str | None, value: Any) -> None:

@@ -46,8 +46,9 @@ def of_worker(observed: WorkerObservation, image_names: Mapping[str, str]) -> di
     assert launch and process
 
     def value(text: str) -> str:
-        is_login_address = text == worker.address == worker.machine.address
-        return ADDRESS if is_login_address else PLACEHOLDER if MASKED.search(text) else text
+        if text == worker.address == worker.machine.address:
+            return ADDRESS
+        return PLACEHOLDER if MASKED.search(text) else text
 
     found: dict[Key, Any] = {
         ("python", None): process.python,
@@ -61,7 +62,7 @@ def of_worker(observed: WorkerObservation, image_names: Mapping[str, str]) -> di
         if (setting := OWN_FLAGS.get(flag.name[2:])) and texts:
             found[setting, None] = int(texts[0]) if setting.endswith("port") else texts[0]
         elif dest not in ("disaggregation_mode", "config") and not (worker.span and flag.name in SPAN_FLAGS):
-            found["flags", flag.name[2:]] = True if not texts else texts[0] if len(texts) == 1 else texts
+            found["flags", flag.name[2:]] = _as_declared(texts)
     for key, directive in facts.unit.service.items() if facts.unit and not container else ():
         if key.startswith(_CARRIED_DIRECTIVES):
             found["service", key] = directive.value
@@ -72,7 +73,8 @@ def of_worker(observed: WorkerObservation, image_names: Mapping[str, str]) -> di
             found[name, None] = [PLACEHOLDER if MASKED.search(word) else word for word in words]
     if around.folder != "/" and not around.folder_holds_sglang:
         found["working_folder", None] = around.folder
-    for gpu in (facts.gpus or [])[:1]:
+    if facts.gpus:
+        gpu = facts.gpus[0]
         found.update(
             {
                 ("gpu_model", None): gpu.name,
@@ -98,10 +100,17 @@ def of_worker(observed: WorkerObservation, image_names: Mapping[str, str]) -> di
     return found
 
 
+def _as_declared(values: list[Any]) -> Any:
+    """A flag's values, as dsv4_flags spells them."""
+    if not values:
+        return True
+    return values[0] if len(values) == 1 else values
+
+
 def of_router(observed: RouterObservation) -> Mapping[str, Any]:
     facts, settings = observed.facts, observed.router.settings
     flags = {
-        name[2:]: True if not values else plain(values[0]) if len(values) == 1 else list(map(plain, values))
+        name[2:]: _as_declared(list(map(plain, values)))
         for name, values in facts.flags.items()
         if name not in OWN_ROUTER_FLAGS and (name, values) != ("--host", [observed.router.address])
     }

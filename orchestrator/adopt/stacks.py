@@ -1,6 +1,5 @@
 """Which stack stands for the code that a fleet runs: one that the workspace has, or a new one."""
 
-import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,7 +56,7 @@ class StackChoice:
     def compare(self) -> tuple[str, dict[str, list[str]]]:
         """Once it is saved: the release that it builds, and by workers the files in which they differ from that."""
         release = build_release(open_stack(self.workspace, self.name))
-        listed = json.loads(release.manifest.read_bytes())["files"]
+        listed = release.files()
         built = {path: file["sha256"] for path, file in listed.items() if path.startswith("sglang/")}
         alike: dict[tuple[str, ...], list[Worker]] = {}
         for worker, files in self.code.running.items():

@@ -15,9 +15,9 @@ CHECKS_OF_A_HOP = {"router": frozenset({"logging", "encoding", "fleet"}), "front
 
 
 def where(place: Place | FrontDoor) -> tuple[str, str]:
-    return place.host, place.role if isinstance(place, Worker) else "front" if isinstance(
-        place, FrontDoor
-    ) else "router"
+    if isinstance(place, Worker):
+        return place.host, place.role
+    return place.host, "front" if isinstance(place, FrontDoor) else "router"
 
 
 def is_due(role: str, check: str) -> bool:

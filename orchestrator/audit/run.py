@@ -9,7 +9,7 @@ from orchestrator.audit.coverage import undecided
 from orchestrator.audit.finding import CheckOutcome, Finding, Report, RunningRelease, Unchecked, at, is_due, where
 from orchestrator.fleet.model import FrontDoor, Inventory, Router, nodes_of
 from orchestrator.fleet.settings import ROLES
-from orchestrator.fleet.store.record import Run, WorkerStep, now
+from orchestrator.fleet.store.record import STAGE_NAMES, Run, WorkerStep, now
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
 from orchestrator.stack.imports.remedies import Remedies
 
@@ -128,7 +128,9 @@ def _expected_at(step: WorkerStep | None, run: Run) -> tuple[str, ...]:
 
 def _marks(inventory: Inventory, run: Run, checks: Sequence[str]) -> Iterator[CheckOutcome]:
     state = "is held" if run.outcome == "held" else "is under way"
-    for worker in inventory.chosen if "fleet" in checks else ():
+    if "fleet" not in checks:
+        return
+    for worker in inventory.chosen:
         if step := run.step(worker):
-            message = f"the {run.noun} of {run.release} by {run.owner} {state}; this worker is at: {step.stage}"
+            message = f"the {run.noun} of {run.release} by {run.owner} {state}; this worker: {STAGE_NAMES[step.stage]}"
             yield at(worker, Finding("fleet.in-rollout", "info", run.id, message, in_rollout=True))

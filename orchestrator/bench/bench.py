@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from orchestrator.bench.results import BenchPhase, BenchResult, BenchRow, compare_in_turn, compare_interleaved, loops
 from orchestrator.bench.workloads import BenchOptions, workloads_for
@@ -10,12 +9,10 @@ from orchestrator.errors import BadInput, CannotTell, Refused
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Group, Worker
 from orchestrator.fleet.store.record import GateResult, RolloutOptions
-from orchestrator.fleet.transport import parallel
 from orchestrator.gates.builtin.generation import Generation
 from orchestrator.gates.builtin.parity import Parity
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.examine import examine, measure_baseline
-from orchestrator.gates.gate import Comparison
 from orchestrator.probes import load
 from orchestrator.probes.channel import GroupChannel
 from orchestrator.probes.load import Workload
@@ -70,7 +67,7 @@ def plan_bench(fleet: Fleet, source: survey.ReleaseSource, options: BenchOptions
     ]
     traits = [traits_of_group([observed[worker] for worker in group.workers]) for group in (trial, *others)]
     workloads, notes = workloads_for(options, min(each.room for each in traits))
-    plan = reserving.narrowed(fleet, plan, [trial, *others])
+    plan = reserving.narrowed(fleet, plan, [trial, *others], options.allow_downtime)
     return BenchPlan(source.stack, options, plan, trial, next(iter(others), None), workloads, notes)
 
 
@@ -82,17 +79,11 @@ def _spares(fleet: Fleet, plan: Plan, allow_downtime: bool) -> list[Group]:
         try:
             return reserving.choose_spares(fleet, plan, 1, allow_downtime)
         except reserving.TooFewSpares as few:
-            raise BadInput(few.message, "add a pair, or pass --allow-downtime") from few
+            raise BadInput(few.message, f"add a {few.noun}, or pass --allow-downtime") from few
 
 
-def run_bench(
-    fleet: Fleet,
-    bench: BenchPlan,
-    progress: Progress,
-    confirm: Callable[[], None],
-    check: Comparison[Any] | None = None,
-) -> BenchResult:
-    """However it ends, the groups go back as they were. `check` judges the candidate's outputs."""
+def run_bench(fleet: Fleet, bench: BenchPlan, progress: Progress, confirm: Callable[[], None]) -> BenchResult:
+    """However it ends, the groups go back as they were."""
     history = fleet.store.runs()
     confirm()
     with interrupts.raised(), fleet.store.lease("a bench") as lease:
@@ -108,7 +99,7 @@ def run_bench(
         run.is_bench = True
         transaction = Transaction(fleet, lease, run, progress)
         with reserving.given_back_on_error(transaction):
-            result = _Bench(transaction, bench, check or Parity()).measure()
+            result = _Bench(transaction, bench).measure()
         reserving.give_back(transaction, "it has ended")
         return result
 
@@ -117,20 +108,19 @@ def run_bench(
 class _Bench:
     transaction: Transaction
     bench: BenchPlan
-    check: Comparison[Any]
 
     def measure(self) -> BenchResult:
         transaction, trial = self.transaction, self.bench.trial
         transaction.take_out([worker for group in self.bench.groups for worker in group.workers])
         control = Candidate(transaction.fleet, trial)
         transaction.progress.workers(trial.workers, "measuring its outputs")
-        baseline = measure_baseline([self.check], control)
+        baseline = measure_baseline([Parity()], control)
         material = control.reader.material
         before = self._phase("the control", material)
 
         self._start_candidate()
         during = self._phase("the candidate", material)
-        outputs = examine(self.check, Candidate(transaction.fleet, trial), baseline)
+        outputs = examine(Parity(), Candidate(transaction.fleet, trial), baseline)
 
         if self.bench.reference:
             rows = compare_interleaved(before, during)
@@ -143,9 +133,7 @@ class _Bench:
     def _start_candidate(self) -> None:
         transaction, workers = self.transaction, self.bench.trial.workers
         transaction.restart(workers)
-        parallel.require(transaction.await_start(workers))
-        # A router that started while they were down has been waiting to take them in.
-        transaction.withdraw(workers)
+        transaction.await_start_withdrawn(workers)
         self._require_tokens("the candidate")
 
     def _require_tokens(self, what: str) -> None:
@@ -169,8 +157,9 @@ class _Bench:
                         samples.setdefault(workload, []).append(sample)
         transaction.lease.confirm()
         if self._processes(workers) != started:
-            raise CannotTell(f"a worker restarted while {name} was timed", "see why: dsv4ops logs")
-        if not transaction.is_direct and any(transaction.lookout.routing().lists(each.url) for each in workers):
+            hosts = " ".join(worker.host for worker in workers)
+            raise CannotTell(f"a worker restarted while {name} was timed", f"see why: dsv4ops logs {hosts}")
+        if not transaction.is_direct and any(transaction.monitor.routing().lists(each.url) for each in workers):
             raise CannotTell(f"a router took a worker back in while {name} was timed, and clients may have slowed it")
         return phase
 
@@ -186,9 +175,8 @@ class _Bench:
             if bench.reference
             else f"{bench.trial}: control, candidate, control"
         )
-        notes = [
-            *bench.notes,
-            *(["with no router, clients' requests were in these timings"] * self.transaction.is_direct),
-        ]
+        notes = list(bench.notes)
+        if self.transaction.is_direct:
+            notes.append("with no router, clients' requests were in these timings")
         method += f"; {bench.options.rounds} rounds of {bench.options.new_tokens} new tokens in each phase"
         return BenchResult(control, bench.plan.release.id, bench.differences, method, rows, outputs, notes)

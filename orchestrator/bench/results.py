@@ -58,15 +58,11 @@ class BenchResult:
         if self.outputs.blocks:
             return "wrong" if self.outputs.verdict == "fail" else "unverified"
         shown = {row.verdict for row in self.rows if row.metric != "accept_length"} - {NO_DIFFERENCE}
-        return (
-            "mixed"
-            if len(shown) > 1
-            else "faster"
-            if "faster" in shown
-            else "slower"
-            if shown
-            else "no difference shown"
-        )
+        if len(shown) > 1:
+            return "mixed"
+        if not shown:
+            return "no difference shown"
+        return "faster" if "faster" in shown else "slower"
 
     @property
     def summary(self) -> str:

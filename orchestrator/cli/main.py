@@ -22,7 +22,7 @@ _COMMANDS = {
     "rollout.commands": ("rollout", "promote", "rollback"),
     "bench.commands": ("bench",),
     "fleet.status": ("status", "history", "unlock"),
-    "fleet.tend": ("drain", "admit", "restart"),
+    "fleet.maintenance": ("drain", "admit", "restart"),
     "fleet.looking": ("logs", "diff"),
     "audit.commands": ("audit", "cron"),
     "audit.record": ("record",),
@@ -63,12 +63,6 @@ def make_app(word: str = "") -> typer.Typer:
         else:
             app.add_typer(commands)
     return app
-
-
-def __getattr__(name: str) -> typer.Typer:
-    if name != "app":
-        raise AttributeError(name)
-    return make_app()
 
 
 def main() -> None:

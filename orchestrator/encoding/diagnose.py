@@ -33,7 +33,7 @@ class Deviation:
 
 
 def patches_for_all(deviations: Sequence[Deviation]) -> tuple[str, ...]:
-    """Those that together make the prompt right. None if some difference would stay."""
+    """Those that together make the prompt right. Empty if some difference would stay."""
     patches = tuple(dict.fromkeys(patch for deviation in deviations for patch in deviation.fixed_by))
     return patches if all(deviation.fixed_by for deviation in deviations) else ()
 
@@ -133,7 +133,7 @@ class Diagnostician:
             request, revision = self.request, self.revision
             for each in chosen:
                 request = each.reread(request) if each.reread else request
-                revision = V4_REVISIONS[revision == V4_REVISIONS[0]] if each.swaps_revision else revision
+                revision = _other_revision(revision) if each.swaps_revision else revision
             try:
                 compared = self.compare(request, revision)
             except BadInput:
@@ -148,3 +148,8 @@ class Diagnostician:
 
 def _gravity(misreading: Misreading) -> tuple[bool, bool]:
     return bool(misreading.fixed_by), misreading.rule == "tool-schemas"
+
+
+def _other_revision(revision: str) -> str:
+    first, second = V4_REVISIONS
+    return second if revision == first else first

@@ -16,10 +16,10 @@ _LONGEST = 2048
 _ASK = {"role": "user", "content": "Ready?"}
 _NONSENSE = [[0]]
 """No field takes this. A hop that lets it by without a complaint has not looked at the field."""
-_STRAINER = "marker rid"
+_FILTER_TEST = "marker rid"
 """Every worker refuses nonsense as a rid. So if that is served, the hop passes on only the fields that it knows."""
-_MESSAGE_STRAINER = "marker tool_call_id"
-"""The same for the fields of a message. smg strains those, and passes on any field of the request itself."""
+_MESSAGE_FILTER_TEST = "marker tool_call_id"
+"""The same for the fields of a message. smg filters those, and passes on any field of the request itself."""
 
 Sent = Mapping[str, Any]
 
@@ -31,7 +31,7 @@ class Spelling:
     case: str
     """One whose prompt depends on it."""
     instead: str = ""
-    witness: str = ""
+    case_of_instead: str = ""
     """A case whose prompt depends on `instead`."""
     marker: Sent | None = None
     """A request with nonsense in this field: where workers ignore the field too, no prompt shows its loss."""
@@ -143,7 +143,7 @@ SPELLINGS = (
 
 def _markers(spelling: Spelling) -> dict[str, str]:
     """The name of each request that carries its marker, and the strainer that must be served first."""
-    strainers = (_STRAINER, _MESSAGE_STRAINER) if spelling.name.startswith("messages[]") else (_STRAINER,)
+    strainers = (_FILTER_TEST, _MESSAGE_FILTER_TEST) if spelling.name.startswith("messages[]") else (_FILTER_TEST,)
     return {f"{strainer}, then {spelling.name}": strainer for strainer in strainers if spelling.marker}
 
 
@@ -193,8 +193,8 @@ class FrontCases:
         return fits and (self._has_grammar or not needs_grammar(case.request))
 
     def requests(self) -> list[FrontRequest]:
-        requests = [FrontRequest(_STRAINER, "chat", json.dumps({"messages": [_ASK], "rid": _NONSENSE}))]
-        requests.append(FrontRequest(_MESSAGE_STRAINER, "chat", json.dumps(_answered(tool_call_id=_NONSENSE))))
+        requests = [FrontRequest(_FILTER_TEST, "chat", json.dumps({"messages": [_ASK], "rid": _NONSENSE}))]
+        requests.append(FrontRequest(_MESSAGE_FILTER_TEST, "chat", json.dumps(_answered(tool_call_id=_NONSENSE))))
         for case in self._cases.values():
             after = None if case.name == _PLAINEST[case.api] else _PLAINEST[case.api]
             requests.append(FrontRequest(case.name, case.api, json.dumps(case.native or case.request), after))
@@ -231,8 +231,9 @@ class FrontCases:
     def _losses(self, wrong: Mapping[str, str], given: Mapping[str, FrontAnswer]) -> Iterator[FieldLoss]:
         left = dict(wrong)
         # If even the plainest request is changed, the others say nothing about their fields.
-        for spelling in () if _PLAINEST["chat"] in wrong else SPELLINGS:
-            instead = spelling.instead if spelling.witness in given.keys() - wrong.keys() else ""
+        telling = () if _PLAINEST["chat"] in wrong else SPELLINGS
+        for spelling in telling:
+            instead = spelling.instead if spelling.case_of_instead in given.keys() - wrong.keys() else ""
             if spelling.case in left:
                 evidence = f"{spelling.case}: {left[spelling.case]}"
             elif any(given[name].status == 200 for name in _markers(spelling) if name in given):
@@ -243,5 +244,6 @@ class FrontCases:
             is_refused = spelling.case in left and given[spelling.case].status != 200
             left = {name: how for name, how in left.items() if name not in cases}
             yield FieldLoss(spelling.name, is_refused, evidence, tuple(cases), instead)
-        for name, how in list(left.items())[:1]:
+        if left:
+            name, how = next(iter(left.items()))
             yield FieldLoss(None, given[name].status != 200, f"{name}: {how}", tuple(left))

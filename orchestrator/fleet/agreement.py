@@ -33,7 +33,7 @@ class Term:
     """Reads it from a running worker. Without one, the audit's env check holds each worker to what is declared."""
     flag: str | None = None
     """The flag that declares it, as argparse stores it."""
-    variable: str | None = None
+    env_name: str | None = None
     """The environment variable that declares it, or a pattern for several."""
     on_wire: bool = False
     """Workers that differ in it cannot work on one request at all, and a decode worker may crash trying."""
@@ -43,7 +43,7 @@ class Term:
 
     @property
     def key(self) -> str:
-        return self.flag or self.variable or self.subject
+        return self.flag or self.env_name or self.subject
 
     @property
     def as_declared(self) -> str:
@@ -87,8 +87,8 @@ TERMS = (
     _wire_flag("transfer backend", "disaggregation_transfer_backend"),
     _wire_flag("attention backend", "dsv4_attn_backend"),
     Term("speculation", flag="speculative_algorithm", on_wire=True, per_role=True),
-    Term("KV layout", variable="SGLANG_DSV4_*KV_LAYOUT", on_wire=True),
-    Term("online compression", variable="SGLANG_OPT_USE_ONLINE_COMPRESS", on_wire=True),
+    Term("KV layout", env_name="SGLANG_DSV4_*KV_LAYOUT", on_wire=True),
+    Term("online compression", env_name="SGLANG_OPT_USE_ONLINE_COMPRESS", on_wire=True),
     Term("API key", flag="api_key", on_wire=True, is_secret=True),
     Term("admin API key", flag="admin_api_key", is_secret=True),
     Term("model name", _reported("served_model_name"), "served_model_name"),
@@ -96,8 +96,8 @@ TERMS = (
     Term("tokenizer", _model_file("tokenizer.json")),
     Term("checkpoint encoder", _model_file("encoding/encoding_dsv4.py")),
     Term("encoder choice", _reported("tool_call_parser", "reasoning_parser", "chat_template"), "tool_call_parser"),
-    Term("default thinking", variable="SGLANG_DEFAULT_THINKING"),
-    Term("default effort", variable="SGLANG_DSV4_REASONING_EFFORT"),
+    Term("default thinking", env_name="SGLANG_DEFAULT_THINKING"),
+    Term("default effort", env_name="SGLANG_DSV4_REASONING_EFFORT"),
     Term("sampling defaults", _sampling_defaults),
 )
 WIRE_TERMS = {term.key: term for term in TERMS if term.on_wire}
@@ -110,7 +110,7 @@ def declared_terms(worker: Worker, dests: Mapping[str, str]) -> dict[Term, str]:
     values |= {name.replace("-", "_"): key for name, key in declared.keys(worker).items()}
     shared = [term for term in TERMS if not term.per_role]
     by_flag = {term: values.get(term.flag, "unset") for term in shared if term.flag}
-    return by_flag | {term: in_env(term, worker.settings.env) for term in shared if term.variable}
+    return by_flag | {term: in_env(term, worker.settings.env) for term in shared if term.env_name}
 
 
 def shared_by_nodes(flags: Mapping[str, Flag], env: Mapping[str, str]) -> dict[str, str]:

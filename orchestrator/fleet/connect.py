@@ -7,7 +7,7 @@ from orchestrator.errors import CannotTell, Dsv4Error
 from orchestrator.fleet.clock import Clock
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.hosts.over_ssh import SshHosts
-from orchestrator.fleet.inventory.found import Sighting
+from orchestrator.fleet.inventory.found import DiscoveredServer
 from orchestrator.fleet.inventory.logins import Login
 from orchestrator.fleet.model import Inventory
 from orchestrator.fleet.store.on_hosts import HostStore
@@ -45,7 +45,7 @@ def connected(inventory: Inventory) -> Iterator[Fleet]:
         yield fleet_over(sessions, inventory)
 
 
-def look_around(logins: Sequence[Login]) -> tuple[list[Sighting], list[tuple[str, str]]]:
+def look_around(logins: Sequence[Login]) -> tuple[list[DiscoveredServer], list[tuple[str, str]]]:
     """Every server, router and balancer on these hosts, and by host what was passed over."""
     with Sessions() as sessions:
 
@@ -58,7 +58,9 @@ def look_around(logins: Sequence[Login]) -> tuple[list[Sighting], list[tuple[str
         if isinstance(result, Dsv4Error):
             raise CannotTell(f"{login.host}: {result.message}", result.hint)
         found[login] = result
-    seen = [Sighting(login, there, listener) for login, (there, _) in found.items() for listener in there.listeners]
+    seen = [
+        DiscoveredServer(login, there, listener) for login, (there, _) in found.items() for listener in there.listeners
+    ]
     passed_over = []
     for login, (there, others) in found.items():
         for balancer in others:

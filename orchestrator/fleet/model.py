@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from orchestrator.errors import BadInput, Dsv4Error, did_you_mean
 from orchestrator.fleet.settings import Role, Settings
+from orchestrator.remote import defaults
 from orchestrator.remote.process.server import ServerRef
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.routers.facts import Member
@@ -68,7 +69,7 @@ class Worker:
 
     @property
     def unit(self) -> str:
-        return self.settings.unit or ("sglang-dsv4" if self.is_unified else f"sglang-dsv4-{self.role}")
+        return self.settings.unit or defaults.unit_of(self.role)
 
     @property
     def is_unified(self) -> bool:

@@ -11,6 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.remote import defaults
 from orchestrator.remote.containers import options
 from orchestrator.remote.containers.image import IMAGE_REFERENCE
 from orchestrator.remote.masking import PLACEHOLDER
@@ -216,8 +217,8 @@ class Settings(BaseModel):
     unit: _Unit | None = None
     address: _Address | None = None
     bind: _Address | None = None
-    port: _Port = 30000
-    bootstrap_port: _Port = 8998
+    port: _Port = defaults.PORT
+    bootstrap_port: _Port = defaults.BOOTSTRAP_PORT
     api_key: str | None = Field(None, repr=False)
     admin_api_key: str | None = Field(None, repr=False)
     env: Annotated[dict[str, str], BeforeValidator(_env)] = Field({}, repr=False)

@@ -28,7 +28,7 @@ class Topology(ABC):
         return [Group(members) for members in zip(*by_role, strict=False)]
 
     def covering(self, workers: Sequence[Worker], partners: Sequence[Worker]) -> list[Group]:
-        """The fewest groups that have each of these workers, filled up with partners. None if a role is lacking."""
+        """The fewest groups that have each of these workers, filled up with partners. Empty if a role is lacking."""
         size = max(len(of_role(workers, role)) for role in self.roles)
         columns = [of_role(dict.fromkeys([*workers, *partners]), role) for role in self.roles]
         return [Group(tuple(column[at % len(column)] for column in columns)) for at in range(size) if all(columns)]

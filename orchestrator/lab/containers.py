@@ -38,7 +38,8 @@ def prepare(lab: Lab, hosts: Sequence[str], runtime: LabRuntime) -> str:
         for path, text in _FILES.items():
             lab.write(host, path, text)
         lab.sh(host, "systemctl enable --quiet --now docker")
-        lab.sh(host, f"bash -s {serving.venv_of(runtime)} {runtime.version} {IMAGE * (host == first)}", stdin=script)
+        to_build = IMAGE if host == first else ""
+        lab.sh(host, f"bash -s {serving.venv_of(runtime)} {runtime.version} {to_build}", stdin=script)
     for host in hosts[1:]:
         save, load = (
             shlex.join(lab.ssh_command(*each)) for each in ((first, f"docker save {IMAGE}"), (host, "docker load"))
@@ -54,10 +55,10 @@ def run_options(runtime: LabRuntime) -> list[str]:
     return ["--cap-drop=MKNOD", "--shm-size=1g", *(f"--volume={path}:{path}:ro" for path in mounts)]
 
 
-def server_words(env: Mapping[str, str], flags: Mapping[str, object], image: str = IMAGE) -> str:
+def server_words(env: Mapping[str, str], flags: Mapping[str, object]) -> str:
     """The end of a `docker run`."""
     variables = shlex.join(f"--env={name}={value}" for name, value in env.items())
-    return " ".join([variables, image, "python3 -m sglang.launch_server", *serving.as_words(flags)])
+    return " ".join([variables, IMAGE, "python3 -m sglang.launch_server", *serving.as_words(flags)])
 
 
 def bring_up(lab: Lab, runtime: LabRuntime, inventory: Path, announce: Announce, spans: bool = False) -> None:

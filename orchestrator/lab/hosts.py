@@ -29,7 +29,6 @@ from orchestrator.userfiles import write_atomic
 
 _LABS = Path("/run/dsv4ops-lab")
 _NAMESPACES = ["--net", "--mount", "--uts", "--ipc", "--cgroup", "--pid"]
-MAX_HOSTS = 200
 
 
 def wait_until(condition: Callable[[], object], seconds: float, step: float = 0.05) -> bool:

@@ -14,6 +14,7 @@ import yaml
 from orchestrator.errors import BadInput, CannotTell
 from orchestrator.lab.hosts import Lab, wait_until
 from orchestrator.lab.runtime import DATA, STACKS, Announce, LabRuntime, ensure_router
+from orchestrator.remote.defaults import unit_of
 from orchestrator.remote.web import Endpoint
 
 MODEL, MODEL_NAME, ROUTER_VENV = "/srv/models/dsv4-lab", "deepseek-v4-flash", "/opt/sglang/router"
@@ -140,10 +141,6 @@ def front_url(lab: Lab) -> str:
     if "box1" in lab.addresses:
         return f"http://{lab.addresses['box1']}:30001"
     return f"http://{lab.addresses['server1']}:30000"
-
-
-def unit_of(role: str) -> str:
-    return "sglang-dsv4" if role == "unified" else f"sglang-dsv4-{role}"
 
 
 def _is_ours(inventory: Path) -> bool:

@@ -10,7 +10,7 @@ from orchestrator.encoding.front import Passage
 from orchestrator.encoding.replies import ReplyResult
 from orchestrator.errors import CannotTell
 from orchestrator.fleet.model import FrontDoor, Place, Router, Worker
-from orchestrator.fleet.store.record import AFTER_BISECT, Run
+from orchestrator.fleet.store.record import Run
 from orchestrator.fleet.store.store import locked_out
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.remote.closure.router import RouterClosure
@@ -178,8 +178,6 @@ class FleetObservation:
 
 def in_the_way(run: Run) -> CannotTell:
     if run.kind == "bisect":
-        return CannotTell(f"a {run.noun} by {run.owner} has workers out of the router", AFTER_BISECT)
-    rollout = f"the rollout of {run.release} by {run.owner}"
-    if run.outcome == "held":
-        return CannotTell(f"{rollout} is held", "dsv4ops promote, or dsv4ops rollback")
-    return CannotTell(f"{rollout} did not finish", "dsv4ops rollout --resume, or dsv4ops rollback")
+        return CannotTell(f"a {run.noun} by {run.owner} has workers out of the router", run.next_step)
+    state = "is held" if run.outcome == "held" else "did not finish"
+    return CannotTell(f"the rollout of {run.release} by {run.owner} {state}", run.next_step)

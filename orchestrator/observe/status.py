@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker
-from orchestrator.fleet.store.record import Run
+from orchestrator.fleet.store.record import STAGE_NAMES, Run
 from orchestrator.fleet.traffic.routing import Membership
 from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
@@ -100,7 +100,7 @@ def _worker_status(
     if observed and not observed.healthy:
         notes.append(observed.facts.health_problem or observed.why_missing())
     if run and (step := run.step(worker)):
-        notes.append(f"{run.noun}: {step.stage}")
+        notes.append(f"{run.noun}: {STAGE_NAMES[step.stage]}")
     if worker.followers:
         notes.append(f"with {', '.join(node.host for node in worker.followers)}")
     if membership == "partly":

@@ -13,7 +13,7 @@ from orchestrator.remote.masking import PLACEHOLDER
 from orchestrator.remote.routers.comparison import RouterComparison, RouterDifference
 from orchestrator.wording import some
 
-_OWN_VARIABLES = {
+_INVENTORY_NAMES = {
     "--port": "dsv4_router_port",
     "--api-key": "dsv4_router_api_key",
     "User": "dsv4_router_user",
@@ -104,8 +104,8 @@ def _inventory_lines(losses: Sequence[RouterDifference]) -> list[str]:
     lines = []
     mappings: dict[str, list[str]] = {}
     for loss in losses:
-        if loss.name in _OWN_VARIABLES and loss.kind != "variable":
-            lines.append(f"{_OWN_VARIABLES[loss.name]}: {_value(loss.now)}")
+        if loss.name in _INVENTORY_NAMES and loss.kind != "variable":
+            lines.append(f"{_INVENTORY_NAMES[loss.name]}: {_value(loss.now)}")
         else:
             entry = f"  {_scalar(loss.name.removeprefix('--'))}: {_value(loss.now)}"
             mappings.setdefault(_MAPPINGS[loss.kind], []).append(entry)

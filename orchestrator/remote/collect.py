@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import json
 import os
-import shutil
-import subprocess
 import time
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from orchestrator.remote import contained
@@ -29,10 +24,11 @@ from orchestrator.remote.logs.sources import logging_container
 from orchestrator.remote.masking import mask, mask_directive, scrub
 from orchestrator.remote.problems import Problem, explain
 from orchestrator.remote.process import others, table
+from orchestrator.remote.process.gpus import Gpu, gpus
 from orchestrator.remote.process.others import OtherServer
-from orchestrator.remote.process.server import Server, ServerRef, find_server, require_server
+from orchestrator.remote.process.server import Server, ServerRef, find_server
 from orchestrator.remote.process.start import SERVER
-from orchestrator.remote.releases import code, export, in_image
+from orchestrator.remote.releases import code, in_image
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.releases.staging import file_sha256, tree_digest
@@ -79,13 +75,6 @@ class Process:
     rank: int = 0
     log_command: str | None = None
     """What shows its output, if the journal does not have that."""
-
-
-@dataclass
-class Gpu:
-    name: str
-    compute_cap: str
-    driver: str
 
 
 @dataclass
@@ -136,127 +125,183 @@ class WorkerFacts:
 
 
 def collect(query: Query) -> WorkerFacts:
-    facts = WorkerFacts(units.state(query.unit))
-    keys: list[str] = []
+    collector = _Collector(query, WorkerFacts(units.state(query.unit)))
+    collector.read_unit()
+    server = collector.find_process()
+    collector.read_host(server)
+    recordable = collector.find_deployment(server)
+    if server is None:
+        collector.compare_with_record(recordable)
+        return collector.facts
+    collector.ask_server(server)
+    collector.locate_code(server)
+    collector.read_launch(server)
+    collector.verify_code(server)
+    collector.read_loaded_model(server, recordable)
+    collector.compare_with_record(recordable)
+    collector.digest_node(server)
+    collector.inspect_logging(server)
+    collector.send_cases(server)
+    return collector.facts
+
+
+@dataclass
+class _Collector:
+    """Each step adds to `facts` what the query asks for. True values stay here, and only masked ones leave."""
+
+    query: Query
+    facts: WorkerFacts
+    unit: units.Unit | None = None
+    effective: dict[str, Any] = field(default_factory=dict)
+    keys: list[str] = field(default_factory=list)
+
+    @property
+    def folder(self) -> WorkerFolder:
+        return WorkerFolder(self.query.root, self.query.unit, self.query.port)
+
+    def wants(self, *parts: str) -> bool:
+        return any(part in self.query.parts for part in parts)
 
     @contextlib.contextmanager
-    def part(name: str) -> Iterator[None]:
+    def part(self, name: str) -> Iterator[None]:
         try:
             yield
         except (Problem, OSError, SyntaxError) as error:
-            facts.gaps[name] = scrub(explain(error), keys)
+            self.facts.gaps[name] = scrub(explain(error), self.keys)
 
-    unit = server = None
-    with part("unit"):
-        unit = units.read_unit(query.unit)
-        facts.unit = unit and _masked_unit(unit, query.salt)
-    if "gpus" in query.parts:
-        with part("gpus"):
-            facts.gpus = gpus()
-    with part("process"):
-        server = find_server(ServerRef(query.unit, query.port), facts.state)
-        if server is None:
-            exists = unit or "unit" in facts.gaps
-            why = (
-                f"is {facts.state.active} and runs no SGLang server"
-                if exists
-                else f"does not exist, and no SGLang server has the port {query.port}"
-            )
-            raise Problem(f"the unit {query.unit} {why}")
-        keys += server.keys
-        facts.process = _process(server)
-    if query.image and "health" in query.parts:
-        with part("rivals"):
-            own = server.container.id if server and server.container else None
-            facts.rivals = [each.name for each in keeping.rivals(query.unit, query.port) if each.id != own]
-    folder = WorkerFolder(query.root, query.unit, query.port)
-    if "boot" in query.parts and "unit" not in facts.gaps:
-        with part("boot"):
-            facts.boot = boot.describe(folder, SERVER, unit, server)
-    if "others" in query.parts:
-        with part("others"):
-            facts.others = others.beside(server)
-        facts.cut_off = unreachable(query.partners)
-    recordable = RecordableWorker.at(folder, unit, server)
-    if recordable.launch:
-        with contextlib.suppress(OSError, ValueError):  # a deployment that is gone has its own finding
-            facts.cache = folder.cache(recordable.launch)
-    if server is None or facts.process is None:
-        with part("closure"):
-            facts.closure = _closure(recordable, query)
-        return facts
-    container = server.container
-    if container and facts.unit and not container.is_ours:
-        facts.unit.env = {}  # those are for the engine's client
+    def read_unit(self) -> None:
+        with self.part("unit"):
+            self.unit = units.read_unit(self.query.unit)
+            self.facts.unit = self.unit and _masked_unit(self.unit, self.query.salt)
 
-    # The work here needs the true values. Only the masked ones leave the host.
-    effective: dict[str, Any] = {}
-    with part("effective"):
-        if not server.rank:
-            effective = _effective(server)
-            facts.effective = _masked_settings(effective, query.salt)
-        facts.model = server.call(_model, server, effective or _of_a_follower(server), "checkpoint" in query.parts)
-    # A further node answers /health with 200 whatever has become of its leader.
-    if "health" in query.parts and not server.rank:
-        reply = server.endpoint().get("/health", timeout=30)
-        facts.health_problem = None if reply.ok else scrub(reply.problem, keys)
-    if {"launch", "code"} & set(query.parts):
-        with part("location"):
-            facts.location = server.call(code.locate, server)
-        if container:
-            with part("location"):
-                package = facts.location.package if facts.location else None
-                facts.container = contained.describe(server, folder, query.image, package, query.salt)
-            facts.location = facts.location if facts.container else None
-    is_own_build = any(mark in str(effective.get("version")) for mark in (".dev", "+"))
-    if is_own_build or (facts.location and not facts.process.release):
-        with part("base"):
-            facts.base_version = _base_version(server, facts.location, query.root)
-    if facts.process.release and {"launch", "patches", "encoding", "reply"} & set(query.parts):
-        with part("launch"):
-            deployment = facts.process.deployment
-            facts.patches = folder.patches(deployment) if deployment else server.call(_built_in, server, query.root)
-    if "launch" in query.parts and facts.location and "launch" not in facts.gaps:
-        with part("launch"):
-            facts.launch = launch.describe(query.unit, unit, server, facts.location.package, query.salt)
-    if "code" in query.parts and facts.location:
-        with part("code"):
-            if container and not facts.process.deployment:
-                facts.code = in_image.verify(server, container, facts.location)
+    def find_process(self) -> Server | None:
+        query, facts = self.query, self.facts
+        with self.part("process"):
+            server = find_server(ServerRef(query.unit, query.port), facts.state)
+            if server is None and (self.unit or "unit" in facts.gaps):
+                raise Problem(f"the unit {query.unit} is {facts.state.active} and runs no SGLang server")
+            if server is None:
+                raise Problem(f"the unit {query.unit} does not exist, and no SGLang server has the port {query.port}")
+            self.keys += server.keys
+            facts.process = _process(server)
+            if server.container and facts.unit and not server.container.is_ours:
+                facts.unit.env = {}  # those are for the engine's client
+            return server
+        return None
+
+    def read_host(self, server: Server | None) -> None:
+        query, facts = self.query, self.facts
+        if self.wants("gpus"):
+            with self.part("gpus"):
+                facts.gpus = gpus()
+        if query.image and self.wants("health"):
+            with self.part("rivals"):
+                own = server.container.id if server and server.container else None
+                facts.rivals = [each.name for each in keeping.rivals(query.unit, query.port) if each.id != own]
+        if self.wants("boot") and "unit" not in facts.gaps:
+            with self.part("boot"):
+                facts.boot = boot.describe(self.folder, SERVER, self.unit, server)
+        if self.wants("others"):
+            with self.part("others"):
+                facts.others = others.beside(server)
+            facts.cut_off = unreachable(query.partners)
+
+    def find_deployment(self, server: Server | None) -> RecordableWorker:
+        recordable = RecordableWorker.at(self.folder, self.unit, server)
+        if recordable.launch:
+            with contextlib.suppress(OSError, ValueError):  # a deployment that is gone has its own finding
+                self.facts.cache = self.folder.cache(recordable.launch)
+        return recordable
+
+    def ask_server(self, server: Server) -> None:
+        with self.part("effective"):
+            if not server.rank:
+                self.effective = _effective(server)
+                self.facts.effective = _masked_settings(self.effective, self.query.salt)
+            settings = self.effective or _of_a_follower(server)
+            self.facts.model = server.call(_model, server, settings, self.wants("checkpoint"))
+        # A further node answers /health with 200 whatever has become of its leader.
+        if self.wants("health") and not server.rank:
+            reply = server.endpoint().get("/health", timeout=30)
+            self.facts.health_problem = None if reply.ok else scrub(reply.problem, self.keys)
+
+    def locate_code(self, server: Server) -> None:
+        query, facts = self.query, self.facts
+        if self.wants("launch", "code"):
+            with self.part("location"):
+                facts.location = server.call(code.locate, server)
+            if server.container:
+                with self.part("location"):
+                    package = facts.location.package if facts.location else None
+                    facts.container = contained.describe(server, self.folder, query.image, package, query.salt)
+                facts.location = facts.location if facts.container else None
+        is_own_build = any(mark in str(self.effective.get("version")) for mark in (".dev", "+"))
+        if is_own_build or (facts.location and not server.env.get(code.RELEASE_VARIABLE)):
+            with self.part("base"):
+                facts.base_version = _base_version(server, facts.location, query.root)
+
+    def read_launch(self, server: Server) -> None:
+        query, facts = self.query, self.facts
+        if server.env.get(code.RELEASE_VARIABLE) and self.wants("launch", "patches", "encoding", "reply"):
+            with self.part("launch"):
+                if deployment := server.env.get(code.DEPLOYMENT_VARIABLE):
+                    facts.patches = self.folder.patches(deployment)
+                else:
+                    facts.patches = server.call(_built_in, server, query.root)
+        if self.wants("launch") and facts.location and "launch" not in facts.gaps:
+            with self.part("launch"):
+                facts.launch = launch.describe(query.unit, self.unit, server, facts.location.package, query.salt)
+
+    def verify_code(self, server: Server) -> None:
+        facts = self.facts
+        if not (self.wants("code") and facts.location):
+            return
+        with self.part("code"):
+            if server.container and not server.env.get(code.DEPLOYMENT_VARIABLE):
+                facts.code = in_image.verify(server, server.container, facts.location)
                 facts.location.package = facts.code.expected_package
             else:
-                facts.code, facts.location = server.call(_verified, server, facts.location, query.root)
-    recordable.package = facts.location.package if facts.location else None
-    if "start" in query.parts and facts.effective:
-        with part("closure"):
-            recordable.loaded = model.loaded(server)
-            facts.loaded_model = mask("", str(recordable.loaded.get("model_path") or ""), query.salt) or None
-    with part("closure"):
-        facts.closure = _closure(recordable, query)
-    if {"code", "checkpoint"} & set(query.parts) and int(server.option("nnodes") or 1) > 1:
-        with part("files"):
-            facts.files_digest = server.call(_files_digest, server)
-    if "sinks" in query.parts and (facts.effective or server.rank):
-        with part("sinks"):
-            facts.capture = capture.read(query.unit)
-            facts.capture_overdue = bool(facts.capture and facts.capture.is_overdue())
-            facts.sinks = sinks.inspect(query.unit, facts.state.invocation, server, effective)
-    is_harmed = facts.sinks is not None and facts.sinks.harm is not None
-    if {"encoding", "reply"} & set(query.parts) and facts.effective and facts.model and not is_harmed:
-        with part("encoding"):
+                facts.code, facts.location = server.call(_verified, server, facts.location, self.query.root)
+
+    def read_loaded_model(self, server: Server, recordable: RecordableWorker) -> None:
+        if self.wants("start") and self.facts.effective:
+            with self.part("closure"):
+                recordable.loaded = model.loaded(server)
+                path = str(recordable.loaded.get("model_path") or "")
+                self.facts.loaded_model = mask("", path, self.query.salt) or None
+
+    def compare_with_record(self, recordable: RecordableWorker) -> None:
+        if self.facts.location:
+            recordable.package = self.facts.location.package
+        if self.wants("boot", "start", "files"):
+            with self.part("closure"):
+                self.facts.closure = recordable.compare(self.wants("start"), self.wants("files"), self.wants("deep"))
+
+    def digest_node(self, server: Server) -> None:
+        if self.wants("code", "checkpoint") and int(server.option("nnodes") or 1) > 1:
+            with self.part("files"):
+                self.facts.files_digest = server.call(_files_digest, server)
+
+    def inspect_logging(self, server: Server) -> None:
+        unit, facts = self.query.unit, self.facts
+        if self.wants("sinks") and (facts.effective or server.rank):
+            with self.part("sinks"):
+                facts.capture = capture.read(unit)
+                facts.capture_overdue = bool(facts.capture and facts.capture.is_overdue())
+                facts.sinks = sinks.inspect(unit, facts.state.invocation, server, self.effective)
+
+    def send_cases(self, server: Server) -> None:
+        facts = self.facts
+        is_harmed = facts.sinks is not None and facts.sinks.harm is not None
+        if is_harmed or not (self.wants("encoding", "reply") and facts.effective and facts.model):
+            return
+        with self.part("encoding"):
             if facts.model.folder is None:
                 raise Problem(f"found no folder for the model {facts.effective['tokenizer_path']}")
             if server.call(model.is_of_another_family, facts.model):
                 facts.encoding = Encoding({}, {"is_other_model": True})
             else:
-                facts.encoding = _encoding(server, facts.model.folder, effective, query)
-    return facts
-
-
-def _closure(worker: RecordableWorker, query: Query) -> ClosureFacts | None:
-    if not {"boot", "start", "files"} & set(query.parts):
-        return None
-    return worker.compare("start" in query.parts, "files" in query.parts, "deep" in query.parts)
+                facts.encoding = _encoding(server, facts.model.folder, self.effective, self.query)
 
 
 def _model(server: Server, settings: dict[str, Any], with_digests: bool) -> Model:
@@ -334,13 +379,9 @@ def _process(server: Server) -> Process:
     release, deployment = server.env.get(code.RELEASE_VARIABLE), server.env.get(code.DEPLOYMENT_VARIABLE)
     age = time.time() - server.started
     container = logging_container(server)
-    other_unit = (
-        None
-        if server.has_unit
-        else owners.unit_of(server.container)
-        if server.container
-        else table.service_of(server.pid)
-    )
+    other_unit = None
+    if not server.has_unit:
+        other_unit = owners.unit_of(server.container) if server.container else table.service_of(server.pid)
     log_command = f"{container.engine.name} logs {container.name}" if container else None
     identity = (server.pid, server.started, age, server.user, server.python)
     return Process(
@@ -364,40 +405,3 @@ def _masked_settings(settings: dict[str, Any], salt: str) -> dict[str, Any]:
         return value if shown == text else shown
 
     return {name: masked(name, value) for name, value in settings.items()}
-
-
-def gpus() -> list[Gpu]:
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
-    try:
-        result = subprocess.run(query, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=30)
-    except subprocess.TimeoutExpired:
-        raise Problem("nvidia-smi did not answer in 30 s") from None
-    rows = [[cell.strip() for cell in line.rsplit(",", 2)] for line in result.stdout.splitlines() if line.strip()]
-    if result.returncode or any(len(row) != 3 for row in rows):
-        raise Problem(f"nvidia-smi: {' '.join((result.stderr or result.stdout).split())[:200]}")
-    return [Gpu(*row) for row in rows]
-
-
-def references(ref: ServerRef, folder: str, plan: dict[str, Any]) -> dict[str, Any]:
-    """What the checkpoint's own encoder says."""
-    server = require_server(ref)
-    return server.call(checkpoint.inspect, folder, server.python, server.user, plan)
-
-
-def source_tree(ref: ServerRef, location: Location) -> export.SourceTree:
-    server = find_server(ref)
-    if server and server.container:
-        return in_image.source_tree(server, server.container, location)
-    return export.source_tree(location)
-
-
-def tokenizer(ref: ServerRef, folder: str) -> str:
-    """tokenizer.json, deflated, in base64."""
-    server = find_server(ref)
-    return server.call(_deflated_tokenizer, folder) if server else _deflated_tokenizer(folder)
-
-
-def _deflated_tokenizer(folder: str) -> str:
-    return base64.b64encode(zlib.compress(Path(folder, "tokenizer.json").read_bytes(), 3)).decode()

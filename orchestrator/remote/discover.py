@@ -10,6 +10,7 @@ import socket
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from orchestrator.remote import defaults
 from orchestrator.remote.containers import carrying, owners
 from orchestrator.remote.containers.container import Container
 from orchestrator.remote.files import read_text
@@ -70,7 +71,7 @@ def own_names() -> list[str]:
 
 
 def discover() -> Discovery:
-    usual = (f"sglang-dsv4{role}" for role in ("", "-prefill", "-decode"))
+    usual = map(defaults.unit_of, ("unified", "prefill", "decode"))
     found = Discovery([], own_names(), list(filter(units.unit_files, usual)), [])
     if os.geteuid():
         found.passed_over.append("other users' processes cannot be seen: log in as root, or with sudo")

@@ -102,9 +102,18 @@ def stands_for(declared: str | None, found: str | None) -> bool:
 def scrub(text: str, secrets: Iterable[str | None]) -> str:
     """Call it before the text is cut or reflowed: part of a secret is not recognised."""
     forms = {form for secret in filter(None, secrets) for form in _written_forms(secret)}
-    for form in sorted(forms, key=len, reverse=True):
-        text = text.replace(form, "<secret>")
-    return text
+    return hide(text, map(re.escape, forms))
+
+
+def hide(text: str, patterns: Iterable[str]) -> str:
+    """All at once: secrets can overlap, and replacing one first would leave a part of the other to be seen."""
+    pieces: list[str] = []
+    hidden_until = 0
+    for start, end in sorted(match.span() for pattern in patterns for match in re.finditer(pattern, text)):
+        if start > hidden_until or not pieces:
+            pieces += [text[hidden_until:start], PLACEHOLDER]
+        hidden_until = max(hidden_until, end)
+    return "".join([*pieces, text[hidden_until:]])
 
 
 def _written_forms(secret: str) -> list[str]:

@@ -89,11 +89,10 @@ def _take(path: Path, mine: LeaseHolder) -> LeaseHolder | None:
             return None
 
 
-def break_lock(folder: str) -> LeaseHolder | None:
+def break_lock(folder: str) -> None:
     lock = holder(folder)
     if lock and lock.pid:
         os.kill(lock.pid, signal.SIGKILL)
-    return lock
 
 
 def read(folder: str, pattern: str, newest: int) -> dict[str, str]:

@@ -85,12 +85,12 @@ class Endpoint:
             return HttpReply(response.status, text, secrets)
 
 
-def unreachable(addresses: Mapping[str, tuple[str, int]], timeout: float = 3) -> dict[str, str]:
+def unreachable(addresses: Mapping[str, tuple[str, int]]) -> dict[str, str]:
     """By name, why each takes no connection."""
 
     def why(address: tuple[str, int]) -> str:
         try:
-            socket.create_connection(address, timeout).close()
+            socket.create_connection(address, timeout=3).close()
         except OSError as error:
             return error.strerror or str(error)
         return ""

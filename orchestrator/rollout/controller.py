@@ -126,7 +126,7 @@ class Controller:
     def _unfinished_rollout(self) -> Run | None:
         run = self.fleet.store.unfinished()
         if run and run.kind == "bisect":
-            raise BadInput(f"run {run.id} is a {run.noun} by {run.owner}, not a rollout", record.AFTER_BISECT)
+            raise BadInput(f"run {run.id} is a {run.noun} by {run.owner}, not a rollout", run.next_step)
         return run
 
     def to_undo(self, only: str | None = None) -> Run:

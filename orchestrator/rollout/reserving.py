@@ -18,14 +18,12 @@ from orchestrator.rollout.run.pruning import prune
 from orchestrator.rollout.run.rollback import roll_back
 from orchestrator.rollout.run.transaction import Transaction
 
-_WAY_ON = "fix that, then run: dsv4ops bisect reset (first, dsv4ops bisect log shows the verdicts)"
-_WAY_ON_FROM_A_BENCH = "fix that, then run: dsv4ops rollback"
-
 
 class TooFewSpares(BadInput):
-    def __init__(self, wanted: int, found: int, why: str) -> None:
-        super().__init__(f"the fleet cannot spare {f'{wanted} pairs' if wanted > 1 else 'a pair'}: {why}")
-        self.found = found
+    def __init__(self, roles: Sequence[str], wanted: int, found: int, why: str) -> None:
+        self.found, self.noun = found, "pair" if len(roles) > 1 else "server"
+        needed = f"{wanted} {self.noun}s" if wanted > 1 else f"a {self.noun}"
+        super().__init__(f"the fleet cannot spare {needed}: {why}")
 
 
 def choose_spares(fleet: Fleet, plan: Plan, count: int, allow_downtime: bool) -> list[Group]:
@@ -38,16 +36,16 @@ def choose_spares(fleet: Fleet, plan: Plan, count: int, allow_downtime: bool) ->
         for role in roles:
             if not of_role(rest, role):
                 other = "other " if groups else ""
-                raise TooFewSpares(count, len(groups), f"there is no {other}{role} worker to take")
+                raise TooFewSpares(roles, count, len(groups), f"there is no {other}{role} worker to take")
         group = waves.choose_canary(roles, rest, healthy, plan.service.without(taken), inventory.canaries)
         taken += group.workers
         if not allow_downtime and (gap := capacity.shortfall(taken, plan.service)):
-            raise TooFewSpares(count, len(groups), gap)
+            raise TooFewSpares(roles, count, len(groups), gap)
         groups.append(group)
     return groups
 
 
-def narrowed(fleet: Fleet, plan: Plan, groups: Sequence[Group]) -> Plan:
+def narrowed(fleet: Fleet, plan: Plan, groups: Sequence[Group], allow_downtime: bool) -> Plan:
     """The plan for just these groups. Raises if its preflight finds a problem."""
     by_worker = {change.worker: change for change in plan.changes}
     changes = [by_worker[worker] for group in groups for worker in group.workers]
@@ -55,7 +53,7 @@ def narrowed(fleet: Fleet, plan: Plan, groups: Sequence[Group]) -> Plan:
     plan = replace(plan, changes=changes, incompatible=None)
     # Even a worker that runs the first trial's release already will be restarted.
     plan = survey.with_ways_back(fleet, plan, [change for change in changes if change.observed.healthy])
-    preflight.require_none(preflight.problems(plan, fleet, RolloutOptions(), Suite()))
+    preflight.require_none(preflight.problems(plan, fleet, RolloutOptions(allow_downtime=allow_downtime), Suite()))
     return plan
 
 
@@ -95,7 +93,9 @@ def give_back(transaction: Transaction, cause: str) -> None:
 
 
 def _way_on(run: Run) -> str:
-    return _WAY_ON_FROM_A_BENCH if run.is_bench else _WAY_ON
+    if run.is_bench:
+        return "fix that, then run: dsv4ops rollback"
+    return "fix that, then run: dsv4ops bisect reset (first, dsv4ops bisect log shows the verdicts)"
 
 
 def _cause(error: BaseException) -> str:

@@ -81,8 +81,10 @@ def plan_for(fleet: Fleet, observation: FleetObservation, source: ReleaseSource,
 
 def _deployment_of(facts: WorkerFacts) -> str | None:
     """Of its process; or, while it is down, of its unit."""
+    if facts.process:
+        return facts.process.deployment
     setting = facts.unit.env.get(declared.DEPLOYMENT_VARIABLE) if facts.unit else None
-    return facts.process.deployment if facts.process else setting.value if setting else None
+    return setting.value if setting else None
 
 
 def with_ways_back(fleet: Fleet, plan: Plan, changes: Sequence[Change]) -> Plan:

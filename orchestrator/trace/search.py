@@ -20,7 +20,7 @@ from orchestrator.fleet.hosts.tokenizers import fetch_tokenizer
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Session, Sessions
-from orchestrator.remote import collect
+from orchestrator.remote import collect, fetching
 from orchestrator.remote.logs import lines, packing
 from orchestrator.remote.logs import search as logsearch
 from orchestrator.remote.logs.join import Joiner, Search
@@ -165,7 +165,7 @@ def _reference(session: Session, worker: Worker) -> Reference:
     if not (facts.process and facts.model and facts.model.folder):
         return Reference(worker.settings.checkpoint)
     folder = facts.model.folder
-    seen = session.call(collect.references, worker.ref, folder, probe_plan([]))
+    seen = session.call(fetching.references, worker.ref, folder, probe_plan([]))
     return Reference(
         revision_of(seen, worker.settings.checkpoint),
         _lazily(session, worker, folder, seen["tokenizer_sha256"]),

@@ -9,7 +9,7 @@ from orchestrator.audit.checks.fleet import check_router
 from orchestrator.audit.finding import Unchecked
 from orchestrator.errors import Refused
 from orchestrator.fleet.clock import Clock
-from orchestrator.fleet.inventory.found import Sighting, fleets_of
+from orchestrator.fleet.inventory.found import DiscoveredServer, fleets_of
 from orchestrator.fleet.inventory.logins import Login
 from orchestrator.fleet.model import Machine
 from orchestrator.fleet.traffic.found import with_balancer
@@ -107,7 +107,7 @@ def test_the_pools_of_haproxy_are_read_from_a_folder(host):
 
 def found_behind(*pool, port=80):
     login, there = Login("box", {}, Machine("box.example")), Discovery([], ["box"], [], [])
-    seen = [Sighting(login, there, Listener("unified", "127.0.0.1", each, None)) for each in (30000, 30001)]
+    seen = [DiscoveredServer(login, there, Listener("unified", "127.0.0.1", each, None)) for each in (30000, 30001)]
     balancer = balancers.Balancer("nginx", "nginx", "0.0.0.0", port, [[f"http://127.0.0.1:{each}" for each in pool]])
     (fleet,) = fleets_of(with_balancer(seen, login, there, balancer))
     return fleet

@@ -8,7 +8,7 @@ from orchestrator.fleet.store.store import Store
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.rollout.plan import plan
 from orchestrator.rollout.run import rollback, transaction, waves
-from orchestrator.rollout.run.sparing import Sparing
+from orchestrator.rollout.run.rollback_capacity import RollbackCapacity
 from orchestrator.rollout.run.transaction import Transaction
 from tests.simulation.faults import Fault
 from tests.simulation.schedule import Schedule
@@ -72,7 +72,7 @@ GUARDS = {
     ),
     "idle before a stop": ((Transaction, "await_idle", lambda *_: {}), rollout()),
     "capacity in a rollback": (
-        (Sparing, "needed", lambda *_: {}),
+        (RollbackCapacity, "needed", lambda *_: {}),
         undoing("crash-loop", "put-back decode1", "decode1"),
     ),
     "the way back": (

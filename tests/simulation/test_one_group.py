@@ -107,3 +107,11 @@ def test_the_canary_of_a_fix_compares_with_the_good_end_of_the_bisect_that_named
     assert "good end of the bisect that named forgetful" in said
     fleet.patches = ("one", "three")
     assert "good end" not in fleet.run("rollout --canary --allow-downtime --yes")
+
+
+def test_a_canary_tells_each_gate_once_unless_it_is_verbose(operate):
+    fleet = operate(Shape((2, 2)))
+    fleet.patches = ("one",)
+    assert len(re.findall(r"pass +parity ", fleet.run("rollout --canary --yes"))) == 1
+    fleet.patches = ("one", "two")
+    assert len(re.findall(r"pass +parity ", fleet.run("rollout --canary --yes --verbose"))) == 2

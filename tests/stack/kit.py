@@ -14,7 +14,7 @@ from typing import Any
 
 from typer.testing import CliRunner, Result
 
-from orchestrator.cli.main import app
+from orchestrator.cli.main import make_app
 
 CLI = [sys.executable, "-c", "from orchestrator.cli.main import main; main()"]
 PLAIN_GIT = {
@@ -126,7 +126,7 @@ class Workspace:
         (self.stack / "stack.lock").unlink(missing_ok=True)
 
     def run(self, *arguments: str | Path, code: int = 0) -> Result:
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        result = CliRunner().invoke(make_app(), list(map(str, arguments)), catch_exceptions=False)
         assert result.exit_code == code, result.output
         assert "unexpected" not in result.stderr
         return result

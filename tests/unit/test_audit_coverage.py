@@ -10,7 +10,7 @@ from orchestrator.audit import webhook
 from orchestrator.audit.checks.code import Target
 from orchestrator.audit.history import History
 from orchestrator.audit.run import judge
-from orchestrator.cli.main import app
+from orchestrator.cli.main import make_app
 from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.store.record import RolloutOptions, Run, WorkerStep
 from orchestrator.observe.observation import Conformance, FleetObservation, RouterObservation
@@ -118,7 +118,7 @@ def test_a_limit_that_leaves_only_a_router_is_refused(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(workspace, "open_inventory", lambda *_: replace(FLEET, selected=frozenset({"router1"})))
     monkeypatch.setattr(workspace, "connect", lambda _: pytest.fail("it went on to audit no worker"))
-    result = CliRunner().invoke(app, ["audit", "--limit", "router1", "--only", "env"])
+    result = CliRunner().invoke(make_app(), ["audit", "--limit", "router1", "--only", "env"])
     assert result.exit_code == 2
     assert "leaves no worker" in result.stderr
 

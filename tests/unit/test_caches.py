@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.remote.collect import Gpu
+from orchestrator.remote.process.gpus import Gpu
 from orchestrator.remote.releases import pruning
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.releases.readiness import HostSurvey, PythonRuntime

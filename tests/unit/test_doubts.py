@@ -3,7 +3,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from orchestrator.cli.main import app
+from orchestrator.cli.main import make_app
 from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.paths import shipped
 from tests.stack.kit import write_files
@@ -66,7 +66,7 @@ def test_the_examples_raise_none(name):
 
 def test_a_command_warns_and_goes_on(tmp_path, monkeypatch):
     monkeypatch.chdir(write_files(tmp_path, {"inventories/a/hosts": HOSTS, "inventories/a/group_vars/decoder": ENV}))
-    result = CliRunner().invoke(app, ["logs", "nobody"])
+    result = CliRunner().invoke(make_app(), ["logs", "nobody"])
     warning, error = result.stderr.splitlines()[:2]
     assert warning.startswith("warning: inventories/a/group_vars/decoder is never read")
     assert "nobody" in error

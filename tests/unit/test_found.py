@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 from orchestrator.adopt.adoption import inventory_for
 from orchestrator.audit.checks import check_worker
-from orchestrator.cli.main import app
+from orchestrator.cli.main import make_app
 from orchestrator.errors import BadInput
-from orchestrator.fleet.inventory.found import Sighting, fleets_of
+from orchestrator.fleet.inventory.found import DiscoveredServer, fleets_of
 from orchestrator.fleet.inventory.logins import Login, logins
 from orchestrator.fleet.model import Machine
 from orchestrator.fleet.supervisors.supervisor import Deployment, Installation
@@ -28,7 +28,7 @@ from tests.unit import kit
 
 def on(host, address, *listeners):
     login = Login(host, {"ansible_user": "ops"}, Machine(host))
-    return [Sighting(login, Discovery([], [address], [], []), listener) for listener in listeners]
+    return [DiscoveredServer(login, Discovery([], [address], [], []), listener) for listener in listeners]
 
 
 def router(*urls, role="regular"):
@@ -105,7 +105,7 @@ def test_a_declared_prefix_and_working_folder_are_audited():
 
 
 def test_version():
-    assert CliRunner().invoke(app, ["--version"]).stdout == f"dsv4ops {version('dsv4ops')}\n"
+    assert CliRunner().invoke(make_app(), ["--version"]).stdout == f"dsv4ops {version('dsv4ops')}\n"
 
 
 @pytest.mark.parametrize(

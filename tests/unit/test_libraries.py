@@ -9,7 +9,7 @@ import pytest
 from orchestrator.errors import BadInput, Refused
 from orchestrator.fleet import declared, libraries
 from orchestrator.provision.runtimes import with_libraries
-from orchestrator.remote.collect import Gpu
+from orchestrator.remote.process.gpus import Gpu
 from orchestrator.remote.releases import readiness
 from orchestrator.rollout.plan import runtime
 from tests.unit import kit

@@ -45,3 +45,7 @@ def test_a_path_or_a_setting_is_not(name, value):
 def test_a_secret_is_scrubbed_when_quoted_and_line_by_line():
     assert scrub(repr("back\\slash"), ["back\\slash"]) == "'<secret>'"
     assert scrub("bad line: second line", ["first line\nsecond line"]) == "bad line: <secret>"
+
+
+def test_no_part_of_two_secrets_that_overlap_is_left():
+    assert scrub("key abcd-1234-wxyz, and abcd-1234", ["abcd-1234", "1234-wxyz"]) == "key <secret>, and <secret>"

@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from orchestrator.remote.collect import Gpu, gpus
 from orchestrator.remote.problems import Problem
+from orchestrator.remote.process.gpus import Gpu, gpus
 
 QUERY = "--query-gpu=name,compute_cap,driver_version --format=csv,noheader"
 H100 = "NVIDIA H100 80GB HBM3, 9.0, 580.178.04\n"

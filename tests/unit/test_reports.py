@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ from orchestrator.audit.waivers import apply_waivers, load_waivers
 from orchestrator.cli.output import printable
 from orchestrator.errors import BadInput, CannotTell
 from orchestrator.paths import shipped
+from orchestrator.stack.imports.remedies import Remedies
 from tests.unit import kit
 
 NIGHT = datetime(2030, 1, 10, 3, tzinfo=UTC)
@@ -34,14 +36,40 @@ def waivers(tmp_path, content):
 
 
 def test_a_shared_fault_is_printed_once():
-    lines = [line for line, _ in text.lines(report(stray(), stray("decode2")))]
+    lines = [line for line, _ in text.lines(report(stray(), stray("decode2")), Remedies())]
     assert [line for line in lines if "STRAY" in line] == ["FAIL env  decode1, decode2  STRAY is set"]
+
+
+def deviation(rule, host="decode1", **more):
+    finding = Finding("encoding.deviation", "fail", rule, f"{rule}: wrong", "its own fix", detail="its diff")
+    return replace(finding, **{"host": host, "role": "decode", "fixed_by": (rule,), **more})
+
+
+def printed(*findings, verbose=False):
+    return [line for line, _ in text.lines(report(*findings, checks=("encoding",)), Remedies(), verbose)]
+
+
+def test_the_summary_leads_and_what_patches_fix_stands_under_one_command():
+    findings = [deviation(rule, host) for rule in ("tool-choice", "tool-schemas") for host in ("decode1", "decode2")]
+    summary, fault, _, command, more = printed(*findings)
+    assert summary.startswith("drift: 2 fail")
+    assert fault == "FAIL encoding  decode1, decode2  the prompt breaks 2 rules: tool-choice, tool-schemas"
+    assert command.endswith("dsv4ops patch add-shipped tool-choice tool-schemas, then: dsv4ops rollout --canary")
+    assert "--verbose" in more
+    assert printed(*findings, verbose=True).count("     its diff") == 2
+
+
+def test_a_fault_that_no_patch_fixes_or_that_is_waived_is_told_in_full():
+    for finding in (deviation("tokenizer", fixed_by=()), deviation("tool-choice", waiver="until May")):
+        lines = printed(finding)
+        assert "     its diff" in lines
+        assert not any("add-shipped" in line or "--verbose" in line for line in lines)
 
 
 def test_text_from_a_host_stays_text_in_every_report():
     result = report(stray(message=HOSTILE), unchecked=[Unchecked("env", HOSTILE, "decode2", "decode")])
     assert "<script" not in html.as_html(result)
-    assert "\x1b" not in printable("\n".join(line for line, _ in text.lines(result)))
+    assert "\x1b" not in printable("\n".join(line for line, _ in text.lines(result, Remedies())))
     suite = ElementTree.fromstring(machine.as_junit(result)).find("testsuite")
     assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["2", "1", "1"]
     assert suite.find("*/failure").get("message").startswith("<script>")

@@ -120,7 +120,7 @@ def check_agreement(fleet: Sequence[WorkerObservation]) -> Iterator[CheckOutcome
     for observed in fleet:
         if cases := odd.get(id(observed)):
             message = f"it builds other token ids than other workers in {count(len(cases), 'case')}"
-            fix = "bring every worker to the same release, variables and model files"
+            fix = "bring every worker to the same release, environment and model files"
             yield at(
                 observed.worker,
                 Finding("encoding.workers-disagree", "fail", "prompts", message, fix, detail=some(cases)),

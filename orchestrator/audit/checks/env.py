@@ -56,21 +56,27 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
                 actual=plain(_value(on_disk)),
                 source=on_disk.source if on_disk else unit.path,
             )
-    for name in launch.manager_variables if unit else ():
-        if not (name in launch.env or name in wanted or sets_itself(name) or observed.worker.settings.ignores(name)):
-            message = f"systemd now gives every unit {name}, so the next start would have it"
-            yield Finding("env.host", "fail", name, message, how_to_unset(name))
+    if unit:
+        yield from _from_systemd(observed, launch, wanted)
     yield from _admin_calls(observed)
     yield from _unit(observed, launch)
 
 
+def _from_systemd(observed: WorkerObservation, launch: Launch, wanted: Mapping[str, str]) -> Iterator[Finding]:
+    for name in launch.manager_variables:
+        if not (name in launch.env or name in wanted or sets_itself(name) or observed.worker.settings.ignores(name)):
+            message = f"systemd now gives every unit {name}, so the next start would have it"
+            yield Finding("env.host", "fail", name, message, how_to_unset(name))
+
+
 def _admin_calls(observed: WorkerObservation) -> Iterator[Finding]:
     """Known only where the logging check has read the log."""
-    for path, calls in observed.facts.sinks.admin_calls.items() if observed.facts.sinks else ():
-        message = (
-            f"its log shows {count(calls, 'call')} to {path} since it started, which may have changed how it serves"
-        )
-        yield Finding("env.admin-call", "warn", path, message, "dsv4ops restart undoes it; or waive this finding")
+    if observed.facts.sinks is None:
+        return
+    fix = f"undo it with: dsv4ops restart {observed.worker.host}; or waive this finding"
+    for path, calls in observed.facts.sinks.admin_calls.items():
+        seen = f"its log shows {count(calls, 'call')} to {path} since it started"
+        yield Finding("env.admin-call", "warn", path, f"{seen}, which may have changed how it serves", fix)
 
 
 def _value(setting: UnitSetting | None) -> str | None:
@@ -110,7 +116,7 @@ def _drift(name: str, wanted: str | None, live: str | None, on_disk: UnitSetting
     else:
         source = "" if live is None else "the process only"
     if kind == "added" and source.startswith("/"):
-        fix = "remove it there and restart, or roll out; or declare the variable in dsv4_env"
+        fix = "remove it there and restart, or roll out; or declare it in dsv4_env"
     wording = "another secret" if plain(wanted) == plain(live) else quoted(wanted)
     message = f"{name} is {quoted(live)}, declared {wording}"
     return Finding(f"env.{kind}", "fail", name, message, fix, plain(wanted), plain(live), source)

@@ -6,15 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from orchestrator.audit.finding import CheckOutcome, Finding, Unchecked, at, gap
 from orchestrator.fleet import agreement
 from orchestrator.fleet.model import Worker
-from orchestrator.fleet.store.record import AFTER_BISECT
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.fleet.traffic.traffic import COMMANDS_WAY_OUT
 from orchestrator.observe.observation import LockHostObservation, RouterObservation, WorkerObservation
 from orchestrator.observe.values import plain
+from orchestrator.remote import defaults
 from orchestrator.remote.routers.facts import Member
 from orchestrator.wording import some
-
-_DEFAULT_BOOTSTRAP_PORT = 8998
 
 
 def check_match(fleet: Sequence[WorkerObservation]) -> Iterator[CheckOutcome]:
@@ -64,9 +62,8 @@ def check_unfinished(observed: RouterObservation | LockHostObservation) -> Itera
     run = observed.unfinished
     if run and run.outcome != "held" and not observed.lock:
         message = f"the {run.noun} of {run.release} by {run.owner} did not finish"
-        fix = AFTER_BISECT if run.kind == "bisect" else "dsv4ops rollout --resume, or dsv4ops rollback"
         place = observed.router if isinstance(observed, RouterObservation) else observed.worker
-        yield at(place, Finding("fleet.unfinished-rollout", "fail", run.id, message, fix))
+        yield at(place, Finding("fleet.unfinished-rollout", "fail", run.id, message, run.next_step))
 
 
 def check_router(
@@ -104,7 +101,7 @@ def _check_entry(worker: Worker, member: Member | None, observed: RouterObservat
     if member is None:
         message = f"it is not in the router on {subject}"
         return Finding("fleet.not-in-router", "fail", subject, message, "roll out, which admits it")
-    ports = {port or _DEFAULT_BOOTSTRAP_PORT for port in (member.bootstrap_port, worker.bootstrap_port)}
+    ports = {port or defaults.BOOTSTRAP_PORT for port in (member.bootstrap_port, worker.bootstrap_port)}
     if member.role != worker.member.role or len(ports) > 1:
         message = f"{subject} lists it as {member.role} with bootstrap port {member.bootstrap_port}"
         message += f", and it is {worker.member.role} with {worker.bootstrap_port}"

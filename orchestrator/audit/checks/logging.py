@@ -137,11 +137,7 @@ def _left_behind(sinks: Sinks) -> Iterator[Finding]:
             f"{residue.kind} in {residue.place}",
             f"{residue.place} still holds users' text: {what}, at least {residue.bytes:,} bytes, "
             f"from {oldest:%Y-%m-%d %H:%M} to {newest:%Y-%m-%d %H:%M} UTC",
-            "journalctl --rotate --vacuum-time=1s erases the host's whole journal"
-            if residue.place == "the journal"
-            else "remove that container once it is no longer needed"
-            if residue.place.startswith(CONTAINER_LOG)
-            else "delete it once it is no longer needed",
+            _how_to_erase(residue.place),
         )
     for place in sinks.keys_in:
         fix = (
@@ -166,3 +162,11 @@ def check_router(observed: RouterObservation) -> Iterator[Finding]:
         yield Finding(
             "logging.key-in-argv", "warn", "--api-key", message, "declare dsv4_router_api_key, then: dsv4ops provision"
         )
+
+
+def _how_to_erase(place: str) -> str:
+    if place == "the journal":
+        return "journalctl --rotate --vacuum-time=1s erases the host's whole journal"
+    if place.startswith(CONTAINER_LOG):
+        return "remove that container once it is no longer needed"
+    return "delete it once it is no longer needed"

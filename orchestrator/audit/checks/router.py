@@ -42,7 +42,8 @@ def against_the_record(observed: RouterObservation) -> Iterator[Finding]:
     fix = f"put it back as it was, and restart the router if it runs with the change; {recorded.ACCEPT}"
     for finding in recorded.findings_of(differences):
         is_named = finding.id == "env.unit" and not finding.subject.startswith("its ")
-        yield replace(finding, id=_LAUNCH, message="the router's " * is_named + finding.message, fix=fix)
+        message = f"the router's {finding.message}" if is_named else finding.message
+        yield replace(finding, id=_LAUNCH, message=message, fix=fix)
 
 
 def _against_the_inventory(observed: RouterObservation) -> Iterator[Finding]:

@@ -80,8 +80,8 @@ def _under_one_command(findings: Sequence[Finding], remedies: Remedies) -> Itera
         subjects = ", ".join(finding.subject for finding in same)
         new = [finding.subject for finding in same if finding.new]
         yield f"FAIL {same[0].check}  {places}  {does} {count(len(same), noun)}: {subjects}", "red"
-        notes = [kind, "new" if len(new) == len(same) else f"new: {', '.join(new)}" if new else ""]
-        yield f"     [{', '.join(filter(None, notes))}]", None
+        novelty = ", new" if len(new) == len(same) else f", new: {', '.join(new)}"
+        yield f"     [{kind}{novelty if new else ''}]", None
     if patches := list(dict.fromkeys(finding.fixed_by for finding in findings)):
         steps = remedies.steps([remedies.find(names) for names in patches])
         yield f"     shipped patches fix those: {steps}", None
@@ -89,7 +89,7 @@ def _under_one_command(findings: Sequence[Finding], remedies: Remedies) -> Itera
 
 def _lost_on_the_way(findings: Sequence[Finding]) -> Iterator[Line]:
     for finding, places in grouped(findings):
-        yield f"WARN {finding.check}  {places}  {finding.message}{' [new]' * finding.new}", "yellow"
+        yield f"WARN {finding.check}  {places}  {finding.message}", "yellow"
 
 
 def _unchecked(report: Report) -> Iterator[Line]:

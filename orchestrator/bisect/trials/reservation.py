@@ -14,7 +14,6 @@ from orchestrator.bisect.trials.spares import find_spares
 from orchestrator.errors import CannotTell
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Group
-from orchestrator.fleet.store import record
 from orchestrator.fleet.store.record import Run
 from orchestrator.fleet.store.store import Lease, operator
 from orchestrator.rollout.reserving import give_back, given_back_on_error, reserving_run
@@ -82,8 +81,7 @@ class Reservations:
         if run is None:
             return None
         if run.id != journal.state.run:
-            way = record.AFTER_BISECT if run.kind == "bisect" else "dsv4ops status tells how to finish or undo it"
-            raise CannotTell(f"{run.noun} {run.id} by {run.owner} is not finished", way)
+            raise CannotTell(f"{run.noun} {run.id} by {run.owner} is not finished", run.next_step)
         transaction = Transaction(self.fleet, lease, run, self.progress)
         if run.outcome != "held":
             run.note("resumed", operator())

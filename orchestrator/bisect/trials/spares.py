@@ -38,8 +38,7 @@ def find_spares(fleet: Fleet, releases: TrialReleases, count: int, allow_downtim
     try:
         groups = choose_spares(fleet, plan, count, allow_downtime)
     except TooFewSpares as few:
-        hint = (
-            f"use --parallel {few.found}" if few.found else "add a pair, pass --allow-downtime, or bisect with --local"
-        )
+        without_any = f"add a {few.noun}, pass --allow-downtime, or bisect with --local"
+        hint = f"use --parallel {few.found}" if few.found else without_any
         raise BadInput(few.message, hint) from few
-    return Spares(groups, chosen, narrowed(fleet, plan, groups))
+    return Spares(groups, chosen, narrowed(fleet, plan, groups, allow_downtime))

@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.cli import output
 from orchestrator.cli.progress import gate_lines
-from orchestrator.fleet.store.record import AFTER_BISECT, Run
+from orchestrator.fleet.store.record import Run
 from orchestrator.fleet.store.store import describe
 from orchestrator.observe.status import FleetStatus, WorkerStatus
 from orchestrator.wording import some
@@ -38,23 +38,14 @@ def show_status(state: FleetStatus) -> None:
         output.say(describe(state.lock))
     if run := state.rollout:
         what = f"{run.noun} {run.id} of release {run.release}, by {run.owner}"
-        output.say(f"{what}: {state.rollout_state}{_way_on(run, state.rollout_state)}")
+        is_attended = state.rollout_state in ("running", "undoing")
+        output.say(f"{what}: {state.rollout_state}" + ("" if is_attended else f"; next: {run.next_step}"))
 
 
 def _row(worker: WorkerStatus, has_router: bool) -> list[str]:
     release = worker.release or ("unmanaged" if worker.running else "-")
     in_router = [_WORDS[worker.in_router]] if has_router else []
     return [worker.host, worker.role, release, _WORDS[worker.healthy], *in_router, worker.note]
-
-
-def _way_on(run: Run, state: str | None) -> str:
-    if state in ("running", "undoing"):
-        return ""
-    if run.kind == "bisect":
-        return f"; {AFTER_BISECT}"
-    if state == "held":
-        return "; next: dsv4ops promote, or rollback"
-    return "; next: dsv4ops rollout --resume, or rollback"
 
 
 def show_history(runs: Sequence[Run], known: Sequence[Run], with_gates: bool) -> None:

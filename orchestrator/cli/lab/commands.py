@@ -57,7 +57,7 @@ def up(
         list[str] | None, typer.Option(metavar="VERSION", help="Install this SGLang's runtime too, to roll out to.")
     ] = None,
     with_drift: Annotated[
-        bool, typer.Option("--with-drift", help="Have one worker log requests, and give one a stray variable.")
+        bool, typer.Option("--with-drift", help="One worker logs requests; one has a stray environment variable.")
     ] = False,
     with_fault: Annotated[
         bool, typer.Option("--with-fault", help="Patch the workers by hand, so that decode forgets its context.")

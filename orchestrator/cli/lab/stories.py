@@ -32,7 +32,9 @@ class Teller:
 
     def type(self, line: str, expect: int = 0) -> None:
         output.say(f"$ dsv4ops {line}", "cyan")
-        env = {name: value for name, value in os.environ.items() if name not in ("DSV4OPS_INVENTORY", "DSV4OPS_WEBHOOK")}
+        env = {
+            name: value for name, value in os.environ.items() if name not in ("DSV4OPS_INVENTORY", "DSV4OPS_WEBHOOK")
+        }
         # The audit's history belongs to this workspace, and goes with it.
         env["XDG_STATE_HOME"] = str(self.workspace / ".state")
         command = [sys.executable, "-P", "-m", "orchestrator", *shlex.split(line)]
@@ -71,7 +73,7 @@ def build_a_release(teller: Teller) -> None:
 
 
 def take_a_fleet_over(teller: Teller, lab: Lab) -> None:
-    teller.chapter("Two pairs and a router, run by hand. One worker logs requests; one has a stray variable")
+    teller.chapter("Two pairs, run by hand. One worker logs requests; one has a stray environment variable")
     teller.type("init .")
     teller.type("lab up --with-drift")
     teller.chapter("The audit finds both, and where stock SGLang builds the wrong prompt")

@@ -59,6 +59,8 @@ def rebase(
             workspace.read_base(target, {}, inventory, output.progress)
             ledger = rebase.rebase(opened, target, declared, with_ or (), dry_run)
     print_notes(ledger.notes)
+    if ledger.kept_on:
+        output.progress(f"skipped; the work tree keeps what you resolved on its branch {ledger.kept_on}")
     if as_json:
         _emit(ledger)
     else:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit
 from orchestrator.fleet.model import Inventory, Worker, names
-from orchestrator.fleet.store.record import INTERRUPTED, GateResult, Run
+from orchestrator.fleet.store.record import INTERRUPTED, STAGE_NAMES, GateResult, Run
 from orchestrator.rollout.plan.losses import ADOPT
 from orchestrator.rollout.plan.plan import Plan
 
@@ -163,7 +163,9 @@ def ended(run: Run, as_json: bool, asked_to_undo: bool = False) -> Exit:
 
 def _instructions(run: Run) -> str:
     unsure = [
-        f"{step.host} ({step.role}): {step.stage}" for step in run.steps if step.stage not in ("pending", "restored")
+        f"{step.host} ({step.role}): {STAGE_NAMES[step.stage]}"
+        for step in run.steps
+        if step.stage not in ("pending", "restored")
     ]
     return "\n".join(
         [

@@ -18,7 +18,7 @@ _UNPACKING_SECONDS = 600
 
 @dataclass(frozen=True)
 class RemoteBuilder:
-    """Fits `stack.builder.Builder`."""
+    """Fits `stack.release.builder.Builder`."""
 
     hosts: Sequence[tuple[str, Machine]]
 

@@ -9,7 +9,7 @@ from orchestrator.fleet.hosts.tokenizers import fetch_tokenizer
 from orchestrator.fleet.libraries import MODULES
 from orchestrator.fleet.model import Place, Router, Worker
 from orchestrator.fleet.transport.ssh import Session, Sessions
-from orchestrator.remote import collect, discover, store
+from orchestrator.remote import collect, discover, fetching, store
 from orchestrator.remote.closure import router as router_closure
 from orchestrator.remote.closure import worker as worker_closure
 from orchestrator.remote.closure.closure import DEEP_SECONDS, Occasion
@@ -77,7 +77,7 @@ class SshHosts:
         return self._on(worker).call(store.read, folder, staging.MANIFEST, 1).get(staging.MANIFEST)
 
     def source_tree(self, worker: Worker, location: code.Location) -> export.SourceTree:
-        return self._on(worker).within(_EXPORT_SECONDS, collect.source_tree, worker.ref, location)
+        return self._on(worker).within(_EXPORT_SECONDS, fetching.source_tree, worker.ref, location)
 
     def base_archive(self, worker: Worker, location: code.Location) -> bytes:
         return base64.b64decode(self._on(worker).within(_EXPORT_SECONDS, export.base_archive, location))

@@ -11,7 +11,7 @@ from pathlib import Path
 from orchestrator.errors import CannotTell
 from orchestrator.fleet.transport.ssh import Session
 from orchestrator.paths import cache_dir
-from orchestrator.remote import collect
+from orchestrator.remote import fetching
 from orchestrator.remote.process.server import ServerRef
 from orchestrator.userfiles import write_atomic
 
@@ -42,7 +42,7 @@ def _turn() -> Iterator[None]:
 
 
 def _fetch(session: Session, ref: ServerRef, folder: str, digest: str, path: Path) -> None:
-    data = zlib.decompress(base64.b64decode(session.call(collect.tokenizer, ref, folder)))
+    data = zlib.decompress(base64.b64decode(session.call(fetching.tokenizer, ref, folder)))
     if hashlib.sha256(data).hexdigest() != digest:
         raise CannotTell(f"{folder}/tokenizer.json changed while it was read")
     write_atomic(path, data)

@@ -11,6 +11,7 @@ from orchestrator.fleet.inventory.logins import Login
 from orchestrator.fleet.inventory.spans import with_followers
 from orchestrator.fleet.model import Inventory, Router, Worker
 from orchestrator.fleet.settings import ROLES, read_settings
+from orchestrator.remote import defaults
 from orchestrator.remote.discover import Discovery, Listener
 
 _ANYWHERE = ("0.0.0.0", "::")
@@ -18,7 +19,7 @@ _KINDS = {"pairs": ("prefill", "decode"), "unified": ("unified",)}
 
 
 @dataclass(frozen=True)
-class Sighting:
+class DiscoveredServer:
     login: Login
     found_there: Discovery
     listener: Listener
@@ -40,7 +41,7 @@ class Sighting:
             + started
         )
 
-    def follows(self, leader: "Sighting") -> bool:
+    def follows(self, leader: "DiscoveredServer") -> bool:
         mine, theirs = self.listener, leader.listener
         if not mine.rank or theirs.rank or (mine.role, mine.nodes) != (theirs.role, theirs.nodes):
             return False
@@ -54,7 +55,7 @@ class Sighting:
         names = (*self.found_there.names, self.login.machine.address)
         return host in names or host.partition(".")[0] in names
 
-    def is_at(self, url: str, seen_from: "Sighting") -> bool:
+    def is_at(self, url: str, seen_from: "DiscoveredServer") -> bool:
         parts = urlsplit(url)
         if parts.port != self.listener.port or not parts.hostname:
             return False
@@ -95,7 +96,7 @@ class FoundFleet:
         groups = {group: {"hosts": dict.fromkeys(members)} for group, members in self.groups.items()}
         return {"all": {"hosts": hosts}, **groups}
 
-    def add(self, sighting: Sighting) -> str:
+    def add(self, sighting: DiscoveredServer) -> str:
         """A second one of a role on a machine gets another name for that machine."""
         login, found = sighting.login, sighting.listener
         members = self.groups.setdefault(found.role, [])
@@ -108,7 +109,7 @@ class FoundFleet:
         return host
 
 
-def fleets_of(seen: Sequence[Sighting]) -> list[FoundFleet]:
+def fleets_of(seen: Sequence[DiscoveredServer]) -> list[FoundFleet]:
     """A router takes pairs or unified workers and never both, so those are two fleets."""
     kinds = {kind: [each for each in seen if each.listener.role in roles] for kind, roles in _KINDS.items()}
     kinds = {kind: workers for kind, workers in kinds.items() if workers}
@@ -119,12 +120,14 @@ def fleets_of(seen: Sequence[Sighting]) -> list[FoundFleet]:
     ]
 
 
-def _kind_of(router: Sighting, present: Sequence[str]) -> str:
+def _kind_of(router: DiscoveredServer, present: Sequence[str]) -> str:
     roles = {member.role for member in router.listener.members}
-    return present[0] if not roles else "pairs" if roles & set(_KINDS["pairs"]) else "unified"
+    if not roles:
+        return present[0]
+    return "pairs" if roles & set(_KINDS["pairs"]) else "unified"
 
 
-def _fleet(kind: str, workers: Sequence[Sighting], routers: Sequence[Sighting]) -> FoundFleet:
+def _fleet(kind: str, workers: Sequence[DiscoveredServer], routers: Sequence[DiscoveredServer]) -> FoundFleet:
     fleet = FoundFleet(kind, notes=[note for each in (*workers, *routers) for note in each.notes])
     hosts = [fleet.add(worker) for worker in workers]
     for host, worker in zip(hosts, workers, strict=True):
@@ -151,7 +154,9 @@ def _fleet(kind: str, workers: Sequence[Sighting], routers: Sequence[Sighting]) 
     return fleet
 
 
-def _add_followers(fleet: FoundFleet, host: str, leader: Sighting, nodes: Iterable[tuple[str, Sighting]]) -> None:
+def _add_followers(
+    fleet: FoundFleet, host: str, leader: DiscoveredServer, nodes: Iterable[tuple[str, DiscoveredServer]]
+) -> None:
     found = leader.listener
     by_rank = {node.listener.rank: (name, node) for name, node in nodes if node.follows(leader)}
     if missing := [str(rank) for rank in range(1, found.nodes) if rank not in by_rank]:
@@ -162,10 +167,10 @@ def _add_followers(fleet: FoundFleet, host: str, leader: Sighting, nodes: Iterab
     fleet.variables[host][f"dsv4_{found.role}_rendezvous"] = by_rank[1][1].listener.rendezvous
 
 
-def without_strays(seen: Sequence[Sighting]) -> tuple[list[Sighting], list[tuple[str, str]]]:
+def without_strays(seen: Sequence[DiscoveredServer]) -> tuple[list[DiscoveredServer], list[tuple[str, str]]]:
     """A further node is no worker. It is kept only with its leader and all the others."""
 
-    def is_whole(leader: Sighting) -> bool:
+    def is_whole(leader: DiscoveredServer) -> bool:
         return {each.listener.rank for each in seen if each.follows(leader)} == set(range(1, leader.listener.nodes))
 
     strays = [
@@ -177,20 +182,20 @@ def without_strays(seen: Sequence[Sighting]) -> tuple[list[Sighting], list[tuple
     ]
 
 
-def _declared(settings: Mapping[str, Any], sighting: Sighting) -> dict[str, Any]:
+def _declared(settings: Mapping[str, Any], sighting: DiscoveredServer) -> dict[str, Any]:
     defaults = (None, sighting.login.machine.address)
     return {f"dsv4_{name}": value for name, value in settings.items() if value not in defaults}
 
 
-def _new_unit(worker: Sighting, workers: Sequence[Sighting]) -> str | None:
+def _new_unit(worker: DiscoveredServer, workers: Sequence[DiscoveredServer]) -> str | None:
     """None is the default name."""
     found = worker.listener
-    usual = "sglang-dsv4" if found.role == "unified" else f"sglang-dsv4-{found.role}"
+    usual = defaults.unit_of(found.role)
     is_alone = sum((each.login, each.listener.role) == (worker.login, found.role) for each in workers) == 1
     return None if is_alone and usual not in worker.found_there.units else f"{usual}-{found.port}"
 
 
-def _listed_as(worker: Sighting, routers: Sequence[Sighting]) -> Iterator[str]:
+def _listed_as(worker: DiscoveredServer, routers: Sequence[DiscoveredServer]) -> Iterator[str]:
     for router in routers:
         for member in router.listener.members:
             if worker.is_at(member.url, router):

@@ -15,8 +15,16 @@ FORMAT_WITH_INCREMENTS = 2
 """Of a large run, while it is under way. Release 0.1.0 must not take such a copy for all that was done."""
 RECENT = 50
 """How far back a rollback looks, and so how far back a run can be unfinished."""
-AFTER_BISECT = "its owner can carry on with it; dsv4ops bisect reset, or dsv4ops rollback, restores its workers"
 Stage = Literal["pending", "out", "switching", "proven", "done", "restoring", "restored"]
+STAGE_NAMES: dict[Stage, str] = {
+    "pending": "waiting",
+    "out": "drained",
+    "switching": "restarting",
+    "proven": "tested, and not yet admitted",
+    "done": "done",
+    "restoring": "being restored",
+    "restored": "restored",
+}
 INTERRUPTED = "interrupted"
 """The cause of a run that was undone for Ctrl-C."""
 GateVerdict = Literal["pass", "fail", "inconclusive", "not-applicable"]
@@ -118,6 +126,17 @@ class Run(BaseModel):
     @property
     def unfinished(self) -> bool:
         return self.outcome in ("running", "held", "undoing", "stuck")
+
+    @property
+    def next_step(self) -> str:
+        """For one that is unfinished, and that nobody is working on."""
+        if self.is_bench:
+            return "dsv4ops rollback restores its workers"
+        if self.kind == "bisect":
+            return "its owner can carry on with it; dsv4ops bisect reset, or dsv4ops rollback, restores its workers"
+        if self.outcome == "held":
+            return "dsv4ops promote, or dsv4ops rollback"
+        return "dsv4ops rollout --resume, or dsv4ops rollback"
 
     def finish(self, outcome: RunOutcome) -> None:
         self.outcome, self.finished = outcome, now()

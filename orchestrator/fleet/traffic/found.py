@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from orchestrator.fleet.inventory.found import Sighting
+from orchestrator.fleet.inventory.found import DiscoveredServer
 from orchestrator.fleet.inventory.logins import Login
 from orchestrator.fleet.traffic.traffic import COMMANDS_WAY_OUT
 from orchestrator.remote.discover import Discovery, Listener
@@ -11,13 +11,15 @@ from orchestrator.remote.routers.balancers import Balancer
 from orchestrator.remote.routers.facts import Member
 
 
-def with_balancer(seen: Sequence[Sighting], login: Login, there: Discovery, balancer: Balancer) -> list[Sighting]:
+def with_balancer(
+    seen: Sequence[DiscoveredServer], login: Login, there: Discovery, balancer: Balancer
+) -> list[DiscoveredServer]:
     """One that shares requests among workers becomes their router, so that no rollout takes them for unbalanced.
 
     Of a proxy for one worker there is only a note: it has no other to send clients to.
     """
     unit = balancer.unit if balancer.unit and " " not in balancer.unit else balancer.program
-    front = Sighting(login, there, Listener("router", balancer.bind or "", balancer.port or 0, unit))
+    front = DiscoveredServer(login, there, Listener("router", balancer.bind or "", balancer.port or 0, unit))
     pools = [pool for pool in balancer.pools if any(_workers_at(url, front, seen) for url in pool)]
     shared = list(dict.fromkeys(url for pool in pools if len(pool) > 1 for url in pool))
     if shared and balancer.port:
@@ -33,11 +35,11 @@ def with_balancer(seen: Sequence[Sighting], login: Login, there: Discovery, bala
     return [replace(each, notes=(*each.notes, note)) if each in behind[:1] else each for each in seen]
 
 
-def _workers_at(url: str, front: Sighting, seen: Sequence[Sighting]) -> list[Sighting]:
+def _workers_at(url: str, front: DiscoveredServer, seen: Sequence[DiscoveredServer]) -> list[DiscoveredServer]:
     return [each for each in seen if each.listener.role != "router" and each.is_at(url, front)]
 
 
-def _members(urls: Sequence[str], front: Sighting, seen: Sequence[Sighting]) -> Iterator[Member]:
+def _members(urls: Sequence[str], front: DiscoveredServer, seen: Sequence[DiscoveredServer]) -> Iterator[Member]:
     for url in urls:
         role = next((worker.listener.role for worker in _workers_at(url, front, seen)), "unified")
         yield Member(url, "regular" if role == "unified" else role)

@@ -1,12 +1,14 @@
 """No conformance case is worse than it was."""
 
+from dataclasses import dataclass, field
+
 from pydantic import BaseModel, Field
 
 from orchestrator.audit.checks.encoding import OTHER_MODEL
 from orchestrator.encoding import CaseResult, load_cases
 from orchestrator.errors import CannotTell
 from orchestrator.fleet.settings import Settings
-from orchestrator.fleet.store.record import GateResult
+from orchestrator.fleet.store.record import GateResult, GateVerdict
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Comparison
 from orchestrator.wording import some
@@ -63,52 +65,62 @@ class PromptEncoding(Comparison[CaseStatuses]):
         had_cases = any(baseline.statuses.values())
         if now.workers and all(worker.is_other_model for worker in now.workers):
             return self.says("fail" if had_cases else "not-applicable", OTHER_MODEL)
-        broken: dict[str, CaseResult] = {}
-        newer: set[str] = set()
-        unknown, sound_before, sound_now = [], [], []
+        changes = _Changes()
         for worker in now.workers:
-            earlier = baseline.statuses.get(worker.role, {})
-            if worker.results is None:
-                unknown.append(f"{worker.name}: {worker.gap}")
-                continue
-            if set(earlier.values()) <= {"unknown"}:
-                unknown.append(f"{worker.name}: the baseline has no cases")
-                continue
-            watched = [result for result in worker.results if earlier.get(result.case) in _SOUND]
-            for result in watched:
-                if result.status == "fail":
-                    broken[result.case] = result
-                elif result.status == "unknown":
-                    unknown.append(f"{worker.name}: {result.case}: {result.message}")
-            for result in worker.results:
-                was_nearly_right = result.case in baseline.right_but_for_schemas.get(worker.role, ())
-                if was_nearly_right and result.status == "fail" and result.rule != _SCHEMAS:
-                    broken[result.case] = result
-            # A case that the baseline could not judge may well have passed then.
-            unjudged = [result for result in worker.results if earlier.get(result.case, "unknown") == "unknown"]
-            failing = [result.case for result in unjudged if result.status == "fail"]
-            # A stored baseline must stay usable when an upgrade of dsv4ops brings more cases.
-            newer |= {case.name for case in load_cases() if case.name in failing and case.name not in earlier}
-            if failing := [name for name in failing if name not in newer]:
-                unknown.append(f"{worker.name}: the baseline did not judge cases that fail now: {some(failing)}")
-            sound_before.append(len(watched))
-            sound_now.append(sum(result.status != "fail" for result in worker.results))
-            total = len(worker.results)
+            changes.add(worker, baseline)
+        return self.says(*changes.verdict())
 
-        if broken:
-            first = next(iter(broken.values()))
-            text = (
-                f"cases have a fault that they did not have before: {some(list(broken))}\n{first.message}\n{first.diff}"
-            )
-            return self.says("fail", text.strip())
-        if unknown:
-            return self.says("inconclusive", unknown[0])
-        if not min(sound_before):
-            return self.says("not-applicable", "no case passed before")
-        text = f"{min(sound_now)} of {total} cases pass, {min(sound_before)} did before, and none of those fails now"
-        if newer:
-            text += f"\nthe baseline is older than these cases, which fail: {some(sorted(newer))}"
-        return self.says("pass", text)
+
+@dataclass
+class _Changes:
+    """How the workers' cases differ from the baseline's."""
+
+    broken: dict[str, CaseResult] = field(default_factory=dict)
+    unknown: list[str] = field(default_factory=list)
+    newer: set[str] = field(default_factory=set)
+    """Shipped cases that fail, and that the baseline lacks. It must stay usable when an upgrade brings more cases."""
+    sound_before: list[int] = field(default_factory=list)
+    sound_now: list[int] = field(default_factory=list)
+    total: int = 0
+
+    def add(self, worker: WorkerCases, baseline: CaseStatuses) -> None:
+        earlier = baseline.statuses.get(worker.role, {})
+        if worker.results is None:
+            self.unknown.append(f"{worker.name}: {worker.gap}")
+            return
+        if set(earlier.values()) <= {"unknown"}:
+            self.unknown.append(f"{worker.name}: the baseline has no cases")
+            return
+        watched = [result for result in worker.results if earlier.get(result.case) in _SOUND]
+        failing = [result for result in worker.results if result.status == "fail"]
+        nearly_right = baseline.right_but_for_schemas.get(worker.role, ())
+        self.broken |= {result.case: result for result in watched if result.status == "fail"}
+        self.broken |= {each.case: each for each in failing if each.case in nearly_right and each.rule != _SCHEMAS}
+        self.unknown += [f"{worker.name}: {each.case}: {each.message}" for each in watched if each.status == "unknown"]
+
+        # A case that the baseline could not judge may well have passed then.
+        unjudged = [result.case for result in failing if earlier.get(result.case, "unknown") == "unknown"]
+        self.newer |= {case.name for case in load_cases() if case.name in unjudged and case.name not in earlier}
+        if unexplained := [name for name in unjudged if name not in self.newer]:
+            self.unknown.append(f"{worker.name}: the baseline did not judge cases that fail now: {some(unexplained)}")
+        self.total = len(worker.results)
+        self.sound_before.append(len(watched))
+        self.sound_now.append(self.total - len(failing))
+
+    def verdict(self) -> tuple[GateVerdict, str]:
+        if self.broken:
+            first = next(iter(self.broken.values()))
+            lead = f"cases have a fault that they did not have before: {some(list(self.broken))}"
+            return "fail", f"{lead}\n{first.message}\n{first.diff}".strip()
+        if self.unknown:
+            return "inconclusive", self.unknown[0]
+        before, now = min(self.sound_before), min(self.sound_now)
+        if not before:
+            return "not-applicable", "no case passed before"
+        text = f"{now} of {self.total} cases pass, {before} did before, and none of those fails now"
+        if self.newer:
+            text += f"\nthe baseline is older than these cases, which fail: {some(sorted(self.newer))}"
+        return "pass", text
 
 
 def summarise(workers: list[WorkerCases]) -> CaseStatuses:

@@ -17,5 +17,5 @@ class DeclaredEnv(Inspection[FleetObservation]):
         return candidate.observation
 
     def judge(self, measured: FleetObservation, settings: Settings) -> GateResult:
-        well = "the variables and flags in the live processes are those declared"
+        well = "the live processes have the declared environment and flags"
         return judge_drift(self, "env", measured, [], well)

@@ -30,7 +30,7 @@ class PromptLogging(Inspection[FleetObservation]):
         if declared:
             well = f"users' text goes only where declared: {some(sorted(declared))}"
         else:
-            well = "a marker request left no text in any log"
+            well = "a test request left no text in any log"
         return judge_drift(self, "logging", measured, faults, well)
 
 

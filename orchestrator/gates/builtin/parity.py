@@ -13,8 +13,8 @@ from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Comparison
 from orchestrator.gates.probed import as_one, judge_probe
 from orchestrator.probes.channel import GroupChannel, RequestFailed, arbitrary
-from orchestrator.probes.gaps import NOISE_FACTOR, TOP, USEFUL_TOLERANCE, top_gap
-from orchestrator.probes.probe import Probe, ProbeOutcome
+from orchestrator.probes.gaps import TOP, Prediction, gaps_until_they_part, is_too_noisy, tolerance
+from orchestrator.probes.probe import Probe, ProbeOutcome, basis
 from orchestrator.probes.verification import PROBES
 
 NEW_TOKENS = 8
@@ -29,6 +29,10 @@ class Decoding(BaseModel):
     @property
     def name(self) -> str:
         return f"{self.length} tokens, {'warm' if self.warm else 'cold'} cache"
+
+    @property
+    def predictions(self) -> list[Prediction]:
+        return list(map(Prediction, self.tokens, self.top))
 
 
 class Decodings(BaseModel):
@@ -128,13 +132,9 @@ def _decoding(length: int, warm: bool, body: Mapping[str, Any]) -> Decoding:
 
 
 def distance(one: Decoding, other: Decoding) -> tuple[float, int]:
-    """The largest gap, and the position of it. Past the first different token the two decode different texts."""
-    gaps = []
-    for position, tokens in enumerate(zip(one.tokens, other.tokens, strict=False)):
-        gaps.append((top_gap(one.top[position], other.top[position]), position))
-        if tokens[0] != tokens[1]:
-            break
-    return max(gaps)
+    """The largest gap, and the position of it."""
+    gaps = gaps_until_they_part(one.predictions, other.predictions)
+    return max((gap, position) for position, gap in enumerate(gaps))
 
 
 def noise(traces: Sequence[Decoding]) -> float:
@@ -145,8 +145,7 @@ def noise(traces: Sequence[Decoding]) -> float:
 def compare(
     name: str, traces: Sequence[Decoding], references: Sequence[Decoding], spread: float, floor: float
 ) -> GateResult:
-    tolerance = floor + NOISE_FACTOR * spread
-    basis = f"tolerance {tolerance:.3f} = floor {floor} + {NOISE_FACTOR} x noise {spread:.3f}"
+    allowed, how = tolerance(floor, spread), basis(floor, spread, by_tokens=False)
     nearest, decoded = [], set()
     for trace in traces:
         twins = [reference for reference in references if reference.name == trace.name]
@@ -156,14 +155,14 @@ def compare(
             decoded.add(trace.length)
     if not nearest:
         return GateResult(name=name, verdict="inconclusive", evidence="the baseline has none of these lengths")
-    if over := [entry for entry in nearest if not entry[0] <= tolerance]:
+    if over := [entry for entry in nearest if not entry[0] <= allowed]:
         gap, position, trace = over[0]
         text = f"{len(over)} of {len(nearest)} prompts differ; first at {trace.name}, output token {position + 1}: "
-        return GateResult(name=name, verdict="fail", evidence=f"{text}top logprobs are off by {gap:.3f}; {basis}")
+        return GateResult(name=name, verdict="fail", evidence=f"{text}top logprobs are off by {gap:.3f}; {how}")
     longest = max(trace.length for *_, trace in nearest)
-    if tolerance > max(USEFUL_TOLERANCE, floor):
+    if is_too_noisy(floor, spread):
         return GateResult(
-            name=name, verdict="inconclusive", evidence=f"the baseline disagrees with itself too much: {basis}"
+            name=name, verdict="inconclusive", evidence=f"the baseline disagrees with itself too much: {how}"
         )
     # The first token is prefill's work, so where that differs, decode was not compared at all.
     if max(decoded, default=0) < longest / 8:
@@ -172,5 +171,5 @@ def compare(
     return GateResult(
         name=name,
         verdict="pass",
-        evidence=f"{len(nearest)} prompts up to {longest} tokens: largest gap {worst:.3f}; {basis}",
+        evidence=f"{len(nearest)} prompts up to {longest} tokens: largest gap {worst:.3f}; {how}",
     )

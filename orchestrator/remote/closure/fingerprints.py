@@ -101,4 +101,6 @@ class Hasher:
             return "restored" if is_written or (is_touched and status.st_nlink == 1) else "same"
         if recorded.whole and (self.is_deep or is_written or is_touched) and self._affords(size):
             return "same" if _digest(path, size, True) == recorded.whole else "changed"
-        return "rewritten" if is_written else "touched" if is_touched else "sampled" if self.is_deep else "same"
+        if is_written or is_touched:
+            return "rewritten" if is_written else "touched"
+        return "sampled" if self.is_deep else "same"

@@ -29,7 +29,8 @@ class RecordableWorker(Recordable):
 
     @classmethod
     def at(cls, place: WorkerFolder, unit: Unit | None, server: Server | None) -> RecordableWorker:
-        env = server.env if server else {name: each.value for name, each in unit.env.items()} if unit else {}
+        of_unit = {name: each.value for name, each in unit.env.items()} if unit else {}
+        env = server.env if server else of_unit
         # An image from `build --image` has a release and no deployment. Moving to one is no drift.
         launch = env.get(code.DEPLOYMENT_VARIABLE) or env.get(code.RELEASE_VARIABLE, "")
         return cls(place.records.parent, place.unit, launch, unit, server, place)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.remote import files
+from orchestrator.remote import defaults, files
 from orchestrator.remote.containers import carrying
 from orchestrator.remote.containers.container import IMAGE_LABEL, REFERENCE_LABEL, Container
 from orchestrator.remote.containers.engine import ENGINES, Engine
@@ -139,7 +139,7 @@ def _set_to_serve(port: int) -> Iterator[Container]:
             for described in json.loads(engine.run("container", "inspect", *ids)) if ids else ():
                 container = Container(engine, described)
                 command = " ".join(container.command)
-                inner = int((re.findall(r"--port[ =]+(\d+)", command) or ["30000"])[-1])
+                inner = int((re.findall(r"--port[ =]+(\d+)", command) or [defaults.PORT])[-1])
                 if _SERVES.search(command) and container.outer_port(inner) == port and not container.is_ours:
                     yield container
 

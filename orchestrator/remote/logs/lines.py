@@ -172,7 +172,8 @@ def _printed(lines: Iterable[bytes], tally: Tally) -> Iterator[LogPiece]:
             before = row[: start.start()] if start else b""
             named = _WRITER.search(before)
             when = _local_time(start[1]) if start and start.re is _STAMP else None
-            piece = LogPiece(row[len(before) :], when, b" ".join(named.groups()) if named else b"" if start else b"-")
+            unnamed = b"" if start else b"-"
+            piece = LogPiece(row[len(before) :], when, b" ".join(named.groups()) if named else unnamed)
             if _looks_split(piece.data):
                 unfinished[piece.writer] = _shape(before, bool(named))
         if _looks_split(piece.data):

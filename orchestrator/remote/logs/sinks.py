@@ -128,7 +128,7 @@ def _send_marker(
     }
     reply = worker.post(f"/generate?{control}", body, 60)
     if not reply.ok:
-        raise Problem(f"the marker request failed: {reply.problem}")
+        raise Problem(f"the test request that checks for logged prompts failed: {reply.problem}")
     # The access log's line proves that we read where the server writes, and that journald dropped nothing.
     has_access_log = (effective.get("log_level_http") or effective.get("log_level") or "").lower() in ("info", "debug")
     has_access_log &= not effective.get("uvicorn_access_log_exclude_prefixes")
@@ -229,7 +229,7 @@ def inspect(unit: str, invocation: str, server: Server, effective: dict[str, Any
         return scan.sinks
     worker = watched(server)
     if worker.has_died():
-        raise Problem("the worker stopped before the marker was sent")
+        raise Problem("the worker stopped before the test request for logged prompts was sent")
     if not (server.has_unit or files or logging_container(server)):
         scan.sinks.marker_problem = "it has no unit, and its output goes to no file that could be read"
         return scan.sinks

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from orchestrator.remote import defaults
 from orchestrator.remote.containers import owners, sandbox
 from orchestrator.remote.containers.container import Container
 from orchestrator.remote.files import read_text
@@ -36,7 +37,7 @@ class ServerRef:
     """A worker's server is its unit's. While there is no such unit, it is the one that was given this port."""
 
     unit: str
-    port: int = 30000
+    port: int = defaults.PORT
 
 
 @dataclass
@@ -132,7 +133,7 @@ class Server:
 
     @property
     def own_port(self) -> int:
-        return int(self.option("port") or 30000)
+        return int(self.option("port") or defaults.PORT)
 
     @property
     def port(self) -> int | None:

@@ -18,13 +18,13 @@ from urllib.parse import urlsplit
 
 from orchestrator.remote import files
 from orchestrator.remote.problems import Problem
+from orchestrator.remote.process.start import SYSTEM_PATH
 from orchestrator.remote.routers.facts import ChangeReceipt, Member, RouterFacts
 from orchestrator.remote.store import Fence
 
 RECORD, OUTPUT = "balancer.json", "failed-command.out"
 COMMAND_SECONDS = 120
 RESTART_SECONDS = 30
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 Verb = Literal["withdraw", "admit"]
 
@@ -159,7 +159,7 @@ def _run(order: Order, entry: Entry, output: Path) -> str | None:
     }
     env = {**os.environ, **{f"DSV4OPS_WORKER_{name}": str(value or "") for name, value in told.items()}}
     # A login without a terminal often lacks the sbin folders, where nginx and haproxy are.
-    env["PATH"] = ":".join(filter(None, [env.get("PATH"), _PATH]))
+    env["PATH"] = ":".join(filter(None, [env.get("PATH"), SYSTEM_PATH]))
     running = output.with_name(f".{output.name}")
     running.unlink(missing_ok=True)
     with open(os.open(running, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:

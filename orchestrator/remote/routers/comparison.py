@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
+from orchestrator.remote import defaults
 from orchestrator.remote.files import read_text
 from orchestrator.remote.process import table
 from orchestrator.remote.process.flags import Flag, split_flags
@@ -25,7 +26,7 @@ SettingKind = Literal["flag", "worker", "variable", "directive", "user", "python
 _Settings = dict[tuple[SettingKind, str], list[str]]
 
 _METRICS_PORT = "29000"
-_BOOTSTRAP_PORT = "8998"
+_BOOTSTRAP_PORT = str(defaults.BOOTSTRAP_PORT)
 _COMPARED_APART = ("ExecStart", "Environment", "EnvironmentFile", "User", "Unit.Description")
 _UNIT_NAMES = re.compile(r"Install\..*|Unit\.(After|Before|Wants|Requires|Requisite|BindsTo|PartOf|Conflicts|On\w+)")
 _ADDS_UP = re.compile(

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import difflib
-import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from orchestrator.remote.masking import PLACEHOLDER, is_secret
+from orchestrator.remote.masking import hide, is_secret
 from orchestrator.remote.process.flags import split_flags
 from orchestrator.remote.process.start import Start
 from orchestrator.remote.systemd import unitsyntax
@@ -77,15 +76,11 @@ def spellings(secrets: Iterable[str]) -> set[str]:
 
 
 def conceal(text: str, secrets: Iterable[str]) -> str:
-    """All at once: secrets can overlap, and replacing one first would leave a part of the other to be seen."""
-    hidden: set[int] = set()
-    for secret in secrets:
-        # A short one also occurs inside other words, by chance.
-        pattern = re.escape(secret) if len(secret) >= _SHORT else rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])"
-        for match in re.finditer(pattern, text):
-            hidden.update(range(*match.span()))
-    runs = itertools.groupby(range(len(text)), key=lambda index: index in hidden)
-    return "".join(PLACEHOLDER if is_hidden else "".join(text[index] for index in run) for is_hidden, run in runs)
+    def pattern(secret: str) -> str:
+        """A short one also occurs inside other words, by chance."""
+        return re.escape(secret) if len(secret) >= _SHORT else rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])"
+
+    return hide(text, map(pattern, filter(None, secrets)))
 
 
 def file_change(path: str, before: str | None, after: str | None, secrets: Iterable[str]) -> FileChange:

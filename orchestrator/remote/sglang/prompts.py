@@ -36,7 +36,7 @@ def collect(
 
     Only a chat handler with no engine behind it may be asked without `limits`.
     """
-    interview = _Interview(endpoint, model_name, limits)
+    interview = _PromptCollector(endpoint, model_name, limits)
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         list(pool.map(interview.ask, plan["requests"]))
     interview.ask_the_rest_when_idle()
@@ -44,7 +44,7 @@ def collect(
 
 
 @dataclass
-class _Interview:
+class _PromptCollector:
     endpoint: Endpoint | WatchedWorker
     model_name: str
     limits: SoloLimits | None

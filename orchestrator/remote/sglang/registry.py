@@ -88,8 +88,8 @@ def env_rules(package_dir: str, names: list[str]) -> EnvRules:
             rules.removed.update({name: f"use {new}" for name, new in modern.items() if new in rules.types})
         if any(name.encode() in source for name in names):
             rules.overrides += [found for found in _overrides(parse(path), None) if found.name in names]
-    strangers = {name for name in names if name.startswith("SGL") and name not in rules.types}
-    if strangers:
+    unknown_names = {name for name in names if name.startswith("SGL") and name not in rules.types}
+    if unknown_names:
         own = {name.decode() for name in _QUOTED_NAME.findall((package / "srt/environ.py").read_bytes())}
         rules.read_directly = sorted(env_reads(package_dir) | (own - set(rules.removed)))
     return rules

@@ -69,7 +69,7 @@ def _wires(other: WorkerObservation, change: Change) -> tuple[agreement.Wire, ag
     declared = flags.expected_flags(replace(other, worker=change.worker), launch)
     env = {name: mask(name, value, other.salt) for name, value in change.target.env.items()}
     for key, term in agreement.WIRE_TERMS.items():
-        if term.variable:
+        if term.env_name:
             before[key], after[key] = agreement.in_env(term, launch.env), agreement.in_env(term, env)
         elif term.flag:
             old, new = launch.flags.get(key), declared.get(key)

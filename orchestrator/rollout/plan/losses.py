@@ -1,6 +1,5 @@
 """What a worker runs with now, and would be without after a rollout."""
 
-import json
 import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -99,7 +98,7 @@ def _unrecorded_code(change: Change) -> Iterator[Loss]:
 
 
 def _code(change: Change, code: Code, lineage: Lineage | None) -> Iterator[Loss]:
-    listed = json.loads(change.target.release.manifest.read_bytes())["files"]
+    listed = change.target.release.files()
     unknown = []
     for path, digest in code.own_files.items():
         if digest == listed.get(path, {}).get("sha256"):

@@ -22,5 +22,5 @@ def problems(plan: Plan, inventory: Inventory, options: RolloutOptions) -> Itera
     if undeclared:
         yield f"{some(undeclared)}: {_WHY}; add enable-metrics to dsv4_flags"
     if unseen and not options.allow_downtime:
-        way_on = "rollout --allow-downtime takes the command on trust until the worker has restarted"
+        way_on = "--allow-downtime takes the command on trust until the worker has restarted"
         yield f"{some(unseen)}: it runs without --enable-metrics, and {_WHY}; {way_on}"

@@ -92,13 +92,15 @@ def _nodes(change: Change, accepted: _Accepted) -> Iterator[str]:
         if differing := sorted(name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)):
             yield f"its node {node.host} is declared to differ in {some(differing)}; set that for their group"
     live = launch.flags["nnodes"].values if launch and "nnodes" in launch.flags else ["1"]
-    for size in {*live, *worker.settings.flags.get("--nnodes", ())} - {"1"} if not worker.span else ():
+    if worker.span:
+        return
+    for size in {*live, *worker.settings.flags.get("--nnodes", ())} - {"1"}:
         yield f"it spans {size} machines, and the others would be left as they are; name them in dsv4_nodes"
 
 
 def _way_back(change: Change, options: RolloutOptions) -> Iterator[str]:
     if change.obstacles_to_return and WAY_BACK not in options.accept:
-        fix = f"put that right, or roll out with no way back: rollout --accept {WAY_BACK} --reason TEXT"
+        fix = f"put that right; only a rollout can go on with no way back: rollout --accept {WAY_BACK} --reason TEXT"
         yield f"it could not be rolled back: {'; '.join(change.obstacles_to_return)}; {fix}"
 
 

@@ -91,25 +91,27 @@ class BaselineSearch:
 
     def _measured_earlier(self) -> Measurements | None:
         """This group does not work, but the release that the others run may have been measured once."""
-        look = self._transaction.lookout.look()
-        for worker in self._transaction.fleet.inventory.in_order(look.service.capacity):
-            release = look.conditions[worker].release
-            return measurements.of_release(self._transaction.fleet.store, release or UNMANAGED)
-        return None
+        look = self._transaction.monitor.look()
+        serving = self._transaction.fleet.inventory.in_order(look.service.capacity)
+        if not serving:
+            return None
+        release = look.conditions[serving[0]].release
+        return measurements.of_release(self._transaction.fleet.store, release or UNMANAGED)
 
     def _measure_another(self) -> Measurements | None:
         """Only a group of this run can be taken out for that, since its record is what would bring it back."""
         transaction = self._transaction
         service = transaction.service()
         waiting = [worker for worker in transaction.at("pending") if worker in service.capacity]
-        for group in transaction.fleet.topology.groups(waiting)[:1]:
-            if capacity.shortfall(group.workers, service) is None:
-                transaction.take_out(group.workers)
-                measured = self._measure(group)
-                transaction.admit(group.workers)
-                transaction.mark(group.workers, "pending")
-                return measured
-        return None
+        groups = transaction.fleet.topology.groups(waiting)
+        if not groups or capacity.shortfall(groups[0].workers, service):
+            return None
+        workers = groups[0].workers
+        transaction.take_out(workers)
+        measured = self._measure(groups[0])
+        transaction.admit(workers)
+        transaction.mark(workers, "pending")
+        return measured
 
     def _unmeasured(self) -> Measurements | None:
         """A fleet that serves nobody has nothing to compare with. On one that serves, the comparisons must block."""

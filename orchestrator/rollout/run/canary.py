@@ -63,7 +63,7 @@ class Canary:
 
     def _choose_control(self) -> Group | None:
         transaction = self._transaction
-        serving = transaction.fleet.inventory.in_order(transaction.lookout.last_seen.capacity)
+        serving = transaction.fleet.inventory.in_order(transaction.monitor.last_seen.capacity)
         return next(
             iter(transaction.fleet.topology.groups([each for each in serving if each not in self._group.workers])), None
         )
@@ -107,7 +107,7 @@ class Canary:
     def _keep_generations_apart(self, failure: GateResult) -> None:
         """Where that is allowed, it overrides the failure."""
         run = self._transaction.run
-        failure.evidence += "\nthe new pair works alone, so the generations are incompatible"
+        failure.evidence += "\nthe new pair works alone, so the old and the new release are incompatible"
         if run.options.allow_downtime and not self._left_out():
             run.incompatible = f"the {failure.name} gate failed"
             failure.accepted = "--allow-downtime: they are kept apart"

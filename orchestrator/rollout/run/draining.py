@@ -8,7 +8,10 @@ from orchestrator.fleet.model import Worker, WorkerResults, names
 from orchestrator.rollout.run.progress import DrainChoice, Progress
 
 _POLL = 10
-_WAYS_ON = "raise dsv4_drain_timeout, pass --cut-requests, or stop the clients that reach it directly"
+_WAYS_ON = (
+    "raise dsv4_drain_timeout, or stop the clients that reach it directly; "
+    "rollout, drain and restart also take --cut-requests"
+)
 
 
 def await_idle(

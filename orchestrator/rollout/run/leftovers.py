@@ -45,7 +45,7 @@ def withdraw_unfit(transaction: Transaction, unrestored: Collection[Worker]) -> 
     """One that is stuck goes on serving, unless it is unhealthy or its release was rejected, and others can serve."""
     if not unrestored:
         return
-    look = transaction.lookout.look()
+    look = transaction.monitor.look()
     is_rejected = any(gate.blocks and gate.verdict == "fail" for gate in transaction.run.gates)
     unfit = [worker for worker in unrestored if is_rejected or not look.is_healthy(worker)]
     for workers in by_role(unfit).values():

@@ -12,9 +12,9 @@ from orchestrator.observe.service import Service
 from orchestrator.probes.channel import WorkerHarmed
 from orchestrator.rollout.plan import waves
 from orchestrator.rollout.run import interrupts, leftovers
-from orchestrator.rollout.run.lookout import Look
-from orchestrator.rollout.run.persevering import Persevering
-from orchestrator.rollout.run.sparing import Sparing
+from orchestrator.rollout.run.monitor import Look
+from orchestrator.rollout.run.rollback_capacity import RollbackCapacity
+from orchestrator.rollout.run.rollback_transaction import RollbackTransaction
 from orchestrator.rollout.run.transaction import Transaction
 
 
@@ -27,7 +27,7 @@ def roll_back(transaction: Transaction, cause: str, allow_downtime: bool = False
     with interrupts.handled(lambda: progress.step("the rollback goes on: stopping now would leave a mixed fleet")):
         progress.step(f"undoing the {run.noun}: {cause}")
         run.outcome, run.cause, run.finished, run.stuck = "undoing", cause, None, []
-        rollback = _Rollback(Persevering(transaction, allow_downtime), allow_downtime)
+        rollback = _Rollback(RollbackTransaction(transaction, allow_downtime), allow_downtime)
         try:
             rollback.carry_out()
             _report_stopped_routers(transaction, needs_router)
@@ -59,7 +59,7 @@ class _Rollback:
         self._transaction = transaction
         self._fleet = transaction.fleet
         self._steps = transaction.steps
-        self._sparing = Sparing(transaction, allow_downtime)
+        self._sparing = RollbackCapacity(transaction, allow_downtime)
         self._changed: list[Worker] = []
         self._started: list[Worker] = []
         self._may_probe = True
@@ -131,7 +131,7 @@ class _Rollback:
             hung.difference_update(worker for worker in pending if worker in look.silent or look.is_healthy(worker))
             return self._sparing.needed(self._wave(pending, look.service), look.service, self._failed(look))
 
-        look = self._transaction.lookout.look_until(lambda look: not needed(look))
+        look = self._transaction.monitor.look_until(lambda look: not needed(look))
         # One whose /health has failed all that while serves nobody, and may well have been hung by the release.
         worth_keeping = {worker: why for worker, why in needed(look).items() if worker not in hung}
         return self._wave(pending, look.service), worth_keeping
@@ -160,7 +160,7 @@ class _Rollback:
     def _drain(self, wave: Sequence[Worker]) -> list[Worker]:
         """Returns those that may now be stopped. If others were lost meanwhile, some go back in instead."""
         transaction = self._transaction
-        routing = transaction.lookout.routing()
+        routing = transaction.monitor.routing()
         listed = [worker for worker in wave if routing.lists(worker.url)]
         transaction.mark(wave, "restoring")
         drained = self._survivors(transaction.drain(wave))
@@ -169,10 +169,10 @@ class _Rollback:
             fit = [worker for worker in drained if worker in listed and look.is_healthy(worker)]
             return self._sparing.needed(fit, look.service.admitting(fit), self._failed(look))
 
-        reprieved = needed(transaction.lookout.look_until(lambda look: not needed(look))) if listed else {}
-        self.stuck |= reprieved
-        transaction.admit(list(reprieved))
-        return [worker for worker in drained if worker not in reprieved]
+        still_needed = needed(transaction.monitor.look_until(lambda look: not needed(look))) if listed else {}
+        self.stuck |= still_needed
+        transaction.admit(list(still_needed))
+        return [worker for worker in drained if worker not in still_needed]
 
     def _was_up(self, worker: Worker) -> bool:
         return self._steps[worker].was_healthy or self._steps[worker].was_serving
@@ -189,7 +189,7 @@ class _Rollback:
     def _readmit(self) -> None:
         """Each worker that served before, and is as it was."""
         transaction = self._transaction
-        look = transaction.lookout.look()
+        look = transaction.monitor.look()
         # A router would keep us waiting a minute for one that is not healthy.
         fit = [worker for worker in self._should_serve() if look.is_healthy(worker)]
         rivals = [*self._unrestored(), *leftovers.outsiders(transaction, "restored")]
@@ -204,18 +204,18 @@ class _Rollback:
         return [worker for worker in taken_out if self._steps[worker].was_serving]
 
     def _await_stragglers(self) -> None:
-        lookout, expected = self._transaction.lookout, self._should_serve()
-        if any(map(lookout.look().trouble, expected)):
-            lookout.look_until(lambda look: all(map(look.is_healthy, expected)))
+        monitor, expected = self._transaction.monitor, self._should_serve()
+        if any(map(monitor.look().trouble, expected)):
+            monitor.look_until(lambda look: all(map(look.is_healthy, expected)))
             self._readmit()
 
     def _verify(self) -> None:
         """A rollback has succeeded when that is seen, and not when its steps have been taken."""
         transaction, expected = self._transaction, self._should_serve()
         self._running_their_code([worker for worker in expected if worker in self._changed])
-        crashes = transaction.lookout.crashes(self._started)
-        look = transaction.lookout.look()
-        crashes |= transaction.lookout.crashes(filter(look.trouble, expected))
+        crashes = transaction.monitor.crashes(self._started)
+        look = transaction.monitor.look()
+        crashes |= transaction.monitor.crashes(filter(look.trouble, expected))
         for worker in expected:
             trouble = look.trouble(worker)
             if trouble and worker in crashes:

@@ -1,6 +1,5 @@
 """Getting deployments onto the hosts, and trying their imports, while every worker still serves."""
 
-import json
 from collections.abc import Sequence
 
 from orchestrator.errors import Dsv4Error, Refused
@@ -50,7 +49,7 @@ def import_problem(fleet: Fleet, changes: Sequence[Change]) -> Dsv4Error | None:
 
 def _patched_modules(release: Release) -> list[str]:
     modules = []
-    for path, file in json.loads(release.manifest.read_bytes())["files"].items():
+    for path, file in release.files().items():
         is_module = path.startswith("sglang/") and path.endswith(".py") and not path.endswith("__main__.py")
         if is_module and file["patches"]:
             modules.append(path.removesuffix(".py").removesuffix("/__init__").replace("/", "."))

@@ -11,7 +11,7 @@ from orchestrator.gates.registry import START
 from orchestrator.observe.service import Service
 from orchestrator.probes import load
 from orchestrator.probes.channel import GroupChannel, verdict_on
-from orchestrator.rollout.run.lookout import Look
+from orchestrator.rollout.run.monitor import Look
 from orchestrator.rollout.run.transaction import Transaction
 
 
@@ -34,7 +34,7 @@ def decide(transaction: Transaction, result: GateResult) -> None:
 
 def crash_report(transaction: Transaction) -> GateResult | None:
     """On the workers that this run has started, if any has crashed since."""
-    crashes = transaction.lookout.crashes(transaction.fleet.inventory.in_order(transaction.started))
+    crashes = transaction.monitor.crashes(transaction.fleet.inventory.in_order(transaction.started))
     if not crashes:
         return None
     transaction.started.difference_update(crashes)
@@ -58,7 +58,7 @@ def old_generation(transaction: Transaction) -> list[Worker]:
 def take_out(transaction: Transaction, workers: Sequence[Worker]) -> None:
     if transaction.run.incompatible and not transaction.at("done"):
         # After a soak the canary alone serves, so the old generation must take the traffic back.
-        look = transaction.lookout.look()
+        look = transaction.monitor.look()
         standby = [worker for worker in old_generation(transaction) if transaction.steps[worker].was_serving]
         fit = [worker for worker in standby if worker not in workers and look.is_healthy(worker)]
         transaction.mark([worker for worker in workers if transaction.steps[worker].stage == "pending"], "out")
@@ -90,7 +90,7 @@ def warm_up(transaction: Transaction, workers: Sequence[Worker]) -> None:
     cold = [
         each for each in transaction.restarting(workers) if each.settings.warm_up_tokens != 0 and not steps[each].canary
     ]
-    groups = fleet.topology.covering(cold, [*workers, *_partners(transaction, transaction.lookout.last_seen)])
+    groups = fleet.topology.covering(cold, [*workers, *_partners(transaction, transaction.monitor.last_seen)])
     transaction.progress.workers(cold, "warming up")
     if groups and transaction.run.incompatible:
         transaction.lease.confirm()
@@ -107,7 +107,7 @@ def _longest(group: Group) -> int:
 
 def introduce(transaction: Transaction, workers: Sequence[Worker]) -> None:
     """Send a test request through each group that a router could form with these workers."""
-    fleet, lookout = transaction.fleet, transaction.lookout
+    fleet, monitor = transaction.fleet, transaction.monitor
 
     def through(partners: Sequence[Worker]) -> GateResult:
         if transaction.run.incompatible:
@@ -115,9 +115,9 @@ def introduce(transaction: Transaction, workers: Sequence[Worker]) -> None:
             transaction.lease.confirm()
         return Generation().through(fleet, fleet.topology.introductions(workers, partners))
 
-    partners = _partners(transaction, lookout.glance(workers).service)
+    partners = _partners(transaction, monitor.glance(workers).service)
     result = through(partners)
     # A glance may have missed that a partner was down already.
-    if result.blocks and lookout.glances and (serving := _partners(transaction, transaction.service())) != partners:
+    if result.blocks and monitor.glances and (serving := _partners(transaction, transaction.service())) != partners:
         result = through(serving)
     decide(transaction, result)

@@ -20,7 +20,7 @@ from orchestrator.rollout.plan import capacity
 from orchestrator.rollout.run import interrupts, roster
 from orchestrator.rollout.run.arrivals import Arrivals
 from orchestrator.rollout.run.draining import await_idle
-from orchestrator.rollout.run.lookout import Look, Lookout
+from orchestrator.rollout.run.monitor import FleetMonitor, Look
 from orchestrator.rollout.run.outage import Outage
 from orchestrator.rollout.run.progress import Progress
 
@@ -39,7 +39,7 @@ class Transaction:
         self.run = run
         self.progress = progress
         self.steps, self.gone = roster.match(run, fleet)
-        self.lookout = Lookout(fleet, self._routing_without_intruders, self._expected_in_routers)
+        self.monitor = FleetMonitor(fleet, self._routing_without_intruders, self._expected_in_routers)
         self.started = set(self.restarting(self.at("proven", "done")))
         """The workers that this run has started on its deployments, and has not stopped again."""
         self.is_direct = not fleet.inventory.routers
@@ -77,7 +77,7 @@ class Transaction:
     # Traffic
 
     def service(self) -> Service:
-        return self.lookout.look().service
+        return self.monitor.look().service
 
     def read_routing(self) -> Routing:
         routing = self.fleet.traffic.routing()
@@ -123,7 +123,7 @@ class Transaction:
             drained = [worker for worker in workers if self.steps[worker].was_serving and look.is_healthy(worker)]
             return self.gap_without(workers, look.service.admitting(drained))
 
-        look = self.lookout.look_until(lambda look: not gap(look), about=workers)
+        look = self.monitor.look_until(lambda look: not gap(look), about=workers)
         if why := gap(look):
             raise CapacityLost(f"workers were lost meanwhile: {why}")
         # Between two crashes a worker looks healthy.
@@ -165,7 +165,7 @@ class Transaction:
         if not self.run.incompatible:
             self.admit(ready)
             return
-        look = self.lookout.look()
+        look = self.monitor.look()
         evicted = [worker for worker in rivals if worker in look.service.busy]
         vacated = {worker.role for worker in evicted}
         vacated |= {step.role for step in gone if step.url and look.routing.lists(step.url)}
@@ -192,7 +192,7 @@ class Transaction:
             parallel.require(self.drain(workers))
 
     def _are_leaving(self, workers: Collection[Worker]) -> None:
-        self.outage.leaving(workers, self.lookout.last_seen, self.fleet.inventory.workers)
+        self.outage.leaving(workers, self.monitor.last_seen, self.fleet.inventory.workers)
 
     def drain(self, workers: Sequence[Worker]) -> WorkerResults:
         """Withdraw them, and wait until each has finished its requests."""
@@ -201,7 +201,7 @@ class Transaction:
             results = self.await_idle(workers)
             self._are_leaving([worker for worker, error in results.items() if not error])
             return results
-        serving = self.lookout.last_seen.capacity
+        serving = self.monitor.last_seen.capacity
         results = self.arrivals.await_cover(workers, serving)
         results |= self._withdraw_until_idle(_without_error(results), serving)
         return results | self.arrivals.require_still_ended(_without_error(results), serving.difference(workers))
@@ -214,7 +214,7 @@ class Transaction:
             results = self.arrivals.await_end(workers, serving)
             results |= self.await_idle(_without_error(results))
             # A router that was restarting just then may have taken them in from its old command line.
-            if not _any_listed(self.lookout.routing(), workers):
+            if not _any_listed(self.monitor.routing(), workers):
                 return results
         raise CannotTell(f"a router keeps taking {names(workers)} back in", "is something else adding workers to it?")
 
@@ -254,10 +254,13 @@ class Transaction:
         with interrupts.deferred():
             parallel.require(self.fleet.supervisor.restore(self.lease.permit(workers), self.run.id, edited))
         self.withdraw(workers)
+        self.await_start_withdrawn(workers)
+        self.mark(workers, "out")
+
+    def await_start_withdrawn(self, workers: Sequence[Worker]) -> None:
         parallel.require(self.await_start(workers))
         # A router that started while they were down has been waiting to take them in.
         self.withdraw(workers)
-        self.mark(workers, "out")
 
     def _have_started(self, workers: Sequence[Worker]) -> None:
         self.started.update(workers)
@@ -271,7 +274,7 @@ class Transaction:
             self.require_spare(workers)
         if self.is_direct:
             parallel.require(self.drain(workers))
-        parallel.require(self.arrivals.require_still_ended(workers, self.lookout.last_seen.capacity))
+        parallel.require(self.arrivals.require_still_ended(workers, self.monitor.last_seen.capacity))
         self.started.difference_update(workers)
         self.mark(workers, "switching")
 

@@ -7,7 +7,7 @@ from orchestrator.fleet.store.record import GateResult
 from orchestrator.gates.builtin.identity import Claim, LiveIdentity
 from orchestrator.observe.gather import gather
 from orchestrator.rollout.plan import waves
-from orchestrator.rollout.run.lookout import Look
+from orchestrator.rollout.run.monitor import Look
 from orchestrator.rollout.run.steps import (
     await_start,
     decide,
@@ -43,7 +43,7 @@ def _next_wave(transaction: Transaction) -> list[Worker]:
     pending = transaction.at("pending", "out", "switching")
     if not pending:
         return []
-    look = transaction.lookout.glance(())
+    look = transaction.monitor.glance(())
     require_no_crash(transaction, look)
     return waves.next_wave(pending, look.service)
 
@@ -68,7 +68,7 @@ def _verify(transaction: Transaction) -> None:
         require_no_crash(transaction, look)
         return not any(map(look.trouble, workers))
 
-    look = transaction.lookout.look_until(is_decided)
+    look = transaction.monitor.look_until(is_decided)
     if troubles := [f"{worker.name}: {trouble}" for worker in workers if (trouble := look.trouble(worker))]:
         raise CapacityLost("not every worker serves at the end: " + "; ".join(troubles))
     result = _identity(transaction, workers)

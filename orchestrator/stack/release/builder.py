@@ -11,7 +11,7 @@ class Builder(Protocol):
     def name(self) -> str: ...
 
     def run(self, job: Path) -> None:
-        """Do what `remote.compiling.run_job` does, on whichever machine.
+        """Do what `remote.releases.compiling.run_job` does, on whichever machine.
 
         The folder holds the source archive, and the command with its variables and timeout. Afterwards its `out/`
         holds the wheels, the log and the status.

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from orchestrator.paths import cache_dir
 from orchestrator.remote.releases import staging
@@ -53,6 +54,10 @@ class Release:
         """The names of the packages that were compiled for it."""
         return [wheel.name.partition("-")[0] for wheel in self.component_wheels]
 
+    def files(self) -> dict[str, dict[str, Any]]:
+        """By path: its `sha256`, and the `patches` that changed it."""
+        return dict(json.loads(self.manifest.read_bytes())["files"])
+
     def tree(self) -> Path:
         """A cached local folder that holds `sglang/`. One that was edited since is made again."""
         folder = self.overlay.parent / _TREE
@@ -69,8 +74,7 @@ class Release:
             folders[:] = [name for name in folders if name != "__pycache__"]
             for name in names:
                 found[os.path.relpath(f"{parent}/{name}", folder)] = staging.file_sha256(f"{parent}/{name}")
-        listed = json.loads(self.manifest.read_bytes())["files"]
-        expected = {path: file["sha256"] for path, file in listed.items() if "__pycache__/" not in path}
+        expected = {path: file["sha256"] for path, file in self.files().items() if "__pycache__/" not in path}
         return found == {**expected, staging.MANIFEST: staging.file_sha256(self.manifest)}
 
 

@@ -26,7 +26,7 @@ def write_context(release: Release, folder: Path) -> Path:
         raise BadInput(f"--image: {shown(folder)} holds something else", "name a new or an empty folder")
 
     top = Path(release.image.package).parent
-    files = json.loads(release.manifest.read_bytes())["files"]
+    files = release.files()
     deleted = [str(top / path) for path in sorted(open_wheel(release.base_wheel).hashes().keys() - files.keys())]
     text = _dockerfile(release, release.image.pin, deleted)
     tree = release.tree()

@@ -1,4 +1,4 @@
-"""Writing the overlay that `remote.staging` reads."""
+"""Writing the overlay that `remote.releases.staging` reads."""
 
 import json
 import shutil

@@ -31,7 +31,6 @@ class Header:
     env: Mapping[str, str] = field(default_factory=dict)
     pinned: bool = False
     check: str | None = None
-    upstream: str | None = None
 
 
 def parse_header(preamble: str) -> Header:
@@ -128,7 +127,7 @@ def _with_field(header: Header, key: str, value: str) -> Header:
         case "Check":
             return replace(header, check=value)
         case _:
-            return replace(header, upstream=value)
+            return header  # Upstream: is only for readers
 
 
 def _words(value: str) -> list[str]:

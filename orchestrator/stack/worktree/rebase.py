@@ -58,6 +58,7 @@ class RebaseLedger:
     release: str | None  # None unless the rebase is, or would be, complete
     settings: Collection[SettingChange] = ()
     stopped_in: Path | None = None
+    kept_on: str | None = None  # the work tree's branch with what was done to a patch that was skipped
 
     @property
     def notes(self) -> list[str]:
@@ -102,13 +103,14 @@ def resume(stack: Stack, skip: bool) -> RebaseLedger:
     if new.pin[1] != state.target_pin:
         raise BadInput("the new base changed since the rebase began", "run `dsv4ops patch rebase --abort`")
     replay = Replay(stack, new, work, state)
+    kept_on = None
     if state.conflict_on and skip:
-        replay.skip()
+        kept_on = replay.skip()
     elif state.conflict_on:
         replay.accept_resolution()
     elif work.status():
         raise BadInput(f"{shown(work.folder)} has uncommitted changes", "commit them, or abort the rebase")
-    return _go_on(replay, pinned_base(stack))
+    return replace(_go_on(replay, pinned_base(stack)), kept_on=kept_on)
 
 
 def abort(stack: Stack) -> str:

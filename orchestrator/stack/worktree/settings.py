@@ -73,7 +73,9 @@ def _known(base: Base, variables: Collection[str], flags: Collection[str]) -> _K
                 _add_flags(known, package)
         except (OSError, SyntaxError) as error:
             cause = str(error).replace(package, "sglang")
-            raise CannotTell(f"cannot read the variables and flags of sglang {base.version}: {cause}") from error
+            raise CannotTell(
+                f"cannot read the environment variables and flags of sglang {base.version}: {cause}"
+            ) from error
     asked = {*variables, *flags}
     known.defaults = {name: default for name, default in known.defaults.items() if name in asked}
     known.refused = {name: advice for name, advice in known.refused.items() if name in asked}

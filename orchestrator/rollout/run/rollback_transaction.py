@@ -12,12 +12,12 @@ from orchestrator.rollout.run.draining import await_idle
 from orchestrator.rollout.run.transaction import Transaction
 
 
-class Persevering(Transaction):
+class RollbackTransaction(Transaction):
     """Goes on where a rollout would stop, since stopping would leave workers on the release that is being undone."""
 
     def __init__(self, stopped: Transaction, allow_downtime: bool = False) -> None:
         super().__init__(stopped.fleet, stopped.lease, stopped.run, stopped.progress)
-        self.lookout.missing = stopped.lookout.missing
+        self.monitor.missing = stopped.monitor.missing
         self.outage = stopped.outage
         goes_on_unseen = allow_downtime or self.run.options.allow_downtime
         self.arrivals = RollbackArrivals(

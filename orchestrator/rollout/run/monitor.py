@@ -43,7 +43,7 @@ class Look:
 
 
 @dataclass
-class Lookout:
+class FleetMonitor:
     fleet: Fleet
     read_routing: Callable[[], Routing]
     expected: Callable[[], Collection[Worker]]

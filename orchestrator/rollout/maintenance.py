@@ -30,7 +30,7 @@ class _Unrecorded(Transaction):
 
 
 @dataclass(frozen=True)
-class Tending:
+class Maintenance:
     fleet: Fleet
     progress: Progress
     workers: Sequence[Worker]
@@ -82,7 +82,7 @@ class Tending:
     @contextmanager
     def _transaction(self) -> Iterator[Transaction]:
         fleet = self.fleet
-        with interrupts.raised(), fleet.store.lease(f"tending {names(self.workers)}") as lease:
+        with interrupts.raised(), fleet.store.lease(f"maintenance of {names(self.workers)}") as lease:
             if unfinished := fleet.store.unfinished():
                 raise in_the_way(unfinished)
             steps = [
@@ -91,7 +91,7 @@ class Tending:
             ]
             run = Run(id="", owner=operator(), stack="", release="", patches=[], options=self.options, steps=steps)
             transaction = _Unrecorded(fleet, lease, run, self.progress)
-            look = transaction.lookout.look()
+            look = transaction.monitor.look()
             for worker, step in transaction.steps.items():
                 step.was_serving, step.was_healthy = worker in look.service.busy, look.is_healthy(worker)
             for router, facts in look.routing.routers.items():
@@ -103,7 +103,7 @@ class Tending:
             yield transaction
 
     def _require_spare(self, transaction: Transaction) -> None:
-        gap = capacity.shortfall(self.workers, transaction.lookout.last_seen)
+        gap = capacity.shortfall(self.workers, transaction.monitor.last_seen)
         if gap and not self.options.allow_downtime:
             raise BadInput(f"this cannot avoid a gap: {gap}", "pass --allow-downtime to go ahead")
 
@@ -136,7 +136,7 @@ class Tending:
         except LeaseLost:
             raise
         except (Dsv4Error, KeyboardInterrupt):
-            look = transaction.lookout.look()
+            look = transaction.monitor.look()
             served = [worker for worker in self.workers if transaction.steps[worker].was_serving]
             transaction.admit([worker for worker in served if look.is_healthy(worker)])
             raise

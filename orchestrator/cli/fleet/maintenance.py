@@ -13,7 +13,7 @@ from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AllowDowntime, CutRequests, InventoryName, WorkerNames, Yes
 
 if TYPE_CHECKING:
-    from orchestrator.rollout.tending import Tending
+    from orchestrator.rollout.maintenance import Maintenance
 
 app = group("")
 
@@ -79,14 +79,14 @@ def _tending(
     yes: bool,
     allow_downtime: bool = False,
     cut_requests: bool = False,
-) -> Iterator["Tending"]:
+) -> Iterator["Maintenance"]:
     from orchestrator.cli.progress import Display
     from orchestrator.fleet.model import names
     from orchestrator.fleet.store.record import RolloutOptions
-    from orchestrator.rollout.tending import Tending
+    from orchestrator.rollout.maintenance import Maintenance
 
     declared = workspace.open_inventory(inventory)
     workers = declared.named(given)
     options = RolloutOptions(allow_downtime=allow_downtime, cut_requests=cut_requests)
     with workspace.connect(declared) as fleet, Display().shown() as display:
-        yield Tending(fleet, display, workers, options, lambda: output.consent(f"{verb} {names(workers)}?", yes))
+        yield Maintenance(fleet, display, workers, options, lambda: output.consent(f"{verb} {names(workers)}?", yes))

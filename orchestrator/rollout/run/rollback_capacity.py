@@ -11,7 +11,7 @@ _WAYS_ON = "bring another back first, or allow the gap: dsv4ops rollback --allow
 
 
 @dataclass(frozen=True)
-class Sparing:
+class RollbackCapacity:
     transaction: Transaction
     allow_downtime: bool
     """Given to the rollback itself, and not only to the run that it undoes."""
