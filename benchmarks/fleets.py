@@ -7,15 +7,17 @@ from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from pathlib import Path
 
 from benchmarks.kit import DSV4OPS, Ran, run
+from orchestrator.fleet.settings import Settings
 from tests.fleetkit import Fleet, standin_fleet
 from tests.standin.build import build_standin
 
 
 @contextmanager
 def quietly(fleet: AbstractContextManager[Fleet]) -> Iterator[Fleet]:
-    """Only the rows go to stdout."""
+    """Only the rows go to stdout. The latency gate has its default limit, and not the tests'."""
     results = sys.stdout
     with redirect_stdout(sys.stderr), fleet as up, redirect_stdout(results):
+        up.declare(dsv4_latency_max_ratio=Settings.model_fields["latency_max_ratio"].default)
         yield up
 
 

@@ -182,7 +182,10 @@ def _serving(name, workspace, runtimes, layout):
     take_down(lab)
     bring_up(lab, layout, runtimes, workspace / "inventories/lab", print)
     try:
-        yield Fleet(lab, workspace, runtimes[0].package.parent)
+        fleet = Fleet(lab, workspace, runtimes[0].package.parent)
+        # Tests share the cores, and must never be inconclusive. The demo and the benchmarks run at the default.
+        fleet.declare(dsv4_latency_max_ratio=1.75)
+        yield fleet
     finally:
         take_down(lab)
 

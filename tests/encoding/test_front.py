@@ -108,7 +108,7 @@ def lost(passage):
 def test_each_spelling_names_shipped_cases_that_use_it():
     requests = {case.name: case.native or case.request for case in load_cases()}
     assert [each.name for each in SPELLINGS if not each.is_in(requests[each.case])] == []
-    assert {each.witness for each in SPELLINGS if each.instead} <= requests.keys()
+    assert {each.case_of_instead for each in SPELLINGS if each.instead} <= requests.keys()
 
 
 @pytest.mark.parametrize("worker", [patched, stock])

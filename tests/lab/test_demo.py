@@ -49,15 +49,17 @@ def test_the_demo_tells_its_story(story):
     faults = (
         "FAIL logging  prefill1  request logging is on at level 2",
         'FAIL env  decode2  SGLANG_DEFAULT_THINKING is "1", declared unset',
-        *(f"  {rule}: " for rule in ("tool-schemas", "tool-choice", "message-placement")),
+        "the prompt breaks ",
+        "shipped patches fix those: dsv4ops rollout --canary",
     )
     for fault in faults:
         assert fault in before
         assert fault not in after
     assert "(exit code 1)" in before
+    assert len(before.splitlines()) < 40
     assert int(re.search(r"clients sent (\d+) requests, and 0 failed", rollout)[1]) > 50
     for gate in ("identity", "env", "logging", "generation", "encoding", "parity", "latency", "mixed-pairs", "soak"):
-        assert re.search(rf"pass +{gate} ", rollout)
+        assert len(re.findall(rf"pass +{gate} ", rollout)) == 1
     assert "FAIL" not in after
     assert "\nclean: " in after
 

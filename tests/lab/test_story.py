@@ -36,7 +36,6 @@ OF_THE_ROUTER = (
         for field in ("messages[].reasoning", "thinking", "messages[].prefix")
     ),
     "the router refuses arguments as an object",
-    "have clients send messages[].reasoning_content, which gets through",
     "the router does not serve /v1/messages or /v1/responses",
 )
 GATES = ("identity", "env", "logging", "generation", "encoding", "reply", "parity", "latency", "soak")
@@ -70,7 +69,7 @@ def start_by_hand(fleet):
         up.kill()
     assert up.returncode == 0, complaints
     assert "up: prefill1, decode1, router1" in said
-    # As in the demo: on a shared machine an unchanged release can measure twice as slow.
+    # With one pair the gate has no control, so on a shared machine it may be inconclusive.
     fleet.variables_file.with_name("decode.yml").write_text("dsv4_latency_max_ratio: 4\n")
 
 
@@ -97,7 +96,7 @@ def story(tmp_path_factory):
     try:
         fleet.run("init", ".")
         start_by_hand(fleet)
-        audit_before = fleet.run("audit", expect=1).stdout
+        audit_before = fleet.run("audit", "--verbose", expect=1).stdout
         json_before = fleet.run("audit", "--only", "env,logging,fleet", "--json", expect=1).stdout
         rollout = roll_out(fleet)
         # The planted flags left prompts in these, which the audit would go on reporting.
@@ -121,6 +120,7 @@ def test_what_the_router_loses_is_a_warning_on_stock_and_on_patched_workers(stor
     for audit in (story.audit_before, story.audit_after):
         assert [warning for warning in OF_THE_ROUTER if warning not in audit] == []
         assert "the router changes" not in audit
+    assert "have clients send messages[].reasoning_content, which gets through" in story.audit_before
 
 
 def test_drift_is_judged_by_the_deployed_source(story):
@@ -134,7 +134,7 @@ def test_the_shipped_stack_passes_every_gate_that_one_pair_can_take(story):
 def test_the_audit_is_clean_after_the_rollout(story):
     assert [fault for fault in FAULTS if fault in story.audit_after] == []
     assert "FAIL" not in story.audit_after
-    assert re.search("^clean: ", story.audit_after, re.MULTILINE)
+    assert story.audit_after.startswith("clean: ")
 
 
 def test_a_second_rollout_changes_nothing(fleet):

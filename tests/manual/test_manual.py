@@ -21,7 +21,9 @@ def fault_in(line):
     command, words = ROOT, re.split(r" (?:#|\|\||&&|--) |[;,:)] | or | then ", line)[0].split()
     while words and words[0] in getattr(command, "commands", ()):
         command = command.commands[words.pop(0)]
-    if words and hasattr(command, "commands") and not words[0].startswith("-"):
+    if command.name == "ssh":
+        return None
+    if words and hasattr(command, "commands") and not words[0].startswith(("-", "[")):
         return f'there is no command "{words[0]}"'
     known = {"--help", *(name for each in command.params for name in (*each.opts, *each.secondary_opts))}
     unquoted = re.sub(r"""(["']).*?\1""", "", " ".join(words))
@@ -36,7 +38,7 @@ def commands_in(text):
         first, _, rest = " ".join(span.split()).partition(" ")
         if first == "dsv4ops" and rest:
             yield rest
-        elif first in ROOT.commands and re.match(r"(\w+ )?-|[a-z-]+$", rest):
+        elif first in ROOT.commands and span != "diff --git" and re.match(r"(\w+ )?-|[a-z-]+$", rest):
             yield f"{first} {rest}"
 
 

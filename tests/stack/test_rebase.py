@@ -176,7 +176,9 @@ def test_the_ledger_names_settings_that_are_dropped_or_have_a_new_default(ws, tm
         ("SGLANG_B", "new-default", 1, 2),
         ("SGLANG_P", "dropped", None, None),
     ]
-    assert "cannot read the variables and flags" in ws.refuses("patch", "rebase", new_base(tmp_path), code=3)
+    assert "cannot read the environment variables and flags" in ws.refuses(
+        "patch", "rebase", new_base(tmp_path), code=3
+    )
 
 
 def test_bad_usage(ws):

@@ -21,8 +21,8 @@ from orchestrator.wording import count
 _EXITS = {"found": Exit.OK, "ends-agree": Exit.NO, "inconclusive": Exit.UNKNOWN}
 
 _IF_OUTPUTS_CHANGE = (
-    "If that changes the model's outputs, the gate parity rejects it. Then add --baseline with an earlier release, "
-    "or --accept parity --reason TEXT."
+    "note: if it changes the model's outputs, the gate parity rejects the fix too; "
+    "then add --baseline with an earlier release, or --accept parity --reason TEXT"
 )
 
 
@@ -113,10 +113,10 @@ def _explain(state: BisectState, end: Conclusion) -> None:
             output.say(f"not fully confirmed: {end.reason}", "yellow")
         settings = [name for names in end.culprits for name in names if name in scope.settings]
         first = f"Put {', '.join(settings)} back in the inventory. Then, to" if settings else "To"
-        output.say(f"found in {count(len(state.trials), 'trial')}. {first} roll the fleet without it:")
-        output.say(f"  {_remedy(state, end)}")
         if state.method.gate is None:
             output.say(_IF_OUTPUTS_CHANGE)
+        output.say(f"found in {count(len(state.trials), 'trial')}. {first} roll the fleet without it:")
+        output.say(f"  {_remedy(state, end)}")
 
 
 def _why_not(state: BisectState, end: Conclusion) -> str:

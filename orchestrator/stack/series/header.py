@@ -31,6 +31,7 @@ class Header:
     env: Mapping[str, str] = field(default_factory=dict)
     pinned: bool = False
     check: str | None = None
+    upstream: str | None = None
 
 
 def parse_header(preamble: str) -> Header:
@@ -127,7 +128,7 @@ def _with_field(header: Header, key: str, value: str) -> Header:
         case "Check":
             return replace(header, check=value)
         case _:
-            return header  # Upstream: is only for readers
+            return replace(header, upstream=value)
 
 
 def _words(value: str) -> list[str]:
