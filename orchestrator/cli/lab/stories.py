@@ -95,8 +95,8 @@ def find_what_forgets(teller: Teller, lab: Lab) -> None:
 
     teller.chapter("The model forgets a conversation")
     output.say("A user gives a locker's code, and asks for it two turns later. The lab's model writes nonsense,")
-    output.say("so we ask twice, with two codes, and compare the replies.")
-    _ask_twice(lab)
+    output.say("so we ask with different codes, and compare the replies.")
+    _ask(lab)
     teller.chapter("The log clears the client and the encoder")
     teller.type(f"trace {shlex.quote(conversation.QUESTION)} --max 1 --save forgot.json")
     teller.chapter("The server disagrees with itself about that conversation")
@@ -108,12 +108,12 @@ def find_what_forgets(teller: Teller, lab: Lab) -> None:
     teller.type("patch disable fast-decode")
     teller.type("patch add-shipped --all")
     teller.type_under_load("rollout --canary --yes", lab)
-    _ask_twice(lab)
+    _ask(lab)
     teller.chapter("The audit")
     teller.type("audit")
 
 
-def _ask_twice(lab: Lab) -> None:
+def _ask(lab: Lab) -> None:
     effect = conversation.effect_of_the_first_turn(front_url(lab))
     verdict = "reads the first turn" if effect else "does not read the first turn"
     output.say(f"another code moves the reply's logprobs by up to {effect:.3f} nats: the model {verdict}")
