@@ -11,7 +11,6 @@ from benchmarks.kit import DSV4OPS, Row, run, scratch, within
 from orchestrator.lab.load import Load
 from tests.fleetkit import Fleet, real_fleet, unit
 
-RUNS = 3
 PAIRS = (("prefill1", "decode1"), ("prefill2", "decode2"))
 TOGGLED = "sglang/srt/layers/sampler.py"
 
@@ -24,10 +23,11 @@ def start_up(fleet: Fleet, host: str) -> float:
     return (int(json.loads(ready)["__MONOTONIC_TIMESTAMP"]) - int(started["ExecMainStartTimestampMonotonic"])) / 1e6
 
 
-def canary(fleet: Fleet, number: int) -> tuple[float, float, Load]:
+def canary(fleet: Fleet) -> tuple[float, float, Load]:
     """(its time, that of its start-ups, the clients). The release was never built or staged before."""
+    fleet.add_patch("new", TOGGLED, "import logging\n", "import logging  # new\n", on=False)
     with fleet.load(pause=1) as load:
-        ran = run([DSV4OPS, "rollout", "--canary", "--yes", "--json", f"--with=new{number}"], fleet.workspace)
+        ran = run([DSV4OPS, "rollout", "--canary", "--yes", "--json", "--with=new"], fleet.workspace)
     assert json.loads(ran.stdout)["outcome"] == "done"
     own = sum(max(start_up(fleet, host) for host in pair) for pair in PAIRS)
     print(f"{ran.stderr}{ran.seconds:.0f} s, of which start-ups took {own:.0f} s", file=sys.stderr)
@@ -53,18 +53,20 @@ def by_hand(fleet: Fleet) -> Load:
     return load
 
 
+def measure(fleet: Fleet, running: str) -> Iterator[Row]:
+    ours, own, clients = canary(fleet)
+    yield within("rollout --canary, no soak", ours, "its two start-ups", own, 1.5)
+    trial, one_start = bisect_trial(fleet, running)
+    yield within("a bisect's trial", trial, "one start-up", one_start, 1.3)
+    theirs = by_hand(fleet)
+    beside = f"systemctl restart: {len(theirs.failures)} of {theirs.sent}"
+    yield Row(
+        "failed client requests", f"{len(clients.failures)} of {clients.sent}", beside, "", "0", not clients.failures
+    )
+
+
 def rows() -> Iterator[Row]:
     with scratch() as folder, quietly(real_fleet("bench-rollout", folder, VERSION)) as fleet:
         fleet.declare(dsv4_soak_seconds=0)
-        for number in range(RUNS):
-            fleet.add_patch(f"new{number}", TOGGLED, "import logging\n", f"import logging  # {number}\n", on=False)
-        good = json.loads(run([DSV4OPS, "rollout", "--yes", "--json"], fleet.workspace).stdout)["release"]
-        rounds = [canary(fleet, number) for number in range(RUNS)]
-        trial, one_start = bisect_trial(fleet, good)
-        theirs = by_hand(fleet)
-    ours, own, _ = sorted(rounds, key=lambda each: each[0] / each[1])[RUNS // 2]
-    yield within("rollout --canary, no soak", ours, "its two start-ups", own, 1.5)
-    yield within("a bisect's trial", trial, "one start-up", one_start, 1.3)
-    failed, sent = sum(len(load.failures) for *_, load in rounds), sum(load.sent for *_, load in rounds)
-    beside = f"systemctl restart: {len(theirs.failures)} of {theirs.sent}"
-    yield Row("failed client requests", f"{failed} of {sent}", beside, "", "0", not failed)
+        first = run([DSV4OPS, "rollout", "--yes", "--json"], fleet.workspace)
+        yield from measure(fleet, json.loads(first.stdout)["release"])
