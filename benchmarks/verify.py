@@ -10,7 +10,7 @@ from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.lab.runtime import DEFAULT_BASE, TRAINED_MODEL
 from orchestrator.lab.serving import Layout
 from orchestrator.probes.channel import GroupChannel
-from orchestrator.probes.load import first_token_times
+from orchestrator.probes.load import Workload, samples_in_a_row
 from orchestrator.probes.verification import PROBES
 from tests.fleetkit import real_fleet
 
@@ -25,7 +25,8 @@ def rows() -> Iterator[Row]:
     ):
         with connected(load_inventory(folder / "inventories/lab")) as fleet:
             (group,) = fleet.topology.groups(fleet.inventory.workers)
-            prefill = median(first_token_times(GroupChannel(fleet, group), TOKENS, seed=0, count=3))
+            cold = samples_in_a_row(GroupChannel(fleet, group), Workload(TOKENS, 1, 1), seed=0, count=3)
+        prefill = median(each.figures["ttft"] for each in cold)
         for probe in PROBES:
             seconds = run([DSV4OPS, "verify", f"--max-tokens={TOKENS}", f"--only={probe.name}"], folder).seconds
             beside = f"one cold prefill: {span(prefill)}"

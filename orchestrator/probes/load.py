@@ -45,7 +45,16 @@ class Sample(BaseModel):
 def sample(channel: Channel, load: Workload, seed: int, material: Material | None = None) -> Sample:
     """One seed gives the same prompts on any group, so that a draft model has the same work. No cache has them."""
     seeds = range(seed * load.at_once, (seed + 1) * load.at_once)
-    answers = channel.require([_request(load, each, material) for each in seeds], load.at_once)
+    return _of_a_batch(channel, load, channel.require([_request(load, each, material) for each in seeds], load.at_once))
+
+
+def samples_in_a_row(channel: Channel, load: Workload, seed: int, count: int) -> list[Sample]:
+    """Of a load of one request."""
+    answers = channel.require([_request(load, seed, None) for _ in range(count)])
+    return [_of_a_batch(channel, load, [answer]) for answer in answers]
+
+
+def _of_a_batch(channel: Channel, load: Workload, answers: Sequence[Answer]) -> Sample:
     outputs = [answer.body["output_ids"] for answer in answers]
     if any(len(output) != load.new_tokens for output in outputs):
         raise RequestFailed(f"at {load} the reply of {channel} lacks tokens")
@@ -58,11 +67,6 @@ def sample(channel: Channel, load: Workload, seed: int, material: Material | Non
     if steps := sum(answer.body["meta_info"].get("spec_verify_ct") or 0 for answer in answers):
         figures["accept_length"] = tokens / steps
     return Sample(figures=figures, variety=fmean(len(set(output)) / len(output) for output in outputs))
-
-
-def first_token_times(channel: Channel, context: int, seed: int, count: int) -> list[float]:
-    requests = [_request(Workload(context, 1, 1), seed, None) for _ in range(count)]
-    return [answer.first.seconds if answer.first else answer.seconds for answer in channel.require(requests)]
 
 
 def _request(load: Workload, seed: int, material: Material | None) -> Request:

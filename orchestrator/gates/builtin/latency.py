@@ -26,7 +26,10 @@ _BUSIER, _SLOWER = 0.2, 1.15
 """A host has changed if so much more or less of its processors is in use, or if their speed has by this factor."""
 _CONTENTION = 2
 """By how much other work on its host is taken to be able to slow a worker."""
-_SHORT = 0.1
+_SHORT, _REPEATS = 0.5, 4
+"""A long prompt that takes fewer seconds than that is sent so many times in each round."""
+_CONFIDENCE = 0.9
+"""Each verdict rests on one end of an interval, and so holds at 95%."""
 _BATCH = Workload(context=128, at_once=4, new_tokens=8)
 _FIRST_LOADS = {
     "first token": Workload(1024, 1, 1),
@@ -138,7 +141,7 @@ def _series(timings: Timings, with_control: bool) -> LogTimes:
 
 def _ratios(now: Timings, baseline: Timings, with_control: bool) -> dict[str, Ratio]:
     later, earlier = (_series(each, with_control) for each in (now, baseline))
-    return {name: ratio_of(later[name], earlier[name]) for name in later if name in earlier}
+    return {name: ratio_of(later[name], earlier[name], _CONFIDENCE) for name in later if name in earlier}
 
 
 def _change_of_host(now: Timings, baseline: Timings) -> Literal["slower", "faster"] | None:
@@ -162,6 +165,7 @@ class _Rounds:
     def __init__(self, candidate: Candidate, baseline: Timings | None) -> None:
         self._candidate, limit = candidate, candidate.measured.limit
         self._timings = Timings(context=min(baseline.context, limit) if baseline else limit)
+        self._repeats = 1
         self._control: GroupChannel | None = None
         if candidate.control:
             name = _processes_of(control := GroupChannel(candidate.fleet, candidate.control))
@@ -170,7 +174,7 @@ class _Rounds:
 
     def until(self, is_enough: Callable[[Timings], bool]) -> Timings:
         clock, timings = self._candidate.fleet.clock, self._timings
-        self._time(self._candidate.channel, 0)  # it may compile kernels
+        self._warm_up()
         deadline = clock.now() + _MOST_SECONDS
         for number in range(1, _MOST_ROUNDS + 1):
             self._round(number)
@@ -194,16 +198,20 @@ class _Rounds:
 
     def _time(self, channel: Channel, number: int) -> dict[str, float]:
         long = Workload(self._timings.context, at_once=1, new_tokens=12)
-        alone, batch = (load.sample(channel, each, number) for each in (long, _BATCH))
-        # A short time is the noisiest of the three, and the cheapest to take again.
-        if (first := alone.figures["ttft"]) < _SHORT:
-            alone.figures["ttft"] = median([first, *load.first_token_times(channel, long.context, number, 4)])
-        timed: list[tuple[str, load.Sample, Metric]] = [
+        alone = load.samples_in_a_row(channel, long, number, self._repeats)
+        timed: list[tuple[str, list[load.Sample], Metric]] = [
             (f"at {long} the first token", alone, "ttft"),
             ("decoding", alone, "tpot"),
-            ("a batch", batch, "throughput"),
+            ("a batch", [load.sample(channel, _BATCH, number)], "throughput"),
         ]
-        return {name: log_times([sample], metric)[0] for name, sample, metric in timed}
+        return {name: median(log_times(samples, metric)) for name, samples, metric in timed}
+
+    def _warm_up(self) -> None:
+        """The first requests may compile kernels. A short time is the noisiest, and the cheapest to take again."""
+        channel = self._candidate.channel
+        self._time(channel, 0)
+        (again,) = load.samples_in_a_row(channel, Workload(self._timings.context, 1, 1), 0, 1)
+        self._repeats = _REPEATS if again.figures["ttft"] < _SHORT else 1
 
 
 def _processes_of(channel: GroupChannel) -> str:
