@@ -28,8 +28,6 @@ _CONTENTION = 2
 """By how much other work on its host is taken to be able to slow a worker."""
 _SHORT, _REPEATS = 0.5, 4
 """A long prompt that takes fewer seconds than that is sent so many times in each round."""
-_CONFIDENCE = 0.9
-"""Each verdict rests on one end of an interval, and so holds at 95%."""
 _BATCH = Workload(context=128, at_once=4, new_tokens=8)
 _FIRST_LOADS = {
     "first token": Workload(1024, 1, 1),
@@ -141,7 +139,12 @@ def _series(timings: Timings, with_control: bool) -> LogTimes:
 
 def _ratios(now: Timings, baseline: Timings, with_control: bool) -> dict[str, Ratio]:
     later, earlier = (_series(each, with_control) for each in (now, baseline))
-    return {name: ratio_of(later[name], earlier[name], _CONFIDENCE) for name in later if name in earlier}
+    return {name: _bounded(later[name], earlier[name]) for name in later if name in earlier}
+
+
+def _bounded(later: list[float], earlier: list[float]) -> Ratio:
+    """A pass rests on the upper bound, which holds at 95%. A failure rests on the lower, which holds at 97.5%."""
+    return replace(ratio_of(later, earlier, confidence=0.95), high=ratio_of(later, earlier, confidence=0.9).high)
 
 
 def _change_of_host(now: Timings, baseline: Timings) -> Literal["slower", "faster"] | None:
