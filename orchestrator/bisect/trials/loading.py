@@ -1,7 +1,6 @@
 """Bringing reserved groups to the sets that they are to be tested on."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.bisect.driver import Record, broken
@@ -43,11 +42,10 @@ class Loader:
     _staged: set[tuple[Worker, str]] = field(default_factory=set)
 
     def start(self, wanted: Mapping[Group, Chosen], record: Record) -> list[LoadedGroup]:
-        plans = self._plan_all(wanted, record)
-        to_restart = {loaded: self._to_restart(loaded, plan) for loaded, plan in plans.items()}
-        faults = self._restart(to_restart, self._unstaged(plans))
+        plans = self._stage_all(wanted, record)
+        faults = self._restart({loaded: self._to_restart(loaded, plan) for loaded, plan in plans.items()})
         # Something else may have killed it as it started, so a set is blamed only if it fails twice.
-        faults |= self._restart({loaded: loaded.group.workers for loaded, fault in faults.items() if fault}, [])
+        faults |= self._restart({loaded: loaded.group.workers for loaded, fault in faults.items() if fault})
         for loaded, fault in faults.items():
             if fault:
                 record(broken(self.state, loaded.chosen, "boot", fault))
@@ -59,19 +57,11 @@ class Loader:
             return loaded.group.workers
         return [change.worker for change in plan.restarts]
 
-    def _restart(
-        self, workers: Mapping[LoadedGroup, Sequence[Worker]], unstaged: Sequence[Change]
-    ) -> dict[LoadedGroup, str | None]:
+    def _restart(self, workers: Mapping[LoadedGroup, Sequence[Worker]]) -> dict[LoadedGroup, str | None]:
         """Returns why each group does not serve."""
         transaction = self.reservation.transaction
         restarted = [worker for each in workers.values() for worker in each]
-        if unstaged and not transaction.is_direct:
-            # No client reaches them, so they need not run until the release has arrived.
-            with self._staging(unstaged):
-                transaction.stop(restarted)
-            transaction.start(restarted)
-        elif restarted:
-            self._stage(unstaged)
+        if restarted:
             transaction.restart(restarted)
         faults = transaction.fleet.clock.each(workers, lambda loaded: self._boot(loaded.group, restarted))
         # A router that started while they were down has been waiting to take them in.
@@ -80,9 +70,7 @@ class Loader:
 
     def stop(self, wanted: Mapping[Group, Chosen], record: Record) -> list[LoadedGroup]:
         """For a test that needs the release on the hosts, and the GPUs free."""
-        plans = self._plan_all(wanted, record)
-        self._stage(self._unstaged(plans))
-        groups = list(plans)
+        groups = list(self._stage_all(wanted, record))
         if groups:
             self.reservation.transaction.stop([worker for loaded in groups for worker in loaded.group.workers])
         return groups
@@ -92,7 +80,7 @@ class Loader:
         started = self.start({self.reservation.groups[0]: chosen}, record)
         return started[0].release if started else None
 
-    def _plan_all(self, wanted: Mapping[Group, Chosen], record: Record) -> dict[LoadedGroup, Plan]:
+    def _stage_all(self, wanted: Mapping[Group, Chosen], record: Record) -> dict[LoadedGroup, Plan]:
         transaction, plans = self.reservation.transaction, {}
         for group, chosen in wanted.items():
             try:
@@ -100,6 +88,7 @@ class Loader:
             except DoesNotBuild as error:
                 record(broken(self.state, chosen, "build", error.message))
                 continue
+            self._stage(plan.restarts)
             for change in plan.changes:
                 transaction.retarget(change.worker, change.target)
             self.reservation.running[group] = chosen
@@ -107,21 +96,13 @@ class Loader:
             plans[LoadedGroup(as_tried, chosen, plan.release)] = plan
         return plans
 
-    def _unstaged(self, plans: Mapping[LoadedGroup, Plan]) -> list[Change]:
-        return [change for plan in plans.values() for change in plan.restarts if not self._is_staged(change)]
-
     def _stage(self, changes: Sequence[Change]) -> None:
-        if changes:
-            with self._staging(changes):
-                pass
-
-    @contextmanager
-    def _staging(self, changes: Sequence[Change]) -> Iterator[None]:
         transaction = self.reservation.transaction
-        transaction.progress.workers([change.worker for change in changes], "staging")
-        with staging.meanwhile(transaction.fleet, transaction.lease, changes):
-            yield
-        self._staged.update((change.worker, change.target.id) for change in changes)
+        new = [change for change in changes if not self._is_staged(change)]
+        if new:
+            transaction.progress.workers([change.worker for change in new], "staging")
+            staging.stage(transaction.fleet, transaction.lease, new)
+            self._staged.update((change.worker, change.target.id) for change in new)
 
     def _is_staged(self, change: Change) -> bool:
         return change.staged.intact and (change.worker, change.target.id) in self._staged

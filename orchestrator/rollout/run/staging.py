@@ -1,7 +1,6 @@
 """Getting deployments onto the hosts, and trying their imports, while every worker still serves."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from orchestrator.errors import Dsv4Error, Refused
 from orchestrator.fleet.fleet import Fleet
@@ -13,24 +12,9 @@ from orchestrator.stack import Release
 
 
 def stage(fleet: Fleet, lease: Lease, changes: Sequence[Change]) -> None:
-    with interrupts.deferred():
-        _send(fleet, lease, changes)
-
-
-@contextmanager
-def meanwhile(fleet: Fleet, lease: Lease, changes: Sequence[Change]) -> Iterator[None]:
-    """Stages during the block. However that ends, the staging has ended before anything can be undone or removed."""
-    with interrupts.deferred():
-        wait = fleet.clock.begin(lambda: _send(fleet, lease, changes))
-        try:
-            yield
-        finally:
-            wait()
-
-
-def _send(fleet: Fleet, lease: Lease, changes: Sequence[Change]) -> None:
     permit = lease.permit(change.worker for change in changes)
-    fleet.supervisor.stage(permit, [node.shipment for change in changes for node in change.nodes])
+    with interrupts.deferred():
+        fleet.supervisor.stage(permit, [node.shipment for change in changes for node in change.nodes])
 
 
 def check_imports(fleet: Fleet, changes: Sequence[Change]) -> None:
