@@ -1,5 +1,6 @@
-"""`verify` on the trained model at 2,048 tokens, probe by probe, beside one cold prefill of that length."""
+"""`verify` on the trained model at 2,048 tokens, beside one cold prefill of that length."""
 
+import sys
 from collections.abc import Iterator
 from statistics import median
 
@@ -8,26 +9,30 @@ from benchmarks.kit import DSV4OPS, Row, run, scratch, span
 from orchestrator.fleet.connect import connected
 from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.lab.runtime import DEFAULT_BASE, TRAINED_MODEL
-from orchestrator.lab.serving import Layout
+from orchestrator.lab.serving import Layout, front_url
 from orchestrator.probes.channel import GroupChannel
 from orchestrator.probes.load import Workload, samples_in_a_row
 from orchestrator.probes.verification import PROBES
-from tests.fleetkit import real_fleet
+from tests.fleetkit import Fleet, real_fleet
 
 TOKENS = 2048
 
 
+def measure(server: Fleet) -> Iterator[Row]:
+    with connected(load_inventory(server.workspace / "inventories/lab")) as fleet:
+        (group,) = fleet.topology.groups(fleet.inventory.workers)
+        cold = samples_in_a_row(GroupChannel(fleet, group), Workload(TOKENS, 1, 1), seed=0, count=3)
+    prefill = median(each.figures["ttft"] for each in cold)
+    for probe in PROBES:
+        options = [f"--url={front_url(server.lab)}", f"--max-tokens={TOKENS}", f"--only={probe.name}"]
+        ran = run([DSV4OPS, "verify", *options], server.workspace)
+        print(ran.stdout, file=sys.stderr)
+        beside = f"one cold prefill: {span(prefill)}"
+        yield Row(f"verify --only {probe.name}", span(ran.seconds), beside, f"{ran.seconds / prefill:.1f}x", "", True)
+
+
 def rows() -> Iterator[Row]:
-    one_server = Layout.of_servers(1)
-    with (
-        scratch() as folder,
-        quietly(real_fleet("bench-verify", folder, DEFAULT_BASE, layout=one_server, hub_id=TRAINED_MODEL)),
-    ):
-        with connected(load_inventory(folder / "inventories/lab")) as fleet:
-            (group,) = fleet.topology.groups(fleet.inventory.workers)
-            cold = samples_in_a_row(GroupChannel(fleet, group), Workload(TOKENS, 1, 1), seed=0, count=3)
-        prefill = median(each.figures["ttft"] for each in cold)
-        for probe in PROBES:
-            seconds = run([DSV4OPS, "verify", f"--max-tokens={TOKENS}", f"--only={probe.name}"], folder).seconds
-            beside = f"one cold prefill: {span(prefill)}"
-            yield Row(f"verify --only {probe.name}", span(seconds), beside, f"{seconds / prefill:.1f}x", "", True)
+    with scratch() as folder:
+        one_server = real_fleet("bench-verify", folder, DEFAULT_BASE, layout=Layout.of_servers(1), hub_id=TRAINED_MODEL)
+        with quietly(one_server) as server:
+            yield from measure(server)

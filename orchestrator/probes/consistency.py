@@ -138,12 +138,22 @@ def _handovers(reader: Reader, text: Sequence[int], cache: Cache) -> Agreement:
     prompts = [ids[:length] for length in range(len(ids) - _HANDOVERS, len(ids))]
     replies = reader.decode([Question(prompt, 2, cache) for prompt in prompts])
     longer = [[*prompt, reply.tokens[0]] for prompt, reply in zip(prompts, replies, strict=True)]
-    prefills = reader.decode([Question(prompt, 1, cache) for prompt in longer])
-    gaps = [gap(reply.predictions[1], prefill.predictions[0]) for reply, prefill in zip(replies, prefills, strict=True)]
+    prefills = _prefill_each(reader, longer, ids, cache)
+    gaps = [gap(reply.predictions[1], prefill) for reply, prefill in zip(replies, prefills, strict=True)]
     start, end = len(longer[0]), len(longer[-1])
     return Agreement(
         phase="handover", length=len(text), rank=cache.rank, tokens=len(gaps), gap=fmean(gaps), start=start, end=end
     )
+
+
+def _prefill_each(reader: Reader, prompts: list[list[int]], ids: list[int], cache: Cache) -> list[Prediction]:
+    """A model that counts on makes them all prefixes of `ids`, and one request then does for them."""
+    ends = [len(prompt) for prompt in prompts if len(prompt) < len(ids) and prompt == ids[: len(prompt)]]
+    by_length = reader.score(ids, ends, cache).by_position if ends else {}
+    others = [prompt for prompt in prompts if len(prompt) not in by_length]
+    replies = reader.decode([Question(prompt, 1, cache) for prompt in others])
+    by_length |= {len(prompt): reply.predictions[0] for prompt, reply in zip(others, replies, strict=True)}
+    return [by_length[len(prompt)] for prompt in prompts]
 
 
 def _worst_stretch(tested: Mapping[int, Prediction], cold: Mapping[int, Prediction]) -> tuple[float, int, int]:
