@@ -8,6 +8,7 @@ import ast
 import importlib.util
 import json
 import marshal
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -25,8 +26,6 @@ from orchestrator.remote.rpc import PYTHON_ARGUMENTS, REPLY, call_line, pack
 R = TypeVar("R")
 # Every host's thread misses a cache at the same moment, and each would do the same work.
 _preparing = threading.Lock()
-# These also travel compiled, for hosts whose Python is our version: compiling is a tenth of an audit's work on a host.
-_EVERY_AUDIT = ("code", "collect", "deploy", "launch", "model", "registry", "server", "sinks", "staging", "units")
 
 
 def command(python: str) -> list[str]:
@@ -70,7 +69,9 @@ def _greeting(only_for: str | None) -> str:
     packages = dict.fromkeys(["orchestrator", *(name.rpartition(".")[0] for name in names)], b"")
     words = [pack(marshal.dumps(packages | sources, 4))]
     if not only_for:
-        loaders = [SourceFileLoader(name, str(path)) for name, path in _modules().items() if path.stem in _EVERY_AUDIT]
+        # What this command has imported, a host will too. Compiling it there would be a third of an audit's work,
+        # so it also travels compiled, for hosts whose Python is our version.
+        loaders = [SourceFileLoader(name, str(path)) for name, path in _modules().items() if name in sys.modules]
         compiled = {loader.name: loader.get_code(loader.name) for loader in loaders}
         words += [importlib.util.MAGIC_NUMBER.hex(), pack(marshal.dumps(compiled))]
     return f"dsv4ops {' '.join(words)}\n"
