@@ -32,6 +32,7 @@ def fail_each_node(stacks, shape, command, stride):
             assert not story.problems, story.report()
 
 
+@pytest.mark.full
 def test_any_one_node_fails_during_a_canary_rollout(stacks):
     fail_each_node(stacks, REPLICAS, "canary", stride=50)
 

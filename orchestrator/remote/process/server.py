@@ -11,6 +11,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from orchestrator.remote import defaults
@@ -117,8 +118,12 @@ class Server:
                     self._config += [f"--{key}={texts[0]}"] if len(texts) == 1 else [f"--{key}", *texts]
         return self._config
 
+    @cached_property
+    def _access_flags(self) -> dict[str, Flag]:
+        return self.flags(_ACCESS)
+
     def option(self, dest: str) -> str | None:
-        flag = self.flags(_ACCESS).get(dest)
+        flag = self._access_flags.get(dest)
         return flag.values[0] if flag and flag.values else None
 
     @property

@@ -7,16 +7,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.errors import CannotTell
 from orchestrator.paths import cache_dir
 from orchestrator.remote.containers.image import is_pinned
-from orchestrator.remote.releases.in_image import ImageSglang
 from orchestrator.remote.releases.staging import tree_digest
 from orchestrator.stack.bases.pins import read_pins
 from orchestrator.stack.bases.wheelbase import WheelBase, as_wheel, wheel_name
 from orchestrator.stack.config import ImageSource
 from orchestrator.userfiles import write_atomic
+
+if TYPE_CHECKING:  # it brings in all that reads a server, which would slow every build
+    from orchestrator.remote.releases.in_image import ImageSglang
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ def image_base(source: ImageSource, pins: Mapping[str, str]) -> ImageBase:
     return base
 
 
-def keep(read: ImageSglang) -> None:
+def keep(read: "ImageSglang") -> None:
     wheel = as_wheel(base64.b64decode(read.archive), read.version)
     name = wheel_name(read.version, hashlib.sha256(wheel).hexdigest())
     write_atomic(_entry("").with_name(name), wheel)
