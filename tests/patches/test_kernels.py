@@ -199,7 +199,6 @@ def test_check_fails_on_a_wrong_kernel(
     ids=[DECODE, INDEXER],
 )
 @pytest.mark.full
-@pytest.mark.full
 def test_kernels_compile_for_tensor_cores_within_shared_memory(
     tree_with: Callable[..., Tree], compiling: Python, patch: str, name: str, operands: str, most_variants: int
 ) -> None:
