@@ -22,6 +22,7 @@ def live_env(fleet, host):
     return dict(entry.split("=", 1) for entry in fleet.sh(host, f"cat /proc/{pid}/environ").split("\0") if entry)
 
 
+@pytest.mark.full
 def test_a_failed_gate_restores_the_hand_written_units(standin):
     standin.sh("decode1", f"mkdir {UNITS}/{unit('decode1')}.service.d")
     standin.lab.write("decode1", f"{UNITS}/{unit('decode1')}.service.d/debug.conf", "[Service]\nEnvironment=STRAY=1\n")
@@ -70,6 +71,7 @@ def test_the_stand_in_keeps_the_contract(rolled_out):
     check_contract(fleet)
 
 
+@pytest.mark.full
 def test_a_rollout_repairs_drift_changes_only_what_it_must_and_rolls_back(rolled_out):
     fleet, result, _ = rolled_out
     release = result["release"]
