@@ -29,7 +29,7 @@ Judgement = Callable[[], TrialResult]
 """Needs the group no more, so it can wait for a baseline while the group moves on."""
 BOOT_GATES = (START, Generation.name)
 """With these, a set that does not build or boot is the regression sought."""
-OUTPUT_GATES = (Parity.name, SavedRequests.name, Recall.name)
+_ALSO_NEED_PARITY = (SavedRequests.name, Recall.name)
 """Their culprits change the model's outputs, so the canary of the fix needs the good end as its baseline for parity."""
 _INVOLVES_USERS = {
     Phase.ON_TRAFFIC: "it judges users' requests, and no user may reach a trial build",
@@ -156,9 +156,10 @@ class _ComparingJudge:
         return measurements.parse(self.state.baseline) if self.state.baseline else None
 
     def _establish(self, candidate: Candidate) -> TrialResult:
-        with_parity = self.gate.name in OUTPUT_GATES and self.gate.name != Parity.name
-        also = [gate for gate in self.suite.gates if with_parity and isinstance(gate, Parity)]
-        measured = measure_baseline([self.gate, *also], candidate)
+        gates = [self.gate]
+        if self.gate.name in _ALSO_NEED_PARITY:
+            gates += [gate for gate in self.suite.gates if isinstance(gate, Parity)]
+        measured = measure_baseline(gates, candidate)
         if problem := measured.problems.get(self.gate.name):
             return TrialResult("bad", problem)
         fault = self.gate.fault_in(measured.of(self.gate.name, self.gate.measurement))
