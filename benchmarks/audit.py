@@ -13,8 +13,9 @@ from benchmarks.fleets import audit, standins
 from benchmarks.kit import DSV4OPS, Row, faster, medians, run, scratch, within
 from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.environment import ansible_environment
-from orchestrator.lab.runtime import cached
+from orchestrator.lab.runtime import built_once
 from orchestrator.remote import collect
+from orchestrator.remote.facts import Query
 from orchestrator.remote.rpc import REPLY
 from tests.fleetkit import Fleet, unit
 
@@ -61,7 +62,7 @@ def install_pyinfra() -> Path:
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
         subprocess.run([venv / "bin/pip", "install", "--quiet", PYINFRA], check=True, capture_output=True)
 
-    return cached("pyinfra", [PYINFRA], build) / "bin/pyinfra"
+    return built_once("pyinfra", [PYINFRA], build) / "bin/pyinfra"
 
 
 def with_pyinfra(fleet: Fleet, folder: Path, lines: dict[str, list[str]]) -> float:
@@ -75,12 +76,12 @@ def with_pyinfra(fleet: Fleet, folder: Path, lines: dict[str, list[str]]) -> flo
 
 def with_ssh(fleet: Fleet, folder: Path) -> float:
     for host in workers(fleet):
-        query = collect.Query(unit(host), "/opt/dsv4ops", "salt", ["gpus", "launch", "sinks", "start"])
+        query = Query(unit(host), "/opt/dsv4ops", "salt", ["gpus", "launch", "sinks", "start"])
         (folder / f"{host}.in").write_text(rpc.request(collect.collect, [query]))
     line = shlex.join(rpc.command("/usr/bin/python3"))
     ran = run(["sh", "-c", _IN_PARALLEL, "sh", fleet.lab.ssh_config, line, *workers(fleet)], folder)
     replies = [(folder / f"{host}.out").read_text() for host in workers(fleet)]
-    assert all(REPLY in reply and not rpc.reply(collect.collect, reply).gaps for reply in replies)
+    assert all(REPLY in reply and not rpc.reply(collect.collect, reply).unread for reply in replies)
     return ran.seconds
 
 

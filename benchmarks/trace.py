@@ -6,7 +6,8 @@ from pathlib import Path
 
 from benchmarks.kit import DSV4OPS, Ran, Row, medians, memory, run, scratch, within
 from orchestrator.encoding import render
-from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.hosts import Lab
+from orchestrator.remote.waiting import wait_until
 
 LOG_BYTES = 10**9
 UNIT = "sglang-dsv4-prefill"

@@ -1,4 +1,4 @@
-"""What a command opens: the inventory, the fleet, the stack, its build, and the cases.
+"""What a command opens: the inventory, the fleet, the stack, and its build.
 
 Every command imports this, `--help` included, so what is slow to import is imported where it is used.
 """
@@ -10,13 +10,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.errors import BadInput, CannotTell, Doubt, Dsv4Error, HostError, did_you_mean
+from orchestrator.errors import BadInput, CannotTell, Doubt, HostError
 
 if TYPE_CHECKING:
-    from orchestrator.audit.checks.code import Target
-    from orchestrator.audit.waivers import Waiver
-    from orchestrator.bisect.trials.releases import TrialReleases
-    from orchestrator.encoding import Case
     from orchestrator.fleet.fleet import Fleet
     from orchestrator.fleet.inventory.found import FoundFleet
     from orchestrator.fleet.model import Inventory
@@ -119,7 +115,7 @@ def declared_settings(inventory: str | None) -> tuple[set[str], set[str]]:
 
 def stack_name(stack: str | None, inventory: str | None) -> str | None:
     """--stack, else the inventory's dsv4_stack. None leaves the choice to `open_stack`."""
-    if stack or (not inventory and _stack_count() < 2):
+    if stack or (not inventory and len(own_stacks()) < 2):
         return stack
     from orchestrator.fleet.inventory.outline import OutlineCache
 
@@ -130,8 +126,10 @@ def stack_name(stack: str | None, inventory: str | None) -> str | None:
     return open_inventory(inventory).stack if path else None
 
 
-def _stack_count() -> int:
-    return len(list(Path("patches").glob("*/stack.yaml")))
+def own_stacks() -> list[str]:
+    from orchestrator.stack.series.model import stack_names
+
+    return stack_names(Path.cwd())
 
 
 def read_base_of(stack: str | None, inventory: "str | Inventory | None", announce: Callable[[str], None]) -> None:
@@ -215,23 +213,6 @@ def release_source(
     return ReleaseSource(opened.name, base_version, build, lineage, pinned_images(opened.name))
 
 
-def audit_target(inventory: "Inventory", stack: str | None) -> "Target | str | None":
-    """A stack that does not build must not stop the night's audit of everything else, so that gives a reason."""
-    from orchestrator.audit.checks.code import Target
-    from orchestrator.stack import open_stack
-    from orchestrator.stack.release.identity import identify
-
-    if not (stack or inventory.stack or _stack_count() == 1):
-        return None
-    try:
-        read_base_of(stack or inventory.stack, inventory, lambda message: None)
-        return Target(identify(open_stack(Path.cwd(), stack or inventory.stack)).release)
-    except Dsv4Error as error:
-        if stack and isinstance(error, BadInput):
-            raise
-        return error.message.splitlines()[0]
-
-
 def remedies(declared_stack: Callable[[], str | None], stack: str | None, inventory: str | None) -> "Remedies":
     """Advice that fits the fleet's stack, which is looked for only if some advice is needed."""
     from orchestrator.stack.imports.remedies import Remedies
@@ -240,82 +221,6 @@ def remedies(declared_stack: Callable[[], str | None], stack: str | None, invent
         from orchestrator.stack import open_stack
 
         name = stack or declared_stack()
-        return open_stack(Path.cwd(), name) if name or _stack_count() == 1 else None
+        return open_stack(Path.cwd(), name) if name or len(own_stacks()) == 1 else None
 
     return Remedies(opened, [*(["-i", inventory] if inventory else []), *(["--stack", stack] if stack else [])])
-
-
-def trial_releases(
-    inventory: "Inventory | None",
-    stack: str | None,
-    good: str | None,
-    announce: Callable[[str], None],
-    with_settings: bool = True,
-) -> "TrialReleases":
-    """For a bisect. With no inventory it is local, and `good` must have been built on this machine."""
-    from orchestrator.bisect.launches import GoodLaunches, good_launches, rollouts_named
-    from orchestrator.bisect.scope import make_scope
-    from orchestrator.bisect.trials.releases import TrialReleases
-    from orchestrator.stack import open_stack
-    from orchestrator.stack.bases.base import open_base
-
-    if inventory is None:
-        opened = open_stack(Path.cwd(), stack)
-        return TrialReleases(opened, make_scope(opened, good), announce)
-
-    def on_hosts(release: str) -> list[str]:
-        with connect(inventory) as fleet:
-            for worker in inventory.chosen:
-                if manifest := fleet.hosts.manifest(worker, release):
-                    return [manifest]
-        return []
-
-    opened = open_stack(Path.cwd(), stack or inventory.stack)
-    read_base_of(opened.name, inventory, announce)
-    release, launches = good, GoodLaunches()
-    if good:
-        with connect(inventory) as fleet:
-            rollouts = rollouts_named(fleet.store.runs(), good)
-            release = rollouts[0].release if rollouts else good
-            if with_settings:
-                launches = good_launches(fleet, rollouts, open_base(opened).version)
-    scope = make_scope(opened, release, on_hosts, launches)
-    scope.good_rollout = good if good != release else None
-    return TrialReleases(opened, scope, announce, remote_builder(inventory), inventory.gpus, launches)
-
-
-# Cases and waivers
-
-
-def encoding_cases(extra: Sequence[Path] = ()) -> list["Case"]:
-    from orchestrator.encoding import load_cases
-
-    for path in extra:
-        if not path.exists():
-            raise BadInput(f"--cases: {path} does not exist")
-    own = Path("cases")
-    has_own = own.is_dir() and any(own.iterdir()) and own not in extra
-    return load_cases([own, *extra] if has_own else list(extra))
-
-
-def saved_requests() -> list["Case"]:
-    """Those in cases/."""
-    from orchestrator.encoding.cases import own_cases
-
-    return own_cases(encoding_cases())
-
-
-def encoding_case(name: str) -> "Case":
-    known = {case.name: case for case in encoding_cases()}
-    if name not in known:
-        hint = did_you_mean(name, known) or "dsv4ops audit --only encoding names the cases that fail"
-        raise BadInput(f'--case: there is no case "{name}"', hint)
-    return known[name]
-
-
-def waivers(path: Path | None) -> list["Waiver"]:
-    from orchestrator.audit.waivers import load_waivers
-
-    usual = (Path(name) for name in ("waivers.yaml", "waivers.yml"))
-    path = path or next(filter(Path.exists, usual), None)
-    return load_waivers(path) if path else []

@@ -16,11 +16,12 @@ from pathlib import Path
 import yaml
 
 from orchestrator.lab import box
-from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.hosts import Lab
 from orchestrator.lab.load import Load
 from orchestrator.lab.runtime import ensure_runtime
 from orchestrator.lab.serving import Layout, bring_up, front_url, take_down, unit_of
 from orchestrator.paths import shipped
+from orchestrator.remote.waiting import wait_until
 from orchestrator.remote.web import Endpoint
 from tests.standin.build import SOURCE, WHEEL
 

@@ -63,9 +63,10 @@ def of_worker(observed: WorkerObservation, image_names: Mapping[str, str]) -> di
             found[setting, None] = int(texts[0]) if setting.endswith("port") else texts[0]
         elif dest not in ("disaggregation_mode", "config") and not (worker.span and flag.name in SPAN_FLAGS):
             found["flags", flag.name[2:]] = _as_declared(texts)
-    for key, directive in facts.unit.service.items() if facts.unit and not container else ():
-        if key.startswith(_CARRIED_DIRECTIVES):
-            found["service", key] = directive.value
+    if facts.unit and not container:
+        for key, directive in facts.unit.service.items():
+            if key.startswith(_CARRIED_DIRECTIVES):
+                found["service", key] = directive.value
     around = launch.surroundings
     found |= {("service", key): text for key, text in around.directives.items()}
     for name, words in (("launch_prefix", around.prefix), ("before_start", around.before_start)):

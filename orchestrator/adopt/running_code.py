@@ -93,7 +93,9 @@ def _remarks(observed: WorkerObservation) -> list[str]:
     if code.in_image:
         files = some(code.in_image)
         remarks.append(f"the image itself changes {files}; that is part of the base, so no bisect can turn it off")
-    for commit in code.checkout.commits if code.checkout else ():
+    if not code.checkout:
+        return remarks
+    for commit in code.checkout.commits:
         if commit.elsewhere:
             what = "its patch leaves out" if commit.files else "it gets no patch, since it changes only"
             where = f"{some(commit.elsewhere)}, outside SGLang's package"

@@ -39,7 +39,9 @@ def runtime_lock(observation: FleetObservation, fleet: Fleet) -> tuple[str, list
 
 
 def _pins(survey: HostSurvey) -> Iterator[tuple[str, str]]:
-    for name, version in survey.runtime.packages.items() if survey.runtime else ():
+    if not survey.runtime:
+        return
+    for name, version in survey.runtime.packages.items():
         try:
             if name and canonicalize_name(name) != "sglang":
                 yield canonicalize_name(name), str(Version(version))

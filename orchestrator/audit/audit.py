@@ -94,9 +94,10 @@ def _verified(
     from orchestrator.audit.checks import verify
 
     inventory = fleet.inventory
-    if earlier.casualty:
+    if earlier.why_no_more_requests:
         return [
-            at(worker, Unchecked(VERIFY, f"it was sent no request: {earlier.casualty}")) for worker in inventory.chosen
+            at(worker, Unchecked(VERIFY, f"it was sent no request: {earlier.why_no_more_requests}"))
+            for worker in inventory.chosen
         ]
     observation = gather(fleet, inventory.workers, ["health"], inventory.routers, deadline=deadline)
     outcomes = verify.check(verification.of_fleet(fleet, observation))

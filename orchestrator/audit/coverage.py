@@ -51,7 +51,7 @@ def _incomplete_comparisons(inventory: Inventory, observation: FleetObservation)
     workers = observation.workers
     compared = {
         "fleet.mixed-releases": [each for each in workers if each.facts.process],
-        "fleet.mismatch": [each for each in workers if each.facts.effective and "effective" not in each.facts.gaps],
+        "fleet.mismatch": [each for each in workers if each.facts.effective and "effective" not in each.facts.unread],
         "encoding.workers-disagree": [each for each in workers if _answered_every_case(each)],
     }
     return (finding_id for finding_id, known in compared.items() if len(known) < len(inventory.workers))

@@ -13,6 +13,7 @@ from orchestrator.gates.builtin.generation import Generation
 from orchestrator.gates.builtin.parity import Parity
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.examine import examine, measure_baseline
+from orchestrator.observe.observation import in_the_way
 from orchestrator.probes import load
 from orchestrator.probes.channel import GroupChannel
 from orchestrator.probes.load import Workload
@@ -87,8 +88,9 @@ def run_bench(fleet: Fleet, bench: BenchPlan, progress: Progress, confirm: Calla
     history = fleet.store.runs()
     confirm()
     with interrupts.raised(), fleet.store.lease("a bench") as lease:
-        if fleet.store.runs() != history or fleet.store.unfinished():
-            raise CannotTell("someone else changed the fleet after this plan was made", "run the command again")
+        fleet.store.require_unchanged(history)
+        if unfinished := fleet.store.unfinished():
+            raise in_the_way(unfinished)
         changes = [change for change in bench.plan.restarts if change.worker in bench.trial.workers]
         if changes:
             progress.step(f"staging release {bench.plan.release.id}; every worker keeps serving")
@@ -159,7 +161,7 @@ class _Bench:
         if self._processes(workers) != started:
             hosts = " ".join(worker.host for worker in workers)
             raise CannotTell(f"a worker restarted while {name} was timed", f"see why: dsv4ops logs {hosts}")
-        if not transaction.is_direct and any(transaction.monitor.routing().lists(each.url) for each in workers):
+        if transaction.fleet.inventory.routers and transaction.monitor.routing().lists_any(workers):
             raise CannotTell(f"a router took a worker back in while {name} was timed, and clients may have slowed it")
         return phase
 
@@ -176,7 +178,7 @@ class _Bench:
             else f"{bench.trial}: control, candidate, control"
         )
         notes = list(bench.notes)
-        if self.transaction.is_direct:
+        if not self.transaction.fleet.inventory.routers:
             notes.append("with no router, clients' requests were in these timings")
         method += f"; {bench.options.rounds} rounds of {bench.options.new_tokens} new tokens in each phase"
         return BenchResult(control, bench.plan.release.id, bench.differences, method, rows, outputs, notes)

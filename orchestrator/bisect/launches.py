@@ -11,8 +11,9 @@ from orchestrator.fleet.model import Worker, names
 from orchestrator.fleet.settings import OWN_FLAGS, SPAN_FLAGS
 from orchestrator.fleet.store.record import Run
 from orchestrator.remote.containers.image import is_pinned
-from orchestrator.remote.masking import MASKED, mask
-from orchestrator.remote.releases.deploy import KeptLaunch, masked_values
+from orchestrator.remote.masking import MASKED, masked_env, masked_values
+from orchestrator.remote.process.flags import values_text
+from orchestrator.remote.releases.deploy import KeptLaunch
 from orchestrator.remote.sglang.launch import belongs_in_config
 
 _ENV, _FLAG = "env:", "flag:"
@@ -107,7 +108,7 @@ def _declared(worker: Worker) -> dict[str, Value]:
 def _differences(worker: Worker, launch: KeptLaunch, release: str, salt: str) -> Iterator[tuple[str, Value, Value]]:
     """Each candidate, as it was and as it is declared. Secrets are masked in both."""
     settings = worker.settings
-    env = {name: mask(name, value, salt) for name, value in settings.env.items()}
+    env = masked_env(settings.env, salt)
     flags = {
         flag: masked_values(flag, values, salt)
         for flag, values in settings.flags.items()
@@ -136,4 +137,4 @@ def _not_varied(worker: Worker, launch: KeptLaunch, base_version: str) -> Iterat
 
 
 def _shown(value: Value) -> str:
-    return "unset" if value is None else "on" if not value else " ".join(value) or '""'
+    return "unset" if value is None else values_text(value) or '""'

@@ -37,7 +37,7 @@ def _summary_line(result: GateResult) -> list[str]:
 class Display:
     def __init__(self, verbose: bool = False) -> None:
         self._verbose = verbose
-        self._told: set[tuple[str, str]] = set()
+        self._told: set[tuple[str, str, bool]] = set()
         self._started = time.monotonic()
         self._states: dict[Worker, tuple[str, float]] = {}
         self._lock = threading.Lock()
@@ -69,8 +69,9 @@ class Display:
 
     def gate(self, result: GateResult) -> None:
         """Unless verbose, a gate that has nothing against the release gets one line, the first time it says so."""
-        is_repeat = (result.name, result.verdict) in self._told
-        self._told.add((result.name, result.verdict))
+        gist = (result.name, result.verdict, FAULTY in result.evidence)
+        is_repeat = gist in self._told
+        self._told.add(gist)
         if self._verbose or result.verdict in ("fail", "inconclusive"):
             lines = gate_lines(result)
         else:

@@ -142,9 +142,9 @@ SPELLINGS = (
 
 
 def _markers(spelling: Spelling) -> dict[str, str]:
-    """The name of each request that carries its marker, and the strainer that must be served first."""
-    strainers = (_FILTER_TEST, _MESSAGE_FILTER_TEST) if spelling.name.startswith("messages[]") else (_FILTER_TEST,)
-    return {f"{strainer}, then {spelling.name}": strainer for strainer in strainers if spelling.marker}
+    """The name of each request that carries its marker, and the test for a filter that must be served first."""
+    filter_tests = (_FILTER_TEST, _MESSAGE_FILTER_TEST) if spelling.name.startswith("messages[]") else (_FILTER_TEST,)
+    return {f"{filter_test}, then {spelling.name}": filter_test for filter_test in filter_tests if spelling.marker}
 
 
 @dataclass(frozen=True)
@@ -199,8 +199,8 @@ class FrontCases:
             after = None if case.name == _PLAINEST[case.api] else _PLAINEST[case.api]
             requests.append(FrontRequest(case.name, case.api, json.dumps(case.native or case.request), after))
         for spelling in SPELLINGS:
-            for name, strainer in _markers(spelling).items():
-                requests.append(FrontRequest(name, "chat", json.dumps(spelling.marker), strainer))
+            for name, filter_test in _markers(spelling).items():
+                requests.append(FrontRequest(name, "chat", json.dumps(spelling.marker), filter_test))
         return requests
 
     def judge(self, answers: FrontAnswers) -> Passage:

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 
 from orchestrator.fleet import declared
 from orchestrator.fleet.model import Worker
-from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.facts import WorkerFacts
 from orchestrator.remote.process.flags import Flag, parse_flags
 
 # Places, devices and what only a leader's HTTP server reads.

@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestrator.fleet.model import Worker
 from orchestrator.remote.containers import options
 from orchestrator.remote.containers.image import ImageRuntime
+from orchestrator.remote.layout import cache_folder, release_folder
 from orchestrator.remote.releases.code import DEPLOYMENT_VARIABLE as DEPLOYMENT_VARIABLE
 from orchestrator.remote.releases.code import RELEASE_VARIABLE
 from orchestrator.userfiles import read_text
@@ -24,7 +25,7 @@ _CACHES = {
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "FLASHINFER_WORKSPACE_BASE": "flashinfer-base",
 }
-OWN_VARIABLES = frozenset({*_CACHES, RELEASE_VARIABLE, DEPLOYMENT_VARIABLE})
+OWN_ENV = frozenset({*_CACHES, RELEASE_VARIABLE, DEPLOYMENT_VARIABLE})
 
 
 def arguments(worker: Worker) -> list[str]:
@@ -60,7 +61,7 @@ def keys(worker: Worker) -> dict[str, str]:
 
 def changing_with_the_release(worker: Worker) -> set[str]:
     """Environment variables whose change says no more than that the release or the runtime changes."""
-    return {*OWN_VARIABLES, *({"PYTHONPATH", "PATH"} - worker.settings.env.keys())}
+    return {*OWN_ENV, *({"PYTHONPATH", "PATH"} - worker.settings.env.keys())}
 
 
 def jit_caches(parent: str) -> dict[str, str]:
@@ -75,10 +76,10 @@ def environment(
     return {
         # JIT builds look for ninja and nvcc. An image knows where it has them.
         **({} if worker.settings.image else {"PATH": f"{posixpath.dirname(python)}:{_SYSTEM_PATH}"}),
-        **jit_caches(f"{root}/cache/{cache or release}"),
+        **jit_caches(cache_folder(root, cache or release)),
         **patch_env,
         **declared,
-        "PYTHONPATH": ":".join(filter(None, [f"{root}/releases/{release}", declared.get("PYTHONPATH")])),
+        "PYTHONPATH": ":".join(filter(None, [release_folder(root, release), declared.get("PYTHONPATH")])),
         RELEASE_VARIABLE: release,
     }
 

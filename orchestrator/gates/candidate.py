@@ -22,7 +22,7 @@ from orchestrator.probes.verification import traits_of_group
 from orchestrator.remote.sglang.limits import longest_prompt
 
 
-class Surroundings(Protocol):
+class RestOfFleet(Protocol):
     """The rest of the fleet, for the gates that involve it. A bisect has none to offer."""
 
     @property
@@ -56,7 +56,7 @@ class Candidate:
     observes: Collection[str] = ()
     stop: threading.Event | None = None
     """Set when the result is no longer wanted."""
-    surroundings: Surroundings | None = None
+    rest: RestOfFleet | None = None
     control: Group | None = None
     """One that this run has not changed, to be timed in the same minutes."""
     await_quiet: Callable[[], object] = lambda: None

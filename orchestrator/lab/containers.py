@@ -7,9 +7,10 @@ from pathlib import Path
 
 from orchestrator.errors import CannotTell
 from orchestrator.lab import serving, system
-from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.hosts import Lab
 from orchestrator.lab.runtime import DATA, Announce, LabRuntime
 from orchestrator.lab.serving import Layout
+from orchestrator.remote.waiting import wait_until
 
 IMAGE, NAME = "sglang:lab", "sglang-dsv4"
 LEADER, FOLLOWER = "server1", "node2"

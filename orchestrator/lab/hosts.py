@@ -13,8 +13,7 @@ import signal
 import socket
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,19 +24,11 @@ from orchestrator.lab import system
 from orchestrator.lab.image import write_image
 from orchestrator.lab.runtime import DATA
 from orchestrator.lab.system import run
+from orchestrator.remote.waiting import wait_until
 from orchestrator.userfiles import write_atomic
 
 _LABS = Path("/run/dsv4ops-lab")
 _NAMESPACES = ["--net", "--mount", "--uts", "--ipc", "--cgroup", "--pid"]
-
-
-def wait_until(condition: Callable[[], object], seconds: float, step: float = 0.05) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(step)
-    return True
 
 
 @dataclass(frozen=True)

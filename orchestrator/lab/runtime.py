@@ -78,10 +78,10 @@ def ensure_router(announce: Announce = _silent) -> Path:
         _run(sys.executable, "-m", "venv", venv)
         _pip(venv, "--constraint", pins, _ROUTER)
 
-    return cached("router", [_ROUTER, pins.read_text()], build, announce)
+    return built_once("router", [_ROUTER, pins.read_text()], build, announce)
 
 
-def cached(name: str, inputs: Sequence[str], build: Callable[[Path], None], announce: Announce = _silent) -> Path:
+def built_once(name: str, inputs: Sequence[str], build: Callable[[Path], None], announce: Announce = _silent) -> Path:
     """A folder that `build` has filled completely. One left by an interrupted build is thrown away."""
     key = hashlib.sha256("\0".join([sys.base_prefix, sys.version, *inputs]).encode()).hexdigest()[:10]
     folder = cache_dir() / "lab" / f"{name}-{key}"
@@ -110,7 +110,7 @@ def _sglang_venv(version: str, announce: Announce) -> Path:
         (venv / _SITE / "dsv4_lab_shim.pth").write_text("import dsv4_lab_shim\n")
         _run("env", "-u", "PYTHONDONTWRITEBYTECODE", "SGLANG_USE_CPU_ENGINE=1", venv / "bin/python", "-c", _WARM_UP)
 
-    return cached(f"sglang-{version}", [_TORCH, *(path.read_text() for path in (pins, *shims))], build, announce)
+    return built_once(f"sglang-{version}", [_TORCH, *(path.read_text() for path in (pins, *shims))], build, announce)
 
 
 def _model(announce: Announce) -> Path:
@@ -132,7 +132,7 @@ def _model(announce: Announce) -> Path:
         (folder / "encoding").mkdir()
         shutil.copy(venv / _SITE / "sglang/srt/entrypoints/openai/encoding_dsv4.py", folder / "encoding")
 
-    return cached("model", [script.read_text(), own_tokenizer or _TOKENIZER], build, announce)
+    return built_once("model", [script.read_text(), own_tokenizer or _TOKENIZER], build, announce)
 
 
 def _hub_model(hub_id: str, venv: Path, announce: Announce) -> Path:
@@ -144,7 +144,7 @@ def _hub_model(hub_id: str, venv: Path, announce: Announce) -> Path:
         if json.loads((folder / "config.json").read_text()).get("architectures") != ["LlamaForCausalLM"]:
             raise BadInput(f"--model: {hub_id} is not a Llama, and the lab serves no other", f"try {TRAINED_MODEL}")
 
-    return cached(hub_id.rpartition("/")[2], [hub_id], build, announce)
+    return built_once(hub_id.rpartition("/")[2], [hub_id], build, announce)
 
 
 def _pip(venv: Path, *arguments: str | Path) -> None:

@@ -12,9 +12,10 @@ import jinja2
 import yaml
 
 from orchestrator.errors import BadInput, CannotTell
-from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.hosts import Lab
 from orchestrator.lab.runtime import DATA, STACKS, Announce, LabRuntime, ensure_router
 from orchestrator.remote.defaults import unit_of
+from orchestrator.remote.waiting import wait_until
 from orchestrator.remote.web import Endpoint
 
 MODEL, MODEL_NAME, ROUTER_VENV = "/srv/models/dsv4-lab", "deepseek-v4-flash", "/opt/sglang/router"

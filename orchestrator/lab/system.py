@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.errors import CannotTell
-from orchestrator.lab.runtime import cached
+from orchestrator.lab.runtime import built_once
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _FOR_HOSTS = ("openssh-server", "sudo", "numactl")
@@ -71,4 +71,4 @@ def host_packages(name: str = "sshd", packages: Sequence[str] = _FOR_HOSTS) -> P
             for package in Path(scratch, "archives").glob("*.deb"):
                 run("dpkg", "--extract", package, folder)
 
-    return cached(name, [run("dpkg-query", "--show", "openssh-client", "libc6"), *packages], build)
+    return built_once(name, [run("dpkg-query", "--show", "openssh-client", "libc6"), *packages], build)

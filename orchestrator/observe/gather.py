@@ -24,7 +24,7 @@ from orchestrator.observe.observation import (
     log_command,
 )
 from orchestrator.remote.closure.closure import DEEP_SECONDS
-from orchestrator.remote.collect import Query, WorkerFacts
+from orchestrator.remote.facts import Query, WorkerFacts
 
 DEADLINE = 300
 _PARTS = {
@@ -81,7 +81,7 @@ def gather(
         followers=[observed for observed in nodes.values() if observed.worker.is_follower],
         routers=[result for result in results.values() if isinstance(result, RouterObservation)],
         unreachable={place: result.in_one_line for place, result in results.items() if isinstance(result, Dsv4Error)},
-        casualty=next(iter(reading.casualties), None),
+        why_no_more_requests=next(iter(reading.harms), None),
     )
     return observation if routers is None or routers else _with_lock_hosts(fleet, observation, deadline)
 
@@ -123,7 +123,7 @@ class _Reading:
     cases: Sequence[Case]
     deadline: float
     salt: str = field(default_factory=lambda: secrets.token_hex(16))
-    casualties: list[str] = field(default_factory=list)
+    harms: list[str] = field(default_factory=list)
     proven: set[_Kind] = field(default_factory=set)
     """The kinds of which a worker has taken all our requests, and lived."""
 
@@ -169,14 +169,14 @@ class _Reading:
             scouts *= 2
 
     def _probe(self, earlier: WorkerObservation) -> WorkerObservation:
-        if self.casualties:
-            earlier.facts.gaps.update(dict.fromkeys(self.probing, f"it was sent no request: {self.casualties[0]}"))
+        if self.harms:
+            earlier.facts.unread.update(dict.fromkeys(self.probing, f"it was sent no request: {self.harms[0]}"))
             return earlier
         try:
             later = self._read_worker(earlier.worker, self.probing)
         except Unreachable:
             # It answered a moment ago.
-            self.casualties.append(f"the host of {earlier.worker.name} stopped answering after our request")
+            self.harms.append(f"the host of {earlier.worker.name} stopped answering after our request")
             raise
         facts = replace(
             earlier.facts,
@@ -185,8 +185,8 @@ class _Reading:
             capture_overdue=later.facts.capture_overdue,
         )
         for part in self.probing:
-            if later.facts.effective is None or part in later.facts.gaps:
-                facts.gaps[part] = later.why_missing("effective", part)
+            if later.facts.effective is None or part in later.facts.unread:
+                facts.unread[part] = later.why_missing("effective", part)
         return replace(later, facts=facts)
 
     def _read_router(self, router: Router) -> RouterObservation:
@@ -219,7 +219,7 @@ class _Reading:
             query.partners = _partners_of(worker, self.fleet.inventory.workers)
         facts = self.fleet.hosts.facts(worker, query, self.deadline)
         if harm := _harm(facts):
-            self.casualties.append(f"on {worker.name}, {harm}")
+            self.harms.append(f"on {worker.name}, {harm}")
             raise CannotTell(harm, f"see why: {log_command(worker, facts)}")
         if _took_every_request(facts, parts):
             self.proven.add(_kind(worker, facts))
@@ -283,7 +283,7 @@ def _conformance(fleet: Fleet, worker: Worker, facts: WorkerFacts, cases: Sequen
             results = oracle.judge(cases, encoding.observed, {patch.name for patch in facts.patches})
             replies = _replies(encoding.replies, oracle, facts.effective or {})
     except Dsv4Error as error:
-        facts.gaps["encoding"] = error.message
+        facts.unread["encoding"] = error.message
         return None
     references = (oracle.revision, oracle.has_encoder, oracle.encoder_problem, oracle.vectors)
     return Conformance(results, *references, is_known_to_recipe=oracle.is_known_to_recipe, replies=replies)

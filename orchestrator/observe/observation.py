@@ -14,7 +14,7 @@ from orchestrator.fleet.store.record import Run
 from orchestrator.fleet.store.store import locked_out
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.remote.closure.router import RouterClosure
-from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.facts import WorkerFacts
 from orchestrator.remote.process.start import SYSTEM_PATH
 from orchestrator.remote.routers.facts import RouterFacts
 from orchestrator.remote.store import LeaseHolder
@@ -76,7 +76,7 @@ class WorkerObservation:
 
     def why_missing(self, *parts: str) -> str:
         """Why the first of these parts, or one that they all need, is missing."""
-        reasons = (self.facts.gaps.get(part) for part in ("process", *parts))
+        reasons = (self.facts.unread.get(part) for part in ("process", *parts))
         return next(filter(None, reasons), "no facts came back")
 
     def is_ambient(self, variable: str) -> bool:
@@ -135,7 +135,7 @@ class FleetObservation:
     unreachable: Mapping[Place, str] = field(default_factory=dict)
     lock_hosts: list[LockHostObservation] = field(default_factory=list)
     is_direct: bool = False
-    casualty: str | None = None
+    why_no_more_requests: str | None = None
     """What became of a worker that did not survive our requests."""
     passages: Mapping[Router | FrontDoor, Passage] = field(default_factory=dict)
     followers: list[WorkerObservation] = field(default_factory=list)

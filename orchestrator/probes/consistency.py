@@ -149,7 +149,9 @@ def _handovers(reader: Reader, text: Sequence[int], cache: Cache) -> Agreement:
 def _prefill_each(reader: Reader, prompts: list[list[int]], ids: list[int], cache: Cache) -> list[Prediction]:
     """A model that counts on makes them all prefixes of `ids`, and one request then does for them."""
     ends = [len(prompt) for prompt in prompts if len(prompt) < len(ids) and prompt == ids[: len(prompt)]]
-    by_length = reader.score(ids, ends, cache).by_position if ends else {}
+    scored = reader.score(ids, ends, cache).by_position if ends else {}
+    # Through a router, a score may have no logprob but that of the prompt's own token, which hides most of a slip.
+    by_length = {length: prediction for length, prediction in scored.items() if prediction.token is not None}
     others = [prompt for prompt in prompts if len(prompt) not in by_length]
     replies = reader.decode([Question(prompt, 1, cache) for prompt in others])
     by_length |= {len(prompt): reply.predictions[0] for prompt, reply in zip(others, replies, strict=True)}

@@ -1,5 +1,6 @@
 """Asking a server what it predicts: as it decodes, or as it prefills a given text. It never flushes a cache."""
 
+import math
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -107,18 +108,21 @@ class Reader:
             raise
         return not all(answer.body["meta_info"].get(part) for part in ("input_token_logprobs", "output_top_logprobs"))
 
+    @cached_property
+    def _method(self) -> "_ByTokens | _ByLogprobs":
+        return _ByTokens(self) if self.by_tokens else _ByLogprobs(self)
+
     def request(self, question: Question) -> Request:
-        options: dict[str, Any] = {} if self.by_tokens else {"return_logprob": True, "top_logprobs_num": TOP}
+        options = self._method.options()
         if question.cache.key:
             options["extra_key"] = question.cache.key
         return replace(generate(question.prompt, question.new_tokens, **options), rank=question.cache.rank)
 
     def continuation(self, question: Question, body: Mapping[str, Any]) -> Continuation:
         tokens, meta = body.get("output_ids") or [], body["meta_info"]
-        rows = [[]] * len(tokens) if self.by_tokens else meta.get("output_top_logprobs") or []
-        if not len(tokens) == len(rows) == question.new_tokens:
+        predictions = self._method.predictions(tokens, meta)
+        if not len(tokens) == len(predictions) == question.new_tokens:
             raise RequestFailed(f"at {len(question.prompt)} tokens the reply of {self.channel} lacks tokens")
-        predictions = [Prediction(token, self._logprobs(row)) for token, row in zip(tokens, rows, strict=True)]
         return Continuation(predictions, meta.get("cached_tokens") or 0)
 
     def decode(self, questions: Sequence[Question]) -> list[Continuation]:
@@ -128,43 +132,11 @@ class Reader:
 
     def score(self, ids: Sequence[int], positions: Sequence[int], cache: Cache) -> Scores:
         """What prefill predicts for these rising positions, each from all the ids before it."""
-        if self.by_tokens:
-            replies = self.decode([Question(ids[:position], 1, cache) for position in positions])
-            predictions = [reply.predictions[0] for reply in replies]
-            return Scores(dict(zip(positions, predictions, strict=True)), replies[0].cached)
-
-        last = positions[-1] + 1
-        spans = [range(start, min(start + _MOST_SCORED, last)) for start in range(positions[0], last, _MOST_SCORED)]
-        requests = [self.request(Question(ids[: span.stop], 1, cache)) for span in spans]
-        for span, request in zip(spans, requests, strict=True):
-            request.body["logprob_start_len"] = span.start - 1
-        metas = [answer.body["meta_info"] for answer in self.channel.require(requests)]
-        found: dict[int, Prediction] = {}
-        for span, meta in zip(spans, metas, strict=True):
-            found |= self._scored(span, meta)
-        return Scores({position: found[position] for position in positions}, metas[0].get("cached_tokens") or 0)
+        return self._method.score(ids, positions, cache)
 
     def affordable(self, positions: Sequence[int]) -> Sequence[int]:
-        """Without logprobs, each position that is scored takes a request."""
-        return positions[:: -(-len(positions) // _MOST_SCORED_BY_TOKENS)] if self.by_tokens else positions
-
-    def _scored(self, span: range, meta: Mapping[str, Any]) -> dict[int, Prediction]:
-        own = (meta.get("input_token_logprobs") or [])[-len(span) :]
-        # In front of a pair, sglang-router passes on only the logprob of the prompt's own token.
-        tops = (meta.get("input_top_logprobs") or [])[-len(span) :] or [[]] * len(span)
-        if not len(own) == len(tops) == len(span):
-            raise RequestFailed(f"at {span.stop} tokens the reply of {self.channel} lacks the prompt's logprobs")
-        return {
-            position: Prediction(top[0][1] if top else None, self._logprobs([mine, *(top or ())]))
-            for position, mine, top in zip(span, own, tops, strict=True)
-        }
-
-    def _logprobs(self, rows: Sequence[Sequence[Any]] | None) -> dict[int, float]:
-        logprobs = {token: logprob for logprob, token, *_ in rows or ()}
-        # SGLang sends NaN as null.
-        if not self.by_tokens and (not logprobs or None in logprobs.values()):
-            raise RequestFailed(f"{self.channel} gave logprobs that are not finite")
-        return logprobs
+        """Those of them that are worth their cost to score."""
+        return self._method.affordable(positions)
 
     @cached_property
     def noise(self) -> float:
@@ -177,3 +149,71 @@ class Reader:
             fmean(each for again in repeats for each in gaps_until_they_part(first.predictions, again.predictions)),
             fmean(map(gap, first.predictions, scored)),
         )
+
+
+@dataclass
+class _ByTokens:
+    """Without logprobs only the likeliest token is known, and each position that is scored takes a request."""
+
+    reader: Reader
+
+    def options(self) -> dict[str, Any]:
+        return {}
+
+    def predictions(self, tokens: Sequence[int], meta: Mapping[str, Any]) -> list[Prediction]:
+        return [Prediction(token, {}) for token in tokens]
+
+    def score(self, ids: Sequence[int], positions: Sequence[int], cache: Cache) -> Scores:
+        replies = self.reader.decode([Question(ids[:position], 1, cache) for position in positions])
+        predictions = [reply.predictions[0] for reply in replies]
+        return Scores(dict(zip(positions, predictions, strict=True)), replies[0].cached)
+
+    def affordable(self, positions: Sequence[int]) -> Sequence[int]:
+        return positions[:: math.ceil(len(positions) / _MOST_SCORED_BY_TOKENS)]
+
+
+@dataclass
+class _ByLogprobs:
+    reader: Reader
+
+    def options(self) -> dict[str, Any]:
+        return {"return_logprob": True, "top_logprobs_num": TOP}
+
+    def predictions(self, tokens: Sequence[int], meta: Mapping[str, Any]) -> list[Prediction]:
+        rows = meta.get("output_top_logprobs") or []
+        if len(rows) != len(tokens):
+            return []
+        return [Prediction(token, self._logprobs(row)) for token, row in zip(tokens, rows, strict=True)]
+
+    def score(self, ids: Sequence[int], positions: Sequence[int], cache: Cache) -> Scores:
+        last = positions[-1] + 1
+        spans = [range(start, min(start + _MOST_SCORED, last)) for start in range(positions[0], last, _MOST_SCORED)]
+        requests = [self.reader.request(Question(ids[: span.stop], 1, cache)) for span in spans]
+        for span, request in zip(spans, requests, strict=True):
+            request.body["logprob_start_len"] = span.start - 1
+        metas = [answer.body["meta_info"] for answer in self.reader.channel.require(requests)]
+        found: dict[int, Prediction] = {}
+        for span, meta in zip(spans, metas, strict=True):
+            found |= self._scored(span, meta)
+        return Scores({position: found[position] for position in positions}, metas[0].get("cached_tokens") or 0)
+
+    def affordable(self, positions: Sequence[int]) -> Sequence[int]:
+        return positions
+
+    def _scored(self, span: range, meta: Mapping[str, Any]) -> dict[int, Prediction]:
+        own = (meta.get("input_token_logprobs") or [])[-len(span) :]
+        # In front of a pair, sglang-router passes on only the logprob of the prompt's own token.
+        tops = (meta.get("input_top_logprobs") or [])[-len(span) :] or [[]] * len(span)
+        if not len(own) == len(tops) == len(span):
+            raise RequestFailed(f"at {span.stop} tokens the reply of {self.reader.channel} lacks the prompt's logprobs")
+        return {
+            position: Prediction(top[0][1] if top else None, self._logprobs([mine, *(top or ())]))
+            for position, mine, top in zip(span, own, tops, strict=True)
+        }
+
+    def _logprobs(self, rows: Sequence[Sequence[Any]] | None) -> dict[int, float]:
+        logprobs = {token: logprob for logprob, token, *_ in rows or ()}
+        # SGLang sends NaN as null.
+        if not logprobs or None in logprobs.values():
+            raise RequestFailed(f"{self.reader.channel} gave logprobs that are not finite")
+        return logprobs

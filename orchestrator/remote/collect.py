@@ -12,20 +12,15 @@ from typing import Any
 
 from orchestrator.remote import contained
 from orchestrator.remote.closure import boot
-from orchestrator.remote.closure.boot import Boot
-from orchestrator.remote.closure.closure import ClosureFacts
 from orchestrator.remote.closure.worker import RecordableWorker
-from orchestrator.remote.contained import ContainerFacts
 from orchestrator.remote.containers import keeping, owners
+from orchestrator.remote.facts import Encoding, Process, Query, WorkerFacts
 from orchestrator.remote.logs import capture, sinks
-from orchestrator.remote.logs.capture import Capture
-from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.remote.logs.sources import logging_container
 from orchestrator.remote.masking import mask, mask_directive, scrub
 from orchestrator.remote.problems import Problem, explain
 from orchestrator.remote.process import others, table
-from orchestrator.remote.process.gpus import Gpu, gpus
-from orchestrator.remote.process.others import OtherServer
+from orchestrator.remote.process.gpus import gpus
 from orchestrator.remote.process.server import Server, ServerRef, find_server
 from orchestrator.remote.process.start import SERVER
 from orchestrator.remote.releases import code, in_image
@@ -33,95 +28,12 @@ from orchestrator.remote.releases.code import Code, Location, PatchInfo
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.releases.staging import file_sha256, tree_digest
 from orchestrator.remote.sglang import checkpoint, launch, model
-from orchestrator.remote.sglang.launch import Launch
 from orchestrator.remote.sglang.model import Model
 from orchestrator.remote.systemd import units
 from orchestrator.remote.systemd.units import UnitSetting
 from orchestrator.remote.web import unreachable
 
 _NOT_SETTINGS = ("internal_states", "launch_command", "kv_events")
-
-
-@dataclass
-class Query:
-    unit: str
-    root: str
-    salt: str
-    parts: list[str]
-    """Of launch, patches, sinks, code, encoding, reply, checkpoint, health, gpus, boot, others, start, files, deep."""
-    encoding_plan: dict[str, Any] = field(default_factory=dict)
-    port: int = ServerRef.port
-    revision: str | None = None
-    """The declared one."""
-    image: str | None = None
-    """The declared one."""
-    partners: dict[str, tuple[str, int]] = field(default_factory=dict)
-    """By name, where the prefill workers that it takes KV from listen."""
-
-
-@dataclass
-class Process:
-    pid: int
-    started: float
-    age: float
-    user: str
-    python: str
-    release: str | None
-    deployment: str | None
-    owns_port: bool
-    has_unit: bool = True
-    other_unit: str | None = None
-    """If its own does not exist: the unit that runs it. None if it was started by hand."""
-    rank: int = 0
-    log_command: str | None = None
-    """What shows its output, if the journal does not have that."""
-
-
-@dataclass
-class Encoding:
-    checkpoint: dict[str, Any]
-    observed: dict[str, Any]
-    replies: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass
-class WorkerFacts:
-    state: units.UnitState
-    unit: units.Unit | None = None
-    process: Process | None = None
-    location: Location | None = None
-    patches: list[PatchInfo] = field(default_factory=list)
-    effective: dict[str, Any] | None = None
-    model: Model | None = None
-    launch: Launch | None = None
-    sinks: Sinks | None = None
-    capture: Capture | None = None
-    capture_overdue: bool = False
-    code: Code | None = None
-    encoding: Encoding | None = None
-    health_problem: str | None = None
-    gpus: list[Gpu] | None = None
-    base_version: str | None = None
-    """If it may differ from the version that the server gives."""
-    container: ContainerFacts | None = None
-    rivals: list[str] = field(default_factory=list)
-    """Other containers for its port that run, or would start at a reboot."""
-    files_digest: str | None = None
-    """Of its SGLang, if it is one of several nodes."""
-    cache: str | None = None
-    """The name of the JIT caches of its deployment."""
-    loaded_model: str | None = None
-    boot: Boot | None = None
-    closure: ClosureFacts | None = None
-    others: list[OtherServer] = field(default_factory=list)
-    cut_off: dict[str, str] = field(default_factory=dict)
-    """By name, why it cannot reach a partner."""
-    gaps: dict[str, str] = field(default_factory=dict)
-    """Why a part that was asked for is missing."""
-
-    @property
-    def version(self) -> str | None:
-        return self.base_version or (self.effective or {}).get("version")
 
 
 def collect(query: Query) -> WorkerFacts:
@@ -167,7 +79,7 @@ class _Collector:
         try:
             yield
         except (Problem, OSError, SyntaxError) as error:
-            self.facts.gaps[name] = scrub(explain(error), self.keys)
+            self.facts.unread[name] = scrub(explain(error), self.keys)
 
     def read_unit(self) -> None:
         with self.part("unit"):
@@ -178,7 +90,7 @@ class _Collector:
         query, facts = self.query, self.facts
         with self.part("process"):
             server = find_server(ServerRef(query.unit, query.port), facts.state)
-            if server is None and (self.unit or "unit" in facts.gaps):
+            if server is None and (self.unit or "unit" in facts.unread):
                 raise Problem(f"the unit {query.unit} is {facts.state.active} and runs no SGLang server")
             if server is None:
                 raise Problem(f"the unit {query.unit} does not exist, and no SGLang server has the port {query.port}")
@@ -198,7 +110,7 @@ class _Collector:
             with self.part("rivals"):
                 own = server.container.id if server and server.container else None
                 facts.rivals = [each.name for each in keeping.rivals(query.unit, query.port) if each.id != own]
-        if self.wants("boot") and "unit" not in facts.gaps:
+        if self.wants("boot") and "unit" not in facts.unread:
             with self.part("boot"):
                 facts.boot = boot.describe(self.folder, SERVER, self.unit, server)
         if self.wants("others"):
@@ -248,7 +160,7 @@ class _Collector:
                     facts.patches = self.folder.patches(deployment)
                 else:
                     facts.patches = server.call(_built_in, server, query.root)
-        if self.wants("launch") and facts.location and "launch" not in facts.gaps:
+        if self.wants("launch") and facts.location and "launch" not in facts.unread:
             with self.part("launch"):
                 facts.launch = launch.describe(query.unit, self.unit, server, facts.location.package, query.salt)
 

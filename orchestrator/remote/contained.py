@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from orchestrator.remote.containers import carrying, keeping, options
 from orchestrator.remote.containers.container import Container, variables
 from orchestrator.remote.containers.image import OFFICIAL_PACKAGE, Image
-from orchestrator.remote.masking import mask
+from orchestrator.remote.masking import masked_words
 from orchestrator.remote.process import table
 from orchestrator.remote.process.flags import server_arguments
 from orchestrator.remote.process.server import Server, all_servers
@@ -91,7 +91,7 @@ def describe(
         facts.uncarried += [*_of_its_command(container), *_in_its_layer(written, facts.hooks)]
         facts.uncarried += _of_its_unit(folder.unit) if server.has_unit else []
         facts.obstacles = list(_obstacles(server, container))
-    facts.options = [mask("", option, salt) for option in given]
+    facts.options = masked_words(given, salt)
     return facts
 
 

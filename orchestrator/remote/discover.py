@@ -17,7 +17,8 @@ from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import table
 from orchestrator.remote.process.server import Server, all_servers, in_its_container
-from orchestrator.remote.process.start import SERVER, read_start
+from orchestrator.remote.process.start import SERVER
+from orchestrator.remote.process.unitstart import read_start
 from orchestrator.remote.releases.code import DEPLOYMENT_VARIABLE, RELEASE_VARIABLE
 from orchestrator.remote.routers.facts import Member
 from orchestrator.remote.routers.finding import router_pids, served_by
@@ -82,7 +83,7 @@ def discover() -> Discovery:
             if pid in servers and table.is_in_container(pid):
                 listener = _contained(in_its_container(servers[pid]), everyone)
             else:
-                unit = None if table.is_in_container(pid) else own_unit(pid, everyone)
+                unit = None if table.is_in_container(pid) else unit_of_pid(pid, everyone)
                 listener = _worker(servers[pid], unit) if pid in servers else _router(pid, unit)
                 listener.other_unit = None if unit else table.service_of(pid)
             found.listeners.append(listener)
@@ -98,7 +99,7 @@ def discover() -> Discovery:
     return found
 
 
-def own_unit(pid: int, others: Iterable[int]) -> str | None:
+def unit_of_pid(pid: int, others: Iterable[int]) -> str | None:
     """The unit that exists to run this process. A rollout replaces that unit, so in doubt there is none.
 
     One that also runs the others does not count, nor a process manager, nor a notebook in whose terminal it began.

@@ -22,3 +22,7 @@ def replace(path: Path, data: bytes, mode: int = 0o644) -> None:
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def has_text(path: str, text: str) -> bool:
+    return os.path.isfile(path) and Path(path).read_bytes() == text.encode()

@@ -6,7 +6,7 @@ import hashlib
 import hmac
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 MASKED = re.compile(r"<secret:[0-9a-f]{12}>")
 PLACEHOLDER = "<secret>"
@@ -77,6 +77,20 @@ def _is_named_a_secret(name: str, value: str) -> bool:
 
 def mask(name: str, value: str, salt: str) -> str:
     return digest(value, salt) if _must_be_hidden(name, value) else value
+
+
+def masked_env(env: Mapping[str, str], salt: str) -> dict[str, str]:
+    return {name: mask(name, value, salt) for name, value in env.items()}
+
+
+def masked_values(flag: str, values: Iterable[str], salt: str) -> list[str]:
+    """`flag` is its name or its dest."""
+    return [mask(flag.lstrip("-").replace("-", "_"), value, salt) for value in values]
+
+
+def masked_words(words: Iterable[str], salt: str) -> list[str]:
+    """Of a command."""
+    return [mask("", word, salt) for word in words]
 
 
 def mask_directive(key: str, value: str, salt: str) -> str:

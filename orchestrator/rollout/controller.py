@@ -65,8 +65,7 @@ class Controller:
             raise BadInput(f"this rollout cannot avoid a gap: {plan.downtime}", "pass --allow-downtime to go ahead")
         confirm()
         with interrupts.raised(), store.lease(f"the rollout of {plan.release.id}") as lease:
-            if store.runs() != list(proposal.history):
-                raise CannotTell("someone else changed the fleet after this plan was made", "run the command again")
+            store.require_unchanged(proposal.history)
             if options.baseline:
                 chosen_baseline(store, options.baseline)
             imports = self._stage(lease, plan)

@@ -15,7 +15,8 @@ from orchestrator.fleet.supervisors.supervisor import Deployment
 from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain
-from orchestrator.remote.masking import mask, mask_directive
+from orchestrator.remote.layout import is_in_a_cache
+from orchestrator.remote.masking import mask, mask_directive, masked_env, masked_words
 from orchestrator.remote.releases.code import Code
 from orchestrator.rollout.survey import ReleaseSource
 from orchestrator.stack import Platform, Release
@@ -74,7 +75,7 @@ def differences(
         if end == RUNNING:
             return _running(each, releases)
         return (
-            replace(releases[end], launch=_wanted(fleet, each, built) | _unit_settings(each, is_wanted=True))
+            replace(releases[end], launch=_wanted(fleet, each, built) | _wanted_unit_settings(each))
             if built and end == WORKSPACE
             else releases[end]
         )
@@ -136,29 +137,29 @@ def _running(observed: WorkerObservation, releases: Mapping[str, _Side]) -> _Sid
             given,
             launch.surroundings.prefix,
         )
-        | _unit_settings(observed, is_wanted=False),
+        | _live_unit_settings(observed),
     )
 
 
-def _unit_settings(observed: WorkerObservation, is_wanted: bool) -> dict[str, str]:
-    """The user, the working folder and the directives: as they are declared, or as it has them."""
+def _wanted_unit_settings(observed: WorkerObservation) -> dict[str, str]:
+    settings = observed.worker.settings
+    service = {key: mask_directive(key, value.strip(), observed.salt) for key, value in settings.service.items()}
+    own = wanted_options(observed) if settings.image else {"user": settings.user}
+    return own | _chosen_folder(settings.root, settings.working_folder) | service
+
+
+def _live_unit_settings(observed: WorkerObservation) -> dict[str, str]:
     settings, facts = observed.worker.settings, observed.facts
-    if is_wanted:
-        service = {key: mask_directive(key, value.strip(), observed.salt) for key, value in settings.service.items()}
-        user, folder = settings.user, settings.working_folder
-    else:
-        assert facts.launch and facts.process
-        around, on_disk = facts.launch.surroundings, facts.unit.service if facts.unit else {}
-        service = {key: on_disk[key].value for key in settings.service if key in on_disk} | around.directives
-        user = facts.process.user
-        folder = settings.working_folder if settings.working_folder in around.folder_names else around.folder
-    is_chosen = folder and folder != "/" and not folder.startswith(f"{settings.root}/cache/")
-    own = {"user": user}
-    if is_wanted and settings.image:
-        own = wanted_options(observed)
-    elif facts.container and not is_wanted:
-        own = live_options(facts.container)
-    return {**own, **({"working folder": str(folder)} if is_chosen else {}), **service}
+    assert facts.launch and facts.process
+    around, on_disk = facts.launch.surroundings, facts.unit.service if facts.unit else {}
+    service = {key: on_disk[key].value for key in settings.service if key in on_disk} | around.directives
+    own = live_options(facts.container) if facts.container else {"user": facts.process.user}
+    folder = settings.working_folder if settings.working_folder in around.folder_names else around.folder
+    return own | _chosen_folder(settings.root, folder) | service
+
+
+def _chosen_folder(root: str, folder: str | None) -> dict[str, str]:
+    return {"working folder": folder} if folder and folder != "/" and not is_in_a_cache(root, folder) else {}
 
 
 def _own_files(code: Code) -> dict[str, _Authored]:
@@ -174,19 +175,18 @@ def _own_files(code: Code) -> dict[str, _Authored]:
 def _wanted(fleet: Fleet, observed: WorkerObservation, release: Release) -> dict[str, str]:
     worker, launch = observed.worker, observed.facts.launch
     target = _target(fleet, worker, release)
-    env = {name: mask(name, value, observed.salt) for name, value in target.env.items()}
+    env = masked_env(target.env, observed.salt)
     given = {}
-    for dest, flag in flags.expected_flags(observed, launch).items() if launch else ():
-        # Another spelling of what runs is no difference, nor is a default that is spelled out.
-        live = launch.flags.get(dest) if launch else None
-        if live and flags.same(flag, live):
-            given[live.name] = live.values
-        elif live or flag.values != [str((observed.facts.effective or {}).get(dest))]:
-            given[flag.name] = flag.values
+    if launch:
+        for dest, flag in flags.expected_flags(observed, launch).items():
+            # Another spelling of what runs is no difference, nor is a default that is spelled out.
+            live = launch.flags.get(dest)
+            if live and flags.same(flag, live):
+                given[live.name] = live.values
+            elif live or flag.values != [str((observed.facts.effective or {}).get(dest))]:
+                given[flag.name] = flag.values
     runtime = target.runtime.image if target.runtime else target.python
-    return _launch(
-        worker, runtime, env, given, [mask("", word, observed.salt) for word in worker.settings.launch_prefix]
-    )
+    return _launch(worker, runtime, env, given, masked_words(worker.settings.launch_prefix, observed.salt))
 
 
 def _launch(

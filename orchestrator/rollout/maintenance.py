@@ -25,6 +25,8 @@ from orchestrator.rollout.run.transaction import Transaction
 
 
 class _Unrecorded(Transaction):
+    """Every guard of a rollout, on a run that is never stored."""
+
     def save(self) -> None:
         self.lease.confirm()
 
@@ -40,14 +42,14 @@ class Maintenance:
 
     def drain(self) -> None:
         with self._transaction() as transaction:
-            if not transaction.is_direct:
-                self._require_spare(transaction)
+            if not self.fleet.inventory.routers:
+                self.confirm()
+                parallel.require(transaction.await_idle(self.workers))
+                return
+            self._require_spare(transaction)
             self.confirm()
             with self._readmitting(transaction):
-                if transaction.is_direct:
-                    parallel.require(transaction.await_idle(self.workers))
-                else:
-                    transaction.take_out(self.workers)
+                transaction.take_out(self.workers)
 
     def admit(self) -> None:
         with self._transaction() as transaction:

@@ -12,7 +12,7 @@ from orchestrator.fleet.supervisors.nodes import tagged
 from orchestrator.fleet.supervisors.supervisor import Deployment
 from orchestrator.observe.gather import Depth, gather
 from orchestrator.observe.observation import FleetObservation
-from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.facts import WorkerFacts
 from orchestrator.remote.releases.readiness import HostSurvey
 from orchestrator.rollout.plan.caches import cache_for
 from orchestrator.rollout.plan.change import Change
@@ -103,9 +103,10 @@ def _to_a_start(change: Change, known: Sequence[str]) -> Iterator[str]:
     """A rollback makes a JIT cache anew, and the preflight has its own word on that disk."""
     for node in change.nodes:
         boot, caches = node.observed.facts.boot, f"{node.worker.settings.root}/cache"
-        for subject, why in boot.obstacles.items() if boot else ():
-            if not (subject.startswith(caches) or any(subject in each for each in known)):
-                yield from tagged(node.worker, [why])
+        if boot:
+            for subject, why in boot.obstacles.items():
+                if not (subject.startswith(caches) or any(subject in each for each in known)):
+                    yield from tagged(node.worker, [why])
 
 
 def _platform(host: HostSurvey) -> Platform:

@@ -21,6 +21,7 @@ from orchestrator.fleet.model import Worker
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ssh import Session, Sessions
 from orchestrator.remote import collect, fetching
+from orchestrator.remote.facts import Query
 from orchestrator.remote.logs import lines, packing
 from orchestrator.remote.logs import search as logsearch
 from orchestrator.remote.logs.join import Joiner, Search
@@ -158,9 +159,7 @@ def with_references(sessions: Sessions, found: Mapping[Worker, Found], has_route
 
 def _reference(session: Session, worker: Worker) -> Reference:
     """From the checkpoint that the worker serves. One that is down still has its declared revision."""
-    query = collect.Query(
-        worker.unit, worker.settings.root, secrets.token_hex(16), ["patches"], port=worker.settings.port
-    )
+    query = Query(worker.unit, worker.settings.root, secrets.token_hex(16), ["patches"], port=worker.settings.port)
     facts = session.call(collect.collect, query)
     if not (facts.process and facts.model and facts.model.folder):
         return Reference(worker.settings.checkpoint)

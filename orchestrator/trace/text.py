@@ -31,8 +31,9 @@ def request_lines(advice: Advice, full: bool) -> Iterator[ColouredLine]:
     colour = _COLOURS.get(judgement.verdict, "yellow")
     yield f"{clock(traced.time)}  {excerpt(traced.rid or '(no rid)', width)}  {', '.join(traced.places)}", "cyan"
     yield f"  {'; '.join(_facts(traced))}", None
-    for row in _table(judgement.turns, full) if judgement.turns else ():
-        yield f"  {row}", None
+    if judgement.turns:
+        for row in _table(judgement.turns, full):
+            yield f"  {row}", None
     if judgement.prompt and (full or not judgement.turns):
         prompt = judgement.prompt
         whole = f"{prompt.head} [cut from the log] {prompt.tail}" if isinstance(prompt, Cut) else prompt

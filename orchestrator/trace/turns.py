@@ -38,12 +38,13 @@ class _Contents:
         self._whole = isinstance(prompt, str)
         text = f"{prompt.head}\0{prompt.tail}" if isinstance(prompt, Cut) else prompt or ""
         parts: dict[str, list[str]] = {"any": [text], "user": [], "assistant": [], "reasoning": []}
-        for exchange in text.split(EOS) if self._whole else ():
-            asked, header, answered = exchange.partition(ASSISTANT)
-            thought, _, said = answered.rpartition(END_THINK)
-            parts["user"] += [asked.partition(USER)[2], answered.partition(USER)[2]]
-            parts["assistant"].append(said if header else asked)
-            parts["reasoning"].append(thought)
+        if self._whole:
+            for exchange in text.split(EOS):
+                asked, header, answered = exchange.partition(ASSISTANT)
+                thought, _, said = answered.rpartition(END_THINK)
+                parts["user"] += [asked.partition(USER)[2], answered.partition(USER)[2]]
+                parts["assistant"].append(said if header else asked)
+                parts["reasoning"].append(thought)
         self._left = {speaker: _squashed("\0".join(texts)) for speaker, texts in parts.items()}
 
     def take(self, speaker: str, text: str) -> TurnState:

@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator.encoding import render
 from orchestrator.encoding.vocabulary import load_vocabulary
-from orchestrator.lab.hosts import wait_until
+from orchestrator.remote.waiting import wait_until
 from orchestrator.remote.web import Endpoint
 from tests.bisect.on_real import check_bisect, left_as_it_was
 from tests.conftest import lab_name

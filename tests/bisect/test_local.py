@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.lab.hosts import wait_until
+from orchestrator.remote.waiting import wait_until
 from tests.stack.kit import CLI, FIRST, MISFIT, ON_FIRST, diff
 
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import yaml
 
 from orchestrator.lab import containers, serving
-from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.hosts import Lab
 from orchestrator.lab.runtime import LabRuntime
 from orchestrator.lab.serving import MODEL_NAME, Layout
+from orchestrator.remote.waiting import wait_until
 from tests.fleetkit import KERNEL, Fleet
 from tests.standin.build import SOURCE
 

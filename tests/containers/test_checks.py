@@ -98,5 +98,5 @@ def test_a_follower_is_held_to_its_leader(change, subject):
 
 def test_a_node_that_could_not_be_read_is_not_called_alike():
     nodes = two_nodes()
-    nodes[1].facts.files_digest, nodes[1].facts.gaps = None, {"files": "no time"}
+    nodes[1].facts.files_digest, nodes[1].facts.unread = None, {"files": "no time"}
     assert [(each.host, each.reason) for each in check_alike(nodes)] == [("decode2", "no time")]

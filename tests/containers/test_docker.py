@@ -6,11 +6,11 @@ import pytest
 
 from orchestrator.lab import serving, system
 from orchestrator.lab.containers import IMAGE, NAME
-from orchestrator.lab.hosts import wait_until
 from orchestrator.lab.serving import start_router
 from orchestrator.remote.containers.carrying import options_of
 from orchestrator.remote.containers.container import Container
 from orchestrator.remote.containers.engine import Engine
+from orchestrator.remote.waiting import wait_until
 from tests.conftest import lab_name
 from tests.containers.labs import ALONE, HOST, MANAGED, PACKAGE, engine_hosts
 from tests.fleetkit import KERNEL

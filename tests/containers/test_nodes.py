@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.lab import serving
 from orchestrator.lab.containers import NAME
-from orchestrator.lab.hosts import wait_until
+from orchestrator.remote.waiting import wait_until
 from tests.conftest import lab_name
 from tests.containers.labs import MANAGED, PACKAGE, engine_hosts
 

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from orchestrator.lab.hosts import wait_until
+from orchestrator.remote.waiting import wait_until
 from tests.drift.audits import Audits
 from tests.drift.recording import Recording, read_facts
 from tests.drift.table import CHECKS, DRIFTS, PRELUDE, declare, hosts_for, pairs_for

@@ -92,7 +92,7 @@ clean_prefill:
     tokenizer_worker_num: 1, tool_call_parser: deepseekv4, tp_size: 1, version: 0.5.13.post1, weight_version: default}
   encoding: null
   files_digest: null
-  gaps: {}
+  unread: {}
   gpus: []
   health_problem: null
   launch:
@@ -576,7 +576,7 @@ rows:
     closure: {packages: null}
     code: null
     effective: null
-    gaps: {process: the unit sglang-dsv4-prefill is activating and runs no SGLang server}
+    unread: {process: the unit sglang-dsv4-prefill is activating and runs no SGLang server}
     launch: null
     loaded_model: null
     location: null
@@ -1347,7 +1347,7 @@ rows:
     closure: {packages: null}
     code: null
     effective: null
-    gaps: {process: the unit sglang-dsv4-decode is inactive and runs no SGLang server}
+    unread: {process: the unit sglang-dsv4-decode is inactive and runs no SGLang server}
     launch: null
     loaded_model: null
     location: null

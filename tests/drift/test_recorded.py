@@ -15,7 +15,7 @@ from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.remote.closure.boot import Boot
 from orchestrator.remote.closure.closure import ClosureFacts
 from orchestrator.remote.closure.router import RouterClosure
-from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.facts import WorkerFacts
 from orchestrator.remote.routers.facts import RouterFacts
 from tests.drift.audits import Audits
 from tests.drift.recording import HOW_TO_RECORD, OWN_ADDRESS, Recording, changed

@@ -5,7 +5,7 @@ from orchestrator.fleet.inventory.load import load_inventory
 from orchestrator.fleet.model import Group
 from orchestrator.gates.builtin import parity
 from orchestrator.probes.channel import GroupChannel
-from orchestrator.remote.logs.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
+from orchestrator.remote.own_requests import FAKE_BOOTSTRAP_HOST, OWN_RID
 
 
 def check_contract(fleet, stack=None):

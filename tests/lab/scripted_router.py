@@ -4,8 +4,8 @@ import textwrap
 
 import yaml
 
-from orchestrator.lab.hosts import wait_until
 from orchestrator.lab.serving import ROUTER_VENV
+from orchestrator.remote.waiting import wait_until
 from tests.fleetkit import role, unit
 
 ROUTER = unit("router1")

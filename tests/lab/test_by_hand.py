@@ -6,8 +6,9 @@ import shutil
 import pytest
 import yaml
 
-from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.hosts import Lab
 from orchestrator.lab.serving import MODEL
+from orchestrator.remote.waiting import wait_until
 from tests.conftest import lab_name
 from tests.fleetkit import KERNEL, Fleet, replacing
 from tests.standin.build import SOURCE

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.hosts import Lab
 from orchestrator.lab.runtime import ensure_runtime
 from orchestrator.lab.serving import take_down
+from orchestrator.remote.waiting import wait_until
 from tests.fleetkit import CLI, WORKERS, Fleet
 from tests.lab import scripted_router as router
 from tests.lab.contract import check_contract

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.lab.hosts import wait_until
 from orchestrator.lab.system import run
+from orchestrator.remote.waiting import wait_until
 from tests.conftest import lab_name
 from tests.fleetkit import KERNEL, WORKERS, Fleet, standin_fleet, unit
 

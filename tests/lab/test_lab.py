@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import BadInput, CannotTell
-from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.hosts import Lab
 from orchestrator.lab.system import run
+from orchestrator.remote.waiting import wait_until
 from tests.fleetkit import CLI
 
 pytestmark = pytest.mark.lab

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.lab.hosts import wait_until
+from orchestrator.remote.waiting import wait_until
 from tests.fleetkit import CLI, unit
 
 pytestmark = pytest.mark.lab

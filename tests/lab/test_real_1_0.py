@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.lab.hosts import wait_until
+from orchestrator.remote.waiting import wait_until
 from tests.fleetkit import real_fleet
 from tests.lab.contract import check_contract
 from tests.lab.real_drift import ADMIN_KEY, check_run_time_logging, found, plant_at_launch

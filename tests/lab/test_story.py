@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import pytest
 
 from orchestrator.errors import CannotTell
-from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.hosts import Lab
 from orchestrator.lab.runtime import ensure_runtime
 from orchestrator.lab.serving import take_down
+from orchestrator.remote.waiting import wait_until
 from tests.fleetkit import Fleet, unit
 from tests.lab.contract import check_contract
 from tests.lab.real_drift import check_launch_drift, check_run_time_logging, plant_launch_drift

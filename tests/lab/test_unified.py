@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator.lab.hosts import wait_until
 from orchestrator.lab.serving import Layout
+from orchestrator.remote.waiting import wait_until
 from tests.conftest import lab_name
 from tests.fleetkit import KERNEL, standin_fleet, unit
 

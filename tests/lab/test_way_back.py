@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from orchestrator.lab.hosts import wait_until
+from orchestrator.remote.waiting import wait_until
 from tests.conftest import lab_name
 from tests.fleetkit import KERNEL, WORKERS, standin_fleet, unit
 from tests.lab.test_faults import finish, rollout_until

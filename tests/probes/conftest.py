@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from orchestrator.lab.hosts import wait_until
 from orchestrator.remote.process.server import Server
+from orchestrator.remote.waiting import wait_until
 from tests.standin.build import SOURCE
 
 

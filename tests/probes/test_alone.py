@@ -11,6 +11,7 @@ import pytest
 
 from orchestrator.encoding import Case, probe_plan
 from orchestrator.remote import collect
+from orchestrator.remote.facts import Query
 from orchestrator.remote.logs import sinks
 from orchestrator.remote.process.vitals import DIED, WatchedWorker
 from orchestrator.remote.sglang import checkpoint, prompts
@@ -33,7 +34,7 @@ def saying(length, **fields):
 
 def observe(worker, request, monkeypatch, **claimed):
     monkeypatch.setattr(checkpoint, "inspect", lambda *_: {})
-    query = collect.Query("unit", "/root", "salt", ["encoding"], probe_plan([Case("saved", request)]))
+    query = Query("unit", "/root", "salt", ["encoding"], probe_plan([Case("saved", request)]))
     return collect._encoding(worker.server, "/model", {**worker.info, **claimed}, query).observed
 
 

@@ -9,7 +9,7 @@ from orchestrator.audit.run import judge
 from orchestrator.errors import CannotTell, Unreachable
 from orchestrator.fleet.clock import Clock
 from orchestrator.observe.gather import gather
-from orchestrator.remote.collect import Encoding
+from orchestrator.remote.facts import Encoding
 from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.remote.process.vitals import DIED
 from tests.unit import kit
@@ -57,7 +57,7 @@ def test_a_healthy_fleet_takes_two_waves_and_loses_no_facts():
     observation = fleet.read("logging", "env")
     assert [len(wave) for wave in fleet.waves] == [2, 30]
     assert [each.worker for each in observation.workers] == WORKERS
-    assert all(each.facts.sinks and each.facts.launch and not each.facts.gaps for each in observation.workers)
+    assert all(each.facts.sinks and each.facts.launch and not each.facts.unread for each in observation.workers)
 
 
 def test_what_sends_no_request_is_read_all_at_once():

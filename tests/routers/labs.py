@@ -7,8 +7,9 @@ from pathlib import Path
 import yaml
 
 from orchestrator.lab import serving
-from orchestrator.lab.hosts import Lab, wait_until
+from orchestrator.lab.hosts import Lab
 from orchestrator.lab.serving import MODEL, Layout
+from orchestrator.remote.waiting import wait_until
 from orchestrator.remote.web import Endpoint
 from tests.fleetkit import Fleet
 from tests.routers.packages import debian_balancers, smg_venv

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from orchestrator.lab.runtime import cached
+from orchestrator.lab.runtime import built_once
 from orchestrator.lab.system import run
 
 SMG = "smg==1.13.0"
@@ -17,7 +17,7 @@ def smg_venv():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
         subprocess.run([venv / "bin/python", "-m", "pip", "install", "--quiet", SMG], check=True)
 
-    return cached("smg", [SMG], build)
+    return built_once("smg", [SMG], build)
 
 
 def debian_balancers():
@@ -32,4 +32,4 @@ def debian_balancers():
             for package in Path(scratch, "archives").glob("*.deb"):
                 run("dpkg", "--extract", package, folder)
 
-    return cached("balancers", [run("dpkg-query", "--show", "libc6"), *_DEBIAN], build)
+    return built_once("balancers", [run("dpkg-query", "--show", "libc6"), *_DEBIAN], build)

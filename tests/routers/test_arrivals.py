@@ -8,7 +8,7 @@ import pytest
 from orchestrator.errors import HostError
 from orchestrator.fleet.clock import Clock
 from orchestrator.fleet.store.record import RolloutOptions
-from orchestrator.remote.sglang import watch
+from orchestrator.remote.sglang import activity, watch
 from orchestrator.rollout.plan import metrics
 from orchestrator.rollout.run.arrivals import Arrivals, RollbackArrivals
 from tests.unit import kit
@@ -42,7 +42,7 @@ class Traffic(Clock):
         if isinstance(count, Exception):
             raise count
         # Replies go on ending all the while, as those of long requests do.
-        return count and watch.Counters("start", requests=self.time, errors=0, arrivals=int(count(self.time)))
+        return count and activity.Counters("start", requests=self.time, errors=0, arrivals=int(count(self.time)))
 
     def withdrawn(self):
         return self.arrivals.await_end([ONE], list(self.counts))[ONE]
@@ -134,7 +134,7 @@ def test_nothing_is_watched_behind_a_router_that_lists_its_workers():
 def test_only_prompts_count_as_arrivals():
     def arrivals(*requests):
         samples = [("http_requests_total", f'{{endpoint="{path}",method="{how}"}}', 3) for how, path in requests]
-        return watch.count("start", [("http_responses_total", '{endpoint="/generate"}', 9), *samples]).arrivals
+        return activity.count("start", [("http_responses_total", '{endpoint="/generate"}', 9), *samples]).arrivals
 
     checks = [("GET", "/health"), ("GET", "/health_generate"), ("GET", "/v1/completions"), ("GET", "/metrics")]
     assert (arrivals(), arrivals(*checks), arrivals(*checks, ("POST", "/v1/messages"))) == (None, 0, 3)

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator.lab.hosts import wait_until
 from orchestrator.lab.runtime import ensure_router
 from orchestrator.remote.routers import sglang_router
 from orchestrator.remote.routers.facts import ChangeReceipt, Member, MembershipChange
+from orchestrator.remote.waiting import wait_until
 from orchestrator.remote.web import Endpoint
 from tests.routers.packages import smg_venv
 

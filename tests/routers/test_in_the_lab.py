@@ -4,9 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from orchestrator.lab.hosts import wait_until
 from orchestrator.lab.load import Load
 from orchestrator.lab.serving import Layout
+from orchestrator.remote.waiting import wait_until
 from tests.conftest import lab_name
 from tests.fleetkit import KERNEL, unit
 from tests.routers import labs

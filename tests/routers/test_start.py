@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.adopt.live_settings import of_router
 from orchestrator.observe.observation import RouterObservation
-from orchestrator.remote.process.start import read_start
+from orchestrator.remote.process.unitstart import read_start
 from orchestrator.remote.routers import sglang_router
 from orchestrator.remote.routers.start import ROUTER
 from orchestrator.remote.web import Endpoint, HttpReply

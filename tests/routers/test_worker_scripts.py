@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from orchestrator.fleet.supervisors.systemd.rendering import deployment_for
-from orchestrator.remote.process.start import SERVER, read_start
+from orchestrator.remote.process.start import SERVER
+from orchestrator.remote.process.unitstart import read_start
 from orchestrator.remote.systemd import units, unitsyntax
 from tests.routers.kit import UNIT
 from tests.unit import kit

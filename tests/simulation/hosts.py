@@ -9,13 +9,15 @@ from orchestrator.gates.builtin import encoding, reply
 from orchestrator.remote import collect
 from orchestrator.remote.closure.boot import Boot
 from orchestrator.remote.closure.router import RouterClosure
-from orchestrator.remote.logs.sinks import Marker, Sinks
+from orchestrator.remote.facts import Process, WorkerFacts
+from orchestrator.remote.logs.marker import Marker
+from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.remote.process.processors import Processors
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
 from orchestrator.remote.releases.readiness import HostSurvey, PythonRuntime, StagedRelease
+from orchestrator.remote.sglang.activity import Counters
 from orchestrator.remote.sglang.launch import Launch
 from orchestrator.remote.sglang.registry import EnvRules
-from orchestrator.remote.sglang.watch import Counters
 from orchestrator.remote.systemd.units import Unit, UnitSetting, UnitState
 from tests.simulation import model
 
@@ -30,11 +32,11 @@ class SimulatedHosts:
 
     def facts(self, worker, query, deadline):
         with self._call("facts", worker.host) as host:
-            facts = collect.WorkerFacts(_state(host), _unit(host), gpus=[])
+            facts = WorkerFacts(_state(host), _unit(host), gpus=[])
             env = (host.process.launch if host.process else host.unit).env
             facts.cache = env["TRITON_CACHE_DIR"].split("/")[-2] if "DSV4OPS_RELEASE" in env else None
             if host.process is None:
-                facts.gaps["process"] = f"the unit {worker.unit} is {facts.state.active} and runs no SGLang server"
+                facts.unread["process"] = f"the unit {worker.unit} is {facts.state.active} and runs no SGLang server"
                 return facts
             _describe_process(host, facts)
             if worker.is_follower:
@@ -43,7 +45,7 @@ class SimulatedHosts:
                 _describe_server(host, facts)
                 _describe_files_and_logs(host, facts)
             else:
-                facts.gaps["effective"] = "/server_info: no answer"
+                facts.unread["effective"] = "/server_info: no answer"
                 problem = "timed out" if host.is_hung else "Connection refused"
                 facts.health_problem = problem if "health" in query.parts else None
             return facts
@@ -167,7 +169,7 @@ def _describe_process(host, facts):
     process, launch = host.process, host.process.launch
     age = host.world.now - process.started
     user = host.worker.settings.user
-    facts.process = collect.Process(
+    facts.process = Process(
         process.pid, process.started, age, user, launch.python, launch.release, launch.deployment, owns_port=True
     )
     facts.process.rank = host.nodes.index(host)

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.encoding import render
 from orchestrator.fleet.store.store import operator
-from orchestrator.lab.hosts import wait_until
+from orchestrator.remote.waiting import wait_until
 from tests.fleetkit import Fleet, standin_fleet
 from tests.trace.kit import ANSWER, FIRST, FOLLOW_UP, PHRASE, as_bytes, chat, logged
 

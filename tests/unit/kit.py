@@ -6,8 +6,9 @@ from orchestrator.fleet import declared
 from orchestrator.fleet.model import Inventory, Machine, Router, Worker
 from orchestrator.fleet.settings import read_settings
 from orchestrator.observe.observation import WorkerObservation
-from orchestrator.remote.collect import Process, WorkerFacts
-from orchestrator.remote.logs.sinks import Marker, Sinks
+from orchestrator.remote.facts import Process, WorkerFacts
+from orchestrator.remote.logs.marker import Marker
+from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.remote.process.flags import parse_flags
 from orchestrator.remote.releases.code import Code, Location
 from orchestrator.remote.sglang.launch import Launch

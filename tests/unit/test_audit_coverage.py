@@ -110,7 +110,7 @@ def test_a_worker_has_not_caught_up_because_no_stack_was_named(resolved):
 
 def test_a_model_that_cannot_be_read_is_unchecked():
     observed = kit.observed(sampling={"temperature": 0.6})
-    observed.facts.model, observed.facts.gaps["effective"] = None, "permission denied"
+    observed.facts.model, observed.facts.unread["effective"] = None, "permission denied"
     assert {gap.check for gap in audit([observed], checks=["env", "fleet"]).unchecked} == {"env", "fleet"}
 
 

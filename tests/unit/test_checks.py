@@ -12,7 +12,7 @@ from orchestrator.audit.run import judge
 from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.store.record import RolloutOptions, Run, WorkerStep
 from orchestrator.observe.observation import Conformance, FleetObservation, RouterObservation
-from orchestrator.remote.logs.sinks import Marker
+from orchestrator.remote.logs.marker import Marker
 from orchestrator.remote.process.gpus import Gpu
 from orchestrator.remote.routers.facts import Member, RouterFacts
 from orchestrator.remote.sglang.registry import Override

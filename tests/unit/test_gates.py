@@ -13,10 +13,10 @@ from orchestrator.gates.builtin.command import OwnCommand
 from orchestrator.gates.measurements import Measurements
 from orchestrator.gates.registry import GATES
 from orchestrator.observe.observation import FleetObservation
-from orchestrator.remote.logs.sinks import Marker
+from orchestrator.remote.logs.marker import Marker
 from orchestrator.remote.releases.code import Difference
-from orchestrator.remote.sglang import watch
-from orchestrator.remote.sglang.watch import Counters
+from orchestrator.remote.sglang import activity
+from orchestrator.remote.sglang.activity import Counters
 from tests.unit import kit
 
 SETTINGS = kit.worker().settings
@@ -94,7 +94,7 @@ def test_soak(canary, other, verdict):
 def test_the_soak_compares_accept_lengths_once_it_has_seen_enough(tokens, steps, verdict):
     def counted(tokens, steps):
         samples = [("generation_tokens_total", "", tokens), ("spec_verify_calls_total", "", steps)]
-        return replace(watch.count("a", samples), requests=50)
+        return replace(activity.count("a", samples), requests=50)
 
     group = Group((kit.worker("prefill1"), kit.worker("decode1")))
     end = dict.fromkeys(group.workers, counted(tokens, steps)) | {kit.worker("decode2"): counted(9300, 3000)}
@@ -144,7 +144,7 @@ def test_a_failed_transfer_is_counted_once_for_all_ranks_of_a_replica():
         labels = (f'{{dp_rank="{replica}",tp_rank="{rank}"}}' for rank in range(4))
         return [("num_transfer_failed_reqs_total", each, failures) for each in labels]
 
-    counters = watch.count("a", [*ranks(0, 1), *ranks(1, 2), ("num_aborted_requests_total", "{}", 1)])
+    counters = activity.count("a", [*ranks(0, 1), *ranks(1, 2), ("num_aborted_requests_total", "{}", 1)])
     assert (counters.transfer_failures, counters.cancels, counters.errors) == (3, 1, 0)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator.audit.checks import check_worker
 from orchestrator.remote import collect
+from orchestrator.remote.facts import Query
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.systemd.units import Unit, UnitSetting
 from orchestrator.remote.web import HttpReply
@@ -68,7 +69,7 @@ def test_a_host_works_with_the_true_settings_and_returns_the_masked_ones(tmp_pat
     monkeypatch.setattr(collect.sinks, "inspect", lambda *arguments: used.append(arguments[3]))
     monkeypatch.setattr(collect, "_encoding", lambda *arguments: used.append(arguments[2]))
 
-    facts = collect.collect(collect.Query("unit", "/root", "salt", ["sinks", "encoding"]))
-    assert (facts.gaps, facts.model.folder, facts.model.sampling) == ({}, str(folder), {"temperature": 0.6})
+    facts = collect.collect(Query("unit", "/root", "salt", ["sinks", "encoding"]))
+    assert (facts.unread, facts.model.folder, facts.model.sampling) == ({}, str(folder), {"temperature": 0.6})
     assert used == [info, info]
     assert "hunter2" not in json.dumps(asdict(facts))

@@ -13,7 +13,7 @@ import pytest
 from orchestrator.probes.shell import run_line
 from orchestrator.remote.process.server import Server, ServerRef
 from orchestrator.remote.releases import deploy
-from orchestrator.remote.sglang import watch
+from orchestrator.remote.sglang import crash, watch
 
 KEY = "QQQQ-0123456789-ZZZZ"
 
@@ -36,8 +36,8 @@ def test_in_an_error_of_a_server(flag):
 def test_in_the_last_words_of_a_crash(monkeypatch):
     entry = SimpleNamespace(time=0, invocation="start", text="x" * 230 + KEY)
     monkeypatch.setattr(watch.units, "state", lambda unit: SimpleNamespace(restarts=1))
-    monkeypatch.setattr(watch.journal, "sync", lambda: None)
-    monkeypatch.setattr(watch.journal, "entries", lambda *_: [entry])
+    monkeypatch.setattr(crash.journal, "sync", lambda: None)
+    monkeypatch.setattr(crash.journal, "entries", lambda *_: [entry])
     assert watch.await_start(ServerRef("unit"), 0, [KEY]).crash.endswith("x<secret>")
 
 

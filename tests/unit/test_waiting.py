@@ -23,8 +23,8 @@ from orchestrator.fleet.model import Machine
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Session, Sessions
-from orchestrator.lab.hosts import wait_until
 from orchestrator.remote import store
+from orchestrator.remote.waiting import wait_until
 from orchestrator.stack import locks
 from tests.unit import kit
 

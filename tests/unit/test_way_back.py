@@ -8,7 +8,7 @@ import pytest
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.releases import pruning, snapshots, wayback
 from orchestrator.remote.releases.deploy import WorkerFolder
-from orchestrator.remote.sglang.watch import excerpt
+from orchestrator.remote.sglang.crash import excerpt
 from orchestrator.remote.systemd import units
 
 

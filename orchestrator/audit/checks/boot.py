@@ -9,8 +9,8 @@ from orchestrator.remote.closure.boot import Boot
 
 def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     facts, unit = observed.facts, observed.worker.unit
-    if "boot" in facts.gaps:
-        yield Unchecked("fleet", facts.gaps["boot"])
+    if "boot" in facts.unread:
+        yield Unchecked("fleet", facts.unread["boot"])
     if facts.boot is None:
         return
     was_enabled = facts.closure.was_enabled if facts.closure else None

@@ -82,7 +82,7 @@ def check_code(observed: WorkerObservation) -> Iterator[Finding]:
 
 
 def check_rivals(observed: WorkerObservation) -> Iterator[CheckOutcome]:
-    if "rivals" in observed.facts.gaps:
+    if "rivals" in observed.facts.unread:
         yield gap(observed, "fleet", "rivals")
     engine = observed.worker.settings.container_engine
     for name in observed.facts.rivals:

@@ -105,7 +105,9 @@ def check_agreement(fleet: Sequence[WorkerObservation]) -> Iterator[CheckOutcome
     by_case: dict[str, dict[str, list[WorkerObservation]]] = defaultdict(lambda: defaultdict(list))
     wrong = set()
     for observed in fleet:
-        for result in observed.conformance.results if observed.conformance else ():
+        if not observed.conformance:
+            continue
+        for result in observed.conformance.results:
             if result.digest:
                 # A wrong prompt can differ from run to run: stock SGLang 0.5.13 writes an object's address into one.
                 built = repr([each.rule for each in result.deviations]) if result.deviations else result.digest

@@ -10,7 +10,7 @@ from orchestrator.audit.finding import CheckOutcome, Finding, gap
 from orchestrator.fleet import declared
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
-from orchestrator.remote.masking import mask, mask_directive, stands_for
+from orchestrator.remote.masking import mask_directive, masked_env, masked_words, stands_for
 from orchestrator.remote.sglang.launch import Launch, LaunchContext
 from orchestrator.remote.systemd.units import Unit, UnitSetting, how_to_unset, sets_itself
 from orchestrator.wording import count
@@ -25,7 +25,7 @@ def expected_env(observed: WorkerObservation) -> dict[str, str]:
         patch_env = {name: value for patch in observed.facts.patches for name, value in patch.env.items()}
         wanted = declared.environment(observed.worker, process.release, process.python, patch_env, observed.facts.cache)
         wanted[declared.DEPLOYMENT_VARIABLE] = process.deployment
-    return {name: mask(name, value, observed.salt) for name, value in wanted.items()}
+    return masked_env(wanted, observed.salt)
 
 
 def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
@@ -33,7 +33,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     if launch is None:
         yield gap(observed, "env", "location", "launch")
         return
-    if "unit" in observed.facts.gaps:
+    if "unit" in observed.facts.unread:
         yield gap(observed, "env", "unit")
     wanted, disk = expected_env(observed), unit.env if unit else {}
     for name in sorted({*wanted, *launch.env, *disk}):
@@ -127,9 +127,10 @@ def _unit(observed: WorkerObservation, launch: Launch) -> Iterator[Finding]:
     for path in launch.newer_files:
         message = f"{path} was changed on disk after the server started"
         yield Finding("env.file-changed", "warn", path, message, "check the edit: the next restart would apply it")
-    for path in unit.missing_env_files if unit else ():
-        message = f"the unit needs {path}, which is gone: it would not start again"
-        yield Finding("env.not-restarted", "fail", path, message, "restore the file, or roll out")
+    if unit:
+        for path in unit.missing_env_files:
+            message = f"the unit needs {path}, which is gone: it would not start again"
+            yield Finding("env.not-restarted", "fail", path, message, "restore the file, or roll out")
     if unit:
         by_script = {key: UnitSetting(value, unit.path) for key, value in launch.surroundings.directives.items()}
         yield from _directives(settings.service, replace(unit, service=unit.service | by_script), observed.salt)
@@ -146,7 +147,7 @@ def _unit(observed: WorkerObservation, launch: Launch) -> Iterator[Finding]:
 def _surroundings(observed: WorkerObservation, live: LaunchContext) -> Iterator[Finding]:
     """A hand-run worker is held only to what is declared. What else it has, a rollout's plan names."""
     settings = observed.worker.settings
-    prefix = [mask("", word, observed.salt) for word in settings.launch_prefix]
+    prefix = masked_words(settings.launch_prefix, observed.salt)
     if (prefix or observed.deployment) and not is_same_command(prefix, live.prefix):
         yield _service_drift("the launch prefix", shlex.join(prefix) or None, shlex.join(live.prefix) or None)
     if settings.working_folder and settings.working_folder not in live.folder_names:

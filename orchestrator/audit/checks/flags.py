@@ -10,8 +10,8 @@ from orchestrator.fleet import declared
 from orchestrator.fleet.settings import as_text
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
-from orchestrator.remote.masking import MASKED, mask, stands_for
-from orchestrator.remote.process.flags import Flag, parse_flags
+from orchestrator.remote.masking import MASKED, masked_values, stands_for
+from orchestrator.remote.process.flags import Flag, parse_flags, values_text
 from orchestrator.remote.sglang.launch import Launch
 
 # The server fills in most undeclared fields itself, but never these, which change what a client gets.
@@ -26,9 +26,7 @@ def expected_flags(observed: WorkerObservation, launch: Launch) -> dict[str, Fla
         return {dest: flag for dest, flag in launch.flags.items() if dest != "config"}
     keys = [f"--{name}={key}" for name, key in declared.keys(observed.worker).items()]
     flags = parse_flags([*declared.arguments(observed.worker), *keys], launch.flag_dests)
-    return {
-        dest: Flag(flag.name, [mask(dest, each, observed.salt) for each in flag.values]) for dest, flag in flags.items()
-    }
+    return {dest: Flag(flag.name, masked_values(dest, flag.values, observed.salt)) for dest, flag in flags.items()}
 
 
 def _parsed(text: str) -> Any:
@@ -57,7 +55,7 @@ def _as_flag(dest: str, value: Any, source: str) -> Flag | None:
 
 
 def _text(flag: Flag | None) -> str | None:
-    return None if flag is None else " ".join(flag.values) if flag.values else "on"
+    return None if flag is None else values_text(flag.values)
 
 
 def _live(launch: Launch, effective: Mapping[str, Any], wanted: Mapping[str, Flag]) -> dict[str, Flag | None]:
@@ -156,8 +154,10 @@ def _loaded_model(observed: WorkerObservation, launch: Launch) -> Iterator[Findi
 def _sampling(observed: WorkerObservation) -> Iterator[Finding]:
     model = observed.facts.model
     builtin = {"temperature": 1.0, "top_p": 1.0, "top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
-    for name, wanted in observed.worker.settings.sampling.items() if model else ():
-        actual = {**builtin, **(model.sampling if model else {})}[name]
+    if not model:
+        return
+    for name, wanted in observed.worker.settings.sampling.items():
+        actual = {**builtin, **model.sampling}[name]
         if actual != wanted:
             source = "generation_config.json or --preferred-sampling-params"
             message = f"the default {name} is {actual}, declared {wanted}"

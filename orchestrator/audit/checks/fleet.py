@@ -17,7 +17,7 @@ from orchestrator.wording import some
 
 def check_match(fleet: Sequence[WorkerObservation]) -> Iterator[CheckOutcome]:
     for observed in fleet:
-        if observed.facts.process and (observed.facts.effective is None or "effective" in observed.facts.gaps):
+        if observed.facts.process and (observed.facts.effective is None or "effective" in observed.facts.unread):
             yield at(observed.worker, gap(observed, "fleet", "effective"))
 
     terms = {observed.worker: agreement.live_terms(observed.facts) for observed in fleet}
@@ -76,9 +76,10 @@ def check_router(
     if router.takes_commands:
         message = "the balancer cannot be asked for its workers, so this goes by what dsv4ops last told it"
         yield at(router, Finding("fleet.router-commands", "info", "workers", message))
-    for url in routing.undeclared(router, declared) if declared[0].is_declared else ():
-        message = f"it sends traffic to {url}, which is not in the inventory"
-        yield at(router, Finding("fleet.stranger", "fail", url, message, "remove it, or correct dsv4_address"))
+    if declared[0].is_declared:
+        for url in routing.undeclared(router, declared):
+            message = f"it sends traffic to {url}, which is not in the inventory"
+            yield at(router, Finding("fleet.stranger", "fail", url, message, "remove it, or correct dsv4_address"))
     for worker in audited:
         if finding := _check_entry(worker, routing.entry(router, worker), observed):
             yield at(worker, finding)

@@ -17,7 +17,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     ):
         yield Finding("fleet.restart-loop", "fail", unit, f"{unit} keeps crashing and restarting", journal)
     elif process is None and state.active != "active":
-        yield Finding("fleet.down", "fail", unit, facts.gaps.get("process", f"{unit} is {state.active}"), journal)
+        yield Finding("fleet.down", "fail", unit, facts.unread.get("process", f"{unit} is {state.active}"), journal)
     elif process is None:
         yield gap(observed, "fleet")
     elif state.restarts and process.age < _RECENT:

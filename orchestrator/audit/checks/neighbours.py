@@ -26,8 +26,8 @@ def check(observed: Sequence[WorkerObservation], declared: Sequence[Worker]) -> 
         return is_running or (machine, server.port) in unread
 
     for machine, first in {each.worker.machine: each for each in reversed(observed)}.items():
-        if "others" in first.facts.gaps:
-            yield at(first.worker, Unchecked("fleet", first.facts.gaps["others"]))
+        if "others" in first.facts.unread:
+            yield at(first.worker, Unchecked("fleet", first.facts.unread["others"]))
         for server in first.facts.others:
             if first.worker.is_declared and not is_known(server, machine):
                 yield at(first.worker, _finding(server))

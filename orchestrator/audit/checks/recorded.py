@@ -97,15 +97,15 @@ def findings_of(differences: Iterable[ClosureDifference]) -> Iterator[Finding]:
 
 def check_start(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     facts = observed.facts
-    if "closure" in facts.gaps:
-        yield Unchecked("env", facts.gaps["closure"])
+    if "closure" in facts.unread:
+        yield Unchecked("env", facts.unread["closure"])
     yield from findings_of(each for each in _differences(observed) if each.kind in _OF_SETTINGS)
 
 
 def check_files(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     facts, closure = observed.facts, observed.facts.closure
-    if "closure" in facts.gaps:
-        yield Unchecked("code", facts.gaps["closure"])
+    if "closure" in facts.unread:
+        yield Unchecked("code", facts.unread["closure"])
     if closure is None or facts.process is None:
         return
     if not closure.is_recorded and observed.worker.is_declared:

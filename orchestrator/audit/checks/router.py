@@ -8,8 +8,8 @@ from orchestrator.audit.finding import CheckOutcome, Finding, Severity, Unchecke
 from orchestrator.fleet.settings import OWN_ROUTER_FLAGS
 from orchestrator.observe.observation import RouterObservation
 from orchestrator.observe.values import plain, quoted
-from orchestrator.remote.masking import mask
-from orchestrator.remote.process.flags import Flag
+from orchestrator.remote.masking import mask, masked_values
+from orchestrator.remote.process.flags import Flag, values_text
 
 _LAUNCH = "fleet.router-launch"
 
@@ -48,10 +48,7 @@ def against_the_record(observed: RouterObservation) -> Iterator[Finding]:
 
 def _against_the_inventory(observed: RouterObservation) -> Iterator[Finding]:
     settings, facts, salt = observed.router.settings, observed.facts, observed.salt
-    wanted = {
-        name: [mask(name.replace("-", "_"), value, salt) for value in values]
-        for name, values in settings.router_flags.items()
-    }
+    wanted = {name: masked_values(name, values, salt) for name, values in settings.router_flags.items()}
     given = {name: values for name, values in facts.flags.items() if name in wanted or name not in OWN_ROUTER_FLAGS}
     if "--host" not in wanted:  # its address is what the audit has just reached it at
         given.pop("--host", None)
@@ -82,4 +79,4 @@ def _compared(
 
 
 def _text(values: list[str] | None) -> str | None:
-    return None if values is None else plain(" ".join(values)) if values else "on"
+    return None if values is None else plain(values_text(values))

@@ -5,7 +5,7 @@ from functools import cache
 
 from orchestrator.audit.finding import Finding
 from orchestrator.errors import did_you_mean
-from orchestrator.fleet.declared import OWN_VARIABLES
+from orchestrator.fleet.declared import OWN_ENV
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.sglang.registry import EnvRules, Override
@@ -50,7 +50,7 @@ def judge(name: str, value: str, rules: EnvRules, has_another_reader: bool = Fal
     if name in rules.removed or (name in _SUCCESSORS and _SUCCESSORS[name] in rules.types):
         fix = rules.removed.get(name) or (f"use {_SUCCESSORS[name]}" if name in _SUCCESSORS else "remove it")
         return Finding("env.removed", "fail", name, f"{name} was removed from this SGLang", fix)
-    if name in rules.read_directly or name in OWN_VARIABLES:
+    if name in rules.read_directly or name in OWN_ENV:
         return None
     modern = "SGLANG_" + name.removeprefix("SGL_")
     if name.startswith("SGL_") and modern in rules.types:

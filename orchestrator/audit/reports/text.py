@@ -89,7 +89,7 @@ def _under_one_command(findings: Sequence[Finding], remedies: Remedies) -> Itera
 
 def _lost_on_the_way(findings: Sequence[Finding]) -> Iterator[Line]:
     for finding, places in grouped(findings):
-        yield f"WARN {finding.check}  {places}  {finding.message}", "yellow"
+        yield f"WARN {finding.check}  {places}  {finding.message}{' [new]' if finding.new else ''}", "yellow"
 
 
 def _unchecked(report: Report) -> Iterator[Line]:

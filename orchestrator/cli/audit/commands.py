@@ -9,6 +9,8 @@ import typer
 
 from orchestrator import workspace
 from orchestrator.cli import output
+from orchestrator.cli.audit.opening import audit_target, open_waivers
+from orchestrator.cli.cases import encoding_cases
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, InventoryName, Limit, Logins, SshConfig, StackName
@@ -82,9 +84,9 @@ def audit(
     delivery = Delivery(webhook and webhook_url(webhook), html, junit, prometheus)
     scope = AuditScope(
         checks=checks,
-        waivers=workspace.waivers(waivers),
-        cases=workspace.encoding_cases(cases or []) if "encoding" in checks else (),
-        target=workspace.audit_target(declared, stack) if "code" in checks and not hosts else None,
+        waivers=open_waivers(waivers),
+        cases=encoding_cases(cases or []) if "encoding" in checks else (),
+        target=audit_target(declared, stack) if "code" in checks and not hosts else None,
         strict=strict,
         deadline=timeout,
         depth="deep" if deep else "sampled",

@@ -24,6 +24,7 @@ from orchestrator.cli.bisect.options import (
     open_ends,
     reservations_on,
 )
+from orchestrator.cli.cases import encoding_case, encoding_cases, saved_requests
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AllowDowntime, AsJson, DryRun, InventoryName, Limit, StackName, Yes
@@ -132,13 +133,13 @@ def _cases(gate: str | None, case: str | None, request: Path | None) -> "Sequenc
         return [replace(load_case(request), name=request.stem, rule="custom", oracle="either", synthetic=False)]
     if case:
         # A copy, since replay passes over the shipped cases.
-        return [replace(workspace.encoding_case(case))]
+        return [replace(encoding_case(case))]
     if gate == "replay":
-        if not (saved := workspace.saved_requests()):
+        if not (saved := saved_requests()):
             raise BadInput("--gate replay has no request to replay", "give --request FILE, or put some in cases/")
         return saved
     needs_cases = any(each.name == gate and "encoding" in each.observes for each in Suite().gates)
-    return workspace.encoding_cases() if needs_cases else ()
+    return encoding_cases() if needs_cases else ()
 
 
 def _show_spares(inventory: "Inventory | None", releases: "TrialReleases", count: int, allow_downtime: bool) -> None:

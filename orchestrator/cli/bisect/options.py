@@ -9,6 +9,7 @@ import typer
 
 from orchestrator import workspace
 from orchestrator.cli import output
+from orchestrator.cli.bisect.releases import trial_releases
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
@@ -54,14 +55,14 @@ def open_ends(
     if local and limit:
         raise BadInput("--limit chooses hosts, and --local uses none")
     if local:
-        return workspace.trial_releases(None, workspace.stack_name(stack, inventory), good, output.progress), None
+        return trial_releases(None, workspace.stack_name(stack, inventory), good, output.progress), None
     try:
         declared = workspace.open_inventory(inventory, limit, stack)
     except BadInput as error:
         hint = "\n".join(filter(None, [error.hint, "to bisect without hosts, pass --local"]))
         raise BadInput(error.message, hint) from error
     declared.require_workers(limit)
-    return workspace.trial_releases(declared, stack, good, output.progress, with_settings), declared
+    return trial_releases(declared, stack, good, output.progress, with_settings), declared
 
 
 @contextmanager

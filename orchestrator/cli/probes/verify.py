@@ -11,6 +11,7 @@ import typer
 
 from orchestrator import workspace
 from orchestrator.cli import output
+from orchestrator.cli.cases import saved_requests
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import AsJson, InventoryName, Limit
@@ -98,7 +99,7 @@ def _probes(only: Sequence[str] | None, request: Path | None) -> "list[Probe[Any
         return [*chosen, RequestReplay([Case(request.stem, load_request(request))])]
     if RequestReplay.name not in asked:
         return chosen
-    if not (saved := workspace.saved_requests()):
+    if not (saved := saved_requests()):
         raise BadInput("there is no request to replay", "give --request FILE, or put some in cases/")
     return [*chosen, RequestReplay(saved)]
 

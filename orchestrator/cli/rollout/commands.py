@@ -9,6 +9,7 @@ import typer
 
 from orchestrator import workspace
 from orchestrator.cli import output
+from orchestrator.cli.cases import encoding_cases
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.heartbeat import with_heartbeat
 from orchestrator.cli.options import (
@@ -141,7 +142,7 @@ def _controller(inventory: "Inventory", with_cases: bool, verbose: bool = False)
     from orchestrator.gates.registry import Suite
     from orchestrator.rollout.controller import Controller
 
-    suite = Suite(workspace.encoding_cases() if with_cases else ())
+    suite = Suite(encoding_cases() if with_cases else ())
     with workspace.connect(inventory) as fleet, Display(verbose).shown() as display:
         yield Controller(fleet, display, suite)
 

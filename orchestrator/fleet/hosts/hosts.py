@@ -7,15 +7,15 @@ from typing import Protocol
 from orchestrator.fleet.model import Place, Router, Worker
 from orchestrator.remote.closure.closure import Occasion
 from orchestrator.remote.closure.router import RouterClosure
-from orchestrator.remote.collect import Query, WorkerFacts
 from orchestrator.remote.containers.image import ImageRuntime
+from orchestrator.remote.facts import Query, WorkerFacts
 from orchestrator.remote.process.processors import Processors
 from orchestrator.remote.releases.code import Location
 from orchestrator.remote.releases.export import SourceTree
 from orchestrator.remote.releases.in_image import ImageSglang
 from orchestrator.remote.releases.readiness import HostSurvey, StagedRelease
+from orchestrator.remote.sglang.activity import Counters
 from orchestrator.remote.sglang.pair import Answer, PairRoute, Request
-from orchestrator.remote.sglang.watch import Counters
 from orchestrator.stack.release.built import Release
 
 

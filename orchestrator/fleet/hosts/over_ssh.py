@@ -14,9 +14,11 @@ from orchestrator.remote.closure import router as router_closure
 from orchestrator.remote.closure import worker as worker_closure
 from orchestrator.remote.closure.closure import DEEP_SECONDS, Occasion
 from orchestrator.remote.containers.image import ImageRuntime
+from orchestrator.remote.facts import Query, WorkerFacts
+from orchestrator.remote.layout import release_folder
 from orchestrator.remote.process import processors
 from orchestrator.remote.releases import code, export, in_image, readiness, staging
-from orchestrator.remote.sglang import pair, watch
+from orchestrator.remote.sglang import activity, pair
 from orchestrator.stack.release.built import Release
 
 _EXPORT_SECONDS = 900
@@ -34,7 +36,7 @@ class SshHosts:
     def _on(self, worker: Worker) -> Session:
         return self.sessions[worker.machine]
 
-    def facts(self, worker: Worker, query: collect.Query, deadline: float) -> collect.WorkerFacts:
+    def facts(self, worker: Worker, query: Query, deadline: float) -> WorkerFacts:
         return self._on(worker).within(deadline, collect.collect, query)
 
     def router_closure(self, router: Router, is_deep: bool, deadline: float) -> router_closure.RouterClosure:
@@ -73,7 +75,7 @@ class SshHosts:
         return self._on(worker).call(readiness.staged, root, release.id, release.base_sha256, release.tree_digest)
 
     def manifest(self, worker: Worker, release: str) -> str | None:
-        folder = f"{worker.settings.root}/releases/{release}"
+        folder = release_folder(worker.settings.root, release)
         return self._on(worker).call(store.read, folder, staging.MANIFEST, 1).get(staging.MANIFEST)
 
     def source_tree(self, worker: Worker, location: code.Location) -> export.SourceTree:
@@ -89,10 +91,10 @@ class SshHosts:
         return self._on(worker).call(processors.observe)
 
     def await_idle(self, worker: Worker, seconds: float, must_answer: bool) -> int:
-        return self._on(worker).call(watch.await_idle, worker.ref, seconds, must_answer)
+        return self._on(worker).call(activity.await_idle, worker.ref, seconds, must_answer)
 
-    def counters(self, worker: Worker) -> watch.Counters | None:
-        return self._on(worker).call(watch.counters, worker.ref)
+    def counters(self, worker: Worker) -> activity.Counters | None:
+        return self._on(worker).call(activity.counters, worker.ref)
 
     def exchange(
         self, responder: Worker, route: pair.PairRoute, requests: Sequence[pair.Request], at_once: int, timeout: float

@@ -143,6 +143,11 @@ class Store(ABC):
         copies = self._read(increments.pattern_for(run), _ALL, required, deadline).values()
         return increments.completed(run, {name: text for texts in reversed(copies) for name, text in texts.items()})
 
+    def require_unchanged(self, history: Sequence[Run]) -> None:
+        """Under the lease. `history` is what a plan was made from, before the lease was taken."""
+        if self.runs() != list(history):
+            raise CannotTell("someone else changed the fleet after this plan was made", "run the command again")
+
     def unfinished(self) -> Run | None:
         return record.unfinished(self.runs())
 

@@ -11,7 +11,7 @@ from orchestrator.fleet.clock import Clock
 from orchestrator.fleet.model import Worker, WorkerResults, nodes_of
 from orchestrator.fleet.supervisors.supervisor import Deployment, Installation, Shipment, Supervisor, Switch
 from orchestrator.fleet.transport.permit import Permit
-from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.facts import WorkerFacts
 from orchestrator.remote.logs.tail import Bookmark, LogPage
 from orchestrator.remote.releases.deploy import KeptLaunch, PatchCheckResult
 from orchestrator.remote.sglang.watch import Condition, StartState

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from orchestrator.fleet.model import Worker, WorkerResults
 from orchestrator.fleet.transport.permit import Permit
-from orchestrator.remote.collect import WorkerFacts
 from orchestrator.remote.containers.image import ImageRuntime
+from orchestrator.remote.facts import WorkerFacts
 from orchestrator.remote.logs.tail import Bookmark, LogPage
 from orchestrator.remote.releases.deploy import KeptLaunch, PatchCheckResult
 from orchestrator.remote.releases.readiness import StagedRelease

@@ -49,6 +49,9 @@ class Routing:
         entries = [self.entry(router, worker) for router in self.routers]
         return bool(entries) and all(entry and entry.healthy for entry in entries)
 
+    def lists_any(self, workers: Iterable[Worker]) -> bool:
+        return any(self.lists(worker.url) for worker in workers)
+
     def lists(self, url: str) -> bool:
         """Whether any router does."""
         return any(url in members for members in self._lists.values())

@@ -44,11 +44,11 @@ class MixedPairs(Inspection[MixedDecodings]):
     phase = Phase.BESIDE_OLD
 
     def measure(self, candidate: Candidate) -> MixedDecodings:
-        fleet, surroundings = candidate.fleet, candidate.surroundings
-        assert surroundings
-        if surroundings.kept_apart:
-            return MixedDecodings(needless=f"they never share the router: {surroundings.kept_apart}")
-        groups = fleet.topology.mixtures(candidate.restarted, surroundings.old_workers())
+        fleet, rest = candidate.fleet, candidate.rest
+        assert rest
+        if rest.kept_apart:
+            return MixedDecodings(needless=f"they never share the router: {rest.kept_apart}")
+        groups = fleet.topology.mixtures(candidate.restarted, rest.old_workers())
         if not groups:
             return MixedDecodings(needless="no old worker would be paired with a new one")
 
@@ -56,7 +56,7 @@ class MixedPairs(Inspection[MixedDecodings]):
             # A decode worker crashes on such a mismatch, and this one serves users.
             return MixedDecodings(mismatch=mismatch)
 
-        new, old = _decodings(candidate.measured), _decodings(surroundings.before)
+        new, old = _decodings(candidate.measured), _decodings(rest.before)
         # With one old half, a pair may behave like either generation: the old one may be what is being fixed.
         found = MixedDecodings(references=parity.Decodings(traces=[*new.traces, *old.traces], noise=new.noise))
         lengths = sorted({trace.length for trace in new.traces if trace.length <= _LONGEST})

@@ -10,7 +10,8 @@ from orchestrator.fleet.settings import Settings
 from orchestrator.fleet.store.record import GateResult, GateVerdict
 from orchestrator.gates.candidate import Candidate
 from orchestrator.gates.gate import Inspection, Phase
-from orchestrator.remote.sglang.watch import Condition, Counters
+from orchestrator.remote.sglang.activity import Counters
+from orchestrator.remote.sglang.watch import Condition
 from orchestrator.wording import some
 
 CounterReadings = Mapping[Worker, Counters | Dsv4Error | None]
@@ -49,13 +50,13 @@ class Soak(Inspection[SoakReadings]):
             yield "the soak needs enable-metrics in dsv4_flags; or set dsv4_soak_seconds to 0"
 
     def measure(self, candidate: Candidate) -> SoakReadings:
-        group, clock, surroundings = candidate.group, candidate.fleet.clock, candidate.surroundings
-        assert surroundings
+        group, clock, rest = candidate.group, candidate.fleet.clock, candidate.rest
+        assert rest
 
         def read(workers: Sequence[Worker]) -> CounterReadings:
             return clock.attempt(workers, candidate.fleet.hosts.counters)
 
-        old = by_role([] if surroundings.kept_apart else surroundings.serving())
+        old = by_role([] if rest.kept_apart else rest.serving())
         watched = [*group.workers, *(worker for workers in old.values() for worker in workers[:_OLD_WORKERS])]
 
         def readings(is_final: bool) -> SoakReadings:
@@ -67,7 +68,7 @@ class Soak(Inspection[SoakReadings]):
 
         # Read before the group is admitted, or a crash at its first request would go unseen.
         start = read(watched)
-        surroundings.admit()
+        rest.admit()
 
         deadline = clock.now() + group.settings.soak_seconds
         while (left := deadline - clock.now()) > 0:

@@ -62,15 +62,17 @@ def _obstacles(folder: WorkerFolder, program: Program, unit: units.Unit) -> Iter
     for path in given.get("WorkingDirectory", [])[-1:]:
         if _is_plain(path) and not os.path.isdir(path):
             yield path, f"the working folder {path} is gone"
-    for user in given.get("User", [])[-1:] if "DynamicUser" not in given else ():
-        if not (user.isdigit() or "%" in user or _exists(user)):
-            yield user, f"there is no user {user}"
-    for key in _MUST_SUCCEED if not {"RootDirectory", "RootImage"} & given.keys() else ():
-        for path in (word for line in given.get(key, []) for word in unitsyntax.words(line.lstrip("@:+!"))[:1]):
-            if _is_plain(path) and not os.access(path, os.X_OK):
-                yield path, f"the program {path} " + ("is not executable" if os.path.exists(path) else "is gone")
-            elif os.path.basename(path) == "false" and not path.startswith("-"):
-                yield path, f"its {key}= always fails"
+    if "DynamicUser" not in given:
+        for user in given.get("User", [])[-1:]:
+            if not (user.isdigit() or "%" in user or _exists(user)):
+                yield user, f"there is no user {user}"
+    if not {"RootDirectory", "RootImage"} & given.keys():
+        for key in _MUST_SUCCEED:
+            for path in (word for line in given.get(key, []) for word in unitsyntax.words(line.lstrip("@:+!"))[:1]):
+                if _is_plain(path) and not os.access(path, os.X_OK):
+                    yield path, f"the program {path} " + ("is not executable" if os.path.exists(path) else "is gone")
+                elif os.path.basename(path) == "false" and not path.startswith("-"):
+                    yield path, f"its {key}= always fails"
     for needed in (word for key in _MUST_EXIST for line in given.get(key, []) for word in line.split()):
         if "%" not in needed and (state := _load_state(needed)) != "loaded":
             yield needed, f"it needs the unit {needed}, which is {state}"

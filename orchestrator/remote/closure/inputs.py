@@ -53,9 +53,10 @@ def model_sets(server: Server) -> Iterator[FileSet]:
         label = f"{name}@{revision}" if revision and not os.path.isabs(name) else name
         yield FileSet("model", label, partial(_model_files, folder or server.on_host(name)))
         # The weights then go there, and the rest where it always does.
-        for place in flags["download_dir"].values if "download_dir" in flags and not os.path.isabs(name) else ():
-            if weights := model.folder_of(server, {"revision": revision}, name, hub=place):
-                yield FileSet("model", f"{name}@{place}", partial(_model_files, weights))
+        if "download_dir" in flags and not os.path.isabs(name):
+            for place in flags["download_dir"].values:
+                if weights := model.folder_of(server, {"revision": revision}, name, hub=place):
+                    yield FileSet("model", f"{name}@{place}", partial(_model_files, weights))
 
 
 def _model_files(folder: str) -> Iterator[str]:
@@ -111,7 +112,9 @@ def named_sets(server: Server, command: Collection[str]) -> Iterator[FileSet]:
 def script_sets(unit: units.Unit | None) -> Iterator[FileSet]:
     """Of every command of a unit, with the files that they source."""
     found: set[str] = set()
-    for path in [unit.path, *(drop_in.path for drop_in in unit.drop_ins)] if unit else ():
+    if not unit:
+        return
+    for path in [unit.path, *(drop_in.path for drop_in in unit.drop_ins)]:
         for _, key, line in unitsyntax.directives(read_text(path)):
             if key.startswith("Exec") and (words := unitsyntax.words(line.lstrip("@-:+!"))):
                 found.update(scripts.texts(words, ""))

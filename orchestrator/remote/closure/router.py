@@ -13,7 +13,8 @@ from orchestrator.remote.closure.boot import Boot
 from orchestrator.remote.closure.closure import ClosureFacts, Occasion, Recordable
 from orchestrator.remote.closure.scan import ScanOrder, ScanResult, scan
 from orchestrator.remote.process.server import Server
-from orchestrator.remote.process.start import Start, read_start
+from orchestrator.remote.process.start import Start
+from orchestrator.remote.process.unitstart import read_start
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.routers.sglang_router import own_unit
 from orchestrator.remote.routers.start import ROUTER

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable
 
 from orchestrator.remote.files import read_text
-from orchestrator.remote.masking import digest, mask, mask_directive
+from orchestrator.remote.masking import digest, mask, mask_directive, masked_env, masked_values
 from orchestrator.remote.process import table
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.process.start import Start
@@ -50,9 +50,9 @@ def _shown(key: str, value: str, salt: str) -> str:
 
 def of_router(start: Start, salt: str) -> dict[str, str]:
     """It retitles itself, so only its files tell."""
-    found = {name: mask(name, value, salt) for name, value in start.env.items()}
+    found = masked_env(start.env, salt)
     for flag in start.flags:
-        values = " ".join(mask(flag.name[2:].replace("-", "_"), value, salt) for value in flag.values) or "on"
+        values = " ".join(masked_values(flag.name, flag.values, salt)) or "on"
         found[flag.name] = f"{found[flag.name]}; {values}" if flag.name in found else values
     return {**found, "its Python": start.python or "", "its launch prefix": mask("", " ".join(start.prefix), salt)}
 

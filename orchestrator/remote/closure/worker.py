@@ -9,6 +9,7 @@ from typing import Any
 from orchestrator.remote.closure import boot, inputs, loadable, settings
 from orchestrator.remote.closure.closure import Occasion, Recordable
 from orchestrator.remote.closure.differences import ClosureDifference
+from orchestrator.remote.closure.filesets import FileSet
 from orchestrator.remote.closure.scan import ScanOrder, ScanResult, scan
 from orchestrator.remote.process.server import Server, require_server
 from orchestrator.remote.process.start import SERVER
@@ -67,16 +68,9 @@ def _scan(server: Server, package: str | None, mapped: list[str], command: list[
     scan(server, loadable.native_sets(server, python, mapped), order, result)
     models = list(inputs.model_sets(server))
     scan(server, models, order, result)
-    for files in models if order.takes == "none" else ():
-        paths = files.paths()
-        defects = inputs.defects_in(server, paths)
-        result.differences = [each for each in result.differences if each.subject not in defects]
-        result.differences += [
-            ClosureDifference("model", path, defect, source=files.name) for path, defect in defects.items()
-        ]
-        is_recorded_empty = not paths and not order.recorded.get(order.key_of(files), {}).get("files")
-        if is_recorded_empty or not all(os.access(path, os.R_OK) or path in defects for path in paths):
-            result.unread.append(files.name)
+    if order.takes == "none":
+        for files in models:
+            _note_defects(server, files, order, result)
     scan(server, inputs.named_sets(server, command), order, result)
     return result
 
@@ -86,3 +80,15 @@ def record(place: WorkerFolder, occasion: Occasion, is_deep: bool) -> int:
     worker = RecordableWorker.at(place, units.read_unit(place.unit), server)
     worker.loaded = {} if server.rank else model.loaded(server)
     return worker.record(occasion, is_deep)
+
+
+def _note_defects(server: Server, files: FileSet, order: ScanOrder, result: ScanResult) -> None:
+    paths = files.paths()
+    defects = inputs.defects_in(server, paths)
+    result.differences = [each for each in result.differences if each.subject not in defects]
+    result.differences += [
+        ClosureDifference("model", path, defect, source=files.name) for path, defect in defects.items()
+    ]
+    is_recorded_empty = not paths and not order.recorded.get(order.key_of(files), {}).get("files")
+    if is_recorded_empty or not all(os.access(path, os.R_OK) or path in defects for path in paths):
+        result.unread.append(files.name)

@@ -201,7 +201,7 @@ def _mounts(container: Container) -> Iterator[str]:
     for mount in container.mounts:
         destination = mount["Destination"]
         source = mount.get("Name") if mount["Type"] == "volume" else mount.get("Source")
-        modes = ["ro"] * (not mount.get("RW", True))
+        modes = [] if mount.get("RW", True) else ["ro"]
         if mount["Type"] == "tmpfs" or not source:
             yield f"--tmpfs={destination}"
         elif ":" in source + destination:

@@ -98,7 +98,8 @@ class ImageFiles:
         engine = self.image.engine
         links: list[str] = []
         # Podman always follows a link, and has no option for it.
-        argv = [engine.name, "cp", *(["--follow-link"] * (engine.name == "docker")), f"{self.container}:{path}", "-"]
+        options = ["--follow-link"] if engine.name == "docker" else []
+        argv = [engine.name, "cp", *options, f"{self.container}:{path}", "-"]
         with tempfile.TemporaryFile() as errors:
             with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors) as process:
                 try:

@@ -136,7 +136,9 @@ def _set_to_serve(port: int) -> Iterator[Container]:
         # An engine that is not running starts nothing.
         with contextlib.suppress(Problem):
             ids = engine.run("ps", "--all", "--quiet").split()
-            for described in json.loads(engine.run("container", "inspect", *ids)) if ids else ():
+            if not ids:
+                continue
+            for described in json.loads(engine.run("container", "inspect", *ids)):
                 container = Container(engine, described)
                 command = " ".join(container.command)
                 inner = int((re.findall(r"--port[ =]+(\d+)", command) or [defaults.PORT])[-1])

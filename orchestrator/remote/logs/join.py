@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from orchestrator.remote.logs.events import Damaged, parse_event, strings
 from orchestrator.remote.logs.lines import LogLine, Tally
 from orchestrator.remote.logs.phrase import Phrase
-from orchestrator.remote.logs.sinks import OWN_RID, OWN_USER
 from orchestrator.remote.logs.times import moment
+from orchestrator.remote.own_requests import OWN_RID, OWN_USER
 
 _RID = re.compile(rb"""(?:[( ]rid=|"rid": )\[?['"]([^'"]*)""")
 _ROOM = re.compile(rb"""bootstrap_room(?:=|['"]: )\[?(\d{1,20})""")

@@ -5,27 +5,19 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import secrets
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from orchestrator.remote.files import read_text
-from orchestrator.remote.logs.sources import logging_container, output_lines
+from orchestrator.remote.logs.marker import Marker, send_marker
+from orchestrator.remote.logs.sources import file_lines, logging_container, output_lines
+from orchestrator.remote.own_requests import OWN_RID
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.process.table import open_files
-from orchestrator.remote.process.vitals import WatchedWorker, watched
-from orchestrator.remote.systemd import journal
-
-OWN_RID = "dsv4ops-"
-"""Starts the id of every request that dsv4ops sends, so that none is taken for a user's."""
-OWN_USER = "dsv4ops-audit"
-"""Marks a request of ours that goes through a router, which drops its rid."""
-FAKE_BOOTSTRAP_HOST = "2.2.2.2"
-"""SGLang's sentinel for "no partner": it selects a transfer that does nothing, and is never contacted."""
+from orchestrator.remote.process.vitals import watched
 
 _STAMP = r"^\[[^\]]*\] "
 _REQUEST = r'(Receive OpenAI|Receive|Finish): obj=|\{"timestamp": "[^"]*", "event": "request\.'
@@ -69,14 +61,6 @@ class Residue:
 
 
 @dataclass
-class Marker:
-    """Where a request that we sent turned up."""
-
-    logged_in: list[str]
-    text_in: list[str]
-
-
-@dataclass
 class Sinks:
     marker: Marker | None = None
     marker_problem: str | None = None
@@ -103,57 +87,6 @@ def log_files(server: Server) -> list[str]:
                     found.add(server.on_host(target))
     # The metrics export holds prompts too, but it is a sink of its own and no sign of request logging.
     return sorted(path for path in found if not _FILES.search(os.path.basename(path)))
-
-
-def _lines(path: str, offset: int = 0) -> Iterator[str]:
-    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-        file.seek(offset)
-        for line in file:
-            yield line.decode(errors="replace")
-
-
-def _send_marker(
-    unit: str, server: Server, worker: WatchedWorker, effective: dict[str, Any], files: list[str]
-) -> Marker:
-    rid, text, control = (prefix + secrets.token_hex(8) for prefix in (OWN_RID, "marker", "control"))
-    sizes, since = {path: os.path.getsize(path) for path in files}, int(time.time()) - 1
-    body = {
-        "rid": rid,
-        # The log gets the text and the engine gets the one id. A longer prompt could be split: see limits.solo_limits.
-        "text": text,
-        "input_ids": [0],
-        "sampling_params": {"max_new_tokens": 1},
-        "bootstrap_host": FAKE_BOOTSTRAP_HOST,
-        "bootstrap_room": secrets.randbits(62),
-    }
-    reply = worker.post(f"/generate?{control}", body, 60)
-    if not reply.ok:
-        raise Problem(f"the test request that checks for logged prompts failed: {reply.problem}")
-    # The access log's line proves that we read where the server writes, and that journald dropped nothing.
-    has_access_log = (effective.get("log_level_http") or effective.get("log_level") or "").lower() in ("info", "debug")
-    has_access_log &= not effective.get("uvicorn_access_log_exclude_prefixes")
-
-    def look() -> tuple[Marker, bool]:
-        logged: dict[str, list[str]] = {}
-        for line in output_lines(unit, server, since):
-            logged.setdefault(line.place, []).append(line.text)
-        places = {place: "\n".join(texts) for place, texts in logged.items()}
-        places.update({path: "".join(_lines(path, size)) for path, size in sizes.items()})
-        found = Marker(*([place for place, log in places.items() if word in log] for word in (rid, text)))
-        return found, any(control in log for log in places.values())
-
-    # That line comes last, and is usually there already, which spares the host's disk a sync of the journal.
-    if has_access_log and not files:
-        found, is_complete = look()
-        if is_complete:
-            return found
-    for pause in (0.0, 0.3, 1.0, 2.0):
-        time.sleep(pause)
-        journal.sync()
-        found, is_complete = look()
-        if found.logged_in or is_complete or not has_access_log:
-            return found
-    raise Problem("the server's output reached neither the journal nor a file that it has open (a rate limit?)")
 
 
 class _Scan:
@@ -199,7 +132,7 @@ class _Scan:
 
     def file(self, path: str, started: float) -> None:
         worth, modified = re.compile(_WORTH_READING), os.path.getmtime(path)
-        for text in filter(worth.search, _lines(path)):
+        for text in filter(worth.search, file_lines(path)):
             try:
                 when = time.mktime(time.strptime(text[1:20], "%Y-%m-%d %H:%M:%S"))
             except ValueError:
@@ -234,7 +167,7 @@ def inspect(unit: str, invocation: str, server: Server, effective: dict[str, Any
         scan.sinks.marker_problem = "it has no unit, and its output goes to no file that could be read"
         return scan.sinks
     try:
-        scan.sinks.marker = _send_marker(unit, server, worker, effective, files)
+        scan.sinks.marker = send_marker(unit, server, worker, effective, files)
     except Problem as problem:
         scan.sinks.marker_problem = str(problem)
     scan.sinks.harm = worker.harm()

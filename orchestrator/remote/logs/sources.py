@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -46,3 +47,10 @@ def output_lines(unit: str, server: Server, since: float | None, pattern: str | 
         for when, line in output.printed(container, since):
             if wanted.search(line):
                 yield OutputLine(f"{CONTAINER_LOG} {container.name}", when, line.decode(errors="replace"), None)
+
+
+def file_lines(path: str, offset: int = 0) -> Iterator[str]:
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        file.seek(offset)
+        for line in file:
+            yield line.decode(errors="replace")

@@ -14,7 +14,8 @@ from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import by_hand
 from orchestrator.remote.process.server import ServerRef, find_server
 from orchestrator.remote.process.shellsyntax import UNKNOWN
-from orchestrator.remote.process.start import SERVER, read_start
+from orchestrator.remote.process.start import SERVER
+from orchestrator.remote.process.unitstart import read_start
 from orchestrator.remote.systemd import journal, units
 
 _PRIVATE = re.compile(r"server_args=|: obj=|\"event\": \"request\.|input_ids=|key_string=|--(admin-)?api")

@@ -12,8 +12,7 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import table
 from orchestrator.remote.process.server import Server, ServerRef, all_servers, without_unit
+from orchestrator.remote.waiting import wait_until
 
 _OUTPUTS = Path("/run/dsv4ops-by-hand")
 _TIME_TO_STOP = 120
@@ -120,11 +120,11 @@ def stop(ref: ServerRef) -> None:
         raise Problem(f"the server on port {ref.port} belongs to {owner}, which may start it again")
     with contextlib.suppress(ProcessLookupError):
         os.kill(server.pid, signal.SIGTERM)
-    _wait(lambda: not table.is_running(server.pid), _TIME_TO_STOP)
+    wait_until(lambda: not table.is_running(server.pid), _TIME_TO_STOP)
     for pid in filter(table.is_running, server.unit_pids):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-    if not _wait(lambda: not any(map(table.is_running, server.unit_pids)), _TIME_TO_STOP):
+    if not wait_until(lambda: not any(map(table.is_running, server.unit_pids)), _TIME_TO_STOP):
         raise Problem(f"the server on port {ref.port} does not end, even when it is killed")
 
 
@@ -135,7 +135,7 @@ def end_behind_a_shell(container: Container) -> bool:
     if pid:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
-        _wait(lambda: not table.is_running(pid), _TIME_TO_STOP)
+        wait_until(lambda: not table.is_running(pid), _TIME_TO_STOP)
     return pid is not None
 
 
@@ -154,18 +154,9 @@ def start(ref: ServerRef, launch: HandStart, spare_output: Path) -> None:
     assert process.stdin
     with process.stdin:
         process.stdin.write(json.dumps(asdict(launch)).encode())
-    _wait(lambda: process.poll() is not None or without_unit(ref), _TIME_TO_APPEAR)
+    wait_until(lambda: process.poll() is not None or without_unit(ref), _TIME_TO_APPEAR)
 
 
 def last_output(ref: ServerRef) -> Path:
     """A link to where `start` last sent it, which tells why a server has ended."""
     return _OUTPUTS / ref.unit
-
-
-def _wait(condition: Callable[[], object], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.1)
-    return True

@@ -47,3 +47,8 @@ def parse_flags(arguments: Sequence[str], dests: Mapping[str, str], source: str 
         dest = dests[spellings[0]] if known else flag.name[2:].replace("-", "_")
         parsed[dest] = Flag(spellings[0] if known else flag.name, flag.values, source, known)
     return parsed
+
+
+def values_text(values: Sequence[str]) -> str:
+    """A switch has no value to show."""
+    return " ".join(values) if values else "on"

@@ -21,6 +21,7 @@ from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import table
 from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
+from orchestrator.remote.process.sockets import listening_beside
 from orchestrator.remote.systemd import units
 from orchestrator.remote.web import Endpoint, url_of
 
@@ -182,15 +183,13 @@ class Server:
 
     def owns_port(self) -> bool:
         """False if something else, such as a server started by hand, answers in its place."""
-        listening, ours = set(), {target for pid in self.unit_pids for _, target in table.open_files(pid)}
-        for protocol in ("tcp", "tcp6"):
-            with contextlib.suppress(FileNotFoundError):
-                for row in map(str.split, read_text(f"/proc/{self.pid}/net/{protocol}").splitlines()[1:]):
-                    if row[3] == "0A" and int(row[1].rpartition(":")[2], 16) == self.own_port:
-                        listening.add(f"socket:[{row[9]}]")
-            if listening & ours:  # the kernel takes long to list a table
-                return True
-        return not listening
+        ours, is_taken = {target for pid in self.unit_pids for _, target in table.open_files(pid)}, False
+        for listener in listening_beside(self.pid):
+            if listener.port == self.own_port:
+                if listener.socket in ours:
+                    return True
+                is_taken = True
+        return not is_taken
 
 
 def _run_python(server: Server, source: str, arguments: tuple[str, ...], given: str, timeout: float) -> str:

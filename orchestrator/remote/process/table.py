@@ -43,8 +43,10 @@ def _cgroups(pid: int) -> list[str]:
 
 
 def in_cgroup(cgroup: str) -> list[int]:
+    if not cgroup:
+        return []
     members = []
-    for pid in pids() if cgroup else ():
+    for pid in pids():
         with contextlib.suppress(*GONE):
             if any(group.startswith(cgroup + "/") for group in _cgroups(pid)):
                 members.append(pid)

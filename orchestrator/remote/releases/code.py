@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.remote.files import read_text
+from orchestrator.remote.layout import release_folder
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import Server
 from orchestrator.remote.releases.checkout import Checkout, Repository, is_litter, package_files, repository_of
@@ -107,7 +108,7 @@ def holds_sglang(folder: str) -> bool:
 def manifest_folder(server: Server, root: str) -> Path:
     """Of the release that it runs. Only a rollout sets the deployment."""
     is_deployed = DEPLOYMENT_VARIABLE in server.env or not os.path.isdir(BUILT_IN)
-    return Path(root, "releases", server.env[RELEASE_VARIABLE]) if is_deployed else Path(BUILT_IN)
+    return Path(release_folder(root, server.env[RELEASE_VARIABLE])) if is_deployed else Path(BUILT_IN)
 
 
 def read_manifest(release_dir: Path) -> dict[str, Any]:
@@ -169,7 +170,7 @@ def verify(server: Server, location: Location, root: str) -> Code:
     if not (release or is_pips(location)):
         location.copy_digest = tree_digest(running_digests(location.package))
     if release:
-        top = walk = Path(root, "releases", release)
+        top = walk = Path(release_folder(root, release))
         manifest = read_manifest(top)
         files = manifest["files"]
         intact = is_intact(manifest)

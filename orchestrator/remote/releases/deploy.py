@@ -13,7 +13,8 @@ from orchestrator.remote.containers import options
 from orchestrator.remote.containers.container import UNIT_LABEL
 from orchestrator.remote.containers.image import ImageRuntime
 from orchestrator.remote.files import read_text
-from orchestrator.remote.masking import is_secret, mask, scrub
+from orchestrator.remote.layout import cache_folder
+from orchestrator.remote.masking import is_secret, masked_env, masked_values, scrub
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.flags import server_arguments, split_flags
 from orchestrator.remote.process.server import ServerRef, run_as, without_unit
@@ -82,16 +83,12 @@ class KeptLaunch:
     cache: str | None = None
 
 
-def masked_values(flag: str, values: list[str], salt: str) -> list[str]:
-    return [mask(flag.lstrip("-").replace("-", "_"), value, salt) for value in values]
-
-
 def _command(deployment: Path) -> list[str]:
     line = next(value for _, key, value in unitsyntax.directives(read_text(deployment / "unit")) if key == "ExecStart")
     return [word.replace("%%", "%").replace("$$", "$") for word in unitsyntax.words(line)]
 
 
-def image_runtime(command: list[str]) -> ImageRuntime | None:
+def runtime_in_command(command: list[str]) -> ImageRuntime | None:
     """Of the command of a unit of ours, if that runs a container."""
     if not any(word.startswith(f"--label={UNIT_LABEL}=") for word in command):
         return None
@@ -110,10 +107,10 @@ def kept_launch(place: WorkerFolder, deployment: str, salt: str) -> KeptLaunch |
     patch_env = {name: value for patch in place.patches(deployment) for name, value in patch.env.items()}
     return KeptLaunch(
         python=argv[-len(arguments) - 3],
-        env={name: mask(name, value, salt) for name, value in unitsyntax.env_file(read_text(folder / "env")).items()},
-        patch_env={name: mask(name, value, salt) for name, value in patch_env.items()},
+        env=masked_env(unitsyntax.env_file(read_text(folder / "env")), salt),
+        patch_env=masked_env(patch_env, salt),
         flags={flag.name: masked_values(flag.name, flag.values, salt) for flag in split_flags(arguments)},
-        image=runtime.image if (runtime := image_runtime(argv)) else None,
+        image=runtime.image if (runtime := runtime_in_command(argv)) else None,
         cache=place.cache(deployment),
     )
 
@@ -131,12 +128,12 @@ def run_in_deployment(
     """Run a command as the worker would run. Returns its success and the end of its output."""
     env = unitsyntax.env_file(read_text(place.deployment(deployment) / "env"))
     try:
-        if runtime := image_runtime(_command(place.deployment(deployment))):
+        if runtime := runtime_in_command(_command(place.deployment(deployment))):
             with runtime.beside("/bin/sh") as entry:
                 inside = ["-c", 'set -a; . "$0"; exec "$@"', str(place.deployment(deployment) / "env"), *argv]
                 result = run_as(os.geteuid(), [runtime.engine, *entry, *inside], dict(os.environ), "/", timeout)
         else:
-            account, cwd = pwd.getpwnam(user), f"{place.root}/cache/{place.cache(deployment)}"
+            account, cwd = pwd.getpwnam(user), cache_folder(place.root, place.cache(deployment))
             result = run_as(account.pw_uid, argv, {"HOME": account.pw_dir, "USER": user, **env}, cwd, timeout)
     except Problem as problem:
         return False, str(problem)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from orchestrator.remote import files
 from orchestrator.remote.containers.image import ImageRuntime, pull
+from orchestrator.remote.layout import cache_folder, release_folder
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.releases import bytecode, set_aside, staging
 from orchestrator.remote.releases.code import read_manifest
@@ -57,7 +58,7 @@ class DeploymentFiles:
 
     def made_cache(self) -> Path:
         """Its time says when it was last wanted, by which old ones are removed."""
-        folder = Path(self.place.root, "cache", self.cache or self.release)
+        folder = Path(cache_folder(self.place.root, self.cache or self.release))
         folder.mkdir(parents=True, exist_ok=True)
         folder.touch()
         return folder
@@ -76,7 +77,7 @@ def install(releases: list[Parts], deployments: list[DeploymentFiles]) -> None:
 
 
 def _assemble(parts: Parts) -> Path:
-    folder, wheel = Path(parts.root, "releases", parts.release), Path(parts.root, "bases", f"{parts.base}.whl")
+    folder, wheel = Path(release_folder(parts.root, parts.release)), Path(parts.root, "bases", f"{parts.base}.whl")
     incoming = Path(parts.root, "incoming", parts.release)
     if (incoming / parts.sent_wheel).exists():
         wheel.parent.mkdir(exist_ok=True)
@@ -115,7 +116,7 @@ def can_rebuild(root: str, release: str) -> bool:
 
 
 def rebuild(root: str, release: str, python: str, runtime: ImageRuntime | None = None) -> None:
-    folder = Path(root, "releases", release)
+    folder = Path(release_folder(root, release))
     set_aside.keep_edits(folder)
     try:
         staging.stage(str(_base_of(root, release)), str(overlay_of(root, release)), str(folder))

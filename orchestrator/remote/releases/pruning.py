@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 from orchestrator.remote.files import read_text
+from orchestrator.remote.layout import cache_folder
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.releases import install, set_aside, snapshots
 from orchestrator.remote.releases.code import read_manifest
@@ -73,7 +74,7 @@ def _prune_caches(root: str, in_use: bytes, budget: int) -> None:
     for name in list(sizes):
         is_idle = name.startswith(SHARED_CACHE) and f"cache/{name}".encode() not in in_use
         if is_idle and (sum(sizes.values()) > budget or not sizes[name]):
-            shutil.rmtree(Path(root, "cache", name), ignore_errors=True)
+            shutil.rmtree(Path(cache_folder(root, name)), ignore_errors=True)
             del sizes[name]
 
 

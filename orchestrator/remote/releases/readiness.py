@@ -15,6 +15,8 @@ from orchestrator.remote.containers import options
 from orchestrator.remote.containers.container import variables
 from orchestrator.remote.containers.engine import Engine
 from orchestrator.remote.containers.image import ImageRuntime
+from orchestrator.remote.files import has_text
+from orchestrator.remote.layout import release_folder
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.start import SYSTEM_PATH
 from orchestrator.remote.releases import bytecode
@@ -166,7 +168,7 @@ def _free_bytes(root: str) -> int:
 
 
 def staged(root: str, release: str, base: str, digest: str) -> StagedRelease:
-    folder = Path(root, "releases", release)
+    folder = Path(release_folder(root, release))
     try:
         listed = read_manifest(folder)["files"]
         intact = tree_digest({name: entry["sha256"] for name, entry in listed.items()}) == digest
@@ -178,4 +180,4 @@ def staged(root: str, release: str, base: str, digest: str) -> StagedRelease:
 
 def holds(texts: dict[str, str]) -> bool:
     """Whether each of these files has just this text."""
-    return all(os.path.isfile(path) and Path(path).read_bytes() == text.encode() for path, text in texts.items())
+    return all(has_text(path, text) for path, text in texts.items())

@@ -12,15 +12,17 @@ from pathlib import Path
 from orchestrator.remote.containers import options, owners
 from orchestrator.remote.containers.container import Container
 from orchestrator.remote.containers.image import Image
+from orchestrator.remote.layout import is_in_a_cache, is_in_a_release, release_folder
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import by_hand, table
 from orchestrator.remote.process.flags import Flag, server_arguments, split_flags
 from orchestrator.remote.process.server import Server, find_server, without_unit
 from orchestrator.remote.process.shellsyntax import UNKNOWN
-from orchestrator.remote.process.start import SERVER, Program, read_start
+from orchestrator.remote.process.start import SERVER, Program
+from orchestrator.remote.process.unitstart import read_start
 from orchestrator.remote.releases import install, snapshots
 from orchestrator.remote.releases.code import RELEASE_VARIABLE, compare, read_manifest
-from orchestrator.remote.releases.deploy import WorkerFolder, image_runtime
+from orchestrator.remote.releases.deploy import WorkerFolder, runtime_in_command
 from orchestrator.remote.systemd import units
 
 _IDLES = re.compile(r"(\S+ )?(\S*sh -c )?(\S*/)?((ba|z|da)?sh( -\w+)?|sleep \S+|tail -f /dev/null)")
@@ -42,7 +44,7 @@ def obstacles(folder: WorkerFolder, run: str | None, edited: list[str] | None) -
     if unit.path.startswith(units.TRANSIENT_FOLDER):
         return ["its unit is a transient one, which systemd forgets as soon as it is stopped"]
     found = [*of_a_container, *(f"{what} {path} is gone" for path, what in missing(folder, unit).items())]
-    if (runtime := image_runtime(units.command(folder.unit, unit))) and not runtime.find():
+    if (runtime := runtime_in_command(units.command(folder.unit, unit))) and not runtime.find():
         found.append(f"the image {runtime.image} is gone")
     release = _release(unit)
     if release and (why := _damage(folder, release, edited)) and not install.can_rebuild(folder.root, release):
@@ -66,7 +68,9 @@ def _of_the_operators_container(folder: WorkerFolder, run: str | None) -> Iterat
         container = server.container if server and server.container and not server.container.is_ours else None
         if server and container:
             yield from _of_its_start(server, container)
-    for mount in container.mounts if container else ():
+    if not container:
+        return
+    for mount in container.mounts:
         if mount["Type"] == "bind" and not os.path.exists(mount["Source"]):
             yield f"{mount['Source']}, which its container mounts, is gone"
 
@@ -97,7 +101,7 @@ def _repair(folder: WorkerFolder, unit: units.Unit, edited: list[str] | None) ->
     release = _release(unit)
     if release and _damage(folder, release, edited) and install.can_rebuild(folder.root, release):
         command = units.command(folder.unit, unit)
-        runtime = image_runtime(command)
+        runtime = runtime_in_command(command)
         python = command[command.index("sglang.launch_server") - 2] if runtime else None
         install.rebuild(folder.root, release, python or read_start(SERVER, folder.unit, unit).python or "", runtime)
     cache = _directive(unit, "WorkingDirectory").lstrip("-")
@@ -139,10 +143,11 @@ def _paths(folder: WorkerFolder, unit: units.Unit, program: Program) -> Iterator
     for path in unit.missing_env_files:
         yield "the environment file", path
     if owners.starts_a_container(folder.unit, unit):  # the paths in its command are the container's
-        runtime = image_runtime(units.command(folder.unit, unit))
+        runtime = runtime_in_command(units.command(folder.unit, unit))
         sources = [mount[0] for mount in map(options.mount_of, runtime.options if runtime else ()) if mount]
-        ours = (f"{folder.root}/releases/", f"{folder.root}/cache/")
-        yield from (("the mounted", source) for source in sources if not source.startswith(ours))
+        for source in sources:
+            if not (is_in_a_release(folder.root, source) or is_in_a_cache(folder.root, source)):
+                yield "the mounted", source
         return
     start = read_start(program, folder.unit, unit)
     for script in start.scripts:
@@ -178,12 +183,12 @@ def _is_gone(path: str) -> bool:
 
 
 def _is_our_cache(folder: WorkerFolder, path: str) -> bool:
-    return path.startswith(f"{folder.root}/cache/")
+    return is_in_a_cache(folder.root, path)
 
 
 def _damage(folder: WorkerFolder, release: str, edited: list[str] | None) -> str | None:
     """Without its release a worker still starts, on whatever SGLang its runtime has."""
-    top = Path(folder.root, "releases", release)
+    top = Path(release_folder(folder.root, release))
     try:
         differences, _ = compare(top, read_manifest(top)["files"], top)
     except Problem as problem:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from orchestrator.remote.files import read_text
 from orchestrator.remote.process import table
-from orchestrator.remote.routers.listening import listeners
+from orchestrator.remote.process.sockets import listeners
 from orchestrator.remote.web import Endpoint, url_of
 
 _PROGRAMS = {"nginx": "nginx", "openresty": "nginx", "haproxy": "haproxy", "sgl-router": "sgl-router"}
@@ -61,10 +61,11 @@ def find() -> list[Balancer]:
 
 def _clients_port(ports: dict[int, str]) -> int | None:
     """It may also serve other sites, or its own statistics."""
-    for port, address in sorted(ports.items()) if len(ports) > 1 else ():
-        reply = Endpoint(url_of(address, port)).get("/v1/models", timeout=2)
-        if reply.status in (200, 401) and isinstance(reply.body, dict):
-            return port
+    if len(ports) > 1:
+        for port, address in sorted(ports.items()):
+            reply = Endpoint(url_of(address, port)).get("/v1/models", timeout=2)
+            if reply.status in (200, 401) and isinstance(reply.body, dict):
+                return port
     return min(ports, default=None)
 
 

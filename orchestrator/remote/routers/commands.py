@@ -9,7 +9,6 @@ import os
 import signal
 import socket
 import subprocess
-import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -21,6 +20,7 @@ from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.start import SYSTEM_PATH
 from orchestrator.remote.routers.facts import ChangeReceipt, Member, RouterFacts
 from orchestrator.remote.store import Fence
+from orchestrator.remote.waiting import wait_until
 
 RECORD, OUTPUT = "balancer.json", "failed-command.out"
 COMMAND_SECONDS = 120
@@ -138,12 +138,7 @@ def _turn(folder: str) -> Iterator[None]:
 
 def _listens_within(front: str | None, seconds: float) -> bool:
     """A command may have restarted it."""
-    deadline = time.monotonic() + seconds
-    while _is_down(front):
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(0.2)
-    return True
+    return wait_until(lambda: not _is_down(front), seconds, step=0.2)
 
 
 def _run(order: Order, entry: Entry, output: Path) -> str | None:

@@ -7,17 +7,17 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Literal
 
 from orchestrator.remote import defaults
-from orchestrator.remote.files import read_text
+from orchestrator.remote.files import has_text, read_text
 from orchestrator.remote.process import table
 from orchestrator.remote.process.flags import Flag, split_flags
-from orchestrator.remote.process.start import PLAIN_TYPES, Start, read_start
+from orchestrator.remote.process.sockets import listeners
+from orchestrator.remote.process.start import Start
+from orchestrator.remote.process.unitstart import PLAIN_TYPES, read_start
 from orchestrator.remote.routers import earlier, sglang_router
 from orchestrator.remote.routers.diffs import FileChange, conceal, file_change, secrets_in, secrets_of, spellings
-from orchestrator.remote.routers.listening import listeners
 from orchestrator.remote.routers.start import ROUTER
 from orchestrator.remote.systemd import units, unitsyntax
 
@@ -107,7 +107,7 @@ def compare(new: NewUnit) -> RouterComparison:
 
 
 def _holds(path: str, text: str | None) -> bool:
-    return text is not None and os.path.isfile(path) and Path(path).read_bytes() == text.encode()
+    return text is not None and has_text(path, text)
 
 
 def _directives(texts: Iterable[str]) -> dict[str, list[str]]:

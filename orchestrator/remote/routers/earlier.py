@@ -14,7 +14,7 @@ from pathlib import Path
 
 from orchestrator.remote import files, store
 from orchestrator.remote.problems import Problem
-from orchestrator.remote.process.start import read_start
+from orchestrator.remote.process.unitstart import read_start
 from orchestrator.remote.routers import sglang_router
 from orchestrator.remote.routers.diffs import FileChange, file_change, secrets_of
 from orchestrator.remote.routers.start import ROUTER
@@ -22,7 +22,7 @@ from orchestrator.remote.systemd import units, unitsyntax
 
 
 @dataclass
-class _KeptFile:
+class _BackedUpFile:
     data: str
     """In base64. For a link, what it led to."""
     link: str | None
@@ -39,7 +39,7 @@ class _KeptFile:
 class _Record:
     had_unit: bool
     enabled: bool
-    files: dict[str, _KeptFile | None]
+    files: dict[str, _BackedUpFile | None]
     secrets: list[str] = field(repr=False)
     """To mask in a diff: only the script that was in use then tells that an argument is a key."""
 
@@ -68,14 +68,14 @@ def last_number(folder: str) -> int:
     return max(_numbers(folder, ".*"), default=0)
 
 
-def _as_it_is(name: str) -> _KeptFile | None:
+def _as_it_is(name: str) -> _BackedUpFile | None:
     path = Path(name)
     if not os.path.lexists(path):
         return None
     data = base64.b64encode(path.read_bytes() if path.is_file() else b"").decode()
     status = path.lstat()
     link = os.readlink(path) if path.is_symlink() else None
-    return _KeptFile(data, link, status.st_mode & 0o7777, status.st_uid, status.st_gid)
+    return _BackedUpFile(data, link, status.st_mode & 0o7777, status.st_uid, status.st_gid)
 
 
 def fingerprint(paths: Iterable[str]) -> str:
@@ -98,7 +98,7 @@ def _load(path: Path) -> _Record:
         written = json.loads(files.read_text(path))
         if written["format"] != 1:
             raise Problem(f"{path} has format {written['format']}: upgrade dsv4ops")
-        kept = {name: _KeptFile(**each) if each else None for name, each in written["files"].items()}
+        kept = {name: _BackedUpFile(**each) if each else None for name, each in written["files"].items()}
         return _Record(written["had_unit"], written["enabled"], kept, written["secrets"])
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Problem(f"{path} is damaged, so the files that it kept cannot be put back") from None
@@ -159,7 +159,7 @@ def put_back(fence: store.Fence, unit: str, number: int, shown: str) -> None:
     path.rename(_path(fence.folder, number, ".undone"))
 
 
-def _restore(path: Path, kept: _KeptFile | None) -> None:
+def _restore(path: Path, kept: _BackedUpFile | None) -> None:
     if kept is None:
         path.unlink(missing_ok=True)
         return

@@ -7,9 +7,9 @@ import re
 
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import table
+from orchestrator.remote.process.sockets import listeners
 from orchestrator.remote.routers import sglang_router
 from orchestrator.remote.routers.facts import Member
-from orchestrator.remote.routers.listening import listeners
 from orchestrator.remote.web import Endpoint, url_of
 
 _ROUTER = re.compile(r"(sglang|smg)::router|(sglang_router|smg)(\.launch_router)?|(.*/)?(sglang-router|smg|amg)")

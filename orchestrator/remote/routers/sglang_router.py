@@ -15,11 +15,12 @@ from urllib.parse import urlsplit
 
 from orchestrator.remote import files, store
 from orchestrator.remote.files import read_text
-from orchestrator.remote.masking import mask
+from orchestrator.remote.masking import mask, masked_values
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.flags import Flag, split_flags
 from orchestrator.remote.process.shellsyntax import UNKNOWN
-from orchestrator.remote.process.start import Start, read_start
+from orchestrator.remote.process.start import Start
+from orchestrator.remote.process.unitstart import read_start
 from orchestrator.remote.routers import balancers
 from orchestrator.remote.routers.facts import ChangeReceipt, Member, MembershipChange, RouterFacts
 from orchestrator.remote.routers.start import ROUTER
@@ -153,7 +154,7 @@ def describe(access: RouterAccess, salt: str) -> RouterFacts:
         problem=problem,
         starts_with=listed if _command_line(unit) else None,
         held=_held(access.unit),
-        flags={flag.name: [mask(flag.name.replace("-", "_"), value, salt) for value in flag.values] for flag in flags},
+        flags={flag.name: masked_values(flag.name, flag.values, salt) for flag in flags},
         python=python,
         unread=start.doubts,
         env={

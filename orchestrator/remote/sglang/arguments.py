@@ -39,10 +39,11 @@ def removed_options(package_dir: str) -> RemovedOptions:
             tables = dict(map(assigned, parse(path).body))
             removed.flags.update(literal(tables.get("REMOVED_FLAGS"), {}))
             choices = tables.get("REMOVED_CHOICES")
-            for key, value in zip(choices.keys, choices.values) if isinstance(choices, ast.Dict) else ():
-                removed.values[literal(key)] = literal(
-                    tables.get(value.id) if isinstance(value, ast.Name) else value, {}
-                )
+            if isinstance(choices, ast.Dict):
+                for key, value in zip(choices.keys, choices.values):
+                    removed.values[literal(key)] = literal(
+                        tables.get(value.id) if isinstance(value, ast.Name) else value, {}
+                    )
     return removed
 
 

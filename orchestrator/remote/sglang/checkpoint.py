@@ -8,6 +8,7 @@ import pwd
 import subprocess
 from typing import Any
 
+from orchestrator.remote.process.server import identity_of
 from orchestrator.remote.releases.staging import file_sha256
 from orchestrator.remote.sglang import model
 
@@ -117,17 +118,7 @@ def _identity(user: str | None) -> dict[str, Any]:
     """How to become `user`. Without root we stay who we are, which is never more than the service may do."""
     if not user or os.geteuid() != 0:
         return {}
-    if not user.isdigit():
-        account = pwd.getpwnam(user)
-    else:
-        try:
-            account = pwd.getpwuid(int(user))
-        except KeyError:  # systemd accepts a number that has no account
-            return {"user": int(user), "group": int(user), "extra_groups": []}
-    if account.pw_uid == 0:
-        return {}
-    groups = os.getgrouplist(account.pw_name, account.pw_gid)
-    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
+    return identity_of(int(user) if user.isdigit() else pwd.getpwnam(user).pw_uid)
 
 
 def _run(encoder: str, python: str, user: str | None, calls: dict[str, str]) -> dict[str, Any] | str:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.remote.logs.sinks import OWN_USER
+from orchestrator.remote.own_requests import OWN_USER
 from orchestrator.remote.web import Endpoint, HttpReply
 
 _AT_ONCE = 3

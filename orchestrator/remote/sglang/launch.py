@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.remote.containers.container import Container, variables
-from orchestrator.remote.masking import is_credential, mask
+from orchestrator.remote.masking import is_credential, masked_env, masked_values, masked_words
 from orchestrator.remote.process import by_hand
 from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
 from orchestrator.remote.process.server import Server
-from orchestrator.remote.process.start import SERVER, read_start
+from orchestrator.remote.process.start import SERVER
+from orchestrator.remote.process.unitstart import read_start
 from orchestrator.remote.releases.code import RELEASE_VARIABLE, holds_sglang
 from orchestrator.remote.sglang import registry
 from orchestrator.remote.sglang.arguments import flag_registry
@@ -78,7 +79,7 @@ def _is_exposed(dest: str, flag: Flag) -> bool:
 
 def _masked(flags: dict[str, Flag], salt: str) -> dict[str, Flag]:
     return {
-        dest: Flag(flag.name, [mask(dest, value, salt) for value in flag.values], flag.source, flag.known)
+        dest: Flag(flag.name, masked_values(dest, flag.values, salt), flag.source, flag.known)
         for dest, flag in flags.items()
     }
 
@@ -130,7 +131,7 @@ def describe(name: str, unit: Unit | None, server: Server, package: str, salt: s
     watched = [*wrappers, *filter(None, [server.config_path])]
     in_argv = parse_flags(server.arguments, dests)
     return Launch(
-        env={variable: mask(variable, value, salt) for variable, value in _given_env(server).items()},
+        env=masked_env(_given_env(server), salt),
         flags=_masked(flags, salt),
         disk_flags=None if disk_flags is None else _masked(disk_flags, salt),
         flag_dests=dests,
@@ -157,7 +158,7 @@ def _surroundings(name: str, unit: Unit | None, server: Server, salt: str) -> La
     found = LaunchContext(server.cwd, holds_sglang(server.on_host(server.cwd)))
     if server.container:
         found.folder_names = [server.cwd]
-        found.prefix = [mask("", word, salt) for word in _prefix_within(server, server.container)]
+        found.prefix = masked_words(_prefix_within(server, server.container), salt)
         return found
     written = unit.service["WorkingDirectory"].value if unit and "WorkingDirectory" in unit.service else server.cwd
     found.folder_names = [name for name in (server.cwd, written) if os.path.realpath(name) == server.cwd]
@@ -166,14 +167,14 @@ def _surroundings(name: str, unit: Unit | None, server: Server, salt: str) -> La
         return found
     command = units.command(name, unit)
     if RELEASE_VARIABLE in unit.env and "sglang.launch_server" in command:
-        found.prefix = [mask("", word, salt) for word in command[: command.index("sglang.launch_server") - 2]]
+        found.prefix = masked_words(command[: command.index("sglang.launch_server") - 2], salt)
         return found
     start = read_start(SERVER, name, unit)
     is_followed = start.arguments is not None
-    found.prefix = [mask("", word, salt) for word in start.prefix]
+    found.prefix = masked_words(start.prefix, salt)
     if not is_followed or (start.doubts and not start.prefix):
         found.prefix = by_hand.launch_prefix(server.pid)
-    found.before_start = [mask("", line, salt) for line in start.preparations]
+    found.before_start = masked_words(start.preparations, salt)
     found.directives = {key: values[-1] for key, values in start.directives.items() if key != "WorkingDirectory"}
     found.uncarried = list(dict.fromkeys(start.doubts))
     if found.before_start and start.user != server.user:

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from orchestrator.remote.logs.sinks import OWN_RID
 from orchestrator.remote.masking import scrub
+from orchestrator.remote.own_requests import OWN_RID
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process.server import ServerRef, require_server
 from orchestrator.remote.process.vitals import WatchedWorker, watched
@@ -183,13 +183,13 @@ class Sender:
             with ThreadPoolExecutor(at_once) as pool:
                 answers = list(pool.map(ask, calls))
         except Problem:
-            if casualty := self._casualty():
-                return [casualty] * len(calls)
+            if death := self._death():
+                return [death] * len(calls)
             raise
-        casualty = self._casualty()
-        return [casualty] * len(calls) if casualty else answers
+        death = self._death()
+        return [death] * len(calls) if death else answers
 
-    def _casualty(self) -> Answer | None:
+    def _death(self) -> Answer | None:
         for role, worker in self.workers.items():
             if harm := worker.harm():
                 return Answer(0, None, 0, f"{role}: {harm}", harmed=True)

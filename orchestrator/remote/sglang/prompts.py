@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.remote.logs.sinks import FAKE_BOOTSTRAP_HOST, OWN_RID
+from orchestrator.remote.own_requests import FAKE_BOOTSTRAP_HOST, OWN_RID
 from orchestrator.remote.process.vitals import WatchedWorker
 from orchestrator.remote.sglang.limits import SoloLimits
 from orchestrator.remote.web import Endpoint, HttpReply

@@ -8,7 +8,7 @@ from orchestrator.fleet import agreement
 from orchestrator.fleet.model import Worker, names, of_role
 from orchestrator.fleet.topology import Topology
 from orchestrator.observe.observation import WorkerObservation
-from orchestrator.remote.masking import mask
+from orchestrator.remote.masking import masked_env
 from orchestrator.remote.process.flags import Flag
 from orchestrator.rollout.plan.change import Change
 
@@ -67,7 +67,7 @@ def _wires(other: WorkerObservation, change: Change) -> tuple[agreement.Wire, ag
         return before, after
     # Secrets are compared by digests, which must have one salt.
     declared = flags.expected_flags(replace(other, worker=change.worker), launch)
-    env = {name: mask(name, value, other.salt) for name, value in change.target.env.items()}
+    env = masked_env(change.target.env, other.salt)
     for key, term in agreement.WIRE_TERMS.items():
         if term.env_name:
             before[key], after[key] = agreement.in_env(term, launch.env), agreement.in_env(term, env)

@@ -8,8 +8,8 @@ from orchestrator.fleet import declared
 from orchestrator.fleet.supervisors.supervisor import Deployment, Installation
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import quoted
-from orchestrator.remote.collect import Process
-from orchestrator.remote.masking import mask
+from orchestrator.remote.facts import Process
+from orchestrator.remote.masking import masked_env
 from orchestrator.wording import some
 
 
@@ -18,7 +18,7 @@ def reasons(observed: WorkerObservation, target: Deployment, installation: Insta
     set_aside = [f"{path} is set aside" for path in installation.set_aside]
     facts, process = observed.facts, observed.facts.process
     if process is None:
-        return [f"not running: {facts.gaps.get('process', facts.state.active)}", *set_aside]
+        return [f"not running: {facts.unread.get('process', facts.state.active)}", *set_aside]
 
     found = [f"unhealthy: {facts.health_problem}"] if facts.health_problem else []
     if process.deployment == target.id:
@@ -56,8 +56,8 @@ def unrepaired(observed: WorkerObservation, target: Deployment, installation: In
         if each.kind in lasting or (each.kind == "unit" and each.source not in replaced)
     ]
     found = [finding.message for finding in recorded.findings_of(differences)]
-    if "closure" in facts.gaps:
-        found.append(f"whatever differs from its record, which is not known: {facts.gaps['closure']}")
+    if "closure" in facts.unread:
+        found.append(f"whatever differs from its record, which is not known: {facts.unread['closure']}")
     if observed.deployment == target.id and installation.is_target:
         others = ("code.dependency", *(() if installation.set_aside else ("fleet.would-not-start",)))
         found += [finding.message for finding in _findings(observed) if finding.id in others]
@@ -73,8 +73,8 @@ def _drift_on_target(observed: WorkerObservation, installation: Installation) ->
     if not installation.is_target and not (observed.facts.boot and observed.facts.boot.is_masked):
         yield "its unit file was edited"
     for part in ("location", "launch", "code"):
-        if part in observed.facts.gaps:
-            yield f"cannot be verified: {observed.facts.gaps[part]}"
+        if part in observed.facts.unread:
+            yield f"cannot be verified: {observed.facts.unread[part]}"
     for finding in _drift(observed):
         yield finding.message
 
@@ -104,7 +104,7 @@ def _change_of_env(observed: WorkerObservation, target: Deployment) -> Iterator[
     if observed.facts.launch is None:
         return
     live = observed.facts.launch.env
-    wanted = {name: mask(name, value, observed.salt) for name, value in target.env.items()}
+    wanted = masked_env(target.env, observed.salt)
     for name in sorted({*wanted, *live} - declared.changing_with_the_release(observed.worker)):
         if name not in wanted and observed.is_ambient(name):
             continue

@@ -10,7 +10,8 @@ from orchestrator.audit.checks.env import is_same_command
 from orchestrator.fleet.agreement import running_version
 from orchestrator.observe.values import plain
 from orchestrator.remote.contained import ContainerFacts
-from orchestrator.remote.masking import mask
+from orchestrator.remote.layout import is_in_a_cache
+from orchestrator.remote.masking import masked_words
 from orchestrator.remote.releases.code import Code
 from orchestrator.remote.releases.staging import tree_digest
 from orchestrator.remote.sglang.launch import Launch
@@ -142,14 +143,14 @@ def _settings(change: Change, launch: Launch) -> Iterator[Loss]:
         if dest not in (*wanted, "config", "disaggregation_bootstrap_port"):
             yield loss(f"the flag {flag.name}", "dsv4_flags")
 
-    prefix = [mask("", word, observed.salt) for word in settings.launch_prefix]
+    prefix = masked_words(settings.launch_prefix, observed.salt)
     if around.prefix and not is_same_command(around.prefix[:1], prefix[:1]):
         yield loss(f"the launch prefix {shlex.join(around.prefix)}", "dsv4_launch_prefix")
     if around.before_start and not settings.before_start:
         yield loss(f"what runs before it starts: {some(around.before_start)}", "dsv4_before_start")
     for key in sorted(around.directives.keys() - settings.service.keys() - set(_GENEROUS)):
         yield loss(f"its script's {key}={around.directives[key]}", "dsv4_service")
-    is_chosen = around.folder != "/" and not around.folder.startswith(f"{settings.root}/cache/")
+    is_chosen = around.folder != "/" and not is_in_a_cache(settings.root, around.folder)
     if is_chosen and not (around.folder_holds_sglang or settings.working_folder):
         yield loss(f"the working folder {around.folder}", "dsv4_working_folder")
     for key in change.installation.dropped:

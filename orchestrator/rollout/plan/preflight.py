@@ -110,9 +110,10 @@ def _host(change: Change) -> Iterator[str]:
     if not host.has_user:
         yield f"there is no user {settings.user}; run dsv4ops provision, or set dsv4_user"
     closure, named = change.observed.facts.closure, " ".join(declared.arguments(change.worker))
-    for defect in closure.differences if closure else ():
-        if defect.change in ("truncated", "closed") and defect.source.partition("@")[0] in named:
-            yield f"{defect.subject} is cut short or unreadable, so the worker would not start again; restore it"
+    if closure:
+        for defect in closure.differences:
+            if defect.change in ("truncated", "closed") and defect.source.partition("@")[0] in named:
+                yield f"{defect.subject} is cut short or unreadable, so the worker would not start again; restore it"
     if not host.has_model:
         yield f"the model folder {settings.model_path} does not exist"
     needed = _bytes_needed(change)
@@ -145,7 +146,7 @@ def _gpus(change: Change) -> Iterator[str]:
     present = {"sm" + gpu.compute_cap.replace(".", "") for gpu in facts.gpus or ()}
     for patch in change.target.release.patches:
         if patch.gpu and not (present and present <= set(patch.gpu)):
-            has = ", ".join(sorted(present)) or facts.gaps.get("gpus", "no GPU")
+            has = ", ".join(sorted(present)) or facts.unread.get("gpus", "no GPU")
             yield f"the patch {patch.name} is for {', '.join(patch.gpu)}, and the host has {has}; disable the patch"
 
 
@@ -169,7 +170,9 @@ def _flags(change: Change, accepted: _Accepted) -> Iterator[str]:
     yield from (f"the release refuses {name}; {removed.flags[name]}" for name in given if name in removed.flags)
     # One that was removed could pass as the abbreviation of another.
     words = declared.flag_words({name: values for name, values in given.items() if name not in removed.flags})
-    for dest, flag in parse_flags(words, accepted.dests).items() if known else ():
+    if not known:
+        return
+    for dest, flag in parse_flags(words, accepted.dests).items():
         if better := removed.values.get(dest, {}).get(" ".join(flag.values)):
             yield f"the release refuses {flag.name} {flag.values[0]}; use {better}"
         elif not flag.known:

@@ -5,11 +5,12 @@ Silence alone proves little, since clients pause. So each worker is compared wit
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from orchestrator.errors import CannotTell, Dsv4Error
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker, WorkerResults, by_role, names, of_role
-from orchestrator.remote.sglang.watch import Counters
+from orchestrator.remote.sglang.activity import Counters
 from orchestrator.rollout.run.progress import Progress
 
 _POLL = 0.5
@@ -33,6 +34,10 @@ class _Sample:
     """Since the watch began, of the workers that have ever answered."""
     read: Mapping[Worker, _Reading]
     """Of those that answered this time."""
+
+    @property
+    def is_idle(self) -> bool:
+        return not any(self.arrived.values())
 
     def each_got(self, workers: Iterable[Worker], since: "_Sample | None" = None) -> float:
         earlier = since.arrived if since else {}
@@ -70,23 +75,17 @@ class Arrivals:
         return results
 
     def _lack_of_cover(self, leaving: Sequence[Worker], staying: Sequence[Worker]) -> Dsv4Error | None:
-        for sample in self._watch([*leaving, *staying]) if staying else ():
-            unused = [worker for worker in staying if sample.arrived.get(worker) == 0]
-            starved = unused if len(unused) == len(staying) else [each for each in unused if each in self._admitted]
+        if not staying:
+            return None
+        for sample in self._watch([*leaving, *staying]):
+            starved = _starved(sample, staying, self._admitted)
             if not starved:
                 self._admitted.difference_update(staying)
                 break
-            if sample.seconds >= _IDLE_BEFORE and not any(sample.arrived.values()):
+            if sample.seconds >= _IDLE_BEFORE and sample.is_idle:
                 break
             if sample.seconds >= _patience(leaving[0]):
-                if sample.each_got(leaving) < _SHARE:
-                    break
-                return CannotTell(
-                    f"the balancer sent {names(starved)} no request in {sample.seconds:.0f} s, and "
-                    f"{names(leaving)} {sample.each_got(leaving):.0f}, so {names(leaving)} was left in it",
-                    f"check dsv4_admit_command, then: dsv4ops admit {' '.join(worker.host for worker in starved)}; "
-                    "if the balancer keeps workers in reserve, pass --allow-downtime",
-                )
+                return _starvation(sample, starved, leaving)
         return None
 
     def await_end(self, withdrawn: Sequence[Worker], serving: Collection[Worker]) -> WorkerResults:
@@ -103,7 +102,7 @@ class Arrivals:
         return dict.fromkeys(withdrawn) | self.await_end(moved, set(serving).difference(withdrawn))
 
     def _await_end(self, worker: Worker, others: Sequence[Worker]) -> None:
-        patience, quiet_since = _patience(worker), None
+        quiet_since = None
         for sample in self._watch([worker, *others]):
             if worker not in sample.read:
                 if self.fleet.supervisor.condition(worker).health != "healthy":
@@ -111,23 +110,23 @@ class Arrivals:
                 if sample.seconds >= _IDLE_BEFORE:
                     self._have_no_counters(worker)
                     return
-            elif quiet_since is None:
-                quiet_since = sample
-            elif sample.arrived[worker] > quiet_since.arrived[worker]:
-                if sample.seconds >= patience:
+                continue
+            quiet_since = quiet_since or sample
+            match _ending(worker, others, quiet_since, sample):
+                case "more requests":
+                    quiet_since = sample
+                    self.progress.workers([worker], "withdrawn, and still getting requests")
+                case "not ending":
                     got = f"{sample.arrived[worker]:.0f} in {sample.seconds:.0f} s"
                     self._have_traffic(f"{worker.name} still gets new requests after dsv4_withdraw_command: {got}")
                     return
-                quiet_since = sample
-                self.progress.workers([worker], "withdrawn, and still getting requests")
-            else:
-                quiet, share = sample.seconds - quiet_since.seconds, sample.each_got(others, quiet_since)
-                is_shown = share >= _SHARE and quiet >= _SHORTEST
-                if is_shown or quiet >= (patience if any(sample.arrived.values()) else min(_IDLE, patience)):
+                case "ended":
                     self._settled[worker] = sample.read[worker]
-                    if not is_shown:
-                        why = "the others got too few to show that dsv4_withdraw_command works"
-                        self._warn(f"{worker.name} got no request in {quiet:.0f} s, but {why}")
+                    return
+                case "only quiet":
+                    self._settled[worker] = sample.read[worker]
+                    quiet = f"{worker.name} got no request in {sample.seconds - quiet_since.seconds:.0f} s"
+                    self._warn(f"{quiet}, but the others got too few to show that dsv4_withdraw_command works")
                     return
 
     def _have_no_counters(self, worker: Worker) -> None:
@@ -188,3 +187,34 @@ class RollbackArrivals(Arrivals):
 def _patience(worker: Worker) -> float:
     """How long a command may take to have its effect."""
     return max(_IDLE_BEFORE, min(_LONGEST, worker.settings.drain_timeout))
+
+
+def _starved(sample: _Sample, staying: Sequence[Worker], admitted: Collection[Worker]) -> list[Worker]:
+    """An unused worker that has long been in the balancer may be its reserve, unless all are unused."""
+    unused = [worker for worker in staying if sample.arrived.get(worker) == 0]
+    return unused if len(unused) == len(staying) else [worker for worker in unused if worker in admitted]
+
+
+def _starvation(sample: _Sample, starved: Sequence[Worker], leaving: Sequence[Worker]) -> Dsv4Error | None:
+    """None if there were too few requests to tell."""
+    if sample.each_got(leaving) < _SHARE:
+        return None
+    return CannotTell(
+        f"the balancer sent {names(starved)} no request in {sample.seconds:.0f} s, and "
+        f"{names(leaving)} {sample.each_got(leaving):.0f}, so {names(leaving)} was left in it",
+        f"check dsv4_admit_command, then: dsv4ops admit {' '.join(worker.host for worker in starved)}; "
+        "if the balancer keeps workers in reserve, pass --allow-downtime",
+    )
+
+
+def _ending(
+    worker: Worker, others: Sequence[Worker], quiet_since: _Sample, now: _Sample
+) -> Literal["too early", "more requests", "not ending", "ended", "only quiet"]:
+    """What the counters say of a withdrawn worker's requests."""
+    patience, quiet = _patience(worker), now.seconds - quiet_since.seconds
+    if now.arrived[worker] > quiet_since.arrived[worker]:
+        return "not ending" if now.seconds >= patience else "more requests"
+    if quiet >= _SHORTEST and now.each_got(others, quiet_since) >= _SHARE:
+        return "ended"
+    long_enough = min(_IDLE, patience) if now.is_idle else patience
+    return "only quiet" if quiet >= long_enough else "too early"

@@ -20,7 +20,7 @@ PendingImports = Callable[[], Dsv4Error | None]
 
 
 class Canary:
-    """Also the `Surroundings` that its gates see."""
+    """Also the `RestOfFleet` that its gates see."""
 
     def __init__(self, transaction: Transaction, group: Group, suite: Suite) -> None:
         self._transaction = transaction
@@ -73,7 +73,7 @@ class Canary:
         transaction = self._transaction
         others = [worker for worker in transaction.fleet.inventory.workers if worker not in self._group.workers]
         has_spare = bool(transaction.fleet.topology.groups(others))
-        return has_spare or transaction.is_direct or transaction.run.options.hold
+        return has_spare or not transaction.fleet.inventory.routers or transaction.run.options.hold
 
     def _restart(self) -> None:
         transaction, candidate = self._transaction, self.candidate()
@@ -139,7 +139,7 @@ class Canary:
             checks=transaction.run.checks,
             cases=self._cases,
             observes=subjects(gates),
-            surroundings=self,
+            rest=self,
             control=self._control,
         )
 

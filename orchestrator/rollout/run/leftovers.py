@@ -21,7 +21,7 @@ def gone(transaction: Transaction) -> list[WorkerStep]:
 def let_outsiders_go(transaction: Transaction) -> None:
     """They leave the routers again, unless clients now depend on them."""
     for workers in by_role(outsiders(transaction, "restored")).values():
-        if gap := transaction.gap_without(workers, transaction.service()):
+        if gap := transaction.outage_without(workers, transaction.service()):
             transaction.progress.step(f"warning: {names(workers)} served nobody before, but must stay: {gap}")
         else:
             transaction.withdraw(workers)

@@ -163,7 +163,7 @@ class _Rollback:
         routing = transaction.monitor.routing()
         listed = [worker for worker in wave if routing.lists(worker.url)]
         transaction.mark(wave, "restoring")
-        drained = self._survivors(transaction.drain(wave))
+        drained = self._survivors(transaction.departure.drain(wave))
 
         def needed(look: Look) -> dict[Worker, str]:
             fit = [worker for worker in drained if worker in listed and look.is_healthy(worker)]

@@ -20,7 +20,7 @@ class RollbackCapacity:
         """Those of the wave that must go on serving, and why. `failed` have not come back."""
         needed: dict[Worker, str] = {}
         for workers in by_role(wave).values():
-            gap = self.transaction.gap_without(workers, service)
+            gap = self.transaction.outage_without(workers, service)
             if gap and not self._may_leave_gap(workers[0], failed):
                 needed |= dict.fromkeys(workers, f"it was left serving the new release: {gap}; {_WAYS_ON}")
         return needed

@@ -19,13 +19,13 @@ from orchestrator.observe.service import Service
 from orchestrator.rollout.plan import capacity
 from orchestrator.rollout.run import interrupts, roster
 from orchestrator.rollout.run.arrivals import Arrivals
+from orchestrator.rollout.run.departure import DirectDeparture, RoutedDeparture
 from orchestrator.rollout.run.draining import await_idle
 from orchestrator.rollout.run.monitor import FleetMonitor, Look
 from orchestrator.rollout.run.outage import Outage
 from orchestrator.rollout.run.progress import Progress
 
 _START_POLL = 5
-_WITHDRAWALS = 3
 
 
 class CapacityLost(CannotTell):
@@ -42,8 +42,7 @@ class Transaction:
         self.monitor = FleetMonitor(fleet, self._routing_without_intruders, self._expected_in_routers)
         self.started = set(self.restarting(self.at("proven", "done")))
         """The workers that this run has started on its deployments, and has not stopped again."""
-        self.is_direct = not fleet.inventory.routers
-        """Clients then reach a worker for as long as it is up, whatever stage it is at."""
+        self.departure = RoutedDeparture(self) if fleet.inventory.routers else DirectDeparture(self)
         self.outage = Outage(fleet.clock, self._report_gap)
         self.arrivals = Arrivals(fleet, progress, run.events, goes_on_unseen=run.options.allow_downtime)
 
@@ -100,7 +99,7 @@ class Transaction:
     def _expected_in_routers(self) -> list[Worker]:
         return [worker for worker in self.at("pending", "done", "restored") if self.steps[worker].was_serving]
 
-    def gap_without(self, workers: Collection[Worker], service: Service) -> str | None:
+    def outage_without(self, workers: Collection[Worker], service: Service) -> str | None:
         """Why these cannot leave. One that served nobody before this run can, unless it now stands in for another."""
         staying = service.without(workers).capacity
         served = [worker for worker, step in self.steps.items() if step.was_serving]
@@ -121,7 +120,7 @@ class Transaction:
                 return None
             # One that is drained could still be readmitted, which a stop puts an end to.
             drained = [worker for worker in workers if self.steps[worker].was_serving and look.is_healthy(worker)]
-            return self.gap_without(workers, look.service.admitting(drained))
+            return self.outage_without(workers, look.service.admitting(drained))
 
         look = self.monitor.look_until(lambda look: not gap(look), about=workers)
         if why := gap(look):
@@ -174,7 +173,7 @@ class Transaction:
         with interrupts.deferred():
             # All of them, since a rival that is dead now would be readmitted by a restarted router.
             self.dismiss(gone)
-            self._are_leaving(evicted)
+            self.are_leaving(evicted)
             self.withdraw(rivals)
             self.await_eviction(evicted)
             self.admit(ready)
@@ -188,35 +187,10 @@ class Transaction:
         """Drain them, if the fleet can spare them."""
         self.require_spare(workers)
         self.mark([worker for worker in workers if self.steps[worker].stage == "pending"], "out")
-        if not self.is_direct:
-            parallel.require(self.drain(workers))
+        self.departure.on_taking_out(workers)
 
-    def _are_leaving(self, workers: Collection[Worker]) -> None:
+    def are_leaving(self, workers: Collection[Worker]) -> None:
         self.outage.leaving(workers, self.monitor.last_seen, self.fleet.inventory.workers)
-
-    def drain(self, workers: Sequence[Worker]) -> WorkerResults:
-        """Withdraw them, and wait until each has finished its requests."""
-        if self.is_direct:
-            self.progress.workers(workers, "waiting for a moment with no request")
-            results = self.await_idle(workers)
-            self._are_leaving([worker for worker, error in results.items() if not error])
-            return results
-        serving = self.monitor.last_seen.capacity
-        results = self.arrivals.await_cover(workers, serving)
-        results |= self._withdraw_until_idle(_without_error(results), serving)
-        return results | self.arrivals.require_still_ended(_without_error(results), serving.difference(workers))
-
-    def _withdraw_until_idle(self, workers: Sequence[Worker], serving: Collection[Worker]) -> WorkerResults:
-        self._are_leaving(workers)
-        for _ in range(_WITHDRAWALS):
-            self.withdraw(workers)
-            self.progress.workers(workers, "draining")
-            results = self.arrivals.await_end(workers, serving)
-            results |= self.await_idle(_without_error(results))
-            # A router that was restarting just then may have taken them in from its old command line.
-            if not _any_listed(self.monitor.routing(), workers):
-                return results
-        raise CannotTell(f"a router keeps taking {names(workers)} back in", "is something else adding workers to it?")
 
     def await_idle(self, workers: Sequence[Worker]) -> WorkerResults:
         # A worker that was hung already never becomes idle, and has no request that could still finish.
@@ -269,11 +243,10 @@ class Transaction:
 
     def clear_to_stop(self, workers: Sequence[Worker]) -> None:
         """A drain, a baseline or a trial takes minutes, in which anything may have changed."""
-        if _any_listed(self.require_spare(workers).routing, workers):
+        if self.require_spare(workers).routing.lists_any(workers):
             self.take_out(workers)
             self.require_spare(workers)
-        if self.is_direct:
-            parallel.require(self.drain(workers))
+        self.departure.before_stop(workers)
         parallel.require(self.arrivals.require_still_ended(workers, self.monitor.last_seen.capacity))
         self.started.difference_update(workers)
         self.mark(workers, "switching")
@@ -296,7 +269,7 @@ class Transaction:
             waited = clock.now() - started
             if state.ready:
                 self.progress.workers([worker], f"up after {waited:.0f} s")
-                self.outage.back([worker] if self.is_direct else [])
+                self.departure.on_start(worker)
                 return
             if state.crash:
                 crashed.append(worker)
@@ -304,11 +277,3 @@ class Transaction:
             if waited > timeout:
                 crashed.append(worker)
                 raise Refused(f"{worker.unit} is not healthy after {timeout:.0f} s (dsv4_start_timeout)")
-
-
-def _without_error(results: WorkerResults) -> list[Worker]:
-    return [worker for worker, error in results.items() if not error]
-
-
-def _any_listed(routing: Routing, workers: Iterable[Worker]) -> bool:
-    return any(routing.lists(worker.url) for worker in workers)

@@ -103,7 +103,7 @@ class FileDiff:
         if self.binary is not None:
             lines.append(f"GIT binary patch\n{self.binary}" if self.binary else f"Binary files {old} and {new} differ")
         elif self.hunks:
-            lines += [f"{sign} {name}" + "\t" * (" " in name) for sign, name in (("---", old), ("+++", new))]
+            lines += [f"{sign} {name}" + ("\t" if " " in name else "") for sign, name in (("---", old), ("+++", new))]
         return "\n".join(lines) + "\n" + "".join(hunk.render() for hunk in self.hunks)
 
 

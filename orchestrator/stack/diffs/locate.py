@@ -55,8 +55,9 @@ def nearest(lines: list[str], hunk: Hunk) -> int | None:
         places[line.strip()].append(number)
     votes: Counter[int] = Counter()
     for index, line in enumerate(hunk.before):
-        for number in places[line.strip()] if line.strip() else ():
-            votes[max(number - index, 0)] += 1000 // len(places[line.strip()]) + 1
+        if line.strip():
+            for number in places[line.strip()]:
+                votes[max(number - index, 0)] += 1000 // len(places[line.strip()]) + 1
     return max(votes, key=lambda at: (votes[at], -abs(at - hunk.old_start)), default=None)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from orchestrator.fleet.model import Worker
 from orchestrator.remote.containers.container import UNIT_LABEL, own_name
 from orchestrator.remote.containers.image import OFFICIAL_PACKAGE, ImageRuntime
+from orchestrator.remote.layout import cache_folder, release_folder
 from orchestrator.remote.masking import is_secret
 from orchestrator.stack.release.built import Release
 
@@ -23,7 +24,7 @@ def run_command(
     Variables and keys are in mounted files: `docker inspect` would show them otherwise.
     """
     root = worker.settings.root
-    staged, cache = f"{root}/releases/{release.id}", f"{root}/cache/{cache_name}"
+    staged, cache = release_folder(root, release.id), cache_folder(root, cache_name)
     package = release.image.package if release.image else OFFICIAL_PACKAGE
     return [
         *(runtime.engine, "run", "--rm", f"--name={own_name(worker.unit)}", f"--label={UNIT_LABEL}={worker.unit}"),

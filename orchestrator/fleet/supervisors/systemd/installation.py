@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from orchestrator.fleet.model import Worker
 from orchestrator.fleet.supervisors.supervisor import Deployment, Installation
 from orchestrator.remote.closure.settings import is_recorded
-from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.facts import WorkerFacts
 from orchestrator.remote.systemd import units
 from orchestrator.remote.systemd.unitsyntax import directives
 from orchestrator.wording import some
@@ -86,7 +86,9 @@ def _overrides(drop_in: units.DropIn, worker: Worker, target: Deployment) -> Ite
 
 
 def _manager_variables(worker: Worker, facts: WorkerFacts, target: Deployment) -> Iterator[str]:
-    for name in facts.launch.manager_variables if facts.launch else ():
+    if not facts.launch:
+        return
+    for name in facts.launch.manager_variables:
         if not (name in target.env or worker.settings.ignores(name) or units.sets_itself(name)):
             yield f"systemd gives every unit {name}; {units.how_to_unset(name)}, or set dsv4_env_ignore"
 

@@ -18,6 +18,7 @@ from orchestrator.fleet.supervisors.systemd import containers, secrecy
 from orchestrator.paths import shipped
 from orchestrator.remote.containers.container import own_name
 from orchestrator.remote.containers.image import ImageRuntime
+from orchestrator.remote.layout import cache_folder
 from orchestrator.remote.systemd.unitsyntax import quote_env, quote_word
 from orchestrator.stack.release.built import Release
 
@@ -90,7 +91,7 @@ def _launch(
         role=worker.role,
         release=release.id,
         user=settings.user,
-        cache=f"{settings.root}/cache/{cache}",
+        cache=cache_folder(settings.root, cache),
         working_folder=settings.working_folder,
         before_start=settings.before_start,
         folder=folder,

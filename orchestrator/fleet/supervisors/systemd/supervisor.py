@@ -14,7 +14,7 @@ from orchestrator.fleet.transport import rpc
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.permit import Permit
 from orchestrator.fleet.transport.ssh import Sessions
-from orchestrator.remote.collect import WorkerFacts
+from orchestrator.remote.facts import WorkerFacts
 from orchestrator.remote.logs import tail
 from orchestrator.remote.releases import deploy, hand_starts, snapshots, wayback
 from orchestrator.remote.sglang import watch
