@@ -7,7 +7,7 @@ from orchestrator.fleet.agreement import running_version
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker, names
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
-from orchestrator.remote.contained import ContainerFacts
+from orchestrator.remote.facts import ContainerFacts
 from orchestrator.remote.releases.checkout import Checkout
 from orchestrator.remote.releases.code import Location
 from orchestrator.remote.releases.export import VERSION_FILE, Revision, SentFile, SourceTree

@@ -1,4 +1,7 @@
-"""Everything that the audit and the plan need to know about one worker. Changes nothing."""
+"""Everything that the audit and the plan need to know about one worker. Changes nothing.
+
+Imports are half of what an audit costs a host, so what only containers need is imported where it is used.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestrator.remote import contained
 from orchestrator.remote.closure import boot
 from orchestrator.remote.closure.worker import RecordableWorker
-from orchestrator.remote.containers import keeping, owners
+from orchestrator.remote.containers import owners
 from orchestrator.remote.facts import Encoding, Process, Query, WorkerFacts
 from orchestrator.remote.logs import capture, sinks
 from orchestrator.remote.logs.sources import logging_container
@@ -23,7 +25,7 @@ from orchestrator.remote.process import others, table
 from orchestrator.remote.process.gpus import gpus
 from orchestrator.remote.process.server import Server, ServerRef, find_server
 from orchestrator.remote.process.start import SERVER
-from orchestrator.remote.releases import code, in_image
+from orchestrator.remote.releases import code
 from orchestrator.remote.releases.code import Code, Location, PatchInfo
 from orchestrator.remote.releases.deploy import WorkerFolder
 from orchestrator.remote.releases.staging import file_sha256, tree_digest
@@ -107,6 +109,8 @@ class _Collector:
             with self.part("gpus"):
                 facts.gpus = gpus()
         if query.image and self.wants("health"):
+            from orchestrator.remote.containers import keeping
+
             with self.part("rivals"):
                 own = server.container.id if server and server.container else None
                 facts.rivals = [each.name for each in keeping.rivals(query.unit, query.port) if each.id != own]
@@ -143,6 +147,8 @@ class _Collector:
             with self.part("location"):
                 facts.location = server.call(code.locate, server)
             if server.container:
+                from orchestrator.remote import contained
+
                 with self.part("location"):
                     package = facts.location.package if facts.location else None
                     facts.container = contained.describe(server, self.folder, query.image, package, query.salt)
@@ -170,6 +176,8 @@ class _Collector:
             return
         with self.part("code"):
             if server.container and not server.env.get(code.DEPLOYMENT_VARIABLE):
+                from orchestrator.remote.releases import in_image
+
                 facts.code = in_image.verify(server, server.container, facts.location)
                 facts.location.package = facts.code.expected_package
             else:
@@ -232,6 +240,8 @@ def _of_a_follower(server: Server) -> dict[str, Any]:
 
 def _base_version(server: Server, location: Location | None, root: str) -> str | None:
     if server.container and code.RELEASE_VARIABLE not in server.env:
+        from orchestrator.remote.releases import in_image
+
         return in_image.image_version(server.container)
     return server.call(code.base_version, server, location, root)
 

@@ -6,12 +6,12 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from orchestrator.remote.containers import carrying, keeping, options
 from orchestrator.remote.containers.container import Container, variables
 from orchestrator.remote.containers.image import OFFICIAL_PACKAGE, Image
+from orchestrator.remote.facts import ContainerFacts
 from orchestrator.remote.masking import masked_words
 from orchestrator.remote.process import table
 from orchestrator.remote.process.flags import server_arguments
@@ -41,28 +41,6 @@ def names_sglang(path):
     return bool(re.search(rb"(import|from)\s+sglang\b|[\x22\x27]sglang[.\x22\x27]", open(path, "rb").read()))
 print(json.dumps({os.path.realpath(path): any(map(names_sglang, files)) for path, files in hooks.items()}))
 """
-
-
-@dataclass
-class ContainerFacts:
-    engine: str
-    name: str
-    reference: str
-    """Its image, as it was named when the container was made."""
-    pin: str
-    image_id: str
-    is_ours: bool
-    options: list[str] = field(default_factory=list)
-    """But for the mounts over SGLang, which are changes to the code."""
-    ambient: list[str] = field(default_factory=list)
-    """The environment variables that it has from its image or its engine."""
-    other_images: dict[str, str] = field(default_factory=dict)
-    """Of `reference` and the declared image, those that now name another image than it runs, with that one's pin."""
-    hooks: dict[str, str] = field(default_factory=dict)
-    """By path, where each import hook comes from."""
-    uncarried: list[str] = field(default_factory=list)
-    obstacles: list[str] = field(default_factory=list)
-    """Why a rollout could not take over from it, each with the way out."""
 
 
 def describe(

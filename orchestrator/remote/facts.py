@@ -7,7 +7,6 @@ from typing import Any
 
 from orchestrator.remote.closure.boot import Boot
 from orchestrator.remote.closure.closure import ClosureFacts
-from orchestrator.remote.contained import ContainerFacts
 from orchestrator.remote.logs.capture import Capture
 from orchestrator.remote.logs.sinks import Sinks
 from orchestrator.remote.process.gpus import Gpu
@@ -52,6 +51,28 @@ class Process:
     rank: int = 0
     log_command: str | None = None
     """What shows its output, if the journal does not have that."""
+
+
+@dataclass
+class ContainerFacts:
+    engine: str
+    name: str
+    reference: str
+    """Its image, as it was named when the container was made."""
+    pin: str
+    image_id: str
+    is_ours: bool
+    options: list[str] = field(default_factory=list)
+    """But for the mounts over SGLang, which are changes to the code."""
+    ambient: list[str] = field(default_factory=list)
+    """The environment variables that it has from its image or its engine."""
+    other_images: dict[str, str] = field(default_factory=dict)
+    """Of `reference` and the declared image, those that now name another image than it runs, with that one's pin."""
+    hooks: dict[str, str] = field(default_factory=dict)
+    """By path, where each import hook comes from."""
+    uncarried: list[str] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)
+    """Why a rollout could not take over from it, each with the way out."""
 
 
 @dataclass

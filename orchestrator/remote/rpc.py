@@ -25,20 +25,21 @@ SILENCE_LIMIT = 90
 _BOOT = """
 import gc
 gc.set_threshold(50_000)
-import binascii, importlib.util, marshal, sys, zlib
+import binascii, functools, importlib.util, marshal, sys, zlib
 words = next(line for line in sys.stdin.buffer if line.startswith(b"dsv4ops ")).split()
-modules = {}
-for packed in words[1::2] if words[2:3] == [importlib.util.MAGIC_NUMBER.hex().encode()] else words[1:2]:
-    modules.update(marshal.loads(zlib.decompress(binascii.a2b_base64(packed))))
+@functools.cache
+def unpacked(index):
+    return marshal.loads(zlib.decompress(binascii.a2b_base64(words[index])))
+compiled = unpacked(3) if words[2:3] == [importlib.util.MAGIC_NUMBER.hex().encode()] else {}
 class Importer:
     def find_spec(self, name, path=None, target=None):
-        if name in modules:
+        if name in compiled or name.startswith("orchestrator") and name in unpacked(1):
             return importlib.util.spec_from_loader(name, self, is_package=True)
     def create_module(self, spec):
         pass
     def exec_module(self, module):
-        code = modules[module.__name__]
-        exec(compile(code, module.__name__, "exec") if isinstance(code, bytes) else code, module.__dict__)
+        name = module.__name__
+        exec(compiled[name] if name in compiled else compile(unpacked(1)[name], name, "exec"), module.__dict__)
 sys.meta_path.insert(0, Importer())
 importlib.import_module("orchestrator.remote.rpc").main(sys.stdin.buffer.readline())
 """

@@ -7,7 +7,7 @@ import pytest
 from orchestrator.audit.checks import check_worker
 from orchestrator.audit.checks.nodes import check_alike
 from orchestrator.fleet.inventory.spans import with_followers
-from orchestrator.remote.contained import ContainerFacts
+from orchestrator.remote.facts import ContainerFacts
 from orchestrator.remote.process.flags import parse_flags
 from tests.unit import kit
 

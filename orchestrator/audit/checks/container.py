@@ -6,9 +6,9 @@ from orchestrator.audit.finding import CheckOutcome, Finding, gap
 from orchestrator.fleet import declared
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
-from orchestrator.remote.contained import ContainerFacts
 from orchestrator.remote.containers import options
 from orchestrator.remote.containers.image import is_pinned
+from orchestrator.remote.facts import ContainerFacts
 from orchestrator.remote.masking import PLACEHOLDER, mask
 from orchestrator.wording import count, some
 

@@ -72,7 +72,7 @@ def _greeting(only_for: str | None) -> str:
         # What this command has imported, a host will too. Compiling it there would be a third of an audit's work,
         # so it also travels compiled, for hosts whose Python is our version.
         loaders = [SourceFileLoader(name, str(path)) for name, path in _modules().items() if name in sys.modules]
-        compiled = {loader.name: loader.get_code(loader.name) for loader in loaders}
+        compiled = dict.fromkeys(packages, b"") | {loader.name: loader.get_code(loader.name) for loader in loaders}
         words += [importlib.util.MAGIC_NUMBER.hex(), pack(marshal.dumps(compiled))]
     return f"dsv4ops {' '.join(words)}\n"
 

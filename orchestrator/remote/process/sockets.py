@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import ipaddress
+import itertools
 import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from orchestrator.remote.files import read_text
 from orchestrator.remote.process.table import open_files
 
 _LISTEN = "0A"
+_ROW = 150
+"""Bytes. Asked for more, the kernel goes on through its table to find them."""
 
 
 class Listener(NamedTuple):
@@ -22,13 +24,14 @@ class Listener(NamedTuple):
 
 
 def listening_beside(pid: int | str) -> Iterator[Listener]:
-    """In its network namespace. The kernel takes long to list a table, so IPv6's is read only when it is reached."""
-    for table in ("tcp", "tcp6"):
-        with contextlib.suppress(FileNotFoundError):
-            for row in map(str.split, read_text(f"/proc/{pid}/net/{table}").splitlines()[1:]):
-                if row[3] == _LISTEN:
-                    address, _, port = row[1].partition(":")
-                    yield Listener(_address(address), int(port, 16), f"socket:[{row[9]}]")
+    """In its network namespace. A table has its listeners first, and the kernel takes long to list the rest."""
+    for name in ("tcp", "tcp6"):
+        with contextlib.suppress(FileNotFoundError), open(f"/proc/{pid}/net/{name}", "rb", buffering=_ROW) as table:
+            table.readline()
+            rows = (line.decode().split() for line in table)
+            for row in itertools.takewhile(lambda row: row[3] == _LISTEN, rows):
+                address, _, port = row[1].partition(":")
+                yield Listener(_address(address), int(port, 16), f"socket:[{row[9]}]")
 
 
 def listeners(pids: Iterable[int]) -> dict[int, str]:

@@ -9,7 +9,7 @@ from orchestrator.audit.checks.container import live_options, wanted_options
 from orchestrator.audit.checks.env import is_same_command
 from orchestrator.fleet.agreement import running_version
 from orchestrator.observe.values import plain
-from orchestrator.remote.contained import ContainerFacts
+from orchestrator.remote.facts import ContainerFacts
 from orchestrator.remote.layout import is_in_a_cache
 from orchestrator.remote.masking import masked_words
 from orchestrator.remote.releases.code import Code
