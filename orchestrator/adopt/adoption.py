@@ -1,13 +1,15 @@
 """From a hand-run fleet to an inventory, a lock of its runtime, and a stack that builds its code."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from orchestrator.adopt import varsfiles
-from orchestrator.adopt.describe import REPLACED, describe
+from orchestrator.adopt.describe import REPLACED, REPLACED_FOR_A_HOST, describe
 from orchestrator.adopt.live_settings import require_adoptable
 from orchestrator.adopt.running_code import read_code
 from orchestrator.adopt.runtime import is_operators_lock, runtime_lock
@@ -95,12 +97,24 @@ def plan_adoption(fleet: Fleet, workspace: Path, stack: str, found: FoundFleet |
         new_files[path], shared["dsv4_runtime_lock"] = text, str(path.relative_to(workspace))
         notes += remarks
     files = [varsfiles.edit(inventory.path, "group_vars", "all", shared, REPLACED)]
-    files += [varsfiles.edit(inventory.path, "host_vars", host, own) for host, own in described.by_host.items()]
+    files += _host_files(inventory, described.by_host)
 
     if any(PLACEHOLDER in file.added for file in files):
         fix = f"replace each {PLACEHOLDER} with its value, in Ansible Vault, before a rollout"
         notes.append(f"secrets stayed on the hosts: {fix}")
     return Adoption(choice, files, new_files, notes)
+
+
+def _host_files(inventory: Inventory, by_host: Mapping[str, Mapping[str, Any]]) -> list[varsfiles.Edit]:
+    def edit(host: str) -> varsfiles.Edit:
+        return varsfiles.edit(inventory.path, "host_vars", host, by_host.get(host, {}), REPLACED_FOR_A_HOST)
+
+    files = [edit(host) for host in by_host]
+    for host in dict.fromkeys(node.host for node in nodes_of(inventory.chosen) if node.host not in by_host):
+        with suppress(BadInput):  # an encrypted file is none that adopt wrote
+            if (outdated := edit(host)).replaced:
+                files.append(outdated)
+    return files
 
 
 def _lock_path(workspace: Path, inventory: str, text: str) -> Path:

@@ -53,6 +53,7 @@ _REPLACED_WHOLE = (
 )
 REPLACED = tuple(f"dsv4_{scope}{name}" for scope in _SCOPES for name in _REPLACED_WHOLE)
 """What a host no longer has must not stay declared, so these go unless they are found again."""
+REPLACED_FOR_A_HOST = tuple(f"dsv4_host_{role}_{name}" for role in ROLES for name in ("env", "flags", "service"))
 
 
 class Template(str):

@@ -61,7 +61,7 @@ def edit(inventory: Path, kind: str, owner: str, variables: Mapping[str, Any], d
     for entry in reversed(going):
         after = _with_changed(after, entry, variables, document.indent)
     replaced = [entry.name for entry in going] if after != before else []
-    return Edit(path, before, after, _dump(variables), replaced)
+    return Edit(path, before, after, _dump(variables) if variables else "", replaced)
 
 
 def _file_for(stem: Path) -> Path:

@@ -44,6 +44,12 @@ def test_adopt_describes_a_fleet_and_the_audit_then_shows_only_where_it_disagree
     standin.run("adopt")
     assert standin.variables_file.read_text() == written
 
+    for host in ("decode1", "decode2"):
+        standin.sh(host, "sed -i '/CUDA_VISIBLE_DEVICES\\|STRAY/d' /etc/default/sglang")
+        standin.restart(host)
+    standin.run("adopt", "--yes")
+    assert standin.json("audit", "--only", "env")["findings"] == []
+
 
 @pytest.mark.full
 def test_bare_hosts_with_a_jump_host_sudo_keys_two_routers_and_both_roles_on_one_machine(

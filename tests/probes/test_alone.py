@@ -16,6 +16,7 @@ from orchestrator.remote.logs import sinks
 from orchestrator.remote.process.vitals import DIED, WatchedWorker
 from orchestrator.remote.sglang import checkpoint, prompts
 from orchestrator.remote.sglang.limits import SoloLimits, solo_limits
+from orchestrator.remote.systemd import journal
 from orchestrator.remote.web import Endpoint, HttpReply
 
 V4_PREFILL = {
@@ -65,8 +66,8 @@ def test_a_call_ends_with_the_scheduler_though_the_server_holds_the_connection()
 
 def test_the_marker_is_too_short_to_be_split(launch, monkeypatch):
     worker = launch("prefill", "--chunked-prefill-size=1", "--log-level=error")
-    monkeypatch.setattr(sinks.journal, "entries", lambda *_: [])
-    monkeypatch.setattr(sinks.journal, "sync", lambda: None)
+    monkeypatch.setattr(journal, "entries", lambda *_: [])
+    monkeypatch.setattr(journal, "sync", lambda: None)
     found = sinks.inspect("unit", "", worker.server, worker.info)
     assert (found.marker_problem, found.harm) == (None, None)
 

@@ -1,7 +1,10 @@
 import pytest
 
+from orchestrator.probes import consistency
 from orchestrator.probes.consistency import Consistency
-from tests.probes.kit import StandinChannel, outcome, when, without
+from orchestrator.probes.gaps import TOP
+from orchestrator.probes.reader import Cache
+from tests.probes.kit import StandinChannel, outcome, reader_of, when, without
 
 LOSES = without(100, 200)
 
@@ -71,3 +74,20 @@ def test_a_cache_that_was_not_proven_cold_and_warm_is_not_passed(is_dropped, wor
 def test_a_server_with_no_prefix_cache_passes_and_says_so():
     found = outcome(Consistency(), StandinChannel(copies=False), has_cache=False)
     assert (found.verdict, "it has no prefix cache" in found.evidence) == ("pass", True)
+
+
+class BeforeAPair(StandinChannel):
+    """sglang-router passes on no logprob of a prompt but that of its own token."""
+
+    def ask(self, requests, at_once=1, timeout=300):
+        answers = super().ask(requests, at_once, timeout)
+        for answer in answers:
+            answer.body.get("meta_info", {}).pop("input_top_logprobs", None)
+        return answers
+
+
+def test_a_first_step_is_held_to_a_whole_prediction_through_a_router_too():
+    reader = reader_of(BeforeAPair(copies=False))
+    ids = reader.material.text(40)
+    found = consistency._prefill_each(reader, [ids[:37], ids[:38]], ids, Cache())
+    assert [len(each.logprobs) for each in found] == [TOP, TOP]

@@ -29,9 +29,12 @@ class Terminal:
         monkeypatch.setattr(workspace, "open_inventory", self._open_inventory)
         monkeypatch.setattr(workspace, "optional_inventory", self._open_inventory)
         monkeypatch.setattr(workspace, "connect", simulation.connect)
-        monkeypatch.setattr(workspace, "encoding_cases", lambda *_: [])
+        for command in ("rollout", "bisect"):
+            monkeypatch.setattr(f"orchestrator.cli.{command}.commands.encoding_cases", lambda *_: [])
         monkeypatch.setattr(workspace, "release_source", lambda *_: stacks.source(self.patches, self.base))
-        monkeypatch.setattr(workspace, "trial_releases", lambda *_: stacks.trial_releases(self.patches))
+        monkeypatch.setattr(
+            "orchestrator.cli.bisect.options.trial_releases", lambda *_: stacks.trial_releases(self.patches)
+        )
         monkeypatch.setattr(registry, "Suite", partial(registry.Suite, gates=simulation.suite.gates))
         monkeypatch.setattr(Run, "finish", self._noting(Run.finish))
         monkeypatch.chdir(simulation.workspace)

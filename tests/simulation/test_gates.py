@@ -1,5 +1,7 @@
 """Each gate in a whole rollout, and in a whole bisect."""
 
+import re
+
 import pytest
 from pydantic import BaseModel
 
@@ -109,3 +111,12 @@ def test_a_release_that_does_not_import_ends_a_canary_before_any_restart(fleet):
     assert calls.index("exchange decode1") < calls.index("import decode2")
     assert not [call for call in calls if call.startswith("stop ")]
     assert (fleet.old, fleet.settled, fleet.failures) == (True, True, [])
+
+
+def test_the_rollout_that_a_bisect_by_recall_advises_finds_a_baseline_for_parity(fleet):
+    fleet.patches = ("one", "drops-history")
+    fleet.run("rollout --yes")
+    advice = fleet.run("bisect --gate recall --yes")
+    (command,) = re.findall(r"dsv4ops (rollout .* --without drops-history)", advice)
+    fleet.patches = ("one",)
+    assert "parity compares with the good end of the bisect that named drops-history" in fleet.run(f"{command} --yes")

@@ -54,7 +54,7 @@ GUARDS = {
         rollout("crash-loop", "cases decode1", "decode2", options=CANARY),
     ),
     "out of every router before a stop": (
-        (transaction, "_any_listed", nothing),
+        (Routing, "lists_any", nothing),
         rollout("router-readmits", "await-idle decode1", "router2", shape=Shape(routers=2), options=CANARY),
     ),
     "out of every router after a stop": (

@@ -59,6 +59,13 @@ def test_the_summary_leads_and_what_patches_fix_stands_under_one_command():
     assert printed(*findings, verbose=True).count("     its diff") == 2
 
 
+def test_a_routers_folded_warning_says_if_it_is_new():
+    old = replace(stray("router1", "it drops task"), id="encoding.lost-on-the-way", severity="warn", new=False)
+    new = replace(old, subject="tools", message="it drops tools", new=True)
+    told = [line.rpartition("  ")[2] for line in printed(old, new) if line.startswith("WARN")]
+    assert told == ["it drops task", "it drops tools [new]"]
+
+
 def test_a_fault_that_no_patch_fixes_or_that_is_waived_is_told_in_full():
     for finding in (deviation("tokenizer", fixed_by=()), deviation("tool-choice", waiver="until May")):
         lines = printed(finding)

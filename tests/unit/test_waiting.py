@@ -20,9 +20,11 @@ from orchestrator.errors import BadInput, CannotTell, Unreachable
 from orchestrator.fleet.inventory import reading
 from orchestrator.fleet.inventory.reading import InventoryReader
 from orchestrator.fleet.model import Machine
+from orchestrator.fleet.store.record import GateResult
 from orchestrator.fleet.transport import parallel
 from orchestrator.fleet.transport.ansible import Job, play
 from orchestrator.fleet.transport.ssh import Session, Sessions
+from orchestrator.gates.probed import FAULTY
 from orchestrator.remote import store
 from orchestrator.remote.waiting import wait_until
 from orchestrator.stack import locks
@@ -36,6 +38,13 @@ def said(monkeypatch):
     monkeypatch.setattr(heartbeat, "_LOOK", 0.01)
     monkeypatch.setattr(output, "progress", lambda text, colour=None: lines.append(text))
     return lines
+
+
+def test_a_gate_that_passes_is_told_once_unless_it_has_a_fault_to_add(said):
+    display = Display()
+    for evidence in ("agrees", "agrees again", f"agrees\ncontext: {FAULTY}"):
+        display.gate(GateResult(name="parity", verdict="pass", evidence=evidence))
+    assert [line.split()[-1] for line in said] == ["agrees", "agrees", FAULTY.split()[-1]]
 
 
 def test_a_long_step_is_not_silent(said):

@@ -103,7 +103,7 @@ def test_a_damaged_snapshot_is_named(folder, text):
 def test_pruning_keeps_what_only_a_snapshot_held_and_leaves_unknown_runs(folder, tmp_path):
     set_up(folder, "Environment=MY_ONLY_COPY=1", run="known")
     set_up(folder, "Environment=LATER=1", run="unknown")
-    pruning.prune([folder], ["known"])
+    pruning.prune([folder], ["known"], cache_budget=0)
     assert [path.stem for path in folder.snapshot("").parent.iterdir()] == ["unknown"]
     (kept,) = (path for path in (tmp_path / "root/set-aside").rglob("*") if path.is_file())
     assert ("MY_ONLY_COPY" in kept.read_text(), kept.stat().st_mode & 0o777) == (True, 0o600)

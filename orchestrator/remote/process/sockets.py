@@ -16,14 +16,14 @@ _ROW = 150
 """Bytes. Asked for more, the kernel goes on through its table to find them."""
 
 
-class Listener(NamedTuple):
+class ListeningSocket(NamedTuple):
     address: str
     port: int
     socket: str
     """As a process's open file names it."""
 
 
-def listening_beside(pid: int | str) -> Iterator[Listener]:
+def listening_beside(pid: int | str) -> Iterator[ListeningSocket]:
     """In its network namespace. A table has its listeners first, and the kernel takes long to list the rest."""
     for name in ("tcp", "tcp6"):
         with contextlib.suppress(FileNotFoundError), open(f"/proc/{pid}/net/{name}", "rb", buffering=_ROW) as table:
@@ -31,7 +31,7 @@ def listening_beside(pid: int | str) -> Iterator[Listener]:
             rows = (line.decode().split() for line in table)
             for row in itertools.takewhile(lambda row: row[3] == _LISTEN, rows):
                 address, _, port = row[1].partition(":")
-                yield Listener(_address(address), int(port, 16), f"socket:[{row[9]}]")
+                yield ListeningSocket(_address(address), int(port, 16), f"socket:[{row[9]}]")
 
 
 def listeners(pids: Iterable[int]) -> dict[int, str]:

@@ -18,7 +18,7 @@ SHARED_CACHE = "kernels-"
 """How the name of a cache begins that is not one release's own."""
 
 
-def prune(folders: list[WorkerFolder], finished_runs: list[str], cache_budget: int = 0) -> None:
+def prune(folders: list[WorkerFolder], finished_runs: list[str], cache_budget: int) -> None:
     """Only the snapshots of these runs go. One of a run that the records lack may be all that is left of it."""
     for folder in folders:
         _prune_snapshots(folder, finished_runs)

@@ -4,6 +4,7 @@ import hashlib
 import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from orchestrator.paths import cache_dir
@@ -65,5 +66,6 @@ def _fault(file: File | None) -> str | None:
         return f"line {error.lineno or 1}: {error.msg}"
     except ValueError as error:
         return str(error)
-    write_atomic(known, b"")
+    with suppress(OSError):  # a cache that cannot be written only costs time
+        write_atomic(known, b"")
     return None

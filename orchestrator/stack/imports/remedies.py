@@ -7,7 +7,6 @@ from functools import cache
 from typing import Literal
 
 from orchestrator.errors import BadInput, Dsv4Error
-from orchestrator.stack.imports.shipped import shipped_stacks, try_shipped
 from orchestrator.stack.series.model import Stack
 
 
@@ -52,6 +51,8 @@ class Remedies:
         assert stack
         if own := next((patch for patch in stack.patches if patch.name == name), None):
             return Remedy(name, "rollout" if own.enabled else "enable")
+        from orchestrator.stack.imports.shipped import try_shipped  # slow, and most audits need no advice
+
         try:
             addition, _ = try_shipped(stack, [name])
         except BadInput:
@@ -61,6 +62,8 @@ class Remedies:
         return Remedy(None, remark=f"the shipped patch for this fault does not apply to {stack.name}")
 
     def _by_version(self, name: str, version: str | None) -> Remedy:
+        from orchestrator.stack.imports.shipped import shipped_stacks
+
         having = [each for each in shipped_stacks() if name in {patch.name for patch in each.patches}]
         versions = [str(each.config.base).removeprefix("sglang==") for each in having]
         if version and version not in versions:
