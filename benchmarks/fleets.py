@@ -30,5 +30,7 @@ def standins(folder: Path, workers: int) -> AbstractContextManager[Fleet]:
 
 def audit(fleet: Fleet, *options: str) -> Ran:
     ran = run([DSV4OPS, "audit", "--json", *options], fleet.workspace, codes=(0, 1))
-    assert json.loads(ran.stdout)["unchecked"] == [], ran.stdout
+    # A stand-in has none of SGLang's request handlers to rehearse with. All else must have been checked.
+    unchecked = [each for each in json.loads(ran.stdout)["unchecked"] if "request handlers" not in each["reason"]]
+    assert not unchecked, unchecked
     return ran
