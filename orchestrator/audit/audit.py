@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.audit import history
 from orchestrator.audit.catalogue import CHECKS, VERIFY
-from orchestrator.audit.checks.code import Target
+from orchestrator.audit.checks.code import Target, UnknownTarget
 from orchestrator.audit.finding import CheckOutcome, Report, Unchecked, at
 from orchestrator.audit.run import judge
 from orchestrator.audit.waivers import Waiver, apply_waivers
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 class AuditScope:
     checks: Sequence[str] = CHECKS
     cases: Sequence[Case] = ()
-    target: Target | str | None = None
-    """What the workspace builds; a string says why that is not known; None if it has no stack."""
+    target: Target | UnknownTarget | None = None
+    """None if the workspace has no stack."""
     waivers: Sequence[Waiver] = ()
     strict: bool = False
     deadline: float = DEADLINE

@@ -6,7 +6,7 @@ Their check can run on that worker and find nothing, while the fault is still th
 from collections.abc import Iterator
 
 from orchestrator.audit.checks import front
-from orchestrator.audit.checks.code import Target
+from orchestrator.audit.checks.code import Target, UnknownTarget
 from orchestrator.audit.finding import where
 from orchestrator.fleet.model import FrontDoor, Inventory, Router
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
@@ -16,7 +16,7 @@ _NEED_A_PROCESS = ("fleet.unhealthy", "fleet.port-taken", "fleet.restarted")
 
 
 def undecided(
-    inventory: Inventory, observation: FleetObservation, target: Target | str | None
+    inventory: Inventory, observation: FleetObservation, target: Target | UnknownTarget | None
 ) -> set[tuple[str, str, str]]:
     """(host, role, id) of each finding that this observation can neither show nor rule out."""
     everywhere = list(_incomplete_comparisons(inventory, observation))

@@ -134,7 +134,9 @@ class Report:
 
     @property
     def verdict(self) -> Literal["clean", "drift", "incomplete"]:
-        return "drift" if any(map(self.fails, self.findings)) else "incomplete" if self.unchecked else "clean"
+        if any(map(self.fails, self.findings)):
+            return "drift"
+        return "incomplete" if self.unchecked else "clean"
 
     def covers(self, host: str, role: str, check: str, finding_id: str = "") -> bool:
         """Whether this audit looked, so that no finding means no fault."""
@@ -149,3 +151,9 @@ class Report:
     def cell(self, host: str, role: str, check: str) -> tuple[list[Finding], list[Unchecked]]:
         findings = [each for each in self.findings if (each.host, each.role, each.check) == (host, role, check)]
         return findings, [each for each in self.unchecked if (each.host, each.role, each.check) == (host, role, check)]
+
+
+def kind_of_drift(declared: object, live: object) -> str:
+    if declared is None:
+        return "added"
+    return "missing" if live is None else "changed"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.audit.checks import check_worker, code, encoding, fleet, front, logging, neighbours, nodes, router
-from orchestrator.audit.checks.code import Target
+from orchestrator.audit.checks.code import Target, UnknownTarget
 from orchestrator.audit.coverage import undecided
 from orchestrator.audit.finding import CheckOutcome, Finding, Report, RunningRelease, Unchecked, at, is_due, where
 from orchestrator.fleet.model import FrontDoor, Inventory, Router, nodes_of
@@ -23,10 +23,10 @@ def judge(
     inventory: Inventory,
     observation: FleetObservation,
     checks: Sequence[str],
-    target: Target | str | None,
+    target: Target | UnknownTarget | None,
     remedies: Remedies | None = None,
 ) -> Report:
-    """`target` is what the workspace builds; a string says why that is not known; None if it has no stack."""
+    """`target` is None if the workspace has no stack."""
     results = [
         *_of_workers(observation, checks, target, remedies or Remedies()),
         *_of_the_fleet(inventory, observation, checks),
@@ -65,7 +65,7 @@ def _running(observed: WorkerObservation) -> RunningRelease:
 
 
 def _of_workers(
-    observation: FleetObservation, checks: Sequence[str], target: Target | str | None, remedies: Remedies
+    observation: FleetObservation, checks: Sequence[str], target: Target | UnknownTarget | None, remedies: Remedies
 ) -> Iterator[CheckOutcome]:
     for place, reason in observation.unreachable.items():
         for check in checks:
@@ -75,8 +75,10 @@ def _of_workers(
         yield from (_advised(outcome, observed, remedies) for outcome in check_worker(observed, checks))
         if "code" in checks and isinstance(target, Target):
             yield from (at(observed.worker, finding) for finding in code.check_currency(observed, target))
-        elif "code" in checks and isinstance(target, str):
-            yield at(observed.worker, Unchecked("code", f"cannot tell whether it is behind the workspace: {target}"))
+        elif "code" in checks and isinstance(target, UnknownTarget):
+            yield at(
+                observed.worker, Unchecked("code", f"cannot tell whether it is behind the workspace: {target.reason}")
+            )
 
 
 def _advised(outcome: CheckOutcome, observed: WorkerObservation, remedies: Remedies) -> CheckOutcome:

@@ -15,6 +15,7 @@ from orchestrator.remote import defaults
 from orchestrator.remote.containers import options
 from orchestrator.remote.containers.image import IMAGE_REFERENCE
 from orchestrator.remote.masking import PLACEHOLDER
+from orchestrator.remote.process.flags import values_of
 from orchestrator.remote.systemd.unitsyntax import VARIABLE_NAME
 
 Role = str
@@ -74,7 +75,7 @@ def _flags(value: Any) -> dict[str, list[str]]:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]*", _flag_name(name)):
             raise ValueError(f'"{re.split("[ =]", str(name))[0]}..." is not the name of a flag: write "name: value"')
         if each is not None and each is not False:
-            values = [] if each is True else each if isinstance(each, list) else [each]
+            values = values_of(each)
             flags[f"--{_flag_name(name)}"] = [as_text(item) for item in values]
     return flags
 

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.audit.catalogue import CHECKS, FINDINGS
 from orchestrator.audit.checks import check_worker
-from orchestrator.audit.checks.code import Target
+from orchestrator.audit.checks.code import Target, UnknownTarget
 from orchestrator.audit.finding import Finding
 from orchestrator.audit.run import judge
 from orchestrator.encoding import CaseResult, Vectors
@@ -150,7 +150,7 @@ def test_a_rollout_explains_a_missing_worker_only_while_someone_holds_the_lock()
 def test_unknown_is_never_clean_and_a_definite_fault_wins():
     observed = kit.observed()
     assert report(fleet_of(observed)).verdict == "clean"
-    assert report(fleet_of(observed), target="the base cannot be downloaded").verdict == "incomplete"
+    assert report(fleet_of(observed), target=UnknownTarget("the base cannot be downloaded")).verdict == "incomplete"
     observed.facts.sinks.marker_problem = "no answer"
     assert report(fleet_of(observed)).verdict == "incomplete"
     observed.facts.health_problem = "HTTP 503"

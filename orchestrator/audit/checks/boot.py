@@ -28,7 +28,9 @@ def of_a_unit(unit: str, boot: Boot, was_enabled: bool | None, is_ours: bool) ->
         fix = f"systemctl unmask {unit}, and put its file back; a rollout does that for a worker"
         yield Finding("fleet.not-enabled", "fail", unit, message, fix)
     elif not boot.is_enabled:
-        severity: Severity = "info" if was_enabled is False else "fail" if was_enabled or is_ours else "warn"
+        severity: Severity = "fail" if was_enabled or is_ours else "warn"
+        if was_enabled is False:
+            severity = "info"
         message = f"the unit {unit} is not enabled, so it would not start after a reboot"
         yield Finding("fleet.not-enabled", severity, unit, message, f"systemctl enable {unit}")
     for subject, why in boot.obstacles.items():

@@ -20,6 +20,13 @@ class Target:
     release: str
 
 
+@dataclass(frozen=True)
+class UnknownTarget:
+    """The workspace has a stack, and it does not build."""
+
+    reason: str
+
+
 def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
     code, location, process = observed.facts.code, observed.facts.location, observed.facts.process
     if location:

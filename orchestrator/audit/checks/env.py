@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from orchestrator.audit.checks.variables import TRUE
-from orchestrator.audit.finding import CheckOutcome, Finding, gap
+from orchestrator.audit.finding import CheckOutcome, Finding, gap, kind_of_drift
 from orchestrator.fleet import declared
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
@@ -100,7 +100,7 @@ def _same(name: str, one: str | None, other: str | None, launch: Launch) -> bool
 
 
 def _drift(name: str, wanted: str | None, live: str | None, on_disk: UnitSetting | None, launch: Launch) -> Finding:
-    kind = "added" if wanted is None else "missing" if live is None else "changed"
+    kind = kind_of_drift(wanted, live)
     fix = "roll out to apply what is declared, or change dsv4_env"
     if on_disk and on_disk.value == live:
         source = on_disk.source

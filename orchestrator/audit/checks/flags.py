@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-from orchestrator.audit.finding import CheckOutcome, Finding, Unchecked, gap
+from orchestrator.audit.finding import CheckOutcome, Finding, Unchecked, gap, kind_of_drift
 from orchestrator.fleet import declared
 from orchestrator.fleet.settings import as_text
 from orchestrator.observe.observation import WorkerObservation
 from orchestrator.observe.values import plain, quoted
 from orchestrator.remote.masking import MASKED, masked_values, stands_for
-from orchestrator.remote.process.flags import Flag, parse_flags, values_text
+from orchestrator.remote.process.flags import Flag, parse_flags, values_of, values_text
 from orchestrator.remote.sglang.launch import Launch
 
 # The server fills in most undeclared fields itself, but never these, which change what a client gets.
@@ -50,8 +50,7 @@ def same(one: Flag | None, other: Flag | None) -> bool:
 def _as_flag(dest: str, value: Any, source: str) -> Flag | None:
     if value is None or value is False:
         return None
-    values = [] if value is True else value if isinstance(value, list) else [value]
-    return Flag("--" + dest.replace("_", "-"), [as_text(each) for each in values], source)
+    return Flag("--" + dest.replace("_", "-"), [as_text(each) for each in values_of(value)], source)
 
 
 def _text(flag: Flag | None) -> str | None:
@@ -114,7 +113,7 @@ def check(observed: WorkerObservation) -> Iterator[CheckOutcome]:
 
 
 def _drift(expected: Flag | None, running: Flag | None, disk_is_right: bool) -> Finding:
-    kind = "added" if expected is None else "missing" if running is None else "changed"
+    kind = kind_of_drift(expected, running)
     name = (expected or running or Flag("", [])).name
     source = running.source if running else ""
     if disk_is_right and source != "/server_info only" and not source.endswith((".yaml", ".yml")):

@@ -23,7 +23,9 @@ def label(finding: Finding) -> str:
 
 
 def age(finding: Finding) -> str:
-    return "" if finding.since is None else "new" if finding.new else f"since {finding.since:%Y-%m-%d %H:%M} UTC"
+    if finding.since is None:
+        return ""
+    return "new" if finding.new else f"since {finding.since:%Y-%m-%d %H:%M} UTC"
 
 
 def summary(report: Report) -> str:

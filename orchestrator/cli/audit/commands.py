@@ -164,7 +164,8 @@ def cron(
     entry = crontab.entry(Path.cwd(), find_inventory(Path.cwd(), inventory).resolve(), schedule, arguments or [])
     if install or remove:
         changed = crontab.install(entry, remove)
-        output.progress(("removed" if remove else "installed") if changed else "the crontab is already so")
+        done = "removed" if remove else "installed"
+        output.progress(done if changed else "the crontab is already so")
     if not remove:
         output.say(entry.line)
         if "SSH_AUTH_SOCK" in os.environ:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.workspace import connect, read_base_of, remote_builder
+from orchestrator import workspace
 
 if TYPE_CHECKING:
     from orchestrator.bisect.trials.releases import TrialReleases
@@ -30,21 +30,21 @@ def trial_releases(
         return TrialReleases(opened, make_scope(opened, good), announce)
 
     def on_hosts(release: str) -> list[str]:
-        with connect(inventory) as fleet:
+        with workspace.connect(inventory) as fleet:
             for worker in inventory.chosen:
                 if manifest := fleet.hosts.manifest(worker, release):
                     return [manifest]
         return []
 
     opened = open_stack(Path.cwd(), stack or inventory.stack)
-    read_base_of(opened.name, inventory, announce)
+    workspace.read_base_of(opened.name, inventory, announce)
     release, launches = good, GoodLaunches()
     if good:
-        with connect(inventory) as fleet:
+        with workspace.connect(inventory) as fleet:
             rollouts = rollouts_named(fleet.store.runs(), good)
             release = rollouts[0].release if rollouts else good
             if with_settings:
                 launches = good_launches(fleet, rollouts, open_base(opened).version)
     scope = make_scope(opened, release, on_hosts, launches)
     scope.good_rollout = good if good != release else None
-    return TrialReleases(opened, scope, announce, remote_builder(inventory), inventory.gpus, launches)
+    return TrialReleases(opened, scope, announce, workspace.remote_builder(inventory), inventory.gpus, launches)

@@ -28,7 +28,7 @@ def describe(unit: str, salt: str) -> dict[str, str]:
             shown = digest(value, salt) if "Environment" in key else mask(key, value, salt)
             name = f"systemd's {key}=\t{path}"
             found[name] = f"{found[name]}; {shown}" if name in found else shown
-    for path, text in _texts(*(each + "*.conf" * each.endswith("/") for each in TUNING)):
+    for path, text in _texts(*(f"{each}*.conf" if each.endswith("/") else each for each in TUNING)):
         if lines := _lines(text):
             found[f"the kernel's tuning\t{path}"] = mask("", "; ".join(lines), salt)
     return {**found, **dict(_mounts(salt)), **dict(_jobs(unit))}

@@ -166,7 +166,8 @@ def _device_request(request: dict[str, Any]) -> str:
     devices = ",".join(request.get("DeviceIDs") or ())
     if request.get("Driver") == "cdi":
         return f"--device={devices}"
-    fields = [f"device={devices}" if devices else "all" if request["Count"] < 0 else str(request["Count"])]
+    count = "all" if request["Count"] < 0 else str(request["Count"])
+    fields = [f"device={devices}" if devices else count]
     if more := [each for group in request.get("Capabilities") or () for each in group if each != "gpu"]:
         fields.append(f"capabilities={','.join(more)}")
     return f"--gpus={_csv(fields)}"

@@ -152,7 +152,9 @@ class Container:
 
     def outer_port(self, port: int) -> int | None:
         binding = self.binding(port)
-        return port if self.has_host_network else binding.outer if binding else None
+        if self.has_host_network:
+            return port
+        return binding.outer if binding else None
 
     def mount_holding(self, path: str) -> dict[str, Any] | None:
         holders = [mount for mount in self.mounts if PurePosixPath(path).is_relative_to(mount["Destination"])]

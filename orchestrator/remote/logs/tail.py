@@ -56,7 +56,9 @@ def read(ref: ServerRef, lines: int, after: Bookmark | None, secrets: list[str])
     if server:
         secrets = [*secrets, *server.keys, *(value for name, value in server.env.items() if is_credential(name, value))]
     path = server.output_file if server else _last_output(ref)
-    container = None if path else logging_container(server) if server else stopped_container(ref)
+    container = None
+    if not path:
+        container = logging_container(server) if server else stopped_container(ref)
     if container:
         path = container.id
     elif not (path or units.unit_files(ref.unit)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass
@@ -52,3 +53,10 @@ def parse_flags(arguments: Sequence[str], dests: Mapping[str, str], source: str 
 def values_text(values: Sequence[str]) -> str:
     """A switch has no value to show."""
     return " ".join(values) if values else "on"
+
+
+def values_of(setting: Any) -> list[Any]:
+    """What follows a flag on a command line, from how YAML or /server_info gives it."""
+    if setting is True:
+        return []
+    return setting if isinstance(setting, list) else [setting]

@@ -20,7 +20,7 @@ from orchestrator.remote.containers.container import Container
 from orchestrator.remote.files import read_text
 from orchestrator.remote.problems import Problem
 from orchestrator.remote.process import table
-from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments
+from orchestrator.remote.process.flags import Flag, parse_flags, server_arguments, values_of
 from orchestrator.remote.process.sockets import listening_beside
 from orchestrator.remote.systemd import units
 from orchestrator.remote.web import Endpoint, url_of
@@ -113,7 +113,7 @@ class Server:
         if self._config is None:
             self._config = []
             for key, value in json.loads(self.run_python(_READ_CONFIG, path)).items():
-                values = value if isinstance(value, list) else [] if value is True else [value]
+                values = values_of(value)
                 if value is not False and value is not None:
                     texts = [json.dumps(each) if isinstance(each, dict) else str(each) for each in values]
                     self._config += [f"--{key}={texts[0]}"] if len(texts) == 1 else [f"--{key}", *texts]

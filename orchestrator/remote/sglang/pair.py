@@ -116,7 +116,8 @@ def exchange_with_each(route: PairRoute, urls: list[str], call: Request, timeout
 
     def ask(url: str) -> Answer:
         (answer,) = harmed[:1] or exchange(replace(route, responder_url=url), [call], 1, timeout)
-        harmed.extend([answer] * answer.harmed)
+        if answer.harmed:
+            harmed.append(answer)
         return answer
 
     with ThreadPoolExecutor(_RESPONDERS_AT_ONCE) as pool:

@@ -28,7 +28,9 @@ def literal(node: ast.AST | None, otherwise: Any = COMPUTED) -> Any:
 
 
 def plain(value: Any) -> Any:
-    return None if value is COMPUTED else list(value) if isinstance(value, (tuple, set)) else value
+    if value is COMPUTED:
+        return None
+    return list(value) if isinstance(value, (tuple, set)) else value
 
 
 def keywords(call: ast.Call) -> dict[str | None, ast.expr]:
