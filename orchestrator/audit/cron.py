@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,3 +85,13 @@ def install(new: CronEntry, remove: bool = False) -> bool:
     if after != before and (written := _crontab("-", text="".join(f"{line}\n" for line in after))).returncode:
         raise CannotTell(f"crontab refused the entry: {written.stderr.strip()}")
     return after != before
+
+
+def has_no_daemon() -> bool:
+    """A container often has crontab, and nothing that would run its entries. False where that cannot be told."""
+    names = []
+    for path in Path("/proc").glob("[0-9]*/comm"):
+        with suppress(OSError):
+            names.append(path.read_bytes().strip())
+    sees_all = Path("/proc/1/comm").exists()
+    return sees_all and not {b"cron", b"crond", b"fcron"}.intersection(names)

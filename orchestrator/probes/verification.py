@@ -50,12 +50,14 @@ class Verification:
     adjust: Callable[[Effort], Effort] = lambda effort: effort
     baseline_of: Callable[[Fleet, str], StoredReadings] = lambda fleet, release: {}
     announce: Callable[[str], None] = lambda doing: None
+    limited_by: str = "dsv4_parity_max_tokens"
+    """What the operator would raise, for longer prompts."""
     notes: list[str] = field(default_factory=list)
     """What the probes that have run could not see."""
     _harm: str | None = None
 
     def of_server(self, reader: Reader, baseline: StoredReadings) -> Iterator[ProbeResult]:
-        if (reach := reader.shortfall("--max-tokens")) and reach not in self.notes and {*self.probes} & {*PROBES}:
+        if (reach := reader.shortfall(self.limited_by)) and reach not in self.notes and {*self.probes} & {*PROBES}:
             self.notes.append(reach)
         for probe in self.probes:
             outcome = self._outcome(probe, reader, baseline)

@@ -178,9 +178,9 @@ def test_by_hand_the_pair_stays_out_between_commands(standin):
             url = urlsplit(forward.stdout.readline().strip().removeprefix("export OPENAI_BASE_URL="))
             endpoint = Endpoint(url.geturl())
             chat = {"messages": [{"role": "user", "content": "hello"}]}
-            assert (url.hostname, endpoint.post(f"{url.path}/chat/completions", chat).ok) == ("127.0.0.1", True)
+            assert (url.hostname, endpoint.post("/chat/completions", chat).ok) == ("127.0.0.1", True)
             standin.run("bisect", "good")
-            assert not endpoint.post(f"{url.path}/chat/completions", chat).ok
+            assert not endpoint.post("/chat/completions", chat).ok
         finally:
             forward.terminate()
             forward.communicate()

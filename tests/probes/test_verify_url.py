@@ -43,6 +43,11 @@ def test_a_healthy_server_passes_with_the_key_from_the_environment(serve):
     assert "went up to 700 of the 8186 tokens that it accepts" in said
 
 
+def test_probes_that_do_not_apply_are_not_called_a_pass(launch):
+    url = launch("null", "--served-model-name=m").server.endpoint().url
+    assert verify(url, "--only", "context", expect=0).stdout.endswith("nothing was tested: context did not apply\n")
+
+
 def test_a_forgetful_server_fails(serve):
     answer = json.loads(verify(serve(window=256), "--json", expect=1).stdout)
     (context,) = (each for each in answer["probes"] if each["name"] == "context")

@@ -42,6 +42,24 @@ def test_with_no_pair_to_measure_the_comparisons_are_inconclusive(fleet):
     assert "no other pair could be spared" in last["evidence"]
 
 
+def test_a_gate_that_could_not_tell_is_followed_by_how_to_override_it(fleet):
+    fleet.patches = ("forgetful",)
+    fleet.world.workers["decode1"].stop()
+    assert "add --accept encoding --reason TEXT" in fleet.run("rollout --canary --yes", expect=3)
+
+
+def test_no_override_is_suggested_for_a_gate_that_failed(fleet):
+    fleet.patches = ("forgetful",)
+    assert "--accept" not in fleet.run("rollout --canary --yes", expect=1)
+
+
+def test_a_plan_with_downtime_says_what_allows_it_and_what_a_rejection_costs(operate):
+    assert "--allow-downtime" not in operate(Shape((2, 2))).run("rollout --canary --dry-run")
+    plan = operate(Shape((1, 1))).run("rollout --canary --dry-run")
+    assert "that needs --allow-downtime" in plan
+    assert "going back takes as long again" in plan
+
+
 def test_on_a_fleet_that_serves_nobody_there_is_nothing_to_compare(fleet):
     for worker in fleet.world.workers.values():
         worker.stop()

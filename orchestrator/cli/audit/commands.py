@@ -168,5 +168,9 @@ def cron(
         output.progress(done if changed else "the crontab is already so")
     if not remove:
         output.say(entry.line)
+        if install and crontab.has_no_daemon():
+            output.progress("warning: no cron daemon runs here, so the audit will not run until one is started")
+        if install and not any(word.startswith(("--webhook", "--prometheus")) for word in arguments or ()):
+            output.progress("note: only cron's mail will tell you of a finding; or add: -- --webhook @FILE")
         if "SSH_AUTH_SOCK" in os.environ:
             output.progress("note: cron has no ssh-agent, so the audit needs a key file without a passphrase")

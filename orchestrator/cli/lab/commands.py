@@ -93,6 +93,8 @@ def up(
         bring_up(lab, replace(layout, by_hand=by_hand), runtimes, inventory, output.progress, with_drift, with_fault)
     output.say(f"up: {', '.join(lab.addresses)}; clients come in at {front_url(lab)}")
     output.say(f"try: dsv4ops {'verify' if model else 'audit'} -i lab")
+    logins = " ".join(f"root@{host}" for host in lab.addresses)
+    output.say(f"or, in another folder, as with hosts of your own: dsv4ops audit -F {lab.ssh_config} {logins}")
 
 
 @app.command(context_settings={"allow_interspersed_args": False})

@@ -1,5 +1,6 @@
 """The `patch` commands that change the series."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -81,6 +82,8 @@ def add_shipped(
         output.say(f"there already: {', '.join(addition.present)}")
     if addition.added:
         output.say(f"added to {opened.name}, from {addition.source}: {', '.join(addition.added)}")
+        chosen = [*(["-i", inventory] if inventory else []), *(["--stack", stack] if stack else [])]
+        output.say(f"next: {shlex.join(['dsv4ops', 'rollout', '--canary', '--dry-run', *chosen])}")
     return Exit.NO if addition.failures else Exit.OK
 
 

@@ -62,6 +62,8 @@ def verify(
         )
 
     verification = Verification(_probes(only, request), adjust, workspace.stored_readings, output.activity.note)
+    if url or max_tokens:
+        verification.limited_by = "--max-tokens"
     if url is None:
         coming = _on_the_fleet(verification, inventory, limit)
     elif limit:
@@ -148,7 +150,9 @@ def _summary(verdict: str, results: "Sequence[ProbeResult]") -> str:
         return ", ".join(dict.fromkeys(result.name for result in results if result.verdict == wanted))
 
     told = {"fail": "failed", "inconclusive": "could not tell", "pass": "passed", "not-applicable": "did not apply"}
-    return f"{verdict}: " + "; ".join(f"{named(each)} {words}" for each, words in told.items() if named(each))
+    is_idle = all(result.verdict == "not-applicable" for result in results)
+    lead = "nothing was tested" if is_idle else verdict
+    return f"{lead}: " + "; ".join(f"{named(each)} {words}" for each, words in told.items() if named(each))
 
 
 def _next_step(results: "Sequence[ProbeResult]", request: Path | None, inventory: str | None) -> str | None:

@@ -7,10 +7,15 @@ from orchestrator.cli import output
 from orchestrator.cli.command import Exit
 from orchestrator.fleet.model import Inventory, Worker, names
 from orchestrator.fleet.store.record import INTERRUPTED, STAGE_NAMES, GateResult, Run
+from orchestrator.gates.registry import CAPACITY, START
 from orchestrator.rollout.plan.losses import ADOPT
 from orchestrator.rollout.plan.plan import Plan
 
 _MOST_REASONS = 25
+_WHAT_DOWNTIME_MEANS = (
+    "  that needs --allow-downtime, and lasts while the model loads\n"
+    "  if a gate then fails or cannot tell, going back takes as long again"
+)
 
 
 def _show_losses(plan: Plan, inventory: str | None, say: Callable[..., None]) -> None:
@@ -63,11 +68,13 @@ def show_plan(plan: Plan, inventory: str | None, as_json: bool) -> None:
     for url in plan.undeclared:
         say(f"note: a router also has {url}, which is not in the inventory, and stays as it is", "yellow")
     if plan.canary:
-        say(f"canary: {plan.canary}")
+        soak = plan.canary.settings.soak_seconds
+        say(f"canary: {plan.canary}" + (f", with a soak of {soak:.0f} s" if soak else ""))
     for number, wave in enumerate(plan.waves, 1):
         say(f"wave {number}: {names(wave)}")
     if plan.downtime:
         say(f"downtime: {plan.downtime}", "yellow")
+        say(_WHAT_DOWNTIME_MEANS, "yellow")
 
 
 def show_rollback(run: Run, inventory: Inventory, as_json: bool) -> None:
@@ -78,7 +85,9 @@ def show_rollback(run: Run, inventory: Inventory, as_json: bool) -> None:
         if not step.restart or step.stage in ("pending", "out", "restored"):
             continue
         if (step.host, step.role) in declared:
-            earlier = f"release {step.previous}" if step.previous else "what ran there before"
+            earlier = (
+                f"release {step.previous}" if step.previous else "what ran there before dsv4ops, started as it was then"
+            )
             say(f"  {step.host} ({step.role}) goes back to {earlier}")
         else:
             say(f"  {step.host} ({step.role}) is no longer in the inventory, and cannot be restored", "yellow")
@@ -90,6 +99,8 @@ def not_rolled_back(run: Run, inventory: Inventory, as_json: bool) -> Exit:
     show_rollback(run, inventory, as_json)
     if as_json:
         output.emit_json({"release": run.release, "outcome": "planned", "gates": [], "rollout": run.id})
+    else:
+        output.say("nothing was changed")
     return Exit.OK
 
 
@@ -132,7 +143,7 @@ def ended(run: Run, as_json: bool, asked_to_undo: bool = False) -> Exit:
         "held": f"held: the canary passed on release {run.release}, and is out of the router\n"
         "  next: dsv4ops promote, or dsv4ops rollback",
         "rolled-back": "rolled back: every worker runs what it ran before"
-        + ("" if asked_to_undo else f"\n  because {run.cause}"),
+        + ("" if asked_to_undo else f"\n  because {run.cause}{_after_a_doubt(run)}"),
     }
     if run.outcome == "stuck":
         output.error(
@@ -159,6 +170,15 @@ def ended(run: Run, as_json: bool, asked_to_undo: bool = False) -> Exit:
     if run.cause == INTERRUPTED:
         return Exit.INTERRUPTED
     return Exit.NO if any(gate.blocks and gate.verdict == "fail" for gate in run.gates) else Exit.UNKNOWN
+
+
+def _after_a_doubt(run: Run) -> str:
+    """A gate that could not tell has found nothing against the release."""
+    blocking = [gate for gate in run.gates if gate.blocks]
+    if [gate.verdict for gate in blocking] != ["inconclusive"] or blocking[0].name in (START, CAPACITY):
+        return ""
+    override = f"--accept {shlex.quote(blocking[0].name)} --reason TEXT"
+    return f"\n  next: run it again; or, to go on whatever that gate says, add {override}"
 
 
 def _instructions(run: Run) -> str:

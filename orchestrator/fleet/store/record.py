@@ -19,7 +19,7 @@ Stage = Literal["pending", "out", "switching", "proven", "done", "restoring", "r
 STAGE_NAMES: dict[Stage, str] = {
     "pending": "waiting",
     "out": "drained",
-    "switching": "restarting",
+    "switching": "restarting, or being tested",
     "proven": "tested, and not yet admitted",
     "done": "done",
     "restoring": "being restored",

@@ -90,7 +90,7 @@ class Canary:
 
     def _test_alone(self) -> Candidate:
         candidate = self.candidate(self._gates)
-        self._transaction.progress.workers(self._group.workers, "at the gates")
+        self._transaction.progress.workers(self._group.workers, "being tested")
         for gate in self._wanted(Phase.ALONE, candidate):
             result = examine(gate, candidate, self._baseline)
             result.workers = str(self._group)
@@ -164,3 +164,4 @@ class Canary:
 
     def admit(self) -> None:
         self._transaction.hand_over(self._group.workers, rivals=old_generation(self._transaction))
+        self._transaction.progress.workers(self._group.workers, "soaking")
