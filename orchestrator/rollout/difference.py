@@ -124,6 +124,9 @@ def _running(observed: WorkerObservation, releases: Mapping[str, _Side]) -> _Sid
         why = observed.why_missing("effective", "location", "launch", "code")
         raise CannotTell(f"{observed.worker.name}: {why}", "leave it out with --limit")
     side = releases[observed.release] if observed.release else _Side(version)
+    if facts.patches:
+        # An id stands for the files alone, so the manifest may be of a build whose patches had other names.
+        side = replace(side, patches=[patch.name for patch in facts.patches])
     env = {name: value for name, value in launch.env.items() if name in observed.worker.settings.env}
     env |= observed.given_env
     given = {flag.name: flag.values for dest, flag in launch.flags.items() if dest != "config"}

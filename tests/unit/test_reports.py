@@ -59,6 +59,12 @@ def test_the_summary_leads_and_what_patches_fix_stands_under_one_command():
     assert printed(*findings, verbose=True).count("     its diff") == 2
 
 
+def test_a_rollout_is_not_advised_ahead_of_the_patches_that_it_should_bring():
+    behind = replace(stray(), id="code.behind", severity="warn", fix="dsv4ops rollout --canary")
+    assert "     fix: dsv4ops rollout --canary" in printed(behind)
+    assert "     fix: dsv4ops rollout --canary" not in printed(behind, deviation("tool-schemas"))
+
+
 def test_a_routers_folded_warning_says_if_it_is_new():
     old = replace(stray("router1", "it drops task"), id="encoding.lost-on-the-way", severity="warn", new=False)
     new = replace(old, subject="tools", message="it drops tools", new=True)

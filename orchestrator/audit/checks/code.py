@@ -91,6 +91,4 @@ def check_currency(observed: WorkerObservation, target: Target) -> Iterator[Find
         runs = f"release {process.release}" if process.release else "an SGLang that dsv4ops did not deploy"
         message = f"it runs {runs}; the workspace builds {target.release}"
         fix = "dsv4ops rollout --canary"
-        if not process.release:
-            fix = f"add the patches that you want first, since a rollout restarts it; then: {fix}"
         yield Finding("code.behind", "warn", "release", message, fix, target.release, process.release)

@@ -116,7 +116,7 @@ def _drift(name: str, wanted: str | None, live: str | None, on_disk: UnitSetting
     else:
         source = "" if live is None else "the process only"
     if kind == "added" and source.startswith("/"):
-        fix = "remove it there and restart, or roll out; or declare it in dsv4_env"
+        fix = "remove it there and restart, or roll out; or declare the variable in dsv4_env"
     wording = "another secret" if plain(wanted) == plain(live) else quoted(wanted)
     message = f"{name} is {quoted(live)}, declared {wording}"
     return Finding(f"env.{kind}", "fail", name, message, fix, plain(wanted), plain(live), source)

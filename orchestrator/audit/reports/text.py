@@ -40,7 +40,11 @@ def lines(report: Report, remedies: Remedies, verbose: bool = False) -> Iterator
 
     yield summary(report), "green" if report.verdict == "clean" else None
     yield from _releases(report, verbose)
-    yield from _in_full([each for each in shown if each not in folded])
+    rest = [each for each in shown if each not in folded]
+    if patchable:
+        # Taken first, its rollout would restart the workers without the patches that are advised below.
+        rest = [replace(each, fix="") if each.id == "code.behind" else each for each in rest]
+    yield from _in_full(rest)
     yield from _under_one_command(patchable, remedies)
     yield from _lost_on_the_way(on_the_way)
     yield from _unchecked(report)
