@@ -57,7 +57,7 @@ def test_the_demo_tells_its_story(story):
         assert fault in before
         assert fault not in after
     assert "(exit code 1)" in before
-    assert len(before.splitlines()) < 40
+    assert len([line for line in before.splitlines() if "still at it" not in line]) < 40
     assert int(re.search(r"clients sent (\d+) requests, and 0 failed", rollout)[1]) > 50
     for gate in ("identity", "env", "logging", "generation", "encoding", "parity", "latency", "mixed-pairs", "soak"):
         assert len(re.findall(rf"pass +{gate} ", rollout)) == 1

@@ -65,11 +65,11 @@ def test_a_rollout_is_not_advised_ahead_of_the_patches_that_it_should_bring():
     assert "     fix: dsv4ops rollout --canary" not in printed(behind, deviation("tool-schemas"))
 
 
-def test_a_routers_folded_warning_says_if_it_is_new():
+def test_a_routers_warnings_take_one_line_which_says_what_is_new():
     old = replace(stray("router1", "it drops task"), id="encoding.lost-on-the-way", severity="warn", new=False)
     new = replace(old, subject="tools", message="it drops tools", new=True)
-    told = [line.rpartition("  ")[2] for line in printed(old, new) if line.startswith("WARN")]
-    assert told == ["it drops task", "it drops tools [new]"]
+    told = "  it drops task; it drops tools\n     [encoding.lost-on-the-way, new: tools]"
+    assert told in "\n".join(printed(old, new))
 
 
 def test_a_fault_that_no_patch_fixes_or_that_is_waived_is_told_in_full():

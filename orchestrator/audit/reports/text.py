@@ -82,18 +82,27 @@ def _under_one_command(findings: Sequence[Finding], remedies: Remedies) -> Itera
     for (kind, places), same in _by_kind_and_place(findings).items():
         does, noun = _PATCHABLE[kind]
         subjects = ", ".join(finding.subject for finding in same)
-        new = [finding.subject for finding in same if finding.new]
         yield f"FAIL {same[0].check}  {places}  {does} {count(len(same), noun)}: {subjects}", "red"
-        novelty = ", new" if len(new) == len(same) else f", new: {', '.join(new)}"
-        yield f"     [{kind}{novelty if new else ''}]", None
+        yield f"     [{kind}{_novelty(same)}]", None
     if patches := list(dict.fromkeys(finding.fixed_by for finding in findings)):
         steps = remedies.steps([remedies.find(names) for names in patches])
         yield f"     shipped patches fix those: {steps}", None
 
 
 def _lost_on_the_way(findings: Sequence[Finding]) -> Iterator[Line]:
+    by_places: dict[str, list[Finding]] = {}
     for finding, places in grouped(findings):
-        yield f"WARN {finding.check}  {places}  {finding.message}{' [new]' if finding.new else ''}", "yellow"
+        by_places.setdefault(places, []).append(finding)
+    for places, same in by_places.items():
+        yield f"WARN encoding  {places}  {'; '.join(finding.message for finding in same)}", "yellow"
+        yield f"     [{', '.join(dict.fromkeys(finding.id for finding in same))}{_novelty(same)}]", None
+
+
+def _novelty(findings: Sequence[Finding]) -> str:
+    new = [finding.subject for finding in findings if finding.new]
+    if not new:
+        return ""
+    return ", new" if len(new) == len(findings) else f", new: {', '.join(new)}"
 
 
 def _unchecked(report: Report) -> Iterator[Line]:
