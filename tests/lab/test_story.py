@@ -32,10 +32,7 @@ FAULTS = (
     ),
 )
 OF_THE_ROUTER = (
-    *(
-        f"WARN encoding  router1  the router drops {field}\n"
-        for field in ("messages[].reasoning", "thinking", "messages[].prefix")
-    ),
+    *(f"the router drops {field}\n" for field in ("messages[].reasoning", "thinking", "messages[].prefix")),
     "the router refuses arguments as an object",
     "the router does not serve /v1/messages or /v1/responses",
 )
@@ -119,7 +116,8 @@ def test_the_audit_finds_the_planted_drift_and_the_encoding_faults(story):
 
 def test_what_the_router_loses_is_a_warning_on_stock_and_on_patched_workers(story):
     for audit in (story.audit_before, story.audit_after):
-        assert [warning for warning in OF_THE_ROUTER if warning not in audit] == []
+        of_the_router = "\n".join(re.findall("WARN encoding  router1  .*", audit)).replace("; ", "\n") + "\n"
+        assert [warning for warning in OF_THE_ROUTER if warning not in of_the_router] == []
         assert "the router changes" not in audit
     assert "have clients send messages[].reasoning_content, which gets through" in story.audit_before
 
