@@ -4,13 +4,13 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import Annotated, Any, get_args
 
 import typer
 
-from orchestrator.cli import output
+from orchestrator.cli import advice, output
 from orchestrator.errors import BadInput, CannotTell, Doubt, Dsv4Error, NeedsPerson, Refused
 
 
@@ -47,6 +47,7 @@ def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
             _show_handled_faults()
         if "limit" in options:
             options["limit"] = _one_pattern(options["limit"])
+        output.activity.advised_no_inventory = False
         try:
             with _showing_doubts(is_quiet=options.get("quiet", False)):
                 code = function(**options) or Exit.OK
@@ -63,6 +64,8 @@ def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
             if debug:
                 raise
             code = _report(error, as_json=options.get("as_json", False))
+        if code != Exit.BROKEN_PIPE:
+            _remind_of(options.get("inventory"))
         raise typer.Exit(code)
 
     signature = inspect.signature(function, eval_str=True)
@@ -70,6 +73,12 @@ def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _remind_of(inventory: str | None) -> None:
+    if inventory and output.activity.advised_no_inventory and (note := advice.reminder(inventory)):
+        with suppress(BrokenPipeError):
+            output.progress(note, "yellow")
 
 
 @contextmanager

@@ -14,14 +14,16 @@ from typing import Any, TextIO
 
 import typer
 
+from orchestrator.cli import advice
 from orchestrator.errors import BadInput
 
 
 class Activity:
-    """What the command is doing, and when the operator last saw a sign of it."""
+    """What the command is doing, and what the operator has seen of it."""
 
     doing = ""
     shown = 0.0
+    advised_no_inventory = False
 
     def note(self, doing: str | None = None) -> None:
         self.doing, self.shown = doing or self.doing, time.monotonic()
@@ -47,6 +49,7 @@ def _write(stream: TextIO, text: str, colour: str | None) -> None:
     if colour and stream.isatty() and not os.environ.get("NO_COLOR"):
         text = typer.style(text, fg=colour)
     activity.note()
+    activity.advised_no_inventory |= advice.omits_the_inventory(text)
     try:
         print(f"{text}\n", end="", file=stream, flush=True)  # in one piece, since threads write too
     except OSError as error:
