@@ -13,11 +13,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import BadInput, CannotTell
+from orchestrator.remote.files import read_text
+from orchestrator.remote.process.table import pids
 
 _CARRIED = ("HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME", "ANSIBLE_CONFIG", "ANSIBLE_VAULT_PASSWORD_FILE")
 _RANGES = {"minute": (0, 59), "hour": (0, 23), "day": (1, 31), "month": (1, 12), "weekday": (0, 7)}
 _NAMES = {"month": "jan feb mar apr may jun jul aug sep oct nov dec", "weekday": "sun mon tue wed thu fri sat"}
 _MOST_BYTES = 990  # cron refuses a longer command
+_DAEMONS = {"cron", "crond", "fcron"}
+_SYSTEMD_CRON = Path("/lib/systemd/system-generators/systemd-crontab-generator")  # it makes timers, and has no daemon
 
 
 @dataclass(frozen=True)
@@ -89,9 +93,11 @@ def install(new: CronEntry, remove: bool = False) -> bool:
 
 def has_no_daemon() -> bool:
     """A container often has crontab, and nothing that would run its entries. False where that cannot be told."""
-    names = []
-    for path in Path("/proc").glob("[0-9]*/comm"):
+    sees_every_process = Path("/proc/1/comm").exists()
+    if not sees_every_process or _SYSTEMD_CRON.exists():
+        return False
+    for pid in pids():
         with suppress(OSError):
-            names.append(path.read_bytes().strip())
-    sees_all = Path("/proc/1/comm").exists()
-    return sees_all and not {b"cron", b"crond", b"fcron"}.intersection(names)
+            if read_text(f"/proc/{pid}/comm").strip() in _DAEMONS:
+                return False
+    return True

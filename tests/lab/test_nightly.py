@@ -83,19 +83,26 @@ def test_the_entry_works_in_crons_bare_environment(standin, webhook):
     assert len(posts[-1]["resolved"]) >= 3
 
 
-@pytest.mark.parametrize("has_daemon", [True, False])
-def test_installing_warns_if_nothing_would_run_the_entry(tmp_path, has_daemon):
+GENERATORS = "/lib/systemd/system-generators"
+SCHEDULERS = {
+    "cron": "cp /bin/sleep ./cron; ./cron 600 &",
+    "systemd-cron": f"mount -t tmpfs none {GENERATORS}; touch {GENERATORS}/systemd-crontab-generator",
+    "nothing": "",
+}
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+def test_installing_warns_if_nothing_would_run_the_entry(tmp_path, scheduler):
     (tmp_path / "inventories/prod").mkdir(parents=True)
-    daemon = "cp /bin/sleep ./cron; ./cron 600 &" if has_daemon else ""
     script = f"""set -e
     mount -t tmpfs none /var/spool/cron && mkdir /var/spool/cron/crontabs
-    {daemon}
+    {SCHEDULERS[scheduler]}
     "$@" --install"""
     alone = ["unshare", "--mount", "--pid", "--fork", "--mount-proc"]
     result = subprocess.run(
         [*alone, "sh", "-c", script, "sh", *CLI, "cron"], cwd=tmp_path, capture_output=True, text=True
     )
-    assert (result.returncode, "no cron daemon runs here" in result.stderr) == (0, not has_daemon)
+    assert (result.returncode, "no cron daemon runs here" in result.stderr) == (0, scheduler == "nothing")
 
 
 def test_installing_twice_leaves_one_entry_and_the_rest_of_the_crontab(tmp_path):
