@@ -223,4 +223,9 @@ def remedies(declared_stack: Callable[[], str | None], stack: str | None, invent
         name = stack or declared_stack()
         return open_stack(Path.cwd(), name) if name or len(own_stacks()) == 1 else None
 
-    return Remedies(opened, [*(["-i", inventory] if inventory else []), *(["--stack", stack] if stack else [])])
+    return Remedies(opened, choosing(inventory, stack))
+
+
+def choosing(inventory: str | None, stack: str | None = None) -> list[str]:
+    """The options with which an advised command opens what this one has opened."""
+    return [*(["-i", inventory] if inventory else []), *(["--stack", stack] if stack else [])]

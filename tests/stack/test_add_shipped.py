@@ -45,6 +45,17 @@ def test_what_conflicts_is_left_out_and_the_rest_is_added(ws, fixes):
     assert ws.series.split() == ["mine.patch", "other.patch"]
 
 
+def test_a_rollout_is_advised_only_with_a_fleet_and_with_every_patch_added(ws, fixes):
+    assert "next:" not in ws.run("patch", "add-shipped", "other").stdout
+    write_files(ws.stack.parents[1], {"inventories/prod/hosts": ""})
+    assert "next: dsv4ops rollout --canary --dry-run" in ws.run("patch", "add-shipped", "risky").stdout
+    (ws.stack / "series").write_text("")
+    (ws.stack / "other.patch").unlink()
+    ws.put(mine=kit.diff(kit.A, kit.edited(kit.A, 10, to="'mine'")))
+    said = ws.run("patch", "add-shipped", "--all", code=1).stdout
+    assert ("added to" in said, "next:" in said) == (True, False)
+
+
 def test_a_patch_of_the_same_name_is_never_replaced(ws, fixes):
     ws.put(other=kit.FAR)
     assert "another patch of that name" in ws.run("patch", "add-shipped", "other", code=1).stdout

@@ -6,12 +6,14 @@ from typing import Annotated
 
 import typer
 
+from orchestrator import workspace
 from orchestrator.cli import output
 from orchestrator.cli.command import Exit, command, group
 from orchestrator.cli.options import InventoryName, StackName
 from orchestrator.cli.patch.options import After, Before, Cascade, Name, Names, find_stack
 from orchestrator.cli.patch.report import print_notes, print_outcomes, warn_of_failures
 from orchestrator.errors import BadInput
+from orchestrator.fleet.inventory.locate import own_inventories
 
 app = group("")
 
@@ -82,8 +84,9 @@ def add_shipped(
         output.say(f"there already: {', '.join(addition.present)}")
     if addition.added:
         output.say(f"added to {opened.name}, from {addition.source}: {', '.join(addition.added)}")
-        chosen = [*(["-i", inventory] if inventory else []), *(["--stack", stack] if stack else [])]
-        output.say(f"next: {shlex.join(['dsv4ops', 'rollout', '--canary', '--dry-run', *chosen])}")
+    if addition.added and not addition.failures and (inventory or own_inventories(Path.cwd())):
+        plan = ["dsv4ops", "rollout", "--canary", "--dry-run", *workspace.choosing(inventory, stack)]
+        output.say(f"next: {shlex.join(plan)}")
     return Exit.NO if addition.failures else Exit.OK
 
 
@@ -140,8 +143,8 @@ def import_(
     """
     from orchestrator.stack.imports.importing import import_patches
 
-    workspace, name = find_stack(stack, inventory)
-    imported = import_patches(workspace, name, source, base=base, repository=repo, order=order, keep_going=keep_going)
+    folder, name = find_stack(stack, inventory)
+    imported = import_patches(folder, name, source, base=base, repository=repo, order=order, keep_going=keep_going)
     print_outcomes(imported.outcomes)
     for note in imported.notes:
         output.say(note)

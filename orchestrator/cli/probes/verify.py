@@ -157,7 +157,7 @@ def _summary(verdict: str, results: "Sequence[ProbeResult]") -> str:
 
 def _next_step(results: "Sequence[ProbeResult]", request: Path | None, inventory: str | None) -> str | None:
     failed = {result.name for result in results if result.verdict == "fail"}
-    bisect = ["dsv4ops", "bisect", *(["-i", inventory] if inventory else []), "--gate"]
+    bisect = ["dsv4ops", "bisect", *workspace.choosing(inventory), "--gate"]
     if request and "replay" in failed:
         return shlex.join([*bisect, "replay", "--request", str(request)])
     if failed == {"replay"}:
