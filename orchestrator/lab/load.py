@@ -21,7 +21,6 @@ class Load:
     url: str
     clients: int = 2
     pause: float = 0.5
-    longest: float = 3600
     key: str | None = None
     sent: int = 0
     failures: list[str] = field(default_factory=list)
@@ -41,16 +40,11 @@ class Load:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._stop.set()
-        self.wait()
-
-    def wait(self) -> None:
-        """Until the clients stop, which they do by themselves after `longest` seconds."""
         for thread in self._threads:
             thread.join()
 
     def _run(self, stream: bool) -> None:
-        deadline = time.monotonic() + self.longest
-        while not self._stop.wait(self.pause) and time.monotonic() < deadline:
+        while not self._stop.wait(self.pause):
             problem = self._request(stream)
             with self._counting:
                 self.sent += 1

@@ -6,6 +6,7 @@ from orchestrator.fleet.model import Group
 from orchestrator.gates.builtin import parity
 from orchestrator.probes.channel import GroupChannel
 from orchestrator.remote.own_requests import FAKE_BOOTSTRAP_HOST, OWN_RID
+from orchestrator.remote.waiting import wait_until
 
 
 def check_contract(fleet, stack=None):
@@ -36,7 +37,6 @@ def check_contract(fleet, stack=None):
         after = live.hosts.counters(decode)
         assert (after.requests - before.requests, after.errors - before.errors) == (4, 0)
         assert live.hosts.await_idle(decode, 10, must_answer=True) == 0
-    with fleet.load(pause=0.05, longest=1, key=key) as load:
-        load.wait()
-    assert load.sent
+    with fleet.load(pause=0.05, key=key) as load:
+        assert wait_until(lambda: load.sent >= 4, 60, 0.05)
     assert load.failures == []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -77,26 +78,27 @@ class Recordable(ABC):
         closure = Closure.load(self.folder)
         launch = closure.launches.get(self.launch)
         facts = ClosureFacts(launch is not None, was_enabled=launch["starts_at_boot"] if launch else None)
-        if of_start and self.unit and closure.drop_ins is not None:
-            now = self.drop_in_settings(self.unit, closure.salt)
-            facts.differences += differences.of_settings("unit", closure.drop_ins, now)
-        if of_start and closure.host is not None:
+        if of_start:
+            facts.differences += self._start_differences(closure)
+        if of_files and self.server:
+            self._compare_files(self.server, closure, is_deep, facts)
+        return facts
+
+    def _start_differences(self, closure: Closure) -> Iterator[ClosureDifference]:
+        launch = closure.launches.get(self.launch)
+        if self.unit and closure.drop_ins is not None:
+            yield from differences.of_settings("unit", closure.drop_ins, self.drop_in_settings(self.unit, closure.salt))
+        if closure.host is not None:
             paths, now = self._paths(closure), host.describe(self.name, closure.salt)
-            facts.differences += differences.of_settings(
-                "host", host.about(closure.host, paths), host.about(now, paths)
-            )
-        if of_start and launch and self.unit:
-            now = self.unit_settings(self.unit, closure.salt)
-            facts.differences += differences.of_settings("unit", launch["unit"], now)
-        if of_start and launch and self.server:
+            yield from differences.of_settings("host", host.about(closure.host, paths), host.about(now, paths))
+        if launch and self.unit:
+            yield from differences.of_settings("unit", launch["unit"], self.unit_settings(self.unit, closure.salt))
+        if launch and self.server:
             # A server that does not answer, or has yet to start its schedulers, has a finding for that.
             recorded = launch["process"].items()
             unanswered = {key: value for key, value in recorded if key == WEIGHT_VERSION or " in sglang::" in key}
             now = {**unanswered, **self.process_settings(self.server)}
-            facts.differences += differences.of_settings("process", launch["process"], now)
-        if of_files and self.server:
-            self._compare_files(self.server, closure, is_deep, facts)
-        return facts
+            yield from differences.of_settings("process", launch["process"], now)
 
     def _paths(self, closure: Closure) -> list[str]:
         """On the host, where it loads from and writes to."""
