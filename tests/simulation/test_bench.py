@@ -79,3 +79,16 @@ def test_it_gives_its_groups_back_when_the_last_one_that_serves_is_lost(operate)
     fleet.inject(Fault("crash-loop", "exchange decode2 #2", "decode3"))
     assert "workers were lost meanwhile" in fleet.run(BENCH, expect=3)
     assert {"decode1", "decode2"} <= fleet.simulation.members()
+
+
+def test_a_rollout_that_began_while_it_was_planned_stops_it(operate, monkeypatch):
+    fleet, run_bench = operate(Shape((3, 3))), bench.run_bench
+
+    def after_a_rollout(*arguments):
+        fleet.run("rollout --canary --hold --yes")
+        return run_bench(*arguments)
+
+    monkeypatch.setattr(bench, "run_bench", after_a_rollout)
+    assert "dsv4ops promote, or dsv4ops rollback" in fleet.run(BENCH, expect=3)
+    fleet.run("rollback --yes")
+    assert (fleet.old, fleet.settled, fleet.failures) == (True, True, [])
