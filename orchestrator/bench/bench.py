@@ -7,7 +7,7 @@ from orchestrator.bench.results import BenchPhase, BenchResult, BenchRow, compar
 from orchestrator.bench.workloads import BenchOptions, workloads_for
 from orchestrator.errors import BadInput, CannotTell, Refused
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Group, Worker
+from orchestrator.fleet.model import Group, Worker, as_arguments
 from orchestrator.fleet.store.record import GateResult, RolloutOptions
 from orchestrator.gates.builtin.generation import Generation
 from orchestrator.gates.builtin.parity import Parity
@@ -159,8 +159,8 @@ class _Bench:
                         samples.setdefault(workload, []).append(sample)
         transaction.lease.confirm()
         if self._processes(workers) != started:
-            hosts = " ".join(worker.host for worker in workers)
-            raise CannotTell(f"a worker restarted while {name} was timed", f"see why: dsv4ops logs {hosts}")
+            hint = f"see why: dsv4ops logs {as_arguments(workers)}"
+            raise CannotTell(f"a worker restarted while {name} was timed", hint)
         if transaction.fleet.inventory.routers and transaction.monitor.routing().lists_any(workers):
             raise CannotTell(f"a router took a worker back in while {name} was timed, and clients may have slowed it")
         return phase

@@ -241,6 +241,11 @@ def names(workers: Iterable[Worker]) -> str:
     return ", ".join(worker.name for worker in workers)
 
 
+def as_arguments(workers: Iterable[Worker]) -> str:
+    """For an advised command. A bare host would name every worker on it."""
+    return " ".join(worker.name for worker in workers)
+
+
 def nodes_of(workers: Iterable[Worker]) -> list[Worker]:
     return [node for worker in workers for node in worker.nodes]
 

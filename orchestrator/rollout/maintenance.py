@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from orchestrator.errors import BadInput, CannotTell, Dsv4Error, NeedsPerson, Refused
 from orchestrator.fleet.agreement import live_wire
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Worker, names
+from orchestrator.fleet.model import Worker, as_arguments, names
 from orchestrator.fleet.store.record import RolloutOptions, Run, WorkerStep
 from orchestrator.fleet.store.store import LeaseLost, operator
 from orchestrator.fleet.transport import parallel
@@ -55,7 +55,7 @@ class Maintenance:
         with self._transaction() as transaction:
             for worker in self.workers:
                 if not transaction.steps[worker].was_healthy:
-                    raise Refused(f"{worker.name} is not healthy", f"see why: dsv4ops logs {worker.host}")
+                    raise Refused(f"{worker.name} is not healthy", f"see why: dsv4ops logs {worker.name}")
             self.confirm()
             self._prove_and_admit(transaction)
 
@@ -64,6 +64,7 @@ class Maintenance:
             self._require_spare(transaction)
             self._require_ours_to_stop()
             self._require_able_to_start()
+            self._warn_of_edits()
             self.confirm()
             self._stop_with(transaction, self.fleet.supervisor.start_anew)
             try:
@@ -71,7 +72,7 @@ class Maintenance:
                 parallel.require(transaction.await_start(self.workers))
                 self._prove_and_admit(transaction)
             except Dsv4Error as error:
-                way_on = f"once it is put right: dsv4ops admit {' '.join(worker.host for worker in self.workers)}"
+                way_on = f"once it is put right: dsv4ops admit {as_arguments(self.workers)}"
                 raise NeedsPerson(f"{names(self.workers)} did not come back: {error.message}", way_on) from error
 
     def retire(self) -> None:
@@ -121,6 +122,12 @@ class Maintenance:
             # A rollback would repair a damaged release. A plain start would run the runtime's own SGLang instead.
             if why := "; ".join(obstacles) or supervisor.damage(worker, None):
                 raise Refused(f"{worker.name} could not start again: {why}", "put that right, or roll out")
+
+    def _warn_of_edits(self) -> None:
+        """Once such an edit keeps the worker from starting, the audit has no process to find it by."""
+        for worker in self.workers:
+            if edit := self.fleet.supervisor.damage(worker, []):
+                self.progress.step(f"warning: {worker.name} will start on an edited release: {edit}")
 
     def _stop_with(self, transaction: Transaction, change: Callable[..., None]) -> None:
         with self._readmitting(transaction):

@@ -118,3 +118,12 @@ def test_a_lock_is_seen_from_another_root(fleet):
     process.terminate()
     assert finish(process)[0] == 130
     assert wait_until(lambda: fleet.members() == set(WORKERS), 10)
+
+
+def test_a_restart_warns_of_an_edited_release_and_of_no_other(fleet):
+    kernel = f"{ROOT}/releases/{fleet.old}/{KERNEL}"
+    fleet.sh("decode1", f"cp -p {kernel} /root/kernel.py && sed -i '$a # by hand' {kernel}")
+    said = fleet.run("restart", "prefill1", "decode1", "--yes").stderr
+    fleet.sh("decode1", f"mv /root/kernel.py {kernel}")
+    assert f"decode1 will start on an edited release: {kernel} is " in said
+    assert "prefill1 will start" not in said

@@ -137,6 +137,13 @@ def test_the_router(changes, expected):
     assert {identifier for identifier, _ in ids(report(fleet_of(kit.observed(), **changes)).findings)} == expected
 
 
+def test_an_advised_drain_spares_the_other_worker_on_the_box():
+    on_a_box = kit.observed("box1")
+    findings = report(fleet_of(on_a_box, members=[replace(on_a_box.worker.member, role="regular")])).findings
+    fixes = {each.id: each.fix for each in findings}
+    assert "dsv4ops drain box1/decode," in fixes["fleet.router-entry"]
+
+
 def test_a_rollout_explains_a_missing_worker_only_while_someone_holds_the_lock():
     step = WorkerStep(host="decode1", role="decode", deployment="d", python="p", restart=True, stage="switching")
     run = Run(id="1", owner="ops", stack="s", release="r", patches=[], options=RolloutOptions(), steps=[step])

@@ -73,7 +73,7 @@ def _admin_calls(observed: WorkerObservation) -> Iterator[Finding]:
     """Known only where the logging check has read the log."""
     if observed.facts.sinks is None:
         return
-    fix = f"undo it with: dsv4ops restart {observed.worker.host}; or waive this finding"
+    fix = f"undo it with: dsv4ops restart {observed.worker.name}; or waive this finding"
     for path, calls in observed.facts.sinks.admin_calls.items():
         seen = f"its log shows {count(calls, 'call')} to {path} since it started"
         yield Finding("env.admin-call", "warn", path, f"{seen}, which may have changed how it serves", fix)

@@ -101,16 +101,16 @@ def _check_entry(worker: Worker, member: Member | None, observed: RouterObservat
     subject, facts = observed.router.host, observed.facts
     if member is None:
         message = f"it is not in the router on {subject}"
-        return Finding("fleet.not-in-router", "fail", subject, message, "roll out, which admits it")
+        return Finding("fleet.not-in-router", "fail", subject, message, "dsv4ops admit WORKER puts it back")
     ports = {port or defaults.BOOTSTRAP_PORT for port in (member.bootstrap_port, worker.bootstrap_port)}
     if member.role != worker.member.role or len(ports) > 1:
         message = f"{subject} lists it as {member.role} with bootstrap port {member.bootstrap_port}"
         message += f", and it is {worker.member.role} with {worker.bootstrap_port}"
-        fix = f"correct the router's unit if that says so; then: dsv4ops drain {worker.host}, and admit it"
+        fix = f"correct the router's unit if that says so; then: dsv4ops drain {worker.name}, and admit it"
         return Finding("fleet.router-entry", "fail", subject, message, fix)
     if not member.healthy and observed.router.takes_commands:
         message = f"the last command for it on {subject} did not end well, so it may be in the balancer or out"
-        return Finding("fleet.router-entry", "fail", subject, message, f"dsv4ops admit {worker.host}")
+        return Finding("fleet.router-entry", "fail", subject, message, f"dsv4ops admit {worker.name}")
     if not member.healthy:
         message = f"{subject} holds it to be unhealthy, and sends it nothing"
         return Finding("fleet.router-entry", "fail", subject, message, "roll out, which admits it anew")

@@ -9,7 +9,7 @@ from typing import Literal
 
 from orchestrator.errors import CannotTell, Dsv4Error
 from orchestrator.fleet.fleet import Fleet
-from orchestrator.fleet.model import Worker, WorkerResults, by_role, names, of_role
+from orchestrator.fleet.model import Worker, WorkerResults, as_arguments, by_role, names, of_role
 from orchestrator.remote.sglang.activity import Counters
 from orchestrator.rollout.run.progress import Progress
 
@@ -202,7 +202,7 @@ def _starvation(sample: _Sample, starved: Sequence[Worker], leaving: Sequence[Wo
     return CannotTell(
         f"the balancer sent {names(starved)} no request in {sample.seconds:.0f} s, and "
         f"{names(leaving)} {sample.each_got(leaving):.0f}, so {names(leaving)} was left in it",
-        f"check dsv4_admit_command, then: dsv4ops admit {' '.join(worker.host for worker in starved)}; "
+        f"check dsv4_admit_command, then: dsv4ops admit {as_arguments(starved)}; "
         "if the balancer keeps workers in reserve, pass --allow-downtime",
     )
 
