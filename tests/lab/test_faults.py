@@ -202,6 +202,6 @@ def test_a_drain_has_a_deadline_and_drops_nothing(fleet):
         client.join()
     fleet.declare(dsv4_drain_timeout=600)
     assert code == 3
-    assert "1 requests are still in flight" in said
+    assert "1 request still in flight" in said
     assert [reply.status for reply in replies] == [200, 200]
     assert settled(fleet) == fleet.old

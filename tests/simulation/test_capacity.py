@@ -206,7 +206,7 @@ def test_at_the_drains_deadline_an_operator_can_wait_on(fleet, monkeypatch):
     monkeypatch.setattr("orchestrator.cli.output.can_ask", lambda: True)
     monkeypatch.setattr("orchestrator.cli.output.ask", lambda question, seconds: "wait")
     fleet.inject(Fault("long-request", "withdraw router1", "decode1"))
-    assert "1 requests are still in flight after 30 s" in fleet.run("rollout --yes")
+    assert "1 request still in flight after 30 s" in fleet.run("rollout --yes")
     assert (fleet.new, fleet.failures) == (True, [])
 
 

@@ -134,7 +134,7 @@ def test_the_lock_names_its_owner(fleet):
 
 def test_a_drain_has_a_deadline_and_drops_nothing(fleet):
     fleet.inject(Fault("long-request", "withdraw router1", "decode1"))
-    assert "1 requests are still in flight" in fleet.run("rollout --yes", expect=3)
+    assert "1 request still in flight" in fleet.run("rollout --yes", expect=3)
     assert (fleet.old, fleet.settled, fleet.failures) == (True, True, [])
 
 

@@ -126,9 +126,18 @@ def test_a_dead_host_that_left_the_inventory_does_not_block_a_rollback(operate):
     fleet.run("rollout --yes")
     fleet.strike("cut", "decode2")
     fleet.remove("decode2")
-    assert "decode2 is no longer in the inventory" in fleet.run("rollback --yes")
+    said = fleet.run("rollback --yes")
+    assert "decode2 is no longer in the inventory" in said
+    assert "downtime" not in said
     assert [host for host, release in fleet.simulation.running.items() if release] == ["decode2"]
     assert "decode2" not in fleet.simulation.members()
+
+
+def test_a_rollback_says_beforehand_that_the_removed_host_was_the_only_spare(fleet):
+    fleet.run("rollout --yes")
+    fleet.strike("cut", "decode2")
+    fleet.remove("decode2")
+    assert "downtime: the inventory has no spare for decode1," in fleet.run("rollback --dry-run")
 
 
 def test_a_renamed_host_is_rolled_back_under_its_new_name(fleet):

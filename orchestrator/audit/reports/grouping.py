@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from orchestrator.audit.finding import CHECKS_OF_A_HOP, Finding, Report, Unchecked
 from orchestrator.fleet.model import place_name
+from orchestrator.wording import count
 
 T = TypeVar("T", Finding, Unchecked)
 
@@ -34,4 +35,4 @@ def summary(report: Report) -> str:
     counts |= {"unchecked": len(report.unchecked), "resolved": len(grouped(report.resolved))}
     workers = sum(role not in CHECKS_OF_A_HOP for _, role in report.places) - report.followers
     totals = ", ".join(f"{number} {name}" for name, number in counts.items() if number) or "nothing found"
-    return f"{report.verdict}: {totals} ({', '.join(report.checks)} on {workers} worker{'s' * (workers != 1)})"
+    return f"{report.verdict}: {totals} ({', '.join(report.checks)} on {count(workers, 'worker')})"

@@ -10,7 +10,7 @@ from orchestrator.cli.progress import gate_lines
 from orchestrator.fleet.store.record import Run
 from orchestrator.fleet.store.store import describe
 from orchestrator.observe.status import FleetStatus, WorkerStatus
-from orchestrator.wording import some
+from orchestrator.wording import count, some
 
 _WORDS = {True: "yes", False: "no", None: "?"}
 
@@ -67,7 +67,7 @@ def show_history(runs: Sequence[Run], known: Sequence[Run], with_gates: bool) ->
 def _patch_changes(run: Run, patches: Mapping[str, Sequence[str]]) -> str:
     previous = Counter(step.previous for step in run.steps).most_common(1)[0][0] if run.steps else None
     if previous and previous not in patches:
-        return f"{len(run.patches)} patches; those of {previous} are not on record"
+        return f"{count(len(run.patches), 'patch')}; those of {previous} are not on record"
     before = patches[previous] if previous else ()
     changes = [f"+{name}" for name in run.patches if name not in before]
     changes += [f"-{name}" for name in before if name not in run.patches]
@@ -76,7 +76,8 @@ def _patch_changes(run: Run, patches: Mapping[str, Sequence[str]]) -> str:
 
 def _show_details(run: Run) -> None:
     previous = dict.fromkeys(step.previous or "unmanaged" for step in run.steps)
-    output.say(f"  {run.stack}, {len(run.patches)} patches, {len(run.steps)} workers, from {', '.join(previous)}")
+    size = f"{count(len(run.patches), 'patch')}, {count(len(run.steps), 'worker')}"
+    output.say(f"  {run.stack}, {size}, from {', '.join(previous)}")
     undone = [f"undone: {run.cause}"] if run.cause else []
     for text in [*undone, *run.stuck, *run.events]:
         output.say("  " + "\n      ".join(text.splitlines()))

@@ -8,8 +8,10 @@ from orchestrator.cli.command import Exit
 from orchestrator.fleet.model import Inventory, Worker, names
 from orchestrator.fleet.store.record import INTERRUPTED, STAGE_NAMES, GateResult, Run
 from orchestrator.gates.registry import CAPACITY, START
+from orchestrator.rollout.plan.capacity import has_no_spare
 from orchestrator.rollout.plan.losses import ADOPT
 from orchestrator.rollout.plan.plan import Plan
+from orchestrator.wording import count
 
 _MOST_REASONS = 25
 _WHAT_DOWNTIME_MEANS = (
@@ -46,7 +48,7 @@ def show_plan(plan: Plan, inventory: str | None, as_json: bool) -> None:
     say = output.progress if as_json else output.say
     _show_losses(plan, inventory, say)
     release = plan.release
-    say(f"release {release.id}: SGLang {release.base_version} with {len(release.patches)} patches")
+    say(f"release {release.id}: SGLang {release.base_version} with {count(len(release.patches), 'patch')}")
     for note in release.notes:
         say(f"  note: {note}")
     reasons: dict[str, list[Worker]] = {}
@@ -80,19 +82,24 @@ def show_plan(plan: Plan, inventory: str | None, as_json: bool) -> None:
 def show_rollback(run: Run, inventory: Inventory, as_json: bool) -> None:
     say = output.progress if as_json else output.say
     say(f"undoing {run.noun} {run.id} of release {run.release}, by {run.owner} ({run.outcome})")
-    declared = {(worker.host, worker.role) for worker in inventory.workers}
+    declared = {(worker.host, worker.role): worker for worker in inventory.workers}
+    without_spare = []
     for step in run.steps:
         if not step.restart or step.stage in ("pending", "out", "restored"):
             continue
-        if (step.host, step.role) in declared:
+        if worker := declared.get((step.host, step.role)):
             earlier = (
                 f"release {step.previous}" if step.previous else "what ran there before dsv4ops, started as it was then"
             )
             say(f"  {step.host} ({step.role}) goes back to {earlier}")
+            if has_no_spare(worker, inventory):
+                without_spare.append(worker)
         else:
             say(f"  {step.host} ({step.role}) is no longer in the inventory, and cannot be restored", "yellow")
     if run.options.allow_downtime:
         say("downtime: that rollout was allowed a gap in service, and its rollback may have one too", "yellow")
+    elif without_spare:
+        say(f"downtime: the inventory has no spare for {names(without_spare)}, so service may have a gap", "yellow")
 
 
 def not_rolled_back(run: Run, inventory: Inventory, as_json: bool) -> Exit:

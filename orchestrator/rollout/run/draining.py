@@ -6,6 +6,7 @@ from orchestrator.errors import CannotTell, Dsv4Error
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker, WorkerResults, names
 from orchestrator.rollout.run.progress import DrainChoice, Progress
+from orchestrator.wording import count
 
 _POLL = 10
 _WAYS_ON = (
@@ -47,4 +48,4 @@ def await_idle(
 
 
 def _overdue(worker: Worker, busy: int) -> str:
-    return f"{busy} requests are still in flight after {worker.settings.drain_timeout:.0f} s"
+    return f"{count(busy, 'request')} still in flight after {worker.settings.drain_timeout:.0f} s"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.fleet.model import Worker, by_role, of_role
 from orchestrator.observe.service import Service
+from orchestrator.rollout.plan.capacity import has_no_spare
 from orchestrator.rollout.run.transaction import Transaction
 
 _WAYS_ON = "bring another back first, or allow the gap: dsv4ops rollback --allow-downtime"
@@ -29,8 +30,7 @@ class RollbackCapacity:
         """Where the rollout had a gap, so may its rollback. But not once a worker has failed to come back."""
         if self.allow_downtime:
             return True
-        run, workers = self.transaction.run, self.transaction.fleet.inventory.workers
-        has_no_spare = len(of_role(workers, worker.role)) <= worker.settings.min_serving
+        run, inventory = self.transaction.run, self.transaction.fleet.inventory
         # One that is left on an incompatible release serves only with partners of that release.
         is_in_doubt = failed if run.incompatible else of_role(failed, worker.role)
-        return (has_no_spare or run.options.allow_downtime) and not is_in_doubt
+        return (has_no_spare(worker, inventory) or run.options.allow_downtime) and not is_in_doubt
