@@ -95,8 +95,7 @@ class Injector:
                 for each in router.held:
                     if each.serves and each.process.is_admitted:
                         router.take_in(each)
-                        router.intruders.add(each)
-                        router.seen.discard(each)
+                        router.intrude(each)
             case "router-forgets":
                 router.members.clear()
             case "lose-records":

@@ -22,7 +22,7 @@ class SimulatedRouter:
         self.files = {}
         self.permits = set()
         self.intruders = set()
-        """Withdrawn workers that someone else has added again. No controller is to blame until it has seen them."""
+        """Withdrawn workers that were added again, or were still awaited. Nobody is blamed before seeing them."""
         self.seen = set()
 
     @property
@@ -49,6 +49,10 @@ class SimulatedRouter:
         self.members[worker] = True
         self._doubted_since.pop(worker, None)
 
+    def intrude(self, worker):
+        self.intruders.add(worker)
+        self.seen.discard(worker)
+
     def tick(self):
         if not self.answers:
             return
@@ -56,6 +60,8 @@ class SimulatedRouter:
             self.awaited.remove(worker)
             self.take_in(worker)
             self.world.news.add(None)
+            if worker in self.held:
+                self.intrude(worker)
         for worker, is_healthy in self.members.items():
             if worker.serves == is_healthy:
                 self._doubted_since.pop(worker, None)
