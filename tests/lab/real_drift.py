@@ -22,7 +22,7 @@ def plant_at_launch(fleet, host, variables, flags):
         host, f"{path}.d/debug.conf", "[Service]\n" + "".join(f"Environment={each}\n" for each in variables)
     )
     text = fleet.sh(host, f"cat {path}")
-    fleet.lab.write(host, path, text.replace("--device cpu", f"--device cpu {flags}"))
+    fleet.lab.write(host, path, text.replace("--device cpu", f"--device cpu {flags}".rstrip()))
     fleet.sh(host, f"systemctl daemon-reload && systemctl restart {unit(host)}")
 
 
