@@ -47,7 +47,7 @@ def plant_launch_drift(fleet, host):
     plant_at_launch(fleet, host, variables, " ".join(flags))
 
 
-def check_launch_drift(audit_json, host):
+def check_launch_drift(audit_json, host, also=()):
     assert ADMIN_KEY not in audit_json
     findings = found(json.loads(audit_json), host).keys()
     assert {key for key in findings if key[0] not in ("env.added", "logging.residue", "fleet.router-entry")} == {
@@ -65,6 +65,7 @@ def check_launch_drift(audit_json, host):
         ("logging.key-in-argv", "--admin-api-key"),
         ("logging.key-in-log", "the journal"),
         ("fleet.mismatch", "sampling defaults"),
+        *also,
     }
 
 

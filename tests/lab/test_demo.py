@@ -109,4 +109,5 @@ def test_drift_is_judged_by_the_deployed_source(fleet):
     )
     assert wait_until(lambda: fleet.worker("decode2").get("/health", 30).ok, 300, 1)
     result = fleet.run("audit", "--only", "env,logging,fleet", "--json", expect=1)
-    check_launch_drift(result.stdout, "decode2")
+    # The demo's rollout recorded the unit.
+    check_launch_drift(result.stdout, "decode2", also=[("env.unit", "ExecStart=")])
