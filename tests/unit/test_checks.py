@@ -12,6 +12,9 @@ from orchestrator.audit.run import judge
 from orchestrator.encoding import CaseResult, Vectors
 from orchestrator.fleet.store.record import RolloutOptions, Run, WorkerStep
 from orchestrator.observe.observation import Conformance, FleetObservation, RouterObservation
+from orchestrator.remote.closure.boot import Boot
+from orchestrator.remote.closure.closure import ClosureFacts
+from orchestrator.remote.closure.router import RouterClosure
 from orchestrator.remote.logs.marker import Marker
 from orchestrator.remote.process.gpus import Gpu
 from orchestrator.remote.routers.facts import Member, RouterFacts
@@ -135,6 +138,19 @@ def report(observation, checks=ALL, target=None):
 )
 def test_the_router(changes, expected):
     assert {identifier for identifier, _ in ids(report(fleet_of(kit.observed(), **changes)).findings)} == expected
+
+
+@pytest.mark.parametrize(
+    ("launch", "fires"),
+    [({"python": "/venv/bin/python"}, True), ({"is_foreign": True}, False), ({"active": "inactive"}, False)],
+    ids=["sglang-router", "nginx", "a stopped nginx"],
+)
+def test_declared_router_flags_are_asked_only_of_a_unit_that_starts_a_router(launch, fires):
+    (router,) = fleet_of(kit.observed(), **launch).routers
+    closure = RouterClosure(Boot(is_enabled=True), ClosureFacts(is_recorded=True))
+    router = replace(router, router=kit.router(router_flags={"host": "0.0.0.0"}), closure=closure)
+    findings = report(FleetObservation([kit.observed()], [router])).findings
+    assert (("fleet.router-launch", "fail") in ids(findings)) == fires
 
 
 def test_an_advised_drain_spares_the_other_worker_on_the_box():

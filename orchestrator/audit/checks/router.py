@@ -48,6 +48,8 @@ def against_the_record(observed: RouterObservation) -> Iterator[Finding]:
 
 def _against_the_inventory(observed: RouterObservation) -> Iterator[Finding]:
     settings, facts, salt = observed.router.settings, observed.facts, observed.salt
+    if not (facts.python or facts.flags):  # its unit starts something else, such as nginx
+        return
     wanted = {name: masked_values(name, values, salt) for name, values in settings.router_flags.items()}
     given = {name: values for name, values in facts.flags.items() if name in wanted or name not in OWN_ROUTER_FLAGS}
     if "--host" not in wanted:  # its address is what the audit has just reached it at
