@@ -41,7 +41,8 @@ def test_six_commands_fix_the_box(tmp_path):
             before["placed"],
             before["env"]["PATH"],
         )
-        assert "starting on the box" in box.run("logs", f"{HOST}/decode", "-n", "500").stdout
+        # The gates have logged thousands of requests since.
+        assert "starting on the box" in box.run("logs", f"{HOST}/decode", "-n", "100000").stdout
         findings = box.json("audit", expect=1)["findings"]
         failing = {(each["id"], each["subject"]) for each in findings if each["severity"] == "fail"}
         assert {kind for kind, _ in failing} == {"encoding.deviation", "reply.misread"}
