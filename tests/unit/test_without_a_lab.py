@@ -1,7 +1,9 @@
 import pytest
 from typer.testing import CliRunner
 
+from orchestrator.cli.lab.stories import Teller
 from orchestrator.cli.main import make_app
+from orchestrator.errors import Refused
 
 
 @pytest.fixture(autouse=True)
@@ -22,3 +24,11 @@ def test_the_demo_still_builds_but_in_ci_it_fails(capfd, ci, code):
     assert ("with 18 of 21 patches" in capfd.readouterr().out) == (not ci)
     assert result.exit_code == code
     assert "the lab needs root" in result.output
+
+
+@pytest.mark.parametrize(("code", "hint"), [(3, "try again"), (1, None)])
+def test_the_demo_advises_another_try_only_after_a_command_that_could_not_tell(tmp_path, monkeypatch, code, hint):
+    monkeypatch.setattr("subprocess.call", lambda *_, **__: code)
+    with pytest.raises(Refused, match="the demo expected exit code 0") as stopped:
+        Teller(tmp_path).type("rollout", if_unsure="try again")
+    assert stopped.value.hint == hint

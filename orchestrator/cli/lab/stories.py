@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.cli import output
+from orchestrator.cli.command import Exit
 from orchestrator.errors import Refused
 from orchestrator.lab import conversation
 from orchestrator.lab.hosts import Lab
@@ -30,7 +31,7 @@ class Teller:
         self._chapters += 1
         output.say(f"\n== {self._chapters}. {title}", "yellow")
 
-    def type(self, line: str, expect: int = 0) -> None:
+    def type(self, line: str, expect: int = 0, if_unsure: str | None = None) -> None:
         output.say(f"$ dsv4ops {line}", "cyan")
         env = {
             name: value for name, value in os.environ.items() if name not in ("DSV4OPS_INVENTORY", "DSV4OPS_WEBHOOK")
@@ -40,13 +41,15 @@ class Teller:
         command = [sys.executable, "-P", "-m", "orchestrator", *shlex.split(line)]
         code = subprocess.call(command, cwd=self.workspace, env=env)
         if code != expect:
-            raise Refused(f"the demo expected exit code {expect} from `dsv4ops {line}`, and got {code}")
+            hint = if_unsure if code == Exit.UNKNOWN else None
+            raise Refused(f"the demo expected exit code {expect} from `dsv4ops {line}`, and got {code}", hint)
         if code:
             output.say(f"(exit code {code})")
 
     def type_under_load(self, line: str, lab: Lab) -> None:
+        output.say("A gate times SGLang on this machine's cores, so leave them idle.")
         with Load(front_url(lab), pause=1) as load:
-            self.type(line)
+            self.type(line, if_unsure="if the timings were too noisy, stop other programs and run the demo again")
         output.say(f"clients sent {load.sent} requests, and {len(load.failures)} failed")
         if load.failures:
             raise Refused("client requests failed during the rollout", "\n".join(load.failures[:5]))
