@@ -41,7 +41,7 @@ def test_six_commands_fix_the_box(tmp_path):
             before["placed"],
             before["env"]["PATH"],
         )
-        # The gates have logged thousands of requests since.
+        # The requests of the gates have pushed that line far back.
         assert "starting on the box" in box.run("logs", f"{HOST}/decode", "-n", "100000").stdout
         findings = box.json("audit", expect=1)["findings"]
         failing = {(each["id"], each["subject"]) for each in findings if each["severity"] == "fail"}
