@@ -10,7 +10,7 @@ from statistics import NormalDist, median
 from pydantic import BaseModel
 
 from orchestrator.probes import symptoms
-from orchestrator.probes.gaps import USEFUL_TOLERANCE, gaps_until_they_part, tolerance
+from orchestrator.probes.gaps import gaps_until_they_part, tolerance
 from orchestrator.probes.planting import PAGE, copying_skill
 from orchestrator.probes.probe import Figure, Probe, ProbeOutcome
 from orchestrator.probes.reader import Cache, Continuation, Question, Reader
@@ -24,6 +24,10 @@ _ROUNDS_OF_A_BATCH = 3
 _CHAT_EVERY, _CANCEL_EVERY = 8, 8
 _CONTROLS = 2
 """Right answers of each round that are asked again all the same. They show the noise."""
+_ONE_TOKEN = 4
+"""The floor and the reader's noise are for a mean over many tokens. Here one token of thousands decides."""
+_MOST_TOLERATED = 2.0
+"""In nats. A lost context moves a token by more."""
 _ENOUGH_FAULTS = 10
 _CONFIDENCE = 0.95
 
@@ -194,10 +198,9 @@ class _Bursting:
     def _tolerance(self) -> float:
         if self.reader.by_tokens:
             return 0.5
-        # One token of thousands decides here, where the other probes average over many.
-        floor = 4 * self.reader.effort.floor
-        noise = max(self.reader.noise, median(self.control_gaps or [0]))
-        return min(tolerance(floor, noise), max(USEFUL_TOLERANCE, floor))
+        floor = _ONE_TOKEN * self.reader.effort.floor
+        noise = max(_ONE_TOKEN * self.reader.noise, median(self.control_gaps or [0]))
+        return min(tolerance(floor, noise), max(_MOST_TOLERATED, floor))
 
     def _check_chat(self, request: Request, shown: set[str]) -> None:
         if not shown:
