@@ -42,6 +42,19 @@ def test_a_fault_of_batches_shows_on_a_model_that_cannot_copy_too():
     assert outcome(Burst(), StandinChannel(copies=False, has_logprobs=False)).verdict == "not-applicable"
 
 
+@pytest.mark.parametrize(
+    ("jitter", "slip", "verdict"), [(0.07, 1.5, "pass"), (0.07, 3, "fail"), (0, 1.5, "fail"), (0.15, 3, "fail")]
+)
+def test_one_token_may_be_further_off_on_a_server_that_rounds_coarsely(jitter, slip, verdict):
+    class Slipping(StandinChannel):
+        def _predict(self, *given):
+            rows = super()._predict(*given)
+            is_struck = self.moment.in_batch and self.moment.luck < 0.1
+            return [[row[0] - slip * is_struck, *row[1:]] for row in rows]
+
+    assert outcome(Burst(), Slipping(copies=False, jitter=jitter)).verdict == verdict
+
+
 @pytest.mark.parametrize("symptom", GARBAGE)
 def test_garbage_in_a_chat_is_counted_by_its_kind(symptom):
     found = outcome(Burst(), StandinChannel(chat=lambda moment: moment.in_batch and GARBAGE[symptom]))

@@ -1,5 +1,5 @@
 ---
-# docs/containers.md explains these. dsv4ops has not run on a GPU, nor with the official image itself.
+# docs/containers.md explains these. They have not run on a GPU, nor with the official image itself.
 ansible_user: ops
 
 # Pull the image, then make it the stack's base, which pins its digest in stack.lock:

@@ -1,6 +1,6 @@
 ---
 # docs/inventory.md lists every variable. SGLang publishes no prefill/decode recipe for these cards: the flags are
-# those of its single-server recipe, and dsv4ops has not run on a GPU.
+# those of its single-server recipe, and have not run on a GPU.
 ansible_user: ops
 
 dsv4_stack: sglang-0.5.13  # its sm120-* patches are for these cards, and ship turned off: see docs/kernels.md

@@ -1,5 +1,5 @@
 ---
-# docs/inventory.md lists every variable. The flags follow SGLang's recipes for 0.5.13; dsv4ops has not run on a GPU.
+# docs/inventory.md lists every variable. The flags follow SGLang's recipes for 0.5.13, and have not run on a GPU.
 ansible_user: ops  # any user but root goes through sudo
 # ansible_ssh_common_args: -o ProxyJump=bastion.gpu.example
 
