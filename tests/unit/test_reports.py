@@ -40,6 +40,17 @@ def test_a_shared_fault_is_printed_once():
     assert [line for line in lines if "STRAY" in line] == ["FAIL env  decode1, decode2  STRAY is set"]
 
 
+def test_a_clean_summary_owns_up_to_the_cases_that_did_not_run():
+    def summary(*findings):
+        return next(text.lines(report(*findings, checks=("encoding", "reply")), Remedies()))[0]
+
+    other = Finding("encoding.other-model", "info", "model", "", host="decode1", role="decode")
+    assert summary(other, replace(other, id="reply.not-applicable")).endswith(
+        "on 2 workers); the cases of encoding, reply do not apply to the model of 1 worker"
+    )
+    assert summary(replace(other, id="reply.not-applicable", subject="calls")).endswith("on 2 workers)")
+
+
 def deviation(rule, host="decode1", **more):
     finding = Finding("encoding.deviation", "fail", rule, f"{rule}: wrong", "its own fix", detail="its diff")
     return replace(finding, **{"host": host, "role": "decode", "fixed_by": (rule,), **more})

@@ -9,6 +9,7 @@ from orchestrator.fleet.model import place_name
 from orchestrator.wording import count
 
 T = TypeVar("T", Finding, Unchecked)
+_OTHER_MODEL = ("encoding.other-model", "reply.not-applicable")
 
 
 def grouped(results: Iterable[T]) -> list[tuple[T, str]]:
@@ -35,4 +36,8 @@ def summary(report: Report) -> str:
     counts |= {"unchecked": len(report.unchecked), "resolved": len(grouped(report.resolved))}
     workers = sum(role not in CHECKS_OF_A_HOP for _, role in report.places) - report.followers
     totals = ", ".join(f"{number} {name}" for name, number in counts.items() if number) or "nothing found"
-    return f"{report.verdict}: {totals} ({', '.join(report.checks)} on {count(workers, 'worker')})"
+    excused = [each for each in report.findings if each.id in _OTHER_MODEL and each.subject == "model"]
+    idle = ", ".join(dict.fromkeys(each.check for each in excused))
+    where = count(len({(each.host, each.role) for each in excused}), "worker")
+    aside = f"; the cases of {idle} do not apply to the model of {where}" if excused else ""
+    return f"{report.verdict}: {totals} ({', '.join(report.checks)} on {count(workers, 'worker')}){aside}"

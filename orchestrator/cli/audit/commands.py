@@ -100,11 +100,23 @@ def audit(
     if as_json:
         output.emit_json(machine.as_json(report))
     elif not (quiet and report.verdict == "clean"):
-        for line, colour in text.lines(report, scope.remedies, verbose):
+        lines = list(text.lines(report, scope.remedies, verbose))
+        for line, colour in lines:
             output.say(line, colour)
+        if any("dsv4ops rollout" in line for line, _ in lines):
+            _warn_of_downtime(inventories)
     for problem in undelivered:
         output.error(problem)
     return _EXITS[report.verdict] or (Exit.UNKNOWN if undelivered else Exit.OK)
+
+
+def _warn_of_downtime(inventories: "list[Inventory]") -> None:
+    from orchestrator.fleet.model import names
+    from orchestrator.rollout.plan.capacity import has_no_spare
+
+    alone = [worker for each in inventories for worker in each.chosen if not each.routers or has_no_spare(worker, each)]
+    if alone:
+        output.say(f"note: nothing can take over from {names(alone)}, so a rollout needs --allow-downtime")
 
 
 def _light_verification() -> "Verification":
