@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from orchestrator.lab.hosts import Lab
 
 app = group("Run a test fleet on this machine: real systemd hosts, real SGLang, no GPU.")
+_WITH_ITS_OWN_MODEL = "note: this model shows the encoding faults; to practise `verify`, use `lab up --model`"
+_WITH_A_TRAINED_MODEL = "note: this model is for `verify`; to see the encoding faults, leave out --model"
 
 
 class LabShape(StrEnum):
@@ -95,6 +97,8 @@ def up(
     output.say(f"try: dsv4ops {'verify' if model else 'audit'} -i lab")
     logins = " ".join(f"root@{host}" for host in lab.addresses)
     output.say(f"or, in another folder, as with hosts of your own: dsv4ops audit -F {lab.ssh_config} {logins}")
+    output.say(_WITH_A_TRAINED_MODEL if model else _WITH_ITS_OWN_MODEL)
+    output.say("note: long prompts are slow on a CPU: after `adopt`, set dsv4_parity_max_tokens: 512 in the inventory")
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
