@@ -9,7 +9,7 @@ from orchestrator.audit.coverage import undecided
 from orchestrator.audit.finding import CheckOutcome, Finding, Report, RunningRelease, Unchecked, at, is_due, where
 from orchestrator.fleet.model import FrontDoor, Inventory, Router, nodes_of
 from orchestrator.fleet.settings import ROLES
-from orchestrator.fleet.store.record import STAGE_NAMES, Run, WorkerStep, now
+from orchestrator.fleet.store.record import Run, WorkerStep, now, stage_name
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
 from orchestrator.stack.imports.remedies import Remedies
 
@@ -134,5 +134,6 @@ def _marks(inventory: Inventory, run: Run, checks: Sequence[str]) -> Iterator[Ch
         return
     for worker in inventory.chosen:
         if step := run.step(worker):
-            message = f"the {run.noun} of {run.release} by {run.owner} {state}; this worker: {STAGE_NAMES[step.stage]}"
+            stage = stage_name(step.stage, bool(inventory.routers))
+            message = f"the {run.noun} of {run.release} by {run.owner} {state}; this worker: {stage}"
             yield at(worker, Finding("fleet.in-rollout", "info", run.id, message, in_rollout=True))

@@ -35,11 +35,12 @@ def with_heartbeat(doing: str) -> Callable[[Callable[..., R]], Callable[..., R]]
 
 
 def _beat(ended: threading.Event) -> None:
-    activity = output.activity
+    activity, started = output.activity, time.monotonic()
     # A terminal or a pipe that has gone must not stop a rollback.
     with suppress(OSError):
         while not ended.wait(_LOOK):
             if output.asking.locked():
                 activity.note()
             elif time.monotonic() - activity.shown > _PAUSE:
-                output.progress(f"  still at it: {activity.doing}")
+                minutes = int(time.monotonic() - started) // 60
+                output.progress(f"  still at it{f', after {minutes} min' if minutes else ''}: {activity.doing}")

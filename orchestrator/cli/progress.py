@@ -40,6 +40,7 @@ class Display:
         self._told: set[tuple[str, str, bool]] = set()
         self._started = time.monotonic()
         self._states: dict[Worker, tuple[str, float]] = {}
+        self._asides: dict[Worker, str] = {}
         self._lock = threading.Lock()
         self._live: Live | None = None
 
@@ -79,8 +80,10 @@ class Display:
         for line in lines:
             self._line(line, _COLOURS.get(result.verdict))
 
-    def workers(self, workers: Iterable[Worker], status: str) -> None:
+    def workers(self, workers: Iterable[Worker], status: str, detail: str = "") -> None:
+        workers, aside = list(workers), f" ({detail})" if detail else ""
         with self._lock:
+            self._asides = {**self._asides, **dict.fromkeys(workers, aside)}
             changed = [worker for worker in workers if self._states.get(worker, ("",))[0] != status]
             self._states = {**self._states, **dict.fromkeys(changed, (status, time.monotonic()))}
             # Started late, so that it does not draw over the question that asks for consent.
@@ -89,6 +92,8 @@ class Display:
                 self._live.start()
         if changed and not self._live:
             self.step(f"  {names(changed)}: {status}")
+        if detail:
+            output.activity.doing = f"{names(workers)}: {status}{aside}"
 
     def _table(self) -> Table:
         table = Table.grid(padding=(0, 2))
@@ -97,9 +102,8 @@ class Display:
             output.activity.note()
         for worker, (status, since) in sorted(self._states.items(), key=lambda item: item[1][0] == "serving"):
             waiting = "" if status == "serving" else f"{time.monotonic() - since:.0f} s"
-            table.add_row(
-                Text(output.printable(worker.name)), Text(status, "green" if status == "serving" else "yellow"), waiting
-            )
+            doing = Text(status + self._asides[worker], "green" if status == "serving" else "yellow")
+            table.add_row(Text(output.printable(worker.name)), doing, waiting)
         return table
 
     def _line(self, text: str, colour: str | None = None) -> None:

@@ -1,6 +1,6 @@
 """Putting a candidate through one gate. A rollout and a bisect both do it here, so their verdicts agree."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from orchestrator.errors import Dsv4Error
@@ -50,9 +50,12 @@ def compare(gate: Comparison[Any], now: Measurements, baseline: Measurements | N
     return gate.says("inconclusive", f"the baseline was not measured: {why}")
 
 
-def measure_baseline(gates: Iterable[Comparison[Any]], candidate: Candidate) -> Measurements:
+def measure_baseline(
+    gates: Iterable[Comparison[Any]], candidate: Candidate, announce: Callable[[str], None] = lambda gate: None
+) -> Measurements:
     baseline = candidate.measured
     for gate in gates:
+        announce(gate.name)
         try:
             baseline.gates[gate.name] = gate.measure_baseline(candidate)
         except RequestFailed as error:

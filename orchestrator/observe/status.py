@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.model import Worker
-from orchestrator.fleet.store.record import STAGE_NAMES, Run
+from orchestrator.fleet.store.record import Run, stage_name
 from orchestrator.fleet.traffic.routing import Membership
 from orchestrator.observe.gather import gather
 from orchestrator.observe.observation import FleetObservation, WorkerObservation
@@ -66,7 +66,7 @@ def read_status(fleet: Fleet) -> FleetStatus:
     holder = next((each.lock for each in observation.stores if each.lock), None)
     run = next((each.unfinished for each in observation.stores if each.unfinished), None)
     workers = [
-        _worker_status(worker, known.get(worker), observation.routing.membership(worker), run)
+        _worker_status(worker, known.get(worker), observation.routing.membership(worker), run, bool(inventory.routers))
         for worker in inventory.chosen
     ]
     unknowns = [f"{host}: {reason}" for host, reason in problems.items()]
@@ -94,13 +94,13 @@ def _ailments(observation: FleetObservation, run: Run | None) -> Iterator[str]:
 
 
 def _worker_status(
-    worker: Worker, observed: WorkerObservation | None, membership: Membership, run: Run | None
+    worker: Worker, observed: WorkerObservation | None, membership: Membership, run: Run | None, has_routers: bool
 ) -> WorkerStatus:
     notes = []
     if observed and not observed.healthy:
         notes.append(observed.facts.health_problem or observed.why_missing())
     if run and (step := run.step(worker)):
-        notes.append(f"{run.noun}: {STAGE_NAMES[step.stage]}")
+        notes.append(f"{run.noun}: {stage_name(step.stage, has_routers)}")
     if worker.followers:
         notes.append(f"with {', '.join(node.host for node in worker.followers)}")
     if membership == "partly":

@@ -167,7 +167,7 @@ class _Narrator:
     def __init__(self, world):
         self.say = self.step = world.say
 
-    def workers(self, workers, status):
+    def workers(self, workers, status, detail=""):
         if workers:
             self.say(f"  {names(workers)}: {status}")
 

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from orchestrator.audit.finding import Finding, Report
+from orchestrator.fleet.store.record import now, stage_name
 from tests.simulation import clients
 from tests.simulation.faults import Fault
 from tests.simulation.shapes import Shape
@@ -68,6 +70,26 @@ def test_replicas_with_no_router_do_not_cover_for_each_other(operate):
     # Nothing keeps away a request that comes in the instant between the idle moment and the stop.
     cut_at = [int(failure.split()[1]) for failure in fleet.world.clients.failures if "in flight" in failure]
     assert not [second for second in cut_at if second % clients._DIRECT_PAUSE]
+
+
+def test_a_server_with_no_router_is_not_called_drained():
+    assert (stage_name("out", has_routers=False), stage_name("out", has_routers=True)) == ("next to restart", "drained")
+
+
+def test_a_canary_says_what_takes_its_time_and_how_its_second_test_ended(operate):
+    said = operate(ONE_SERVER).run("rollout --canary --allow-downtime --yes")
+    assert "tokens (dsv4_parity_max_tokens)" in said
+    assert said.index("gating it again") < said.index("it came through the gates again") < said.index("admitting")
+
+
+@pytest.mark.parametrize(("shape", "is_told"), [(ONE_PAIR, True), (ONE_SERVER, True), (Shape((2, 2)), False)])
+def test_an_audit_that_advises_a_rollout_says_if_it_needs_downtime(operate, monkeypatch, shape, is_told):
+    fleet = operate(shape)
+    behind = Finding("code.behind", "warn", "release", "it is behind", "dsv4ops rollout --canary")
+    for findings in ([behind], []):
+        report = Report("test", now(), ("env",), [], findings, [])
+        monkeypatch.setattr("orchestrator.audit.audit.run_audit", lambda *_, report=report: (report, []))
+        assert ("needs --allow-downtime" in fleet.run("audit --only env")) == (is_told and bool(findings))
 
 
 def test_with_no_router_a_canary_cannot_be_held(operate):

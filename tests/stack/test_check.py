@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from orchestrator.stack.applying.applier import is_only_an_offset
 from tests.stack.kit import (
     BASE,
     FAR,
@@ -76,7 +77,8 @@ def test_an_upstreamed_patch_stops_a_build_but_blocks_nothing(ws):
 def test_offsets_are_reported(ws):
     shifted = numbered("x", 5) + A
     ws.put(moved=diff(shifted, edited(shifted, 25)))
-    assert "offset -5 lines" in ws.run("build").stderr
+    (note,) = [line for line in ws.run("build").stderr.splitlines() if "offset -5 lines" in line]
+    assert is_only_an_offset(note)
 
 
 def test_a_hunk_that_matches_twice_is_called_ambiguous_and_lands_once(ws, tmp_path):
@@ -87,7 +89,8 @@ def test_a_hunk_that_matches_twice_is_called_ambiguous_and_lands_once(ws, tmp_pa
     assert "ambiguous: it applied at line 91, and also matches line 42" in ws.run("patch", "check").stdout
     assert ws.files() == {"sglang/srt/a.py": sha256(edited(twice, 94))}
     ws.rebased_by_hand(f"base: {{wheel: {make_wheel(tmp_path, {'sglang/srt/a.py': edited(twice, 94)})}}}")
-    assert "may have hit a look-alike" in ws.run("patch", "check").stdout
+    (note,) = [line for line in ws.run("patch", "check").stdout.splitlines() if "may have hit a look-alike" in line]
+    assert not is_only_an_offset(note)
 
 
 def test_a_hunk_without_context_is_not_put_at_the_end_of_the_file(ws):

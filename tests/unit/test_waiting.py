@@ -57,6 +57,18 @@ def test_a_long_step_is_not_silent(said):
     work()
 
 
+def test_the_gate_that_takes_long_is_named_but_gets_no_line_of_its_own(said):
+    @heartbeat.with_heartbeat("reading")
+    def work():
+        display = Display()
+        for gate in ("env", "parity"):
+            display.workers([kit.worker()], "being tested", gate)
+        assert wait_until(lambda: "  still at it: decode1: being tested (parity)" in said, 30, 0.01)
+
+    work()
+    assert [line.split("]")[1].strip() for line in said if line.startswith("[")] == ["decode1: being tested"]
+
+
 def test_a_quiet_command_and_an_open_question_stay_silent(said):
     work = heartbeat.with_heartbeat("reading")(lambda quiet: time.sleep(0.2))
     work(quiet=True)

@@ -11,6 +11,7 @@ from orchestrator.gates.registry import CAPACITY, START
 from orchestrator.rollout.plan.capacity import has_no_spare
 from orchestrator.rollout.plan.losses import ADOPT
 from orchestrator.rollout.plan.plan import Plan
+from orchestrator.stack.applying.applier import is_only_an_offset
 from orchestrator.wording import count
 
 _MOST_REASONS = 25
@@ -49,8 +50,12 @@ def show_plan(plan: Plan, inventory: str | None, as_json: bool) -> None:
     _show_losses(plan, inventory, say)
     release = plan.release
     say(f"release {release.id}: SGLang {release.base_version} with {count(len(release.patches), 'patch')}")
+    offsets = list(filter(is_only_an_offset, release.notes))
     for note in release.notes:
-        say(f"  note: {note}")
+        if note not in offsets:
+            say(f"  note: {note}")
+    if offsets:
+        say(f"  note: {count(len(offsets), 'hunk')} matched in full, at other line numbers")
     reasons: dict[str, list[Worker]] = {}
     for change in plan.changes:
         if change.worker not in plan.pending:
@@ -70,8 +75,9 @@ def show_plan(plan: Plan, inventory: str | None, as_json: bool) -> None:
     for url in plan.undeclared:
         say(f"note: a router also has {url}, which is not in the inventory, and stays as it is", "yellow")
     if plan.canary:
-        soak = plan.canary.settings.soak_seconds
+        soak, longest = plan.canary.settings.soak_seconds, plan.canary.settings.parity_max_tokens
         say(f"canary: {plan.canary}" + (f", with a soak of {soak:.0f} s" if soak else ""))
+        say(f"  most of the gates' time goes to long prompts: up to {longest} tokens (dsv4_parity_max_tokens)")
     for number, wave in enumerate(plan.waves, 1):
         say(f"wave {number}: {names(wave)}")
     if plan.downtime:

@@ -31,6 +31,11 @@ GateVerdict = Literal["pass", "fail", "inconclusive", "not-applicable"]
 RunOutcome = Literal["running", "held", "undoing", "stuck", "done", "rolled-back", "abandoned"]
 
 
+def stage_name(stage: Stage, has_routers: bool) -> str:
+    """With no router there is nothing to be drained from."""
+    return "next to restart" if stage == "out" and not has_routers else STAGE_NAMES[stage]
+
+
 def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 

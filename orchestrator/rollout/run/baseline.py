@@ -1,6 +1,7 @@
 """Finding what a canary is to be compared with."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from orchestrator.encoding import Case
 from orchestrator.fleet.model import Group
@@ -75,7 +76,8 @@ class BaselineSearch:
     def _measure(self, group: Group) -> Measurements | None:
         """None if it gives no tokens at all."""
         transaction = self._transaction
-        transaction.progress.workers(group.workers, "measuring the baseline")
+        announce = partial(transaction.progress.workers, group.workers, "measuring the baseline")
+        announce()
         error = generation.send(transaction.fleet, [group]).error
         if isinstance(error, RequestFailed):
             return None
@@ -85,7 +87,7 @@ class BaselineSearch:
         candidate = Candidate(transaction.fleet, group, cases=self._cases, observes=subjects(comparisons))
         candidate.control = self._control if group is self._group else None
         candidate.await_quiet = self._await_quiet
-        measured = measure_baseline(comparisons, candidate)
+        measured = measure_baseline(comparisons, candidate, announce)
         measurements.keep(transaction.lease, transaction.run.id, "before", measured)
         return measured
 

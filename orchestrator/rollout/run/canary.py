@@ -47,9 +47,10 @@ class Canary:
         self._test_beside_old_workers(candidate)
         introduce(transaction, workers)
         if self._soak(candidate) and self._can_leave_again():
-            transaction.progress.step("gating it again, after real traffic")
+            transaction.progress.step("gating it again, after the soak")
             take_out(transaction, workers)
             candidate = self._test_alone()
+            transaction.progress.step("it came through the gates again")
         measurements.keep(transaction.lease, transaction.run.id, "after", candidate.measured)
         transaction.run.canary_passed = True
         transaction.mark(workers, "proven")
@@ -90,8 +91,8 @@ class Canary:
 
     def _test_alone(self) -> Candidate:
         candidate = self.candidate(self._gates)
-        self._transaction.progress.workers(self._group.workers, "being tested")
         for gate in self._wanted(Phase.ALONE, candidate):
+            self._transaction.progress.workers(self._group.workers, "being tested", gate.name)
             result = examine(gate, candidate, self._baseline)
             result.workers = str(self._group)
             decide(self._transaction, result)

@@ -12,7 +12,8 @@ DrainChoice = Literal["wait", "cut", "undo"]
 class Progress(Protocol):
     def step(self, text: str) -> None: ...
 
-    def workers(self, workers: Iterable[Worker], status: str) -> None: ...
+    def workers(self, workers: Iterable[Worker], status: str, detail: str = "") -> None:
+        """The detail is shown while it lasts, and gets no line of its own."""
 
     def gate(self, result: GateResult) -> None: ...
 

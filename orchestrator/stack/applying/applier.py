@@ -1,6 +1,7 @@
 """Applying one patch to a tree in memory: strictly, and wholly or not at all."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -125,6 +126,10 @@ def _remarks(lines: list[str], hunk: Hunk, fit: Fit) -> Iterator[str]:
             if abs(at - fit.at) > len(hunk.lines):
                 yield f"is ambiguous: line {at + 1} already has its change, so it may have hit a look-alike"
                 break
+
+
+def is_only_an_offset(note: str) -> bool:
+    return bool(re.search(r": hunk \d+ applied at line \d+ \(offset [+-]\d+ lines\)$", note))
 
 
 def _explain(lines: list[str], hunk: Hunk) -> str:
