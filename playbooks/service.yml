@@ -29,6 +29,12 @@
       changed_when: true
       failed_when: false
 
+    - name: Stay down until the decode workers have noticed
+      when: job.start and job.pause > 0
+      ansible.builtin.command:
+        argv: [sleep, "{{ job.pause }}"]
+      changed_when: false
+
     - name: Start the worker
       when: job.start
       ansible.builtin.systemd_service:

@@ -51,6 +51,12 @@
         dest: "{{ job.unit_file }}"
         mode: preserve  # a unit that holds a secret is staged for root alone
 
+    - name: Stay down until the decode workers have noticed
+      when: job.start and job.pause > 0
+      ansible.builtin.command:
+        argv: [sleep, "{{ job.pause }}"]
+      changed_when: false
+
     - name: Start the worker
       when: job.start
       ansible.builtin.systemd_service:

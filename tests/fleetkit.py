@@ -201,6 +201,8 @@ def standin_fleet(name, workspace, runtime, pairs=2, layout=None):
         (fleet.stack / "stack.yaml").write_text(f"base: {{wheel: {WHEEL}}}\n")
         (fleet.stack / "series").touch()
         fleet.declare(dsv4_runtime_lock=None, dsv4_soak_seconds=0, dsv4_start_timeout=60, dsv4_parity_max_tokens=600)
+        # The stand-in keeps no addresses, so it need not be given time to forget them.
+        fleet.declare(dsv4_prefill_pause=0)
         yield fleet
 
 

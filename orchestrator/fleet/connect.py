@@ -9,7 +9,7 @@ from orchestrator.fleet.fleet import Fleet
 from orchestrator.fleet.hosts.over_ssh import SshHosts
 from orchestrator.fleet.inventory.found import DiscoveredServer
 from orchestrator.fleet.inventory.logins import Login
-from orchestrator.fleet.model import Inventory
+from orchestrator.fleet.model import Inventory, of_role
 from orchestrator.fleet.store.on_hosts import HostStore
 from orchestrator.fleet.supervisors.nodes import EveryNode
 from orchestrator.fleet.supervisors.systemd.supervisor import SystemdSupervisor
@@ -31,7 +31,7 @@ def fleet_over(sessions: Sessions, inventory: Inventory) -> Fleet:
         inventory=inventory,
         topology=topology_of(inventory),
         hosts=SshHosts(sessions),
-        supervisor=EveryNode(SystemdSupervisor(sessions), clock),
+        supervisor=EveryNode(SystemdSupervisor(sessions, of_role(inventory.workers, "decode")), clock),
         traffic=SshRouters(inventory, clock, sessions) if inventory.routers else DirectTraffic(),
         store=HostStore(inventory, clock, sessions),
         clock=clock,

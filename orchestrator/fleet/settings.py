@@ -254,6 +254,7 @@ class Settings(BaseModel):
 
     start_timeout: _Seconds = 1800
     drain_timeout: _Seconds = 600
+    prefill_pause: _Seconds = 10
     wave_size: Annotated[int, Field(gt=0)] = 1
     min_serving: Annotated[int, Field(gt=0)] = 1
     keep_rollouts: Annotated[int, Field(gt=0)] = 3

@@ -1459,6 +1459,7 @@ variables:
   dsv4_model_name: deepseek-v4-flash
   dsv4_model_path: /srv/models/dsv4-lab
   dsv4_parity_max_tokens: 600
+  dsv4_prefill_pause: 0
   dsv4_python: '{{ (lab_bases[dsv4_stack] | default(lab_bases.values() | first)).python }}'
   dsv4_router_flags: {policy: round_robin, prometheus-host: 127.0.0.1, worker-startup-check-interval: 1}
   dsv4_router_python: /opt/sglang/router/bin/python

@@ -170,6 +170,18 @@ def test_incompatible_generations_never_share_the_router(standin):
         assert standin.members() == set(WORKERS)
 
 
+def test_a_prefill_worker_stays_down_until_the_decode_workers_have_noticed(standin):
+    def seconds_down():
+        lines = standin.sh("prefill2", f"journalctl -u {unit('prefill2')} -o short-unix _PID=1").splitlines()
+        stopped, started = ([line for line in lines if f": {word} " in line][-1] for word in ("Stopped", "Started"))
+        return float(started.split()[0]) - float(stopped.split()[0])
+
+    standin.declare(dsv4_prefill_pause=4)
+    for command in (("rollout", "--limit", "prefill2"), ("restart", "prefill2"), ("rollback",)):
+        standin.run(*command, "--yes")
+        assert seconds_down() >= 4, command
+
+
 @pytest.mark.full
 def test_an_override_is_on_the_record_and_old_releases_are_pruned(standin):
     standin.declare(dsv4_keep_rollouts=1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import time
 
 from orchestrator.remote.containers import owners
 from orchestrator.remote.containers.keeping import TIME_TO_STOP, KeptContainer, rivals
@@ -33,11 +34,14 @@ def operators_container(folder: WorkerFolder) -> KeptContainer | None:
     return next((KeptContainer.of(each, has_unit) for each in rivals(folder.unit, folder.port)), None)
 
 
-def tend_by_hand(folder: WorkerFolder, start: bool) -> bool:
+def tend_by_hand(folder: WorkerFolder, start: bool, pause: float) -> bool:
     """Stop a server that was started by hand, and perhaps start it again. False if the worker has a unit."""
     server = without_unit(folder.ref)
     if not units.unit_files(folder.unit) and (kept := operators_container(folder)):
         if start and (container := kept.find()):
+            if pause and not container.is_removed_at_exit:
+                container.engine.run("stop", f"--time={TIME_TO_STOP}", container.id, timeout=TIME_TO_STOP + 60)
+                time.sleep(pause)
             container.engine.run("restart", f"--time={TIME_TO_STOP}", container.id, timeout=TIME_TO_STOP + 60)
         else:
             kept.stop(folder.unit, by_hand.end_behind_a_shell)
@@ -47,5 +51,6 @@ def tend_by_hand(folder: WorkerFolder, start: bool) -> bool:
         keep_hand_start(folder, server)
         by_hand.stop(folder.ref)
         if start:
+            time.sleep(pause)
             by_hand.start(folder.ref, launch, folder.spare_output)
     return server is not None

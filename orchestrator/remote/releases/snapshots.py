@@ -6,6 +6,7 @@ import base64
 import contextlib
 import json
 import os
+import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -96,10 +97,10 @@ def load(path: Path) -> Snapshot:
         raise Problem(f"{path} is damaged, so what it ran before is not known") from None
 
 
-def put_back(folder: WorkerFolder, run: str) -> bool:
+def put_back(folder: WorkerFolder, run: str, pause: float = 0) -> bool:
     """Stop the worker, restore its unit's files, and say whether there is a unit to start.
 
-    A server or a container that was started by hand is started here.
+    A server or a container that was started by hand is started here, once it has been down for `pause` seconds.
     """
     snapshot, service = load(folder.snapshot(run)), f"{folder.unit}.service"
     for path, kept in snapshot.files.items():
@@ -115,6 +116,7 @@ def put_back(folder: WorkerFolder, run: str) -> bool:
     for path, kept in snapshot.files.items():
         _restore(path, kept)
     units.systemctl("daemon-reload")
+    time.sleep(pause)
     # It still runs if the run never got to stop it, or if an earlier try at this rollback started it.
     if snapshot.hand_start and not without_unit(folder.ref):
         by_hand.start(folder.ref, snapshot.hand_start, folder.spare_output)

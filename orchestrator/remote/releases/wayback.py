@@ -90,11 +90,11 @@ def damage(folder: WorkerFolder, edited: list[str] | None) -> str | None:
     return _damage(folder, release, edited) if release else None
 
 
-def go_back(folder: WorkerFolder, run: str, edited: list[str] | None) -> bool:
+def go_back(folder: WorkerFolder, run: str, edited: list[str] | None, pause: float = 0) -> bool:
     """Repair, stop the worker, and restore its unit. Says whether there is a unit to start."""
     if unit := _unit(folder, run):
         _repair(folder, unit, edited)
-    return snapshots.put_back(folder, run)
+    return snapshots.put_back(folder, run, pause)
 
 
 def _repair(folder: WorkerFolder, unit: units.Unit, edited: list[str] | None) -> None:

@@ -10,7 +10,7 @@ from orchestrator.fleet.topology import Topology
 from orchestrator.fleet.traffic.routing import Routing
 from orchestrator.observe.observation import FleetObservation
 from orchestrator.observe.service import Service, service_in
-from orchestrator.rollout.plan import capacity, waves
+from orchestrator.rollout.plan import capacity, heartbeats, waves
 from orchestrator.rollout.plan.change import Change
 from orchestrator.rollout.plan.compatibility import incompatibility, unjudged
 from orchestrator.rollout.plan.losses import Loss, losses
@@ -35,6 +35,8 @@ class Plan:
     undeclared: list[str] = field(default_factory=list)
     """The URLs of workers that a router has and the inventory lacks."""
     lineage: Lineage | None = None
+    stale_addresses: list[str] = field(default_factory=list)
+    """Why a decode worker would go on sending to a prefill worker's earlier process."""
 
     @cached_property
     def losses(self) -> dict[Loss, list[Worker]]:
@@ -138,4 +140,8 @@ def make_plan(
         plan.downtime = f"{plan.unjudged}, so they may not be able to work with new workers"
     else:
         plan.downtime = next(filter(None, gaps), None)
+    if not plan.incompatible:
+        restarting = {change.worker for change in plan.restarts}
+        steps = [[each for each in step if each in restarting] for step in (plan.canary_workers, *plan.waves)]
+        plan.stale_addresses = list(heartbeats.problems(steps, observation.workers))
     return plan

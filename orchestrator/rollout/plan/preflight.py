@@ -62,6 +62,7 @@ def problems(plan: Plan, fleet: Fleet, options: RolloutOptions, suite: Suite) ->
         *fleet.traffic.obstacles(plan.routing, to_withdraw),
         *metrics.problems(plan, fleet.inventory, options),
         *_limit(plan, fleet.inventory),
+        *plan.stale_addresses,
         *_gates(plan, options, suite),
     ]
 

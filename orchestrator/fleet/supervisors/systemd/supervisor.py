@@ -1,6 +1,6 @@
 """Starting, stopping and restoring units, with the playbooks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestrator.errors import HostError
@@ -24,6 +24,12 @@ from orchestrator.stack.release.built import Release
 @dataclass(frozen=True)
 class SystemdSupervisor:
     sessions: Sessions
+    decodes: Sequence[Worker]
+
+    def _pause(self, worker: Worker, together: Collection[Worker]) -> float:
+        """Between stop and start. A decode worker that misses too few heartbeats keeps the old addresses for good."""
+        is_watched = worker.role == "prefill" and any(decode not in together for decode in self.decodes)
+        return worker.settings.prefill_pause if is_watched else 0
 
     def render(
         self, worker: Worker, release: Release, python: str, identifier: str | None = None, cache: str | None = None
@@ -60,7 +66,7 @@ class SystemdSupervisor:
         self._switch(permit, run, switches, stop=True, start=True)
 
     def _switch(self, permit: Permit, run: str, switches: Sequence[Switch], stop: bool, start: bool) -> None:
-        jobs = []
+        jobs, together = [], {switch.worker for switch in switches}
         for switch in switches:
             worker, set_aside = switch.worker, list(switch.set_aside)
             variables = {
@@ -72,6 +78,7 @@ class SystemdSupervisor:
                 "stop_by_hand": rpc.request(snapshots.stop_by_hand, (worker.folder, run)),
                 "stop": stop,
                 "start": start,
+                "pause": self._pause(worker, together),
             }
             jobs.append(Job(worker.name, worker.machine, variables))
         play("switch", jobs, self.sessions, permit).require()
@@ -85,8 +92,10 @@ class SystemdSupervisor:
     def _as_it_is(self, permit: Permit, workers: Sequence[Worker], start: bool) -> None:
         jobs = []
         for worker in workers:
-            request = rpc.request(hand_starts.tend_by_hand, (worker.folder, start))
-            jobs.append(Job(worker.name, worker.machine, {"unit": worker.unit, "start": start, "by_hand": request}))
+            pause = self._pause(worker, workers)
+            request = rpc.request(hand_starts.tend_by_hand, (worker.folder, start, pause))
+            variables = {"unit": worker.unit, "start": start, "pause": pause, "by_hand": request}
+            jobs.append(Job(worker.name, worker.machine, variables))
         play("service", jobs, self.sessions, permit).require()
 
     def log(self, worker: Worker, lines: int, after: tail.Bookmark | None) -> tail.LogPage:
@@ -110,7 +119,7 @@ class SystemdSupervisor:
     def restore(self, permit: Permit, run: str, edited: Mapping[Worker, list[str] | None]) -> WorkerResults:
         jobs = []
         for worker, files in edited.items():
-            request = rpc.request(wayback.go_back, (worker.folder, run, files))
+            request = rpc.request(wayback.go_back, (worker.folder, run, files, self._pause(worker, edited)))
             jobs.append(Job(worker.name, worker.machine, {"unit": worker.unit, "put_back": request}))
         failures = play("restore", jobs, self.sessions, permit).failures
         return {worker: HostError(failures[worker.name]) if worker.name in failures else None for worker in edited}
