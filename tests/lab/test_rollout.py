@@ -183,6 +183,21 @@ def test_a_prefill_worker_stays_down_until_the_decode_workers_have_noticed(stand
 
 
 @pytest.mark.full
+def test_the_advice_on_a_decode_worker_that_would_never_notice_works(standin):
+    to_decodes = ("rollout", "--limit", "decode1,decode2", "--yes")
+    name = "SGLANG_DISAGGREGATION_HEARTBEAT_MAX_FAILURE"
+    standin.add_patch("reads-it", KERNEL, "WINDOW = None", f'import os\nos.getenv("{name}")\nWINDOW = None')
+    standin.declare(dsv4_decode_env={name: 100000})
+    standin.run(*to_decodes)
+    standin.declare(dsv4_decode_env={name: None})
+    before = standin.fingerprint()
+    assert "decode2 would not notice the restart of prefill1" in standin.run("rollout", "--yes", expect=1).stderr
+    assert standin.fingerprint() == before
+    standin.run(*to_decodes)
+    assert standin.json("rollout", "--yes")["outcome"] == "done"
+
+
+@pytest.mark.full
 def test_an_override_is_on_the_record_and_old_releases_are_pruned(standin):
     standin.declare(dsv4_keep_rollouts=1)
     standin.add_patch("short-window", KERNEL, "WINDOW = None", "WINDOW = 64", on=False)
